@@ -1,0 +1,42 @@
+"""Measure and repair unequal outcomes between groups in a training table."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from fairframe._errors import FairframeError, FairframeWarning
+
+if TYPE_CHECKING:
+    from fairframe import datasets
+    from fairframe._groups.plan import plan
+    from fairframe._groups.split import split
+    from fairframe._groups.sql import register
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "FairframeError",
+    "FairframeWarning",
+    "datasets",
+    "plan",
+    "register",
+    "split",
+]
+
+# Each name loads on first use, so that a program pays only for the libraries that it needs.
+_HOMES = {
+    "plan": "_groups.plan",
+    "register": "_groups.sql",
+    "split": "_groups.split",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name == "datasets":
+        return import_module("fairframe.datasets")
+    if name in _HOMES:
+        return getattr(import_module(f"fairframe.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'fairframe' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

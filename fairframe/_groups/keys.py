@@ -1,0 +1,90 @@
+"""The columns that decide a row's group and label, in a form that DuckDB can count."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import polars as pl
+
+from fairframe._errors import FairframeError, require
+
+# More values than this in a numeric column make it a measurement rather than a set of codes.
+_MOST_LEVELS = 20
+_MEASUREMENT = re.compile(r"(\b|_)age|income|salary|year|score", re.IGNORECASE)
+
+
+def encode(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """A column in a dtype that comes back from DuckDB with its values intact."""
+    if dtype.is_float():
+        return column.cast(pl.Float32 if dtype == pl.Float16 else dtype).fill_nan(None)
+    if dtype in (pl.Datetime, pl.Duration, pl.Time):
+        return column.to_physical()
+    if dtype in (pl.Int128, pl.UInt128, pl.Null, pl.Categorical, pl.Enum):
+        return column.cast(pl.String)
+    return column
+
+
+@dataclass(frozen=True)
+class Key:
+    """One sensitive column, and the edges that cut it into bands, if any."""
+
+    name: str
+    dtype: pl.DataType
+    edges: tuple[Any, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.dtype == pl.Object:
+            raise FairframeError(f"{self.name!r} holds Python objects. Cast it to text first.")
+        if self.edges is None:
+            return
+        if not (self.dtype.is_numeric() or self.dtype.is_temporal()):
+            raise FairframeError(
+                f"bins cannot cut {self.name!r}: it holds {self.dtype}, not numbers or dates. "
+                "Cast it first, or leave it out of bins."
+            )
+        try:
+            pl.DataFrame(schema={"key": self.dtype}).select(self.encode(pl.col("key")))
+            rising = all(a < b for a, b in pairwise(self.edges)) and self.edges[0] == self.edges[0]
+        except (TypeError, IndexError, pl.exceptions.PolarsError):
+            rising = False
+        expected = f"a rising list of values that compare with {self.dtype}"
+        require(rising, f"bins[{self.name!r}]", list(self.edges), expected)
+
+    def encode(self, column: pl.Expr) -> pl.Expr:
+        """The value that rows of one group share: a band's number, or the column's own value."""
+        if self.edges is None:
+            return encode(column, self.dtype)
+        if self.dtype.is_float():
+            column = column.fill_nan(None)
+        passed = [(column >= pl.lit(edge)).cast(pl.Int32) for edge in self.edges]
+        return pl.sum_horizontal(passed, ignore_nulls=False)
+
+    def decode(self, values: pl.Series) -> pl.Series:
+        """Encoded values as the user knows them."""
+        if self.edges is None:
+            return values.cast(self.dtype)
+        inner = [f"{low} to <{high}" for low, high in pairwise(self.edges)]
+        bands = [f"<{self.edges[0]}", *inner, f">={self.edges[-1]}"]
+        return pl.Series(bands, dtype=pl.Enum(bands)).gather(values)
+
+    def refuse_continuous(self, values: pl.Series) -> None:
+        """Refuse a measurement, such as an age: each of its values would be a tiny group."""
+        if self.edges is not None or not (self.dtype.is_numeric() or self.dtype.is_temporal()):
+            return
+        levels = self.decode(values.drop_nulls().unique()).sort()
+        if len(levels) <= _MOST_LEVELS or self._holds_codes(levels):
+            return
+        raise FairframeError(
+            f"sensitive={self.name!r} is continuous, with {len(levels):,} values. Cut it into "
+            f"bands, as in bins={{{self.name!r}: [{levels[len(levels) // 2]!r}]}}, or make each "
+            f"value a group with categorical=[{self.name!r}]."
+        )
+
+    def _holds_codes(self, levels: pl.Series) -> bool:
+        """Whether the sorted values count up from 0 or 1, as codes for regions or schools do."""
+        if not self.dtype.is_numeric() or _MEASUREMENT.search(self.name):
+            return False
+        numbers = levels.cast(pl.Float64)
+        whole = (numbers == numbers.floor()).all()
+        return whole and numbers[0] in (0, 1) and numbers[-1] <= 2 * len(numbers)

@@ -1,0 +1,81 @@
+"""Runs the macros in `sql/` over Polars frames.
+
+Users' values reach DuckDB only as Arrow data or bound parameters, and their column names never do.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds the SQL inside the package; a checkout holds it beside the package.
+_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
+_PUBLIC_MACROS = "fairframe"
+_VIEWS = pl.CompatLevel.newest()  # Text crosses to Arrow without a copy.
+
+
+def register(connection: duckdb.DuckDBPyConnection) -> None:
+    """Install fairframe's table macros, such as `fair_plan`, on a DuckDB connection.
+
+    They last as long as the connection, and nothing is written to its database.
+    """
+    connection.execute(_source(_PUBLIC_MACROS))
+
+
+def query(
+    sql: str,
+    parameters: Mapping[str, object] | None = None,
+    **tables: pl.DataFrame | pl.LazyFrame,
+) -> pl.DataFrame:
+    """Run one query, with every macro in `sql/` and each of `tables` in scope.
+
+    A LazyFrame streams through DuckDB in batches, and the query may read it only once.
+    """
+    failures: list[Exception] = []
+    with _database(os.getpid()).cursor() as cursor:
+        for name, table in tables.items():
+            cursor.register(name, _to_arrow(table, failures))
+        try:
+            return pl.DataFrame(cursor.sql(sql, params=parameters).to_arrow_table())
+        except duckdb.Error:
+            if failures:  # DuckDB hides an error in the LazyFrame behind one of its own.
+                raise failures[0] from None
+            raise
+
+
+def _to_arrow(
+    table: pl.DataFrame | pl.LazyFrame, failures: list[Exception]
+) -> pa.Table | pa.RecordBatchReader:
+    if isinstance(table, pl.DataFrame):
+        return table.to_arrow(compat_level=_VIEWS)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            for batch in table.collect_batches(maintain_order=False):
+                yield from batch.to_arrow(compat_level=_VIEWS).to_batches(max_chunksize=1 << 17)
+        except Exception as error:
+            failures.append(error)
+            raise
+
+    empty = pl.DataFrame(schema=table.collect_schema())
+    return pa.RecordBatchReader.from_batches(empty.to_arrow(compat_level=_VIEWS).schema, batches())
+
+
+@cache
+def _database(process: int) -> duckdb.DuckDBPyConnection:
+    """One database per process: opening it costs more than a small job, and it cannot fork."""
+    database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+    others = sorted(path.stem for path in _FOLDER.glob("*.sql") if path.stem != _PUBLIC_MACROS)
+    for name in [_PUBLIC_MACROS, *others]:
+        # A temporary macro would belong to one cursor, and every query takes its own.
+        database.execute(_source(name).replace("TEMP MACRO", "MACRO"))
+    return database
+
+
+def _source(name: str) -> str:
+    return (_FOLDER / f"{name}.sql").read_text(encoding="utf-8")

@@ -1,0 +1,36 @@
+"""The options' defaults and types, shared by the Python API and the command line.
+
+This module imports nothing heavy, so that `fairframe --help` stays quick.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, TypeAlias
+
+from fairframe._errors import require
+
+Names: TypeAlias = str | Sequence[str]
+Bins: TypeAlias = Mapping[str, Sequence[Any]] | None
+
+FLAG = "is_synthetic"
+
+METHOD = "dbscan"
+TARGET = "max"
+MIN_SHARE = 0.01
+MAX_GROUPS = 100_000
+MAX_GROWTH = 20.0
+BLOCK_ROWS = 16_384
+TEST_SIZE = 0.3
+
+
+def as_names(names: Names) -> tuple[str, ...]:
+    """One column name or several, without repeats. pandas' numeric names become text."""
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return (str(names),)
+    return tuple(dict.fromkeys(map(str, names)))
+
+
+def require_count(option: str, value: object, least: int = 0) -> None:
+    """Refuse an option that is not a whole number of at least `least`."""
+    holds = isinstance(value, Integral) and int(value) >= least
+    require(holds, option, value, f"a whole number, {least} or more")

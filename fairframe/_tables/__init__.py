@@ -1,0 +1,1 @@
+"""Tables in and out: every container and file becomes one `Table`."""

@@ -1,0 +1,74 @@
+"""One view of whatever container the caller brought."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from fairframe._errors import FairframeError, suggestion
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows that can be read more than once, always in the same order."""
+
+    rows: pl.LazyFrame
+    schema: pl.Schema
+    is_lazy: bool  # Whether the caller expects a LazyFrame back.
+
+    def column(self, name: str, option: str = "column") -> pl.Expr:
+        """The column of exactly this name. `pl.col` would read `^a$` or `*` as a pattern."""
+        if name not in self.schema:
+            raise FairframeError(
+                f"{option}={name!r} is not a column of this table. {suggestion(name, self.schema)}"
+            )
+        return pl.nth(self.schema.names().index(name))
+
+    def require_free(self, name: str, way_out: str = "Drop or rename it first.") -> None:
+        """Refuse to overwrite a column with one that fairframe adds."""
+        if name in self.schema:
+            raise FairframeError(f"The table already has a column named {name!r}. {way_out}")
+
+    def filter(self, keep: pl.LazyFrame) -> pl.LazyFrame:
+        """The rows where `keep`, one Boolean column as long as the table, is true."""
+        name = "_" * (1 + max(map(len, self.schema)))  # Longer than any name in the table.
+        marked = pl.concat([self.rows, keep.select(pl.first().alias(name))], how="horizontal")
+        return marked.filter(name).drop(name)
+
+    def deliver(self, result: pl.LazyFrame) -> pl.DataFrame | pl.LazyFrame:
+        """A result in the form that the caller expects."""
+        return result if self.is_lazy else result.collect()
+
+
+def open_table(data: Any) -> Table:
+    """Wrap a Polars, pandas, Arrow or DuckDB table. A LazyFrame is not run."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, pl.LazyFrame):
+        return Table(data, data.collect_schema(), is_lazy=True)
+    frame = data if isinstance(data, pl.DataFrame) else _convert(data)
+    return Table(frame.lazy(), frame.schema, is_lazy=False)
+
+
+def _convert(data: Any) -> pl.DataFrame:
+    pandas = sys.modules.get("pandas")
+    try:
+        if pandas and isinstance(data, pandas.DataFrame):
+            # A named index holds data, such as a key; an unnamed one only counts rows.
+            named = [name for name in data.index.names if name is not None and name not in data]
+            return pl.from_pandas(data.reset_index(named) if named else data)
+        if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
+            return pl.DataFrame(data)
+        if hasattr(data, "to_table") and hasattr(data, "scanner"):  # A PyArrow dataset.
+            return pl.DataFrame(data.to_table())
+    except (pa.ArrowException, pl.exceptions.PolarsError, ValueError) as error:
+        raise FairframeError(
+            f"The table cannot be read as Arrow: {error}. "
+            "Give each column a name of its own and values of one plain type."
+        ) from error
+    raise FairframeError(
+        f"data is a {type(data).__name__}, not a table. Pass a Polars or pandas frame, "
+        "an Arrow table, a DuckDB relation or a path."
+    )

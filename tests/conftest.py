@@ -1,0 +1,43 @@
+import duckdb
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests import real_tables
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=1000)
+settings.load_profile("seeded")
+
+CONTAINERS = {
+    "polars": lambda frame: frame,
+    "lazy": pl.DataFrame.lazy,
+    "pandas": pl.DataFrame.to_pandas,
+    "arrow": pl.DataFrame.to_arrow,
+    "duckdb": lambda frame: duckdb.connect().from_arrow(frame.to_arrow()),
+}
+
+
+@pytest.fixture(params=CONTAINERS)
+def container(request):
+    """Turns a Polars frame into each kind of table that fairframe takes."""
+    return CONTAINERS[request.param]
+
+
+@pytest.fixture
+def load():
+    """Calls a loader from `real_tables`, or skips the test when its file is absent."""
+
+    def load(loader):
+        if "adult" not in loader.__name__ and not real_tables.FOLDER.is_dir():
+            pytest.skip("set FAIRFRAME_DATA to the folder of public tables")
+        return loader()
+
+    return load
