@@ -2,14 +2,10 @@
 
 -- One row per cell. Reads cells(<attrs>, label, _ff_n, ...). `wanted` lists the favorable values.
 CREATE OR REPLACE TEMP MACRO _fair_census(cells, attrs, wanted) AS TABLE
-WITH _ff_labelled AS MATERIALIZED (
-    SELECT *, _fair_outcome(label) AS outcome, _fair_is(label, wanted) AS favorable
-    FROM _fair_grouped(cells, attrs)
-), _ff_typos AS (
-    SELECT list_filter(wanted, lambda value: _fair_outcome(value) NOT IN outcomes) AS unmatched
-    FROM (SELECT list(DISTINCT outcome) AS outcomes FROM _ff_labelled)
-)
-SELECT *, dense_rank() OVER (ORDER BY _ff_group) - 1 AS "group" FROM _ff_labelled, _ff_typos;
+SELECT *, list_contains(wanted_outcomes, outcome) AS favorable,
+       dense_rank() OVER (ORDER BY _ff_group) - 1 AS "group"
+FROM (SELECT *, _fair_outcome(label) AS outcome, _fair_outcomes(wanted) AS wanted_outcomes
+      FROM _fair_grouped(cells, attrs));
 
 -- One row per group, in order, with its ratio from a target table, however that spells the group.
 CREATE OR REPLACE TEMP MACRO _fair_look_up(groups, targets, attrs) AS TABLE

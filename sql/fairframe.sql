@@ -9,33 +9,36 @@
 
 ---------------------------------------------------------------------------------------- Groups
 
--- What two values must share to be one: text loses its case and outer spaces; blank and NaN are null.
+-- Text without its letter case and outer spaces (no-break ones too). Null when nothing is left.
+CREATE OR REPLACE TEMP MACRO _fair_plain(text) AS nullif(lower(trim(trim(text, E' \t\r\n'))), '');
+
+-- What two values must share to be one value. Blank text and NaN are null.
 CREATE OR REPLACE TEMP MACRO _fair_fold(v) AS CASE
-    WHEN typeof(v) = 'VARCHAR'
-        THEN cast_to_type(nullif(lower(trim(trim(v::VARCHAR, E' \t\r\n'))), ''), v)
-    WHEN typeof(v) IN ('FLOAT', 'DOUBLE') AND v::VARCHAR IN ('nan', '-nan') THEN NULL
+    WHEN typeof(v) = 'VARCHAR' THEN cast_to_type(_fair_plain(v::VARCHAR), v)
+    WHEN typeof(v) IN ('FLOAT', 'DOUBLE') AND v::VARCHAR LIKE '%nan' THEN NULL
     ELSE v
 END;
 
 -- A label as text that ignores its type: 1, 1.0, '1', true and 'Yes' all give '1.0'.
 CREATE OR REPLACE TEMP MACRO _fair_outcome(v) AS list_transform(
-    [_fair_fold(_fair_fold(v)::VARCHAR)],
+    [_fair_plain(v::VARCHAR)],
     lambda word: CASE
         WHEN word IN ('true', 'yes') THEN '1.0'
         WHEN word IN ('false', 'no') THEN '0.0'
+        WHEN word IN ('nan', '-nan') THEN NULL
         ELSE coalesce((try_cast(word AS DOUBLE) + 0)::VARCHAR, word)
     END
 )[1];
 
--- Whether a label is one of `favorable` (a value or a list). Null for a null label.
-CREATE OR REPLACE TEMP MACRO _fair_is(v, favorable) AS list_contains(
-    list_transform(
-        CASE WHEN typeof(favorable) LIKE '%]' THEN try_cast(favorable AS VARCHAR[])
-             ELSE [favorable::VARCHAR] END,
-        lambda value: _fair_outcome(value)
-    ),
-    _fair_outcome(v)
+-- The same for `favorable`, which is one value or a list of them.
+CREATE OR REPLACE TEMP MACRO _fair_outcomes(favorable) AS list_transform(
+    if(typeof(favorable) LIKE '%]', try_cast(favorable AS VARCHAR[]), [favorable::VARCHAR]),
+    lambda value: _fair_outcome(value)
 );
+
+-- Whether a label is favorable. Null for a null label.
+CREATE OR REPLACE TEMP MACRO _fair_is(v, favorable) AS
+    list_contains(_fair_outcomes(favorable), _fair_outcome(v));
 
 -- The scan. One row per distinct combination of `keys`.
 CREATE OR REPLACE TEMP MACRO _fair_cells(tbl, keys) AS TABLE

@@ -107,7 +107,8 @@ def _refuse_many_groups(n_groups: int, grouping: Grouping) -> None:
 def _check_labels(cells: pl.DataFrame, grouping: Grouping) -> None:
     """Refuse a label that does not split the rows into favorable and unfavorable."""
     name, outcomes = grouping.label.name, set(cells["outcome"].drop_nulls().unique())
-    unmatched = cells["unmatched"][0].to_list()
+    wanted = zip(grouping.favorable or (), cells["wanted_outcomes"][0], strict=False)
+    unmatched = [value for value, outcome in wanted if outcome not in outcomes]
 
     def values() -> list[object]:
         labels = cells.drop_nulls("outcome").sort("label").unique("outcome", maintain_order=True)
@@ -124,7 +125,7 @@ def _check_labels(cells: pl.DataFrame, grouping: Grouping) -> None:
             f"label={name!r} has {len(outcomes):,} values ({listing(values())}). "
             f"Say which is favorable, as in favorable={values()[-1]!r}."
         )
-    if unmatched or not cells["favorable"].any():
+    if unmatched:
         raise FairframeError(
             f"favorable={listing(unmatched)} is not a value of {name!r}. "
             f"Choose from {listing(values())}."

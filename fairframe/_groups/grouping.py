@@ -40,6 +40,8 @@ class Grouping:
         require(isinstance(bins, Mapping | None), "bins", bins, "a dict such as {'age': [25]}")
         require_count("max_groups", max_groups, least=1)
         edges = {name: _as_tuple(cuts) for name, cuts in (bins or {}).items()}
+        wanted = None if favorable is None else _as_tuple(favorable)
+        require(wanted != (), "favorable", favorable, "one value or more")
         named = {"sensitive": names, "label": [label], "bins": edges, "categorical": codes}
         for option, columns in named.items():
             for name in columns:
@@ -51,7 +53,7 @@ class Grouping:
         return cls(
             keys=tuple(Key(name, table.schema[name], edges.get(name)) for name in names),
             label=Key(label, table.schema[label]),
-            favorable=None if favorable is None else _as_tuple(favorable),
+            favorable=wanted,
             categorical=codes,
             max_groups=max_groups,
         )

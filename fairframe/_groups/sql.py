@@ -41,7 +41,9 @@ def query(
         for name, table in tables.items():
             cursor.register(name, _to_arrow(table, failures))
         try:
-            return pl.DataFrame(cursor.sql(sql, params=parameters).to_arrow_table())
+            # A relation would bind the query twice, and binding is most of a small query's time.
+            cursor.execute(f"CREATE TEMP TABLE _ff_result AS {sql}", parameters)
+            return pl.DataFrame(cursor.table("_ff_result").to_arrow_table())
         except duckdb.Error:
             if failures:  # DuckDB hides an error in the LazyFrame behind one of its own.
                 raise failures[0] from None
