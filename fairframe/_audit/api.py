@@ -1,0 +1,102 @@
+"""`audit`: who is treated worse, by how much, and whether it is more than chance."""
+
+from dataclasses import replace
+from typing import Any
+
+from fairframe import _options as default
+from fairframe._audit.measures import Measures
+from fairframe._audit.result import Audit
+from fairframe._audit.scan import scan
+from fairframe._audit.subject import BETA, OPPORTUNITY_GAP, Subject, column_name
+from fairframe._errors import FairframeError
+from fairframe._groups.grouping import Grouping
+from fairframe._groups.keys import Key
+from fairframe._options import Bins, Names, as_names
+from fairframe._tables.table import open_table
+
+__all__ = ["Audit", "audit"]
+
+
+def audit(
+    data: Any,
+    sensitive: Names,
+    label: str,
+    *,
+    favorable: Any = None,
+    prediction: str | None = None,
+    score: str | None = None,
+    weight: str | None = None,
+    strata: str | None = None,
+    bins: Bins = None,
+    categorical: Names = (),
+    min_share: float = default.MIN_SHARE,
+    max_groups: int = default.MAX_GROUPS,
+    beta: float = BETA,
+    opportunity_gap: float = OPPORTUNITY_GAP,
+) -> Audit:
+    """Measure how outcomes differ between groups, from one scan of the table.
+
+    Parameters
+    ----------
+    data
+        A Polars or pandas frame, an Arrow table, a DuckDB relation or a path.
+    sensitive
+        The column or columns whose values make the groups.
+    label
+        The true outcome or, without `prediction`, the decision to audit.
+    favorable
+        The label's favorable value or values. Not needed for 0/1, Boolean or yes/no labels.
+    prediction
+        The column of decisions, spelled like the label or as 0/1/Boolean with 1 for favorable.
+    score
+        A numeric column in which higher means more likely favorable.
+    weight
+        A column of sample weights.
+    strata
+        A column that may explain a gap, such as a department. Adds conditional parity.
+    bins
+        Edges that cut a numeric column into bands, as in ``{"age": [25, 60]}``.
+    categorical
+        Numeric columns that hold codes.
+    min_share
+        The least share of the table that the reference group must hold.
+    max_groups
+        More groups than this are refused.
+    beta
+        How many times recall counts for more than precision in `f_beta`.
+    opportunity_gap
+        The gap in true positive rates that `tp_to_gain` and `tp_to_lose` aim to get within.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> hires = pl.DataFrame({"sex": list("FFFFMMMM"), "hired": [1, 0, 0, 0, 1, 1, 0, 0]})
+    >>> audit(hires, "sex", "hired").groups.select("sex", "selection_rate", "impact_ratio").rows()
+    [('F', 0.25, 0.5), ('M', 0.5, 1.0)]
+    """
+    table = open_table(data)
+    names, strata = as_names(sensitive), column_name(table, "strata", strata)
+    if strata in (*names, str(label)):
+        raise FairframeError(f"strata={strata!r} is sensitive or the label. Name another column.")
+    # The strata take `bins` and `categorical` just as a sensitive column does.
+    grouping = Grouping.of(
+        table,
+        names if strata is None or not names else (*names, strata),
+        label,
+        favorable=favorable,
+        bins=bins,
+        categorical=categorical,
+        max_groups=max_groups,
+    )
+    prediction = column_name(table, "prediction", prediction)
+    subject = Subject(
+        grouping=replace(grouping, keys=grouping.keys[: len(names)]),
+        prediction=None if prediction is None else Key(prediction, table.schema[prediction]),
+        score=column_name(table, "score", score, numeric=True),
+        weight=column_name(table, "weight", weight, numeric=True),
+        strata=None if strata is None else grouping.keys[-1],
+        min_share=min_share,
+        beta=beta,
+        opportunity_gap=opportunity_gap,
+    )
+    return Audit(Measures(subject, scan(table, subject)), table)

@@ -1,0 +1,191 @@
+"""Runs the audit's SQL over the counts. Each table is made on first use, by group number."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import duckdb
+import polars as pl
+
+from fairframe._audit.subject import Subject
+from fairframe._errors import FairframeError, listing
+from fairframe._groups.census import NO, YES, Census
+from fairframe._groups.sql import query
+
+MAX_PAIRED_GROUPS = 1_000
+_SUMS = ("_ff_n", "_ff_w", "_ff_w2", "_ff_score")
+# The columns that are null throughout when the decision is the label.
+_NEED_PREDICTION = (
+    "^(tpr|fpr|fnr|ppv|accuracy|equal|predictive|average|tp_to|.*theil|balanced|precision|recall"
+    "|specificity|f1|f_beta).*$"
+)
+
+
+class Measures:
+    """Everything that follows from the counts of `scan`, which are checked at once."""
+
+    def __init__(self, subject: Subject, counts: pl.DataFrame) -> None:
+        self.subject, self.counts = subject, counts
+        self.census = Census.from_cells(_without(counts, "score", "stratum"), subject.grouping)
+        _check_weights(counts, subject)
+        _check_label(self.census)
+        self.cells = self._decided().rename({"group": "_ff_group"})
+        self._rates = query(
+            "FROM _fair_rates('cells', $predicted)",
+            {"predicted": subject.prediction is not None},
+            cells=self.cells.select(
+                "_ff_group", "favorable", "selected", "_ff_synthetic", *_SUMS[:3]
+            ),
+        )
+
+    def by(self, names: Sequence[str]) -> "Measures":
+        """The same counts, grouped by some of the sensitive columns."""
+        grouping = self.subject.grouping
+        places = [grouping.sensitive.index(name) for name in names]
+        fewer = replace(grouping, keys=tuple(grouping.keys[place] for place in places))
+        kept = {new: grouping.aliases[old] for new, old in zip(fewer.aliases, places, strict=True)}
+        counts = self.counts.select(pl.exclude(grouping.aliases), **kept)
+        return Measures(replace(self.subject, grouping=fewer), counts)
+
+    @cached_property
+    def groups(self) -> pl.DataFrame:
+        share = {"share": float(self.subject.min_share)}
+        groups = self._relevant(
+            query("FROM _fair_groups('rates', $share)", share, rates=self._rates)
+        )
+        if self.subject.score is not None:
+            groups = groups.join(self._scores(self._scored), "_ff_group", how="left")
+        return groups.rename({"_ff_group": "group"}).sort("group")
+
+    @cached_property
+    def pairs(self) -> pl.DataFrame:
+        self._refuse_many_pairs()
+        pairs = query(
+            "FROM _fair_pairs('rates', $gap) ORDER BY disparate_impact, unprivileged, privileged",
+            {"gap": float(self.subject.opportunity_gap)},
+            rates=self._rates,
+        )
+        if self.subject.strata is not None:
+            on = ["unprivileged", "privileged"]
+            pairs = pairs.join(self._conditional, on, how="left", maintain_order="left")
+        return self._relevant(pairs)
+
+    @cached_property
+    def summary(self) -> pl.DataFrame:
+        groups = self.groups
+        worst = groups.drop_nulls("impact_ratio").sort("impact_ratio", -pl.col("n"), "group")[:1]
+        summary = groups.select(
+            pl.col("n", "n_synthetic", "n_missing").sum(),
+            n_groups=pl.len().cast(pl.Int64),
+            n_flagged=pl.col("is_flagged").sum().cast(pl.Int64),
+            worst_group=pl.lit(next(iter(self.census.names(worst["group"])), None), pl.String),
+            impact_ratio=pl.col("impact_ratio").min(),
+        )
+        beta = {"beta": float(self.subject.beta)}
+        overall = query("FROM _fair_summary('rates', $beta)", beta, rates=self._rates)
+        summary = summary.hstack(self._relevant(overall))
+        if self.subject.strata is not None:
+            summary = summary.hstack(self._conditional.select(pl.last().max()))
+        if self.subject.score is not None:
+            pooled = self._scores(self._scored.with_columns(_ff_group=0))
+            summary = summary.hstack(pooled.select("auc", "calibration_error"))
+            summary = summary.hstack(groups.select(pl.col("scoring_ratio").min()))
+        return summary
+
+    @cached_property
+    def calibration(self) -> pl.DataFrame:
+        tenths = query("FROM _fair_calibration('cells') ORDER BY score_up_to", cells=self._scored)
+        return tenths.drop("total").rename({"_ff_group": "group"})
+
+    @cached_property
+    def strata(self) -> tuple[Census, pl.DataFrame]:
+        """The strata, numbered as groups are, and each group's rate in each."""
+        if self.subject.strata is None:
+            raise FairframeError("This audit has no strata. Name a column with strata=.")
+        cells = self._refined(_without(self.counts, "score")).rename({"_ff_group": "owner"})
+        cells = cells.select(
+            "owner", "label", "selected", "_ff_synthetic", *_SUMS[:3], key0="stratum"
+        )
+        census = Census.from_cells(
+            cells, replace(self.subject.grouping, keys=(self.subject.strata,))
+        )
+        cells = census.cells.rename({"owner": "_ff_group", "group": "stratum"})
+        return census, query("FROM _fair_strata('cells')", cells=cells)
+
+    @cached_property
+    def _conditional(self) -> pl.DataFrame:
+        self._refuse_many_pairs()
+        return query("FROM _fair_conditional('strata')", strata=self.strata[1])
+
+    @cached_property
+    def _scored(self) -> pl.DataFrame:
+        if self.subject.score is None:
+            raise FairframeError("This audit has no scores. Name a column with score=.")
+        cells = self._refined(self.counts.drop_nulls("score"))
+        return cells.select("_ff_group", "favorable", "score", "_ff_synthetic", *_SUMS)
+
+    def _scores(self, cells: pl.DataFrame) -> pl.DataFrame:
+        share = {"share": float(self.subject.min_share)}
+        return query("FROM _fair_scores('cells', $share)", share, cells=cells)
+
+    @cached_property
+    def meanings(self) -> pl.DataFrame:
+        """`_ff_group`, `favorable` and `selected` for each combination of the other columns."""
+        on = [*self.subject.grouping.aliases, "label", *{"prediction"} & {*self.cells.columns}]
+        return self.cells.select(*on, "_ff_group", "favorable", "selected").unique(on)
+
+    def _refined(self, counts: pl.DataFrame) -> pl.DataFrame:
+        return counts.join(self.meanings, self.meanings.columns[:-3], nulls_equal=True)
+
+    def _decided(self) -> pl.DataFrame:
+        cells = self.census.cells
+        if self.subject.prediction is None:
+            return cells.with_columns(selected="favorable")
+        # Judging the distinct pairs is enough, and they are few.
+        on = ["label", "prediction"]
+        pairs = cells.select(*on, "outcome", "wanted_outcomes").unique(on)
+        try:
+            pairs = query("SELECT label, prediction, selected FROM _fair_decided('p')", p=pairs)
+        except duckdb.InvalidInputException as error:
+            reason = str(error).partition("prediction ")[2]
+            raise FairframeError(f"prediction={self.subject.prediction.name!r} {reason}") from None
+        return cells.join(pairs, on, nulls_equal=True)
+
+    def _relevant(self, result: pl.DataFrame) -> pl.DataFrame:
+        return result if self.subject.prediction else result.select(pl.exclude(_NEED_PREDICTION))
+
+    def _refuse_many_pairs(self) -> None:
+        if self._rates.height > MAX_PAIRED_GROUPS:
+            raise FairframeError(
+                f"{listing(self.subject.grouping.sensitive)} make {self._rates.height:,} groups, "
+                f"and at most {MAX_PAIRED_GROUPS:,} are compared in pairs. "
+                "Read .groups, or pick fewer columns with .by()."
+            )
+
+
+def _without(counts: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    """The counts, summed over some of their keys."""
+    if not set(keys) & set(counts.columns):
+        return counts
+    sums = [name for name in _SUMS if name in counts.columns]
+    return counts.group_by(pl.exclude(*keys, *sums)).agg(pl.col(sums).sum())
+
+
+def _check_weights(counts: pl.DataFrame, subject: Subject) -> None:
+    if subject.weight is not None and not 0 < counts["_ff_w2"].sum() < float("inf"):
+        raise FairframeError(
+            f"weight={subject.weight!r} has a negative, infinite or missing value, or only zeros. "
+            "Give every row a weight of 0 or more."
+        )
+
+
+def _check_label(census: Census) -> None:
+    """A plan needs both outcomes, but an audit may well find that everyone got the same one."""
+    outcomes = set(census.cells["outcome"].drop_nulls().unique())
+    if len(outcomes) != 1:
+        census.checked()
+    elif census.grouping.favorable is None and not outcomes <= {YES, NO}:
+        raise FairframeError(
+            f"label={census.grouping.label.name!r} has one value, {listing(outcomes)}. "
+            "Name the favorable value with favorable=, even if no row has it."
+        )
