@@ -1,5 +1,6 @@
 """One view of whatever container the caller brought."""
 
+import os
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -43,9 +44,14 @@ class Table:
 
 
 def open_table(data: Any) -> Table:
-    """Wrap a Polars, pandas, Arrow or DuckDB table. A LazyFrame is not run."""
+    """Wrap a Polars, pandas, Arrow or DuckDB table, or a path. No LazyFrame or file is loaded."""
     if isinstance(data, Table):
         return data
+    if isinstance(data, str | os.PathLike):
+        from fairframe._tables.files import scan  # A frame needs none of the readers.
+
+        rows = scan(data)
+        return Table(rows, rows.collect_schema(), is_lazy=False)
     if isinstance(data, pl.LazyFrame):
         return Table(data, data.collect_schema(), is_lazy=True)
     frame = data if isinstance(data, pl.DataFrame) else _convert(data)
