@@ -1,13 +1,21 @@
 """`Audit`: the measures as the user knows the groups, and the ways to show and save them."""
 
+from collections.abc import Mapping
 from functools import cached_property
+from os import PathLike
 
 import polars as pl
 
 from fairframe._audit.check import check
 from fairframe._audit.measures import Measures
+from fairframe._audit.people import People
+from fairframe._audit.proxies import proxies
+from fairframe._audit.report.record import as_json
+from fairframe._audit.report.tables import as_text
+from fairframe._audit.subgroups import subgroups
 from fairframe._errors import FairframeError, require, suggestion
-from fairframe._options import Names, as_names
+from fairframe._options import Names, as_names, require_count
+from fairframe._tables.atomic import replacing
 from fairframe._tables.table import Table
 
 
@@ -95,3 +103,83 @@ class Audit:
             "predictive_parity_difference": predictive_parity_difference,
         }
         check(self._measures, impact_ratio, differences, min_rows, significant)
+
+    def proxies(self, *, ignore: Names = (), seed: int = 0) -> pl.DataFrame:
+        """The other columns, ranked by how far each gives a sensitive one away.
+
+        `strength` is the share of the uncertainty about the `sensitive` column that knowing
+        `column` removes: 0 for an unrelated column, 1 for a copy.
+        """
+        return proxies(self._people(ignore, seed), self._measures)
+
+    def subgroups(
+        self, measure: str = "selection_rate", *, most: int = 5, ignore: Names = (), seed: int = 0
+    ) -> pl.DataFrame:
+        """The subgroups, of up to three conditions on any columns, that do worst.
+
+        `measure` is ``"selection_rate"``, ``"tpr"`` or ``"accuracy"``. Only gaps that are more
+        than chance, allowing for the whole search, are listed, so fair data gives an empty table.
+        """
+        require_count("most", most, least=1)
+        return subgroups(self._people(ignore, seed), self._measures, measure, most)
+
+    def consistency(
+        self, *, sample: int | None = 10_000, ignore: Names = (), seed: int = 0
+    ) -> pl.DataFrame:
+        """One row: how often a decision agrees with those of the 5 most similar people.
+
+        Above `sample` rows it is estimated from that many, with a 95% interval.
+        """
+        from fairframe._audit.consistency import consistency  # It loads numba.
+
+        if sample is not None:
+            require_count("sample", sample, least=30)
+        return consistency(self._people(ignore, seed), sample, seed)
+
+    def to_json(self, path: str | PathLike[str] | None = None) -> str:
+        """The options, findings and tables as JSON text, which is also saved if given a `path`."""
+        return _saved(as_json(self, self._measures), path)
+
+    def to_html(
+        self,
+        path: str | PathLike[str],
+        *,
+        after: "Audit | None" = None,
+        checks: Mapping[str, pl.DataFrame] | None = None,
+    ) -> None:
+        """Save a report as one page that works offline and holds nobody's row.
+
+        `after` is a second audit of the same sensitive columns, to show beside this one. `checks`
+        maps titles to small tables, each of which becomes a section.
+        """
+        from fairframe._audit.report.page import as_page
+
+        audits = {"": self._measures}
+        if after is not None:
+            names = self._census.grouping.sensitive
+            if not isinstance(after, Audit) or after._census.grouping.sensitive != names:
+                raise FairframeError(f"after must be an audit by the same columns: {names}.")
+            audits = {"Before": self._measures, "After": after._measures}
+        found: tuple[pl.DataFrame | None, pl.DataFrame | None] = None, None
+        if self._table is not None and not self._measures.cells["_ff_synthetic"].all():
+            found = self.proxies(), self.subgroups()
+        _saved(as_page(audits, *found, checks or {}), path)
+
+    def __repr__(self) -> str:
+        return as_text(self._measures)
+
+    def _repr_html_(self) -> str:
+        from fairframe._audit.report.page import as_snippet
+
+        return as_snippet(self._measures)
+
+    def _people(self, ignore: Names, seed: int) -> People:
+        require_count("seed", seed)
+        return People.of(self._table, self._measures, ignore, seed)
+
+
+def _saved(text: str, path: str | PathLike[str] | None) -> str:
+    if path is not None:
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8")
+    return text

@@ -23,12 +23,9 @@ SCORE_STEPS = 2048
 
 def scan(table: Table, subject: Subject) -> pl.DataFrame:
     """Count a table in one pass. A score column is read once more, alone, to place its steps."""
-    keys = subject.grouping.columns(table)
+    keys = key_columns(table, subject)
     if FLAG in table.schema:
         keys.append(is_synthetic(table))
-    for alias, key in {"prediction": subject.prediction, "stratum": subject.strata}.items():
-        if key is not None:
-            keys.append(key.encode(table.column(key.name)).alias(alias))
     score = pl.lit(None, pl.Float64)
     if subject.score is not None:
         score = table.column(subject.score).cast(pl.Float64).fill_nan(None)
@@ -44,6 +41,13 @@ def scan(table: Table, subject: Subject) -> pl.DataFrame:
         rows = table.rows.select(*keys, weight=weight(table, subject), exact_score=score)
         cells = query("FROM _fair_sums('keys', $keys)", names, keys=rows)
     return cells if FLAG in table.schema else cells.with_columns(_ff_synthetic=False)
+
+
+def key_columns(table: Table, subject: Subject) -> list[pl.Expr]:
+    """The encoded sensitive columns and label, then any prediction and stratum."""
+    optional = {"prediction": subject.prediction, "stratum": subject.strata}
+    more = [key.encode(table.column(key.name)).alias(name) for name, key in optional.items() if key]
+    return [*subject.grouping.columns(table), *more]
 
 
 def score_steps(scores: pl.Series, name: str) -> pl.Series:

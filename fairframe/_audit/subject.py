@@ -38,7 +38,7 @@ class Subject:
     @property
     def outcomes(self) -> list[str]:
         """The columns that say what happened to a row, or how much it counts."""
-        prediction = self.prediction and self.prediction.name
+        prediction = self.prediction.name if self.prediction else None
         names = (self.grouping.label.name, prediction, self.score, self.weight)
         return [name for name in names if name is not None]
 

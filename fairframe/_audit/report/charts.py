@@ -1,0 +1,133 @@
+"""The page's charts, as SVG images. An image cannot run a script, whatever its labels hold."""
+
+import warnings
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import BytesIO
+
+import matplotlib.style
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, TwoSlopeNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from fairframe._audit.words import percent, ratio_text
+
+INK, MUTED, RULE, BAND, BLUE, RED = "#1b2430", "#5d6877", "#e3e7ec", "#e2f0ea", "#22628f", "#c2412d"
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fairframe",  # The same audit gives the same file.
+    "font.sans-serif": ["Segoe UI", "Helvetica Neue", "Arial", "DejaVu Sans"],
+    "font.size": 10,
+    "text.parse_math": False,
+    "text.color": INK,
+    "xtick.color": MUTED,
+    "ytick.color": INK,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
+}
+_INCHES_PER_LETTER = 0.075
+
+
+def rates(groups: pl.DataFrame, reference: float, top: float, width: float) -> str:
+    """Selection rates and their intervals, against the band from four fifths of the reference."""
+    narrow = width < 5  # Then a name stands above its mark, not beside it.
+    names = _shortened(groups["name"], 46 if narrow else 38)
+    pitch = 0.42 if narrow else 0.29 if len(names) <= 20 else 0.21
+    left = 0.15 if narrow else _room(names)
+    with _style():
+        axes = _axes(width, left, 0.6, pitch * (len(names) + 0.4), above=0.3, below=0.3)
+        axes.axvspan(0.8 * reference, reference, color=BAND, linewidth=0)
+        axes.axvline(0.8 * reference, color="#5c9c80", linewidth=1, linestyle=(0, (3, 2)))
+        for place, (name, row) in enumerate(zip(names, groups.iter_rows(named=True), strict=True)):
+            if narrow:
+                axes.text(0, place - 0.25, name, fontsize=9.5)
+            rate, color = row["selection_rate"], RED if row["is_flagged"] else BLUE
+            if rate is None:
+                continue
+            axes.plot([0, rate], [place] * 2, color=color, alpha=0.25, lw=0.7)
+            ends = [row["selection_rate_low"], row["selection_rate_high"]]
+            axes.plot(ends, [place] * 2, color=color, alpha=0.35, lw=4, solid_capstyle="butt")
+            fill = "white" if row["is_small"] else color
+            axes.plot(rate, place, "o", color=color, mfc=fill, ms=6.5, mew=1.4, clip_on=False)
+            axes.text(top * 1.025, place, percent(rate), va="center", color=color)
+        axes.set_yticks([] if narrow else range(len(names)), [] if narrow else names)
+        axes.set(xlim=(0, top), ylim=(len(names) - 0.4, -0.8))
+        axes.xaxis.set_major_locator(MaxNLocator(4 if narrow else 6, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.tick_params(labeltop=len(names) > 20, pad=7)
+        axes.grid(axis="x", color=RULE, linewidth=0.8)
+        axes.set_axisbelow(True)
+        return _image(axes)
+
+
+def heat_map(groups: pl.DataFrame, pairs: pl.DataFrame) -> str:
+    """Each row's selection rate over each column's."""
+    n = groups.height
+    place = {group: index for index, group in enumerate(groups["group"])}
+    ratios = np.full((n, n), np.nan)
+    for one, other, ratio in pairs.select("unprivileged", "privileged", "disparate_impact").rows():
+        if ratio is not None:
+            ratios[place[one], place[other]] = ratio
+            ratios[place[other], place[one]] = 1 / ratio if ratio else np.nan
+    # A ratio to a rate of 0 has no value, but it is plain which group does better.
+    chosen = groups["selection_rate"].to_numpy()
+    left_out = np.outer(chosen == 0, chosen > 0)
+    ratios[left_out], ratios[left_out.T] = 0, np.inf
+    names = [f"{name} ({i})" for i, name in enumerate(_shortened(groups["name"], 38), start=1)]
+    side = min(0.56, 7 / n) if n <= 14 else max(0.125, 6.2 / n)
+    size = 10 if n <= 25 else 7
+    left = _room(names) * size / 10
+    colors = LinearSegmentedColormap.from_list("ratio", ["#dd6a52", "#f7f7f5", "#6aa3cc"])
+    with _style():
+        axes = _axes(left + side * n + 0.1, left, 0.1, min(side, 0.34) * n, above=0.3, below=0.05)
+        shades = np.log(np.clip(ratios, 0.25, 4))
+        norm = TwoSlopeNorm(0, np.log(0.25), np.log(4))
+        axes.pcolormesh(shades, cmap=colors, norm=norm, edgecolors="white", linewidth=size / 14)
+        for row, column in np.argwhere(np.isfinite(ratios)) if n <= 14 else ():
+            text = ratio_text(ratios[row, column])
+            axes.text(column + 0.5, row + 0.55, text, ha="center", va="center", fontsize=9)
+        axes.set_yticks(np.arange(n) + 0.5, names, fontsize=size)
+        marked = [i for i in range(1, n + 1) if n <= 25 or i % 5 == 0]
+        axes.set_xticks(np.array(marked) - 0.5, list(map(str, marked)), fontsize=size)
+        axes.tick_params(labeltop=True, labelbottom=False)
+        axes.invert_yaxis()
+        return _image(axes)
+
+
+@contextmanager
+def _style() -> Iterator[None]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # The browser draws the text, in fonts of its own.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def _axes(
+    width: float, left: float, right: float, height: float, above: float, below: float
+) -> Axes:
+    """Axes placed in inches, so that a row is as tall in a long chart as in a short one."""
+    total = above + height + below
+    box = (left / width, below / total, 1 - (left + right) / width, height / total)
+    return Figure(figsize=(width, total)).add_axes(box)
+
+
+def _shortened(names: pl.Series, most: int) -> list[str]:
+    half = most // 2
+    return [name if len(name) <= most else f"{name[:half]}…{name[1 - half :]}" for name in names]
+
+
+def _room(names: Sequence[str]) -> float:
+    """Inches for the longest name. Capitals and East Asian letters are wider than the rest."""
+    widths = [sum(1.9 if c >= "\u2e80" else 1.3 if c.isupper() else 1 for c in n) for n in names]
+    return min(0.2 + _INCHES_PER_LETTER * max(widths), 4.5)
+
+
+def _image(axes: Axes) -> str:
+    svg = BytesIO()
+    axes.figure.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"

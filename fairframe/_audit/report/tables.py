@@ -1,0 +1,90 @@
+"""The audit's tables as text, for a terminal or a page."""
+
+from dataclasses import dataclass
+from textwrap import fill
+
+import polars as pl
+
+from fairframe._audit.measures import Measures
+from fairframe._audit.report.findings import findings, ranked, scope, title
+from fairframe._audit.words import cell_text, interval, p_text, percent, printable, ratio_text
+
+MOST_PRINTED = 20
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Cells of text. `numeric` goes by column and `flagged` by row."""
+
+    headings: list[str]
+    numeric: list[bool]
+    rows: list[list[str]]
+    flagged: list[bool]
+    n_omitted: int = 0
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, most: int) -> "Grid":
+        rows = [list(map(cell_text, row)) for row in frame.head(most).iter_rows()]
+        numeric = [dtype.is_numeric() for dtype in frame.dtypes]
+        headings = list(map(printable, frame.columns))
+        return cls(headings, numeric, rows, [False] * len(rows), frame.height - len(rows))
+
+
+def shortlist(groups: pl.DataFrame, most: int) -> pl.DataFrame:
+    """At most so many ranked groups: the reference, then real gaps, then the lowest rates."""
+    first = [~pl.col("is_reference"), ~(pl.col("is_significant") & pl.col("is_flagged"))]
+    kept = groups.with_row_index().sort(*first, "index", nulls_last=True).head(most)
+    return kept.sort("index").drop("index")
+
+
+def group_grid(measures: Measures, most: int) -> Grid:
+    everyone = ranked(measures)
+    groups = shortlist(everyone, most)
+    columns = {"group": groups["name"].to_list(), "n": list(map(cell_text, groups["n"]))}
+    if everyone["n_synthetic"].sum():
+        columns["synthetic"] = list(map(cell_text, groups["n_synthetic"]))
+    columns |= {
+        "rate": list(map(percent, groups["selection_rate"])),
+        "ratio": list(map(ratio_text, groups["impact_ratio"])),
+        "95% interval": list(
+            map(interval, groups["impact_ratio_low"], groups["impact_ratio_high"])
+        ),
+        "adjusted p": list(map(p_text, groups["p_adjusted"])),
+    }
+    for name in ("tpr", "fpr"):
+        if name in groups.columns:
+            columns[name.upper()] = list(map(percent, groups[name]))
+    if "auc" in groups.columns:
+        columns["AUC"] = list(map(cell_text, groups["auc"]))
+        columns["above median"] = list(map(percent, groups["scoring_rate"]))
+    marks = {"is_reference": "reference", "is_flagged": "below 4/5", "is_small": "small"}
+    columns["note"] = [
+        ", ".join(word for word, applies in zip(marks.values(), row, strict=True) if applies)
+        for row in groups.select(*marks).iter_rows()
+    ]
+    return Grid(
+        headings=list(columns),
+        numeric=[name not in ("group", "note") for name in columns],
+        rows=[list(row) for row in zip(*columns.values(), strict=True)],
+        flagged=groups["is_flagged"].fill_null(False).to_list(),
+        n_omitted=everyone.height - groups.height,
+    )
+
+
+def as_text(measures: Measures) -> str:
+    """The finding, then the groups, then the rest."""
+    grid = group_grid(measures, MOST_PRINTED)
+    rows = [grid.headings, *grid.rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "  ".join(
+            cell.rjust(width) if numeric else cell.ljust(width)
+            for cell, width, numeric in zip(row, widths, grid.numeric, strict=True)
+        ).rstrip()
+        for row in rows
+    ]
+    if grid.n_omitted:
+        lines.append(f"... and {grid.n_omitted:,} more")
+    said = [fill(sentence, 96) for sentence in findings(measures)]
+    footing = fill(f"{title(measures)}: {scope(measures)}", 96)
+    return "\n".join([*said[:2], "", *lines, "", *said[2:], footing])

@@ -1,0 +1,67 @@
+"""Values and numbers as people read them."""
+
+import polars as pl
+
+from fairframe._groups.keys import Key
+
+DIGITS = 14  # A value that sits on its limit passes, whatever floating point made of it.
+UNDEFINED = "\N{EN DASH}"
+
+
+def printable(value: object) -> str:
+    r"""Text on one line, which cannot steer a terminal or break a chart's XML.
+
+    >>> print(printable("a\nb"))
+    a\nb
+    """
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+
+
+def value_text(key: Key, value: object) -> str:
+    """A sensitive value, with its column's name unless it is text that speaks for itself."""
+    if value is None:
+        return printable(f"{key.name} missing")
+    return printable(
+        value if key.dtype in (pl.String, pl.Categorical, pl.Enum) else f"{key.name} {value}"
+    )
+
+
+def ratio_text(ratio: float | None, limit: float = 0.8) -> str:
+    """Two decimals, or as many as it takes not to round a ratio up to the limit that it misses.
+
+    >>> ratio_text(0.75), ratio_text(0.7996), ratio_text(0.8)
+    ('0.75', '0.7996', '0.80')
+    """
+    if ratio is None:
+        return UNDEFINED
+    digits = 2
+    while round(ratio, DIGITS) < limit <= round(ratio, digits):
+        digits += 1
+    return f"{ratio:.{digits}f}"
+
+
+def percent(rate: float | None) -> str:
+    return UNDEFINED if rate is None else f"{rate:.1%}"
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return UNDEFINED if low is None or high is None else f"{low:.2f} to {high:.2f}"
+
+
+def p_text(p: float | None) -> str:
+    if p is None:
+        return UNDEFINED
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def cell_text(value: object) -> str:
+    """Any value in a table that fairframe did not lay out itself."""
+    if value is None:
+        return UNDEFINED
+    if isinstance(value, float):
+        return f"{value:,.3f}"
+    return f"{value:,}" if type(value) is int else printable(value)
