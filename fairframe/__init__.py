@@ -3,21 +3,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fairframe._errors import FairframeError, FairframeWarning
+from fairframe._errors import FairframeError, FairframeWarning, FairnessCheckError
 
 if TYPE_CHECKING:
     from fairframe import datasets
     from fairframe._groups.plan import plan
     from fairframe._groups.split import split
     from fairframe._groups.sql import register
+    from fairframe._rebalance.api import rebalance
 
 __version__ = "0.1.0"
 
 __all__ = [
     "FairframeError",
     "FairframeWarning",
+    "FairnessCheckError",
     "datasets",
     "plan",
+    "rebalance",
     "register",
     "split",
 ]
@@ -25,6 +28,7 @@ __all__ = [
 # Each name loads on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
     "plan": "_groups.plan",
+    "rebalance": "_rebalance.api",
     "register": "_groups.sql",
     "split": "_groups.split",
 }

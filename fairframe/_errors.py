@@ -11,6 +11,10 @@ class FairframeError(ValueError):
     """The base of every error that fairframe raises. It names the cause and the way out."""
 
 
+class FairnessCheckError(FairframeError):
+    """An audit's `check` found groups outside the limits that it was given."""
+
+
 class FairframeWarning(UserWarning):
     """The result is valid, but it holds something that the caller may not expect."""
 

@@ -1,0 +1,1 @@
+"""Exact nearest neighbours in Gower distance: columns, to points, to leaves, to neighbours."""

@@ -1,0 +1,51 @@
+"""How kernels are compiled and spread over cores."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+import polars as pl
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# Kernels allocate nothing, so they go without numba's reference counting, which is slow to run
+# and to compile.
+_SHARED = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, and keep the result on disk.
+
+    No fastmath: NaN marks a missing value, and sums must not depend on the processor.
+    """
+    options = {**_SHARED, "nogil": True}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the package's folder nor the home folder is writable.
+        return cast(Function, numba.njit(**options)(function))
+
+
+def step(function: Function) -> Function:
+    """A part of a kernel. Python cannot call it, which spares compiling a wrapper."""
+    options = {**_SHARED, "no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+    """Results in the order of the jobs, with only a few jobs in memory at once.
+
+    Plain threads, as many as Polars uses: numba's own pools abort or hang under forks and threads.
+    """
+    threads = pl.thread_pool_size()
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Result]] = deque()
+        for job in jobs:
+            running.append(pool.submit(work, job))
+            if len(running) > 4 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

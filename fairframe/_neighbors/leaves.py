@@ -1,0 +1,144 @@
+"""Points sorted into leaves of similar rows, so that a search can skip most of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairframe._neighbors import lanes
+from fairframe._neighbors.jit import kernel, step
+from fairframe._neighbors.lanes import WIDTH
+
+Points = NDArray[np.float32]
+Rows = NDArray[np.int32]
+
+SHELF = 16  # Leaves in a run that has a box of its own.
+
+
+class Leaves(NamedTuple):
+    """Up to WIDTH rows a leaf. Two rows are `scale * sum(min(|a - b|, 1))` apart."""
+
+    values: Points  # (leaves, columns, WIDTH)
+    rows: Rows  # (leaves, WIDTH): the row in each lane
+    used: NDArray[np.int64]  # (leaves,): a bit mask of the lanes that hold a row
+    boxes: Points  # (leaves + shelves, columns, 2): the lowest and highest values in each
+    scale: np.float32
+
+
+def sort_into_leaves(points: Points) -> Leaves:
+    """`points` is (columns, rows), from `Features.points`."""
+    n_columns, n_rows = points.shape
+    # A constant column adds nothing to any distance, but it still counts in the mean.
+    points = np.ascontiguousarray(points[points.min(axis=1) < points.max(axis=1)])
+    order = np.arange(n_rows, dtype=np.int32)
+    ends = np.empty(2 * n_rows // WIDTH + 2, dtype=np.int32)
+    n_leaves = _partition(points, order, np.empty_like(order), ends, np.empty_like(ends))
+    shelves = np.arange(0, n_leaves, SHELF)
+    sizes = np.diff(ends[:n_leaves], prepend=0).astype(np.uint64)
+    leaves = Leaves(
+        values=_aligned((n_leaves, len(points), WIDTH)),
+        rows=np.zeros((n_leaves, WIDTH), dtype=np.int32),
+        used=(~np.uint64(0) >> (64 - sizes)).view(np.int64),
+        boxes=np.empty((n_leaves + len(shelves), len(points), 2), dtype=np.float32),
+        scale=np.float32(1 / max(n_columns, 1)),
+    )
+    _fill(leaves, points, order, ends)
+    for side, extreme in enumerate([np.minimum, np.maximum]):
+        leaves.boxes[n_leaves:, :, side] = extreme.reduceat(
+            leaves.boxes[:n_leaves, :, side], shelves
+        )
+    return leaves
+
+
+def _aligned(shape: tuple[int, int, int]) -> Points:
+    """Zeros that start on a cache line. A vector that straddles two takes twice as long to load."""
+    size = shape[0] * shape[1] * shape[2]
+    spare = np.zeros(size + 16, dtype=np.float32)
+    start = -spare.ctypes.data % 64 // 4
+    return spare[start : start + size].reshape(shape)
+
+
+@kernel
+def _partition(points: Points, order: Rows, spare: Rows, ends: Rows, stack: Rows) -> int:
+    """Reorder rows by cutting at the mean of the widest column. Fills in each leaf's end."""
+    n_leaves, start, depth = 0, 0, 0
+    stack[0] = len(order)
+    while depth >= 0:
+        stop = stack[depth]
+        size = stop - start
+        if size <= WIDTH:
+            ends[n_leaves] = stop
+            n_leaves, start, depth = n_leaves + 1, stop, depth - 1
+            continue
+        stride = size // 32
+        widest, widest_spread, cut = -1, 0.0, 0.0
+        for column in range(len(points)):
+            spread, total = 0.0, 0.0
+            for pair in range(16):
+                a = points[column, order[start + pair * stride]]
+                b = points[column, order[stop - 1 - pair * stride]]
+                gap = abs(a - b)
+                spread += gap if gap < 1 else 1.0
+                total += a + b
+            if spread > widest_spread:
+                widest, widest_spread, cut = column, spread, total / 32
+        n_low, n_high = size // 2, 0
+        if widest >= 0:
+            n_low = 0
+            for position in range(start, stop):  # Writes to both sides, to avoid a branch.
+                row = order[position]
+                order[start + n_low] = spare[n_high] = row
+                is_low = points[widest, row] < cut
+                n_low, n_high = n_low + is_low, n_high + 1 - is_low
+            for position in range(n_high):
+                order[start + n_low + position] = spare[position]
+        least = WIDTH // 2 + size // 128  # Keeps leaves half full, and the tree shallow.
+        n_low = least if n_low < least else size - least if n_low > size - least else n_low
+        depth += 1
+        stack[depth] = start + n_low
+    return n_leaves
+
+
+@kernel
+def _fill(leaves: Leaves, points: Points, order: Rows, ends: Rows) -> None:
+    start = 0
+    for leaf in range(len(leaves.rows)):
+        size = ends[leaf] - start
+        for lane in range(size):
+            leaves.rows[leaf, lane] = order[start + lane]
+        for column in range(len(points)):
+            low = high = points[column, order[start]]
+            for lane in range(size):
+                value = leaves.values[leaf, column, lane] = points[column, order[start + lane]]
+                low = value if value < low else low
+                high = value if value > high else high
+            leaves.boxes[leaf, column, 0], leaves.boxes[leaf, column, 1] = low, high
+        start += size
+
+
+@step
+def distances_to_rows(leaves: Leaves, leaf: int, home: int, lane: int) -> lanes.Vector:
+    """From the row in `lane` of leaf `home` to each row of `leaf`."""
+    values = leaves.values
+    n_columns = values.shape[1]
+    total = lanes.repeat(0.0)
+    for column in range(n_columns):
+        own = lanes.repeat(values[home, column, lane])
+        gap = lanes.absolute(lanes.subtract(lanes.load(values, leaf * n_columns + column), own))
+        total = lanes.add(total, lanes.minimum(gap, lanes.repeat(1.0)))
+    return lanes.multiply(total, lanes.repeat(leaves.scale))
+
+
+@step
+def distances_to_box(leaves: Leaves, box: int, home: int) -> lanes.Vector:
+    """From each row of leaf `home` to a box. No row inside the box is nearer than that."""
+    values, boxes = leaves.values, leaves.boxes
+    n_columns = values.shape[1]
+    total = lanes.repeat(0.0)
+    for column in range(n_columns):
+        own = lanes.load(values, home * n_columns + column)
+        inside = lanes.maximum(own, lanes.repeat(boxes[box, column, 0]))
+        inside = lanes.minimum(inside, lanes.repeat(boxes[box, column, 1]))
+        gap = lanes.absolute(lanes.subtract(inside, own))
+        total = lanes.add(total, lanes.minimum(gap, lanes.repeat(1.0)))
+    return lanes.multiply(total, lanes.repeat(leaves.scale))

@@ -1,0 +1,132 @@
+"""Each row's nearest other rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairframe._neighbors import lanes
+from fairframe._neighbors.jit import in_parallel, kernel, step
+from fairframe._neighbors.lanes import RANKS, WIDTH
+from fairframe._neighbors.leaves import (
+    SHELF,
+    Leaves,
+    Points,
+    Rows,
+    distances_to_box,
+    distances_to_rows,
+    sort_into_leaves,
+)
+
+# A candidate is one int64: the bits of its distance, then its row. So candidates sort by distance.
+_FAR = int(np.float32(2).view(np.int32)) << 32
+_LEAVES_PER_JOB = 512
+
+
+class Neighbors(NamedTuple):
+    """Both are (rows asked about, k), nearest first."""
+
+    rows: Rows
+    distances: NDArray[np.float32]
+
+
+class _Best(NamedTuple):
+    """The state of a search for the rows of one leaf."""
+
+    candidates: NDArray[np.int64]  # (WIDTH, RANKS), sorted
+    radii: Points  # (WIDTH,): the distance to beat; 0 for a lane that needs no answer
+    scratch: Points
+    k: int
+
+
+def nearest(points: Points, k: int, rows: NDArray[np.integer] | None = None) -> Neighbors:
+    """The `k` nearest other rows of every row, or only of `rows`, which must be distinct.
+
+    There are fewer than `k` only when the table has no more. `k` is at most RANKS.
+    """
+    return search(sort_into_leaves(points), k, rows)
+
+
+def search(leaves: Leaves, k: int, rows: NDArray[np.integer] | None = None) -> Neighbors:
+    """`nearest`, for points that are already in leaves."""
+    n_rows, n_leaves = int(np.bitwise_count(leaves.used.view(np.uint64)).sum()), len(leaves.rows)
+    k = min(k, n_rows - 1, RANKS)
+    n_asked = n_rows if rows is None else len(rows)
+    answer_of_row = np.full(n_rows, -1, dtype=np.int32)
+    answer_of_row[slice(None) if rows is None else rows] = np.arange(n_asked)
+    found = Neighbors(np.empty((n_asked, k), np.int32), np.empty((n_asked, k), np.float32))
+
+    def run(first: int) -> None:
+        best = _Best(np.empty((WIDTH, RANKS), np.int64), *np.empty((2, WIDTH), np.float32), k)
+        last = min(first + _LEAVES_PER_JOB, n_leaves)
+        _search(leaves, first, last, answer_of_row, found, best)
+
+    if k > 0 and n_leaves > _LEAVES_PER_JOB:
+        list(in_parallel(run, range(0, n_leaves, _LEAVES_PER_JOB)))
+    elif k > 0:
+        run(0)
+    return found
+
+
+@kernel
+def _search(
+    leaves: Leaves, first: int, last: int, answer_of_row: Rows, found: Neighbors, best: _Best
+) -> None:
+    """Answers a leaf's rows together, so that each other leaf is fetched from memory once."""
+    n_leaves = len(leaves.rows)
+    n_shelves = len(leaves.boxes) - n_leaves
+    for home in range(first, last):
+        asked = 0
+        for lane in range(WIDTH):
+            is_asked = leaves.used[home] >> lane & (answer_of_row[leaves.rows[home, lane]] >= 0)
+            asked |= is_asked << lane
+            best.radii[lane] = 2 * is_asked
+            for rank in range(RANKS):
+                best.candidates[lane, rank] = _FAR
+        # XOR walks outwards from home, and each close row shrinks the radius for the rest.
+        for turn in range(2 * n_shelves if asked else 0):
+            shelf = home // SHELF ^ turn
+            if shelf < n_shelves and _reaching(leaves, n_leaves + shelf, home, best):
+                for place in range(SHELF):
+                    leaf = shelf * SHELF + (home % SHELF ^ place)
+                    if leaf < n_leaves:
+                        _visit(leaves, leaf, home, best)
+        while asked:
+            lane = lanes.lowest_bit(asked)
+            asked &= asked - 1
+            answer = answer_of_row[leaves.rows[home, lane]]
+            for rank in range(best.k):
+                found.rows[answer, rank] = best.candidates[lane, rank] & 0xFFFFFFFF
+                found.distances[answer, rank] = _distance(best.candidates[lane, rank])
+
+
+@step
+def _reaching(leaves: Leaves, box: int, home: int, best: _Best) -> int:
+    """A bit mask of the rows in `home` for which a box may hold a nearer row."""
+    return lanes.less(distances_to_box(leaves, box, home), lanes.load(best.radii, 0))
+
+
+@step
+def _visit(leaves: Leaves, leaf: int, home: int, best: _Best) -> None:
+    waiting = _reaching(leaves, leaf, home, best)
+    while waiting:
+        lane = lanes.lowest_bit(waiting)
+        waiting &= waiting - 1
+        distances = distances_to_rows(leaves, leaf, home, lane)
+        closer = lanes.less(distances, lanes.repeat(best.radii[lane])) & leaves.used[leaf]
+        closer &= ~((leaf == home) << lane)
+        if closer:
+            lanes.store(best.scratch, 0, distances)
+            candidates = lanes.load(best.candidates, lane)
+            while closer:
+                other = lanes.lowest_bit(closer)
+                closer &= closer - 1
+                bits = np.int64(np.float32(best.scratch[other]).view(np.int32))
+                candidates = lanes.insert(candidates, bits << 32 | leaves.rows[leaf, other])
+            lanes.store(best.candidates, lane, candidates)
+            best.radii[lane] = _distance(best.candidates[lane, best.k - 1])
+
+
+@step
+def _distance(candidate: int) -> np.float32:
+    return np.int32(candidate >> 32).view(np.float32)

@@ -1,0 +1,52 @@
+"""DBSCAN-SMOTE (Deiana 2024): grow a subgroup from the rows on the border of its cluster."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairframe._rebalance.block import Block, Recipe
+from fairframe._rebalance.density import Density
+from fairframe._rebalance.smote import in_turn, smote_nc
+
+_MOST_NOISE = 0.1
+_MOST_ROWS_PER_PARENT = 2
+
+
+def dbscan_strict(block: Block, quota: int, random: np.random.Generator) -> Recipe:
+    """The method as published."""
+    density = block.density
+    border = _border(density)
+    parents = border if len(border) else np.flatnonzero(density.is_core)
+    return _grow(block, density, parents, quota, random)
+
+
+def dbscan(block: Block, quota: int, random: np.random.Generator) -> Recipe:
+    """With two guards, since real tables can be nearly all noise or have almost no border."""
+    density = block.density.with_noise_at_most(_MOST_NOISE)
+    parents = _border(density)
+    lacking = -(-quota // _MOST_ROWS_PER_PARENT) - len(parents)
+    if lacking > 0:
+        # Ties are common among duplicates. Shuffling keeps them from favoring the first rows.
+        core = random.permutation(np.flatnonzero(density.is_core))
+        keys = density.core_from[core].view(np.int32).astype(np.int64) << 32 | np.arange(len(core))
+        sparsest = core[np.sort(keys)[::-1][:lacking] & 0xFFFFFFFF]
+        parents = np.concatenate([parents, sparsest])
+    return _grow(block, density, parents, quota, random)
+
+
+def _border(density: Density) -> NDArray[np.intp]:
+    return np.flatnonzero(~density.is_core & ~density.is_noise)
+
+
+def _grow(
+    block: Block,
+    density: Density,
+    parents: NDArray[np.intp],
+    quota: int,
+    random: np.random.Generator,
+) -> Recipe:
+    recipe = smote_nc(block, in_turn(parents, quota, random), random, density.is_noise)
+    n_core, n_noise = int(density.is_core.sum()), int(density.is_noise.sum())
+    findings = {"core": n_core, "border": len(block) - n_core - n_noise, "noise": n_noise}
+    return replace(recipe, findings={"eps": density.eps, **findings})

@@ -1,0 +1,198 @@
+"""DBSCAN's core, border and noise rows, at the eps where a block becomes one cluster.
+
+The eps search is Algorithm 1 of Deiana (2024). It never runs DBSCAN: each row's nearest neighbours
+say at which eps it turns core or stops being noise, and they join nearly all of the clusters.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairframe._neighbors import lanes
+from fairframe._neighbors.jit import kernel, step
+from fairframe._neighbors.leaves import Leaves, Rows, distances_to_box, distances_to_rows
+from fairframe._neighbors.search import Neighbors
+
+Distances = NDArray[np.float32]
+
+
+def min_points(n_rows: int) -> int:
+    """How many rows within eps, itself included, make a row core."""
+    return max(2, round(math.log(n_rows)))
+
+
+@dataclass(frozen=True)
+class Density:
+    eps: float
+    core_from: Distances  # Each row is core at this eps and above,
+    clustered_from: Distances  # and noise below this one.
+
+    @classmethod
+    def search(cls, leaves: Leaves, neighbors: Neighbors) -> "Density":
+        n_rows = len(neighbors.rows)
+        n_others = min(min_points(n_rows) - 1, neighbors.rows.shape[1])
+        core_from = np.ascontiguousarray(neighbors.distances[:, n_others - 1])
+        clustered_from = np.empty_like(core_from)
+        _find_clustered_from(neighbors, core_from, clustered_from)
+        first_core, last_noise = core_from.min(), clustered_from.max()
+        forest = _Forest(*np.empty((4, n_rows), dtype=np.int32))
+        owners = np.empty(len(leaves.rows), dtype=np.int32)
+
+        low, high = 0.01, 1.1
+        while high - low > 0.001:
+            middle = (low + high) / 2
+            eps = np.float32(middle)
+            allowed = 1 if eps < last_noise else 2  # Two labels, and noise counts as one.
+            if eps < first_core or _exceeds(
+                leaves, neighbors, core_from, eps, allowed, forest, owners
+            ):
+                low = middle
+            else:
+                high = middle
+        return cls(high, core_from, clustered_from)
+
+    def with_noise_at_most(self, share: float) -> "Density":
+        """The same, with eps raised as little as needed."""
+        last = len(self.clustered_from) - 1 - int(share * len(self.clustered_from))
+        return replace(
+            self, eps=max(self.eps, float(np.partition(self.clustered_from, last)[last]))
+        )
+
+    @property
+    def is_core(self) -> NDArray[np.bool_]:
+        return self.core_from <= np.float32(self.eps)
+
+    @property
+    def is_noise(self) -> NDArray[np.bool_]:
+        return self.clustered_from > np.float32(self.eps)
+
+
+@kernel
+def _find_clustered_from(neighbors: Neighbors, core_from: Distances, out: Distances) -> None:
+    """A row that is not core has so few rows within eps that all are among its neighbours."""
+    for row in range(len(out)):
+        least = core_from[row]
+        for rank in range(neighbors.rows.shape[1]):
+            gap, other = neighbors.distances[row, rank], core_from[neighbors.rows[row, rank]]
+            reached = gap if gap > other else other
+            least = reached if reached < least else least
+        out[row] = least
+
+
+class _Forest(NamedTuple):
+    """Disjoint sets of core rows."""
+
+    parents: Rows
+    unsearched: Rows  # At a root: the rows of its set that may still link to another set.
+    first: Rows  # At a root: the start of a linked list of its rows, or -1.
+    following: Rows
+
+
+@step
+def _root(parents: Rows, row: int) -> int:
+    while parents[row] != row:
+        parents[row] = parents[parents[row]]
+        row = parents[row]
+    return row
+
+
+@step
+def _join(forest: _Forest, a: int, b: int) -> bool:
+    """Whether the two rows were in different sets."""
+    a, b = _root(forest.parents, a), _root(forest.parents, b)
+    if a == b:
+        return False
+    if forest.unsearched[a] < forest.unsearched[b]:
+        a, b = b, a
+    forest.parents[b] = a
+    forest.unsearched[a] += forest.unsearched[b]
+    return True
+
+
+@kernel
+def _exceeds(
+    leaves: Leaves,
+    neighbors: Neighbors,
+    core_from: Distances,
+    eps: np.float32,
+    allowed: int,
+    forest: _Forest,
+    owners: Rows,
+) -> bool:
+    """Whether there are more than `allowed` clusters at `eps`."""
+    parents, unsearched, first, following = forest
+    n_rows, n_sets = len(core_from), 0
+    for row in range(n_rows):
+        parents[row], unsearched[row], first[row] = row, 1, -1
+        n_sets += core_from[row] <= eps
+    for row in range(n_rows):
+        for rank in range(neighbors.rows.shape[1] if core_from[row] <= eps else 0):
+            other = neighbors.rows[row, rank]
+            if neighbors.distances[row, rank] <= eps and core_from[other] <= eps:
+                n_sets -= _join(forest, row, other)
+    if n_sets <= allowed:
+        return False
+
+    # Two sets may still touch through rows that are not each other's nearest. List their rows,
+    # and note the set that owns each leaf: -1 if it has no core row, -2 if several sets share it.
+    largest = 0
+    for leaf in range(len(owners)):
+        owners[leaf] = -1
+        for lane in range(lanes.WIDTH):
+            row = leaves.rows[leaf, lane]
+            if leaves.used[leaf] >> lane & 1 and core_from[row] <= eps:
+                root = _root(parents, row)
+                first[root], following[row] = leaf * lanes.WIDTH + lane, first[root]
+                owners[leaf] = root if owners[leaf] == -1 or owners[leaf] == root else -2
+                if first[largest] < 0 or unsearched[root] > unsearched[largest]:
+                    largest = root
+
+    # Small sets first: one search usually joins a set to the largest, or shows it to be a cluster.
+    n_closed, size_limit = 0, 8
+    while size_limit < 8 * n_rows + 8:
+        for start in range(n_rows):
+            if first[start] < 0 or unsearched[_root(parents, start)] > size_limit:
+                continue
+            place, first[start] = first[start], -1
+            while place >= 0 and _root(parents, start) != _root(parents, largest):
+                home, lane = place // lanes.WIDTH, place % lanes.WIDTH
+                n_sets -= _join_within(leaves, home, lane, core_from, eps, forest, owners)
+                unsearched[_root(parents, start)] -= 1
+                n_closed += unsearched[_root(parents, start)] == 0
+                if n_sets <= allowed or n_closed >= allowed:
+                    return n_sets > allowed
+                place = following[leaves.rows[home, lane]]
+        size_limit *= 8
+    return n_sets > allowed
+
+
+@step
+def _join_within(
+    leaves: Leaves,
+    home: int,
+    lane: int,
+    core_from: Distances,
+    eps: np.float32,
+    forest: _Forest,
+    owners: Rows,
+) -> int:
+    """Join one row to every core row within eps of it. Gives the number of joins."""
+    row, limit, n_joins = leaves.rows[home, lane], lanes.repeat(eps), 0
+    for leaf in range(len(owners)):
+        owner = owners[leaf]
+        if owner == -1 or (
+            owner >= 0 and _root(forest.parents, owner) == _root(forest.parents, row)
+        ):
+            continue
+        if lanes.less(limit, distances_to_box(leaves, leaf, home)) >> lane & 1:
+            continue
+        within = ~lanes.less(limit, distances_to_rows(leaves, leaf, home, lane)) & leaves.used[leaf]
+        while within:
+            other = leaves.rows[leaf, lanes.lowest_bit(within)]
+            within &= within - 1
+            if core_from[other] <= eps:
+                n_joins += _join(forest, row, other)
+    return n_joins

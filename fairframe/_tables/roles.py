@@ -1,0 +1,131 @@
+"""What part each column plays in the distance between rows, and in a new row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fairframe._errors import FairframeError
+from fairframe._groups.grouping import Grouping
+from fairframe._options import Names, as_names
+from fairframe._tables.identifiers import is_identifier
+from fairframe._tables.table import Table
+
+# Roles come from the first rows, so that a LazyFrame is not read again for them.
+SAMPLE_ROWS = 100_000
+_GLANCE_ROWS = 2_048
+_MOST_ORDERED_PAIRS = 200
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """The roles that the caller has set by name."""
+
+    keys: tuple[str, ...]  # The label, and the sensitive columns that have no bins.
+    ignore: tuple[str, ...]
+    categorical: tuple[str, ...]
+    keep: tuple[str, ...]  # Never identifiers.
+
+    @classmethod
+    def of(
+        cls, table: Table, grouping: Grouping, ignore: Names = (), keep: Names = ()
+    ) -> "Overrides":
+        ignored, kept = as_names(ignore), as_names(keep)
+        for option, names in {"ignore": ignored, "keep": kept}.items():
+            for name in names:
+                table.column(name, option)
+        banded = tuple(key.name for key in grouping.keys if key.edges)
+        keys = tuple(key.name for key in (*grouping.keys, grouping.label) if not key.edges)
+        for name in {*keys, *banded, *grouping.categorical, *kept}.intersection(ignored):
+            raise FairframeError(f"{name!r} is used by another option, so leave it out of ignore.")
+        return cls(keys, ignored, grouping.categorical, kept + banded)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Column names, in table order. Any other column is copied from the parent."""
+
+    numbers: tuple[str, ...]
+    categories: tuple[str, ...]
+    identifiers: tuple[str, ...]  # Found, not named. Null in a new row, like `ignored`.
+    ignored: tuple[str, ...]
+    whole: tuple[str, ...]  # Numbers without fractions, whatever their dtype.
+    stepped: tuple[str, ...]  # Whole numbers that repeat, such as codes and counts.
+    ordered: tuple[tuple[str, str], ...]  # Pairs of numbers such as start <= end.
+
+    @classmethod
+    def of(cls, table: Table, named: Overrides, n_rows: int) -> "Roles":
+        """Decide from the dtypes, and from a sample of a table of `n_rows`."""
+        sample = table.rows.head(SAMPLE_ROWS).collect()
+        numbers, categories, identifiers, whole, stepped = [], [], [], [], []
+        for column in sample:
+            name, dtype = column.name, column.dtype
+            is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
+            if name in named.keys or name in named.ignore:
+                continue
+            if name in named.categorical or dtype == pl.Boolean:
+                categories.append(name)
+            elif dtype.is_temporal():
+                numbers.append(name)
+            elif is_text or dtype.is_numeric():
+                values = _present(table, column, n_rows)
+                if not is_text and not _is_whole(values):
+                    numbers.append(name)
+                    continue
+                values, n_distinct = _count_distinct(values)
+                if name not in named.keep and is_identifier(values, n_distinct, n_rows):
+                    identifiers.append(name)
+                elif is_text:
+                    categories.append(name)
+                else:
+                    numbers.append(name)
+                    whole.append(name)
+                    stepped += [name] * (n_distinct <= 0.9 * len(values))
+        return cls(
+            *map(tuple, (numbers, categories, identifiers, named.ignore, whole, stepped)),
+            ordered=_ordered_pairs([sample.get_column(n).head(_GLANCE_ROWS) for n in numbers]),
+        )
+
+
+def _present(table: Table, sampled: pl.Series, n_rows: int) -> pl.Series:
+    """A column's first real values. One that starts out empty may hold names further down."""
+    if len(sampled) < n_rows and sampled.count() < 100:
+        later = table.rows.select(table.column(sampled.name)).drop_nulls().head(SAMPLE_ROWS)
+        sampled = later.collect().to_series()
+    values = sampled.drop_nulls() if sampled.has_nulls() else sampled
+    return values.filter(values.is_finite()) if values.dtype.is_float() else values
+
+
+def _is_whole(values: pl.Series) -> bool:
+    if values.dtype.is_integer():
+        return True
+    numbers = values.cast(pl.Float64).to_numpy()
+    return bool((numbers == np.floor(numbers)).all())
+
+
+def _count_distinct(values: pl.Series) -> tuple[pl.Series, int]:
+    """The values that were counted, and how many differ. A glance settles most columns."""
+    glance = values.gather_every(len(values) // _GLANCE_ROWS + 1)
+    n_distinct = glance.n_unique()
+    return (glance, n_distinct) if n_distinct < len(glance) / 2 else (values, values.n_unique())
+
+
+def _ordered_pairs(columns: list[pl.Series]) -> tuple[tuple[str, str], ...]:
+    """Pairs whose ranges overlap, though the first never exceeds the second in any one row."""
+    if len(columns) < 2:
+        return ()
+    values = np.stack([comparable(column) for column in columns])
+    lows, highs = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    kinds = np.array([str(c.dtype) if c.dtype.is_temporal() else "" for c in columns])
+    pairs = []
+    for first, column in enumerate(values):
+        others = np.flatnonzero((kinds == kinds[first]) & (lows < highs[first]))
+        for rows in (slice(32), slice(None)):  # A few rows rule out nearly every pair.
+            others = others[~(column[rows] > values[others, rows]).any(axis=1)]
+        pairs += [(columns[first].name, columns[other].name) for other in others if other != first]
+    return tuple(pairs[:_MOST_ORDERED_PAIRS])
+
+
+def comparable(column: pl.Series) -> np.ndarray:
+    """Numbers or dates as floats, with NaN for null."""
+    return (column.to_physical() if column.dtype.is_temporal() else column).cast(float).to_numpy()
