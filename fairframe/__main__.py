@@ -1,0 +1,6 @@
+"""`python -m fairframe`."""
+
+from fairframe._cli import main
+
+if __name__ == "__main__":
+    main(prog_name="fairframe")

@@ -1,0 +1,81 @@
+"""What every command shares: its exit codes, its messages, and its `--help`."""
+
+import io
+import re
+import sys
+import traceback
+import warnings
+from typing import Any
+
+import click
+
+from fairframe._errors import FairframeError, FairnessCheckError
+
+CHECK_FAILED, BAD_INPUT, BUG, INTERRUPTED = 1, 2, 3, 130
+_VALUE = r"""'[^']*'|"[^"]*"|-?\d+(?:\.\d+)?"""
+
+
+class Command(click.Command):
+    """Turns errors into exit codes, and warnings into single lines."""
+
+    def invoke(self, ctx: click.Context) -> None:
+        import polars as pl
+
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A group's name may not fit the locale.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("always", category=UserWarning)
+            warnings.showwarning = lambda message, *_, **__: self._say("Warning: ", message)
+            try:
+                super().invoke(ctx)
+            except FairnessCheckError as error:
+                self._say("", error)
+                ctx.exit(CHECK_FAILED)
+            except FairframeError as error:
+                self._say("Error: ", error)
+                ctx.exit(BAD_INPUT)
+            except (pl.exceptions.PolarsError, OSError) as error:
+                # A file that is damaged, or unlike the rest of its glob, fails only in mid-scan.
+                self._say("Error: ", str(error).partition("\n")[0])
+                ctx.exit(BAD_INPUT)
+            except KeyboardInterrupt:
+                ctx.exit(INTERRUPTED)
+            except (click.ClickException, click.exceptions.Exit):
+                raise
+            except (Exception, pl.exceptions.PanicException):
+                # Python's own exit code would pass for a failed fairness check.
+                traceback.print_exc()
+                ctx.exit(BUG)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (entry := option.get_help_record(ctx)):
+                sections.setdefault(getattr(option, "section", "Options"), []).append(entry)
+        for title, entries in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(entries)
+
+    def _say(self, prefix: str, message: object) -> None:
+        click.echo(prefix + self._in_flags(str(message)), err=True)
+
+    def _in_flags(self, message: str) -> str:
+        """A library message with its Python options as flags: `text=['a']` is `--text 'a'`."""
+        flags = {p.name: max(p.opts, key=len) for p in self.params if isinstance(p, click.Option)}
+
+        def as_flag(found: re.Match[str]) -> str:
+            flag, value = flags.get(found["name"]), found["value"] or found["item"]
+            return f"{flag} {value or ''}".rstrip() if flag else found[0]
+
+        message = re.sub(r"bins=\{'([^']*)': \[([-\d.]+)\]\}", r"--bins '\1=\2'", message)
+        setting = rf"=(?:(?P<value>{_VALUE})|\[(?P<item>{_VALUE})\]|(?=[ .,]|$))"
+        message = re.sub(rf"(?<!\S)(?P<name>\w+){setting}", as_flag, message)
+        return re.sub(r"(?<=raise )\w+", lambda name: flags.get(name[0], name[0]), message)
+
+
+class Option(click.Option):
+    """An option that `--help` lists under a heading."""
+
+    def __init__(self, *args: Any, section: str = "Options", **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.section = section

@@ -1,0 +1,74 @@
+"""`fairframe rebalance`."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import fairframe as ff
+from fairframe import _options as default
+from fairframe._cli import options, values
+from fairframe._cli.options import file_option, option
+from fairframe._tables.atomic import replacing
+
+if TYPE_CHECKING:
+    from fairframe._tables.files import Source
+
+
+@options.table_command(
+    file_option(
+        "-o", "--output", required=True, help="A .parquet, .csv, .tsv, .arrow or .ndjson file."
+    ),
+    option("--method", metavar="NAME", default=default.METHOD, help="How rows are made."),
+    options.target,
+    options.seed,
+    options.ignore,
+    options.keep,
+    option("--provenance", is_flag=True, help="Add the input rows that each new row came from."),
+    option(
+        "--block-rows",
+        metavar="INTEGER|none",
+        default=str(default.BLOCK_ROWS),
+        callback=values.block_rows,
+        help="Cut a larger subgroup into blocks.",
+    ),
+    option(
+        "--max-growth",
+        default=default.MAX_GROWTH,
+        help="Refuse a plan that adds more than this many times the table.",
+    ),
+    file_option("--record", help="Save the options, the plan and the findings as JSON."),
+    option("--progress/--no-progress", default=None, help="Show a bar.  [default: on a terminal]"),
+    outputs=("output", "record"),
+)
+def rebalance(
+    source: "Source", output: Path, record: Path | None, progress: bool | None, **settings: Any
+) -> None:
+    """Add synthetic rows until every group has the same share of favorable labels.
+
+    INPUT streams, so it may be larger than memory. The output appears whole or not at all.
+
+    \b
+    fairframe rebalance loans.parquet -o fair.parquet --sensitive race,sex --label approved
+    """
+    import polars as pl
+
+    from fairframe._tables.verbatim import rewrite
+
+    settings["progress"] = sys.stderr.isatty() if progress is None else progress
+    counts = []
+
+    def count(batch: pl.DataFrame) -> pl.DataFrame:
+        counts.append((batch.height, batch[default.FLAG].sum()))
+        return batch
+
+    def change(rows: pl.LazyFrame) -> pl.LazyFrame:
+        return ff.rebalance(rows, record=draft, **settings).map_batches(count, streamable=True)
+
+    # The record takes its name after the table does, so it never describes a run that failed.
+    with replacing(record) if record else nullcontext() as draft:
+        rewrite(source, change, output)
+    n_rows, n_synthetic = map(sum, zip((0, 0), *counts, strict=True))
+    click.echo(f"Wrote {n_rows:,} rows to {output}, {n_synthetic:,} of them synthetic.", err=True)

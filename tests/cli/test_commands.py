@@ -1,0 +1,142 @@
+"""Each command gives what the library gives."""
+
+import inspect
+import json
+import re
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import fairframe as ff
+from fairframe._cli import main
+
+BY_SEX = "--sensitive sex --label approved"
+
+
+@pytest.mark.parametrize("name", ["audit", "plan", "rebalance"])
+def test_every_option_of_the_library_is_a_flag(name):
+    wanted = {
+        *inspect.signature(getattr(ff, name)).parameters,
+        *inspect.signature(ff.scan).parameters,
+    }
+    assert wanted - {option.name for option in main.commands[name].params} == {"data"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--sensitive race,sex", {"sensitive": ["race", "sex"]}),
+        (
+            "--sensitive SEX --sensitive Age --bins age=30,50 --favorable 0 --target 2.5 --seed 3 "
+            "--method dbscan-strict --ignore region --provenance --block-rows none",
+            {"sensitive": ["sex", "age"], "bins": {"age": [30, 50]}, "favorable": 0, "target": 2.5}
+            | {"seed": 3, "method": "dbscan-strict", "ignore": "region", "provenance": True}
+            | {"block_rows": None},
+        ),
+        (
+            "--sensitive applied --bins applied=2022-01-01 --target overall --categorical hours",
+            {"sensitive": "applied", "bins": {"applied": [date(2022, 1, 1)]}, "target": "overall"}
+            | {"categorical": "hours"},
+        ),
+    ],
+)
+def test_rebalance(run, loans, flags, options):
+    result = run(f"rebalance loans.parquet -o fair.parquet --label approved {flags}")
+    expected = ff.rebalance(loans, label="approved", **options)
+    assert_frame_equal(pl.read_parquet("fair.parquet"), expected)
+    assert result.stdout == ""
+    assert result.stderr == (
+        f"Wrote {len(expected):,} rows to fair.parquet, "
+        f"{len(expected) - len(loans):,} of them synthetic.\n"
+    )
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "csv.gz", "ndjson", "arrow"])
+def test_every_format_gives_the_same_rows(run, loans, suffix):
+    ff.write(loans, f"loans.{suffix}")
+    run(f"rebalance loans.{suffix} -o fair.{suffix} {BY_SEX}")
+    expected = ff.rebalance(loans, "sex", "approved")
+    assert_frame_equal(ff.scan(f"fair.{suffix}").collect(), expected, check_dtypes=False)
+
+
+def test_csv_keeps_the_text_of_the_original_rows(run):
+    rows = [
+        f"{'FM'[n % 2]};0123{n % 3};{'NA' if n == 4 else f'{n},50'};{n + 1}.1.2024;"
+        + ("yes" if n < 6 or (n % 2 and n < 16) else "no")
+        for n in range(24)
+    ]
+    Path("in.csv").write_text("\n".join(["Sex;zip;rate;day;ok", *rows]), encoding="utf-8-sig")
+    run("rebalance in.csv -o out.csv --sensitive sex --label ok")
+    header, *written = Path("out.csv").read_text(encoding="utf-8").splitlines()
+    assert header == "\ufeffSex;zip;rate;day;ok;is_synthetic"
+    assert written[:24] == [f"{row};false" for row in rows]
+    assert len(written) == 24 + 15
+    for row in written[24:]:
+        assert re.fullmatch(r"F;0123\d;(\d+,\d+|NA);\d+\.0?1\.2024;yes;true", row)
+
+
+def test_record_and_progress(run):
+    result = run(f"rebalance loans.parquet -o fair.arrow {BY_SEX} --record run.json --progress")
+    assert "100%" in result.stderr
+    added = sum(part["added"] for part in json.loads(Path("run.json").read_text())["subgroups"])
+    assert added == pl.read_ipc("fair.arrow")["is_synthetic"].sum()
+
+
+def test_plan_as_text_and_in_its_stored_format(run):
+    Path("t.csv").write_text('"sex, legal",y\n' + "F,1\nF,0\nF,0\nM,1\nM,0\n" * 2)
+    line = """plan t.csv --sensitive '"sex, legal"' --label y"""
+    header, *rows = run(line).stdout.splitlines()
+    assert header.startswith("sex, legal  n_favorable  n_unfavorable  imbalance_ratio")
+    assert [row.split() for row in rows] == [
+        ["F", "2", "4", "0.500", "1.000", "2"],
+        ["M", "2", "2", "1.000", "1.000", "0", "reference"],
+    ]
+    assert json.loads(run(line + " --json").stdout) == json.loads(
+        Path(__file__).with_name("plan-v1.json").read_text()
+    )
+
+
+def test_a_saved_plan_is_a_target(run):
+    groups = "--sensitive debt --bins debt=-5,1000 --label approved"
+    first = run(f"plan loans.parquet {groups} --target 3 -o plan.csv")
+    assert "'-5 to <1000" in Path("plan.csv").read_text()
+    assert run(f"plan loans.parquet {groups} --target plan.csv").stdout == first.stdout
+
+
+def test_audit(run, loans):
+    expected = ff.audit(loans, "sex", "approved", prediction="married", score="income")
+    line = f"audit loans.parquet {BY_SEX} --prediction married --score income"
+    assert run(line).stdout == f"{expected}\n"
+    result = run(line + " --json --html report.html")
+    assert json.loads(result.stdout)["groups"] == json.loads(expected.to_json())["groups"]
+    assert "female" in Path("report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [
+        ("", 0),
+        ("--fail-under 0.8", 1),
+        ("--fail-under 0.1", 0),
+        ("--fail-under 0.8 --min-rows 5000", 0),
+        ("--fail-over demographic_parity_difference 0.01", 1),
+        ("--fail-over demographic_parity_difference 0.9", 0),
+    ],
+)
+def test_a_failed_check_exits_with_1_after_the_result(run, flags, code):
+    result = run(f"audit loans.parquet {BY_SEX} --json {flags}", code)
+    assert json.loads(result.stdout)
+    assert ("female" in result.stderr) == bool(code)
+
+
+def test_the_demo_narrows_the_gap_at_little_cost(run):
+    text = run("demo").stdout
+    ratios, accuracies = (
+        list(map(float, re.search(rf"^{row} +([\d.]+) +([\d.]+)$", text, re.MULTILINE).groups()))
+        for row in ("lowest impact ratio .*?", "accuracy")
+    )
+    assert ratios[1] > 2 * ratios[0]
+    assert accuracies[1] > accuracies[0] - 0.02

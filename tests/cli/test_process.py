@@ -1,0 +1,61 @@
+"""What only a process of its own can show: what it imports, and where it writes."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import fairframe as ff
+from tests.cli.test_commands import BY_SEX
+
+ROOT = Path(__file__).parents[2]
+
+
+def fairframe(line, *flags, **environment):
+    command = [sys.executable, *flags, "-m", "fairframe", *line.split()]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.mark.parametrize(
+    ("line", "unwanted"),
+    [
+        ("--help", {"polars", "duckdb", "numpy", "pyarrow"}),
+        ("rebalance --help", {"polars", "duckdb", "numpy", "pyarrow"}),
+        (f"audit loans.parquet {BY_SEX} --json", {"numba", "sklearn", "matplotlib", "pandas"}),
+        (f"plan loans.parquet {BY_SEX}", {"numba", "scipy", "chardet", "fastexcel", "pandas"}),
+    ],
+)
+def test_a_command_loads_only_what_it_needs(loans, line, unwanted):
+    lines = fairframe(line, "-X", "importtime").stderr.splitlines()
+    loaded = {line.rpartition("|")[2].strip() for line in lines}
+    assert "click" in loaded
+    assert not loaded & unwanted
+
+
+def test_a_read_only_install_with_no_writable_home(loans, tmp_path):
+    site = tmp_path / "site"
+    package = site / "fairframe"
+    shutil.copytree(ROOT / "fairframe", package, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / "sql", package / "sql")
+    # Permissions do not stop root, but nobody can make a folder where a file stands.
+    for folder in {file.parent for file in package.rglob("*.py")}:
+        (folder / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    home = str(tmp_path / "home")
+    before = set(site.rglob("*"))
+    done = fairframe(
+        f"rebalance loans.parquet -o fair.parquet {BY_SEX}",
+        "-v",
+        PYTHONPATH=str(site),
+        **dict.fromkeys(["HOME", "USERPROFILE", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], home),
+    )
+    assert str(package / "_rebalance") in done.stderr
+    assert set(site.rglob("*")) == before
+    assert_frame_equal(pl.read_parquet("fair.parquet"), ff.rebalance(loans, "sex", "approved"))
