@@ -53,7 +53,9 @@ class Census:
         # Merging spellings is slow on millions of cells, and cannot merge that many away.
         if cells.height > 10 * grouping.max_groups:
             _refuse_many_groups(cells.select(grouping.aliases).n_unique() // 10, grouping)
-        favorable = [YES] if grouping.favorable is None else list(map(str, grouping.favorable))
+        favorable = [
+            v.decode() if isinstance(v, bytes) else str(v) for v in grouping.favorable or [YES]
+        ]
         cells = query(
             "FROM _fair_census('cells', $attrs, $favorable)",
             {"attrs": grouping.aliases, "favorable": favorable},

@@ -55,12 +55,13 @@ def _as_floats(column: pl.Series) -> NDArray[np.floating]:
 
 def rise(low: pl.Series, high: pl.Series) -> pl.Series:
     """`high - low` as floats, for integers of any width. Halving first cannot overflow."""
-    halves = (high // 2 - low // 2).cast(pl.Float64)
-    return 2 * halves + ((high % 2).cast(pl.Float64) - (low % 2).cast(pl.Float64))
+    two = pl.Series([2], dtype=low.dtype)  # 128-bit Series do not take Python integers.
+    halves = (high // two - low // two).cast(pl.Float64)
+    return 2 * halves + ((high % two).cast(pl.Float64) - (low % two).cast(pl.Float64))
 
 
 def factorize(keys: NDArray[np.uint64]) -> tuple[Rows, Rows]:
-    """Number the keys as they first appear. Gives each row's number, and each number's first row."""
+    """Number the keys as they first appear. Gives each row's code, and each code's first row."""
     codes, firsts = np.empty((2, len(keys)), dtype=np.int32)
     slots = np.zeros(2 << len(keys).bit_length(), dtype=np.int32)
     keys = keys.view()

@@ -15,18 +15,15 @@ _MOST_ROWS_PER_PARENT = 2
 
 def dbscan_strict(block: Block, quota: int, random: np.random.Generator) -> Recipe:
     """The method as published."""
-    density = block.density
-    border = _border(density)
-    parents = border if len(border) else np.flatnonzero(density.is_core)
-    return _grow(block, density, parents, quota, random)
+    return _grow(block, block.density, _parents(block.density), quota, random)
 
 
 def dbscan(block: Block, quota: int, random: np.random.Generator) -> Recipe:
     """With two guards, since real tables can be nearly all noise or have almost no border."""
     density = block.density.with_noise_at_most(_MOST_NOISE)
-    parents = _border(density)
+    parents = _parents(density)
     lacking = -(-quota // _MOST_ROWS_PER_PARENT) - len(parents)
-    if lacking > 0:
+    if lacking > 0 and not density.is_core[parents[0]]:
         # Ties are common among duplicates. Shuffling keeps them from favoring the first rows.
         core = random.permutation(np.flatnonzero(density.is_core))
         keys = density.core_from[core].view(np.int32).astype(np.int64) << 32 | np.arange(len(core))
@@ -35,8 +32,10 @@ def dbscan(block: Block, quota: int, random: np.random.Generator) -> Recipe:
     return _grow(block, density, parents, quota, random)
 
 
-def _border(density: Density) -> NDArray[np.intp]:
-    return np.flatnonzero(~density.is_core & ~density.is_noise)
+def _parents(density: Density) -> NDArray[np.intp]:
+    """The border rows or, where there are none, the core rows."""
+    is_border = ~density.is_core & ~density.is_noise
+    return np.flatnonzero(is_border if is_border.any() else density.is_core)
 
 
 def _grow(

@@ -16,7 +16,7 @@ from fairframe._groups.plan import Target, warn_of_notes
 from fairframe._neighbors.jit import in_parallel
 from fairframe._options import FLAG
 from fairframe._rebalance.assemble import assemble
-from fairframe._rebalance.block import Block, Method
+from fairframe._rebalance.block import Block, Method, Recipe
 from fairframe._rebalance.cutting import cut_subgroups, stream_blocks
 from fairframe._rebalance.record import write_record
 from fairframe._tables.roles import Overrides, Roles
@@ -91,13 +91,13 @@ class Job:
         if self.provenance:
             lineage = [block.positions[[made.parents, made.neighbors]] for block, made in grown]
             added |= dict(zip(PROVENANCE, np.concatenate(lineage, axis=1), strict=True))
-        findings = [
-            (block.subgroup, {"rows": len(block), "added": len(made.parents), **made.findings})
-            for block, made in grown
-        ]
-        for (_, found), (_, made) in zip(findings, grown, strict=True):
-            found["parents"] = int(np.count_nonzero(np.bincount(made.parents)))
+        findings = [(block.subgroup, _findings(block, made)) for block, made in grown]
         return assemble(grown).hstack(pl.DataFrame(added)), findings
+
+
+def _findings(block: Block, made: Recipe) -> dict[str, Any]:
+    n_parents = int(np.count_nonzero(np.bincount(made.parents)))
+    return {"rows": len(block), "added": len(made.parents), **made.findings, "parents": n_parents}
 
 
 def _batches(orders: Iterable[Order]) -> Iterator[list[Order]]:

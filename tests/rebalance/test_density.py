@@ -1,0 +1,114 @@
+"""The neighbour search and the eps search, against a full matrix and scikit-learn."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import assume, example, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fairframe._neighbors.features import Features
+from fairframe._neighbors.leaves import sort_into_leaves
+from fairframe._neighbors.search import nearest, search
+from fairframe._rebalance.density import Density
+from tests import naive, real_tables
+
+
+def clumpy(n, n_numbers, n_categories, n_clumps, null_share, seed):
+    random = np.random.default_rng(seed)
+    clump = random.integers(n_clumps, size=n)
+    columns = [
+        random.normal(size=n_clumps)[clump] * 8 + random.normal(size=n) * (1 + clump % 3)
+        for _ in range(n_numbers)
+    ]
+    columns = [values.round(random.choice([0, 6])) for values in columns]
+    columns += [
+        np.where(random.random(n) < 0.8, clump, random.integers(3, size=n)).astype(str)
+        for _ in range(n_categories)
+    ]
+    return pl.DataFrame(
+        pl.Series(f"f{at}", values).scatter(np.flatnonzero(random.random(n) < null_share), None)
+        for at, values in enumerate(columns)
+    )
+
+
+blocks = st.builds(
+    clumpy,
+    n=st.integers(2, 40) | st.integers(65, 400),
+    n_numbers=st.integers(0, 4),
+    n_categories=st.integers(0, 3),
+    n_clumps=st.integers(1, 8),
+    null_share=st.sampled_from([0, 0.1]),
+    seed=st.integers(0, 999),
+).filter(lambda frame: frame.width)
+
+
+def points(frame):
+    numbers = [name for name, dtype in frame.schema.items() if dtype.is_numeric()]
+    return Features.of(frame, numbers, [n for n in frame.columns if n not in numbers]).points()
+
+
+def density(frame):
+    leaves = sort_into_leaves(points(frame))
+    return Density.search(leaves, search(leaves, 8))
+
+
+@given(blocks, st.integers(1, 16))
+@example(clumpy(2500, 3, 2, 5, 0.05, 0), 7)
+def test_neighbors_are_the_nearest_other_rows(frame, k):
+    matrix = naive.gower(frame) + np.diag(np.full(frame.height, 9))
+    found = nearest(points(frame), k)
+    assert_allclose(found.distances, np.sort(matrix)[:, : min(k, frame.height - 1)], atol=1e-6)
+    assert_allclose(found.distances, np.take_along_axis(matrix, found.rows, 1), atol=1e-6)
+    assert all(len(set(row)) == len(row) for row in found.rows.tolist())
+
+
+def test_a_large_search_can_answer_for_some_rows_only():
+    cloud = points(clumpy(40_000, 3, 1, 4, 0, 0))
+    rows = np.random.default_rng(0).choice(40_000, 50, replace=False)
+    matrix = np.minimum(abs(cloud[:, rows, None] - cloud[:, None]), 1).mean(axis=0)
+    assert_allclose(nearest(cloud, 5, rows).distances, np.sort(matrix)[:, 1:6], atol=1e-6)
+
+
+def assert_agrees_with_scikit_learn(frame, matrix, eps):
+    labels, is_core = naive.classify(matrix, eps)
+    ours = density(frame)
+    assert ours.eps == eps
+    assert_array_equal(ours.is_core, is_core)
+    assert_array_equal(ours.is_noise, labels == -1)
+
+
+@settings(max_examples=3 * settings().max_examples)
+@given(blocks)
+def test_eps_and_row_kinds_agree_with_scikit_learn(frame):
+    matrix = naive.gower(frame)
+    eps, tried = naive.search_eps(matrix)
+    assume(not any((abs(matrix - value) < 2e-7).any() for value in tried))  # A tie at eps.
+    assert_agrees_with_scikit_learn(frame, matrix, eps)
+
+
+@pytest.mark.parametrize("loader", [real_tables.published_adult, real_tables.published_compas])
+def test_eps_agrees_on_real_subgroups(loader, load):
+    case = load(loader)
+    subgroup = case.data.filter(pl.col(case.label) == case.favorable, sex="Female")
+    frame = subgroup.drop(case.label, *case.sensitive).head(1200)
+    matrix = naive.gower(frame)
+    assert_agrees_with_scikit_learn(frame, matrix, naive.search_eps(matrix)[0])
+
+
+@given(blocks)
+def test_the_noise_guard_raises_eps_no_more_than_it_must(frame):
+    strict = density(frame)
+    guarded = strict.with_noise_at_most(0.1)
+    matrix = naive.gower(frame)
+    assert (naive.classify(matrix, guarded.eps + 1e-6)[0] == -1).mean() <= 0.1
+    if guarded.eps != strict.eps:
+        assert (naive.classify(matrix, guarded.eps - 1e-6)[0] == -1).mean() > 0.1
+
+
+def test_shifting_or_scaling_a_column_changes_no_distance():
+    frame = clumpy(200, 2, 1, 3, 0.1, 0)
+    moved = frame.with_columns(pl.col("f0") - 1000, pl.col("f1") * -1e9)
+    before, after = (nearest(points(table), 5).distances for table in (frame, moved))
+    assert_allclose(before, after, atol=1e-6)
+    assert 0 <= after.min() <= after.max() <= 1
