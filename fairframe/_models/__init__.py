@@ -1,0 +1,1 @@
+"""Models trained on a table: to compare mitigations, and to tune one."""

@@ -1,0 +1,85 @@
+"""A frame's feature columns as a matrix, on the scales and categories of the training rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import sparse
+
+from fairframe._tables.roles import comparable
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Nulls are a category like any other. Unseen and rare categories share the last code."""
+
+    scales: dict[str, tuple[float, float, float]]  # Largest size, then mean and deviation in those.
+    gappy: list[str]  # The numbers that were missing in some training row.
+    levels: dict[str, pl.Series]
+
+    @classmethod
+    def learn(
+        cls, rows: pl.DataFrame, numbers: Sequence[str], categories: Sequence[str], most: int
+    ) -> "Encoding":
+        """Keep the `most` commonest values of each category."""
+        scales, gappy, levels = {}, [], {}
+        for name in numbers:
+            values = comparable(rows.get_column(name))
+            known = values[np.isfinite(values)]
+            gappy += [name] * (len(known) < len(values))
+            size = np.abs(known).max(initial=0) or 1.0  # The square of a finite float can overflow.
+            known = known / size if len(known) else np.zeros(1)
+            scales[name] = size, known.mean(), known.std() or 1.0
+        for name in categories:
+            keys = _keys(rows.get_column(name))
+            order = np.argsort(-keys.unique_counts().to_numpy().astype(np.int64), kind="stable")
+            levels[name] = keys.unique(maintain_order=True).gather(order[:most])
+        return cls(scales, gappy, levels)
+
+    def codes(self, rows: pl.DataFrame) -> Floats:
+        """For trees: z-scores with NaN where missing, then one code for each category."""
+        return np.column_stack([*self._numbers(rows).values(), *self._codes(rows)])
+
+    def one_hot(self, rows: pl.DataFrame) -> sparse.csr_array:
+        """Z-scores with 0 where missing, a flag for each gap, then a column for each category."""
+        numbers, codes = self._numbers(rows), self._codes(rows)
+        plain = [*map(np.nan_to_num, numbers.values()), *(np.isnan(numbers[n]) for n in self.gappy)]
+        starts = np.cumsum([0, *[1] * len(plain), *(len(v) + 1 for v in self.levels.values())])
+        values = np.ones((rows.height, len(starts) - 1))
+        places = np.tile(starts[:-1].astype(np.int32), (rows.height, 1))
+        for at, column in enumerate(plain):
+            values[:, at] = column
+        for at, code in enumerate(codes, start=len(plain)):
+            places[:, at] += code.astype(np.int32)
+        ends = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
+        return sparse.csr_array((values.ravel(), places.ravel(), ends), (rows.height, starts[-1]))
+
+    def dense(self, rows: pl.DataFrame) -> Floats:
+        """`one_hot`, for estimators that refuse a sparse matrix."""
+        return self.one_hot(rows).toarray()
+
+    def _numbers(self, rows: pl.DataFrame) -> dict[str, Floats]:
+        scaled = {}
+        for name, (size, mean, deviation) in self.scales.items():
+            values = comparable(rows.get_column(name))
+            with np.errstate(over="ignore"):
+                scores = ((values / size - mean) / deviation).clip(-1e6, 1e6)
+            scaled[name] = np.where(np.isfinite(values), scores, np.nan)
+        return scaled
+
+    def _codes(self, rows: pl.DataFrame) -> list[Floats]:
+        return [
+            _keys(rows.get_column(name))
+            .replace_strict(known, range(len(known)), default=len(known), return_dtype=pl.Float64)
+            .to_numpy()
+            for name, known in self.levels.items()
+        ]
+
+
+def _keys(column: pl.Series) -> pl.Series:
+    """One number for each value of any dtype, the same in every frame."""
+    return (column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column).hash()
