@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 # Kernels allocate nothing, so they go without numba's reference counting, which is slow to run
 # and to compile.
-_SHARED = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SHARED: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:

@@ -8,9 +8,12 @@ comparison into a bit mask or insert into a sorted list without a branch.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+# Kernels call an intrinsic without its first parameter, which its type hints cannot say.
+intrinsic: Any = extending.intrinsic
 
 WIDTH = 64  # float32 lanes: one for each row of a leaf.
 RANKS = 16  # int64 lanes: the most neighbours that a search can keep.
@@ -42,7 +45,8 @@ def _repeat(builder, vector: Vector, value):
     return _shuffle(builder, one, one, [0] * vector.native.count)
 
 
-def _address(context, builder, array_type, array, index, vector: Vector):
+def _address(context, builder, array_type, arguments, vector: Vector):
+    array, index = arguments[:2]
     data = context.make_array(array_type)(context, builder, array).data
     return builder.gep(builder.bitcast(data, vector.native.as_pointer()), [index])
 
@@ -84,7 +88,7 @@ def load(_, array, index):
     vector = floats if array.dtype == types.float32 else ranking
 
     def emit(context, builder, signature, values):
-        return builder.load(_address(context, builder, array, *values, vector), align=4)
+        return builder.load(_address(context, builder, array, values, vector), align=4)
 
     return vector(array, types.intp), emit
 
@@ -92,7 +96,7 @@ def load(_, array, index):
 @intrinsic
 def store(_, array, index, vector):
     def emit(context, builder, signature, values):
-        builder.store(values[2], _address(context, builder, array, *values[:2], vector), align=4)
+        builder.store(values[2], _address(context, builder, array, values, vector), align=4)
 
     return types.void(array, types.intp, vector), emit
 

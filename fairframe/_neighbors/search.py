@@ -57,7 +57,8 @@ def search(leaves: Leaves, k: int, rows: NDArray[np.integer] | None = None) -> N
     found = Neighbors(np.empty((n_asked, k), np.int32), np.empty((n_asked, k), np.float32))
 
     def run(first: int) -> None:
-        best = _Best(np.empty((WIDTH, RANKS), np.int64), *np.empty((2, WIDTH), np.float32), k)
+        radii, scratch = np.empty((2, WIDTH), np.float32)
+        best = _Best(np.empty((WIDTH, RANKS), np.int64), radii, scratch, k)
         last = min(first + _LEAVES_PER_JOB, n_leaves)
         _search(leaves, first, last, answer_of_row, found, best)
 

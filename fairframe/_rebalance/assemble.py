@@ -39,13 +39,13 @@ def assemble(grown: Sequence[tuple[Block, Recipe]]) -> pl.DataFrame:
         if name in roles.identifiers or name in roles.ignored:
             return column.clear(len(parents))
         if name in donors_of:
-            return column.gather(pl.Series(donors_of[name]))
+            return column[pl.Series(donors_of[name])]
         if name not in moves_of:
-            return column.gather(parents)
-        ends = column.gather(pl.Series(moves_of[name][0]))
+            return column[parents]
+        ends = column[pl.Series(moves_of[name][0])]
         if name in roles.stepped:
             return ends
-        return _between(column.gather(parents), ends, moves_of[name][1], name in roles.whole)
+        return _between(column[parents], ends, moves_of[name][1], name in roles.whole)
 
     columns = {column.name: make(column) for column in source}
     # Rounding and nulls can put a start after its end. Such a row keeps its parent's values.
@@ -53,7 +53,7 @@ def assemble(grown: Sequence[tuple[Block, Recipe]]) -> pl.DataFrame:
         crossed = [comparable(columns[a]) > comparable(columns[b]) for a, b in roles.ordered]
         is_crossed = pl.Series(np.any(crossed, axis=0))
         for name in {name for pair in roles.ordered for name in pair}:
-            inherited = source.get_column(name).gather(parents)
+            inherited = source.get_column(name)[parents]
             columns[name] = inherited.zip_with(is_crossed, columns[name])
     return pl.DataFrame(columns)
 

@@ -129,10 +129,13 @@ def _exceeds(
         parents[row], unsearched[row], first[row] = row, 1, -1
         n_sets += core_from[row] <= eps
     for row in range(n_rows):
+        root = _root(parents, row)
         for rank in range(neighbors.rows.shape[1] if core_from[row] <= eps else 0):
             other = neighbors.rows[row, rank]
-            if neighbors.distances[row, rank] <= eps and core_from[other] <= eps:
+            is_linked = (neighbors.distances[row, rank] <= eps) & (core_from[other] <= eps)
+            if is_linked & (parents[parents[other]] != root):
                 n_sets -= _join(forest, row, other)
+                root = _root(parents, row)
     if n_sets <= allowed:
         return False
 

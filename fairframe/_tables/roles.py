@@ -82,7 +82,12 @@ class Roles:
                     whole.append(name)
                     stepped += [name] * (n_distinct <= 0.9 * len(values))
         return cls(
-            *map(tuple, (numbers, categories, identifiers, named.ignore, whole, stepped)),
+            numbers=tuple(numbers),
+            categories=tuple(categories),
+            identifiers=tuple(identifiers),
+            ignored=named.ignore,
+            whole=tuple(whole),
+            stepped=tuple(stepped),
             ordered=_ordered_pairs([sample.get_column(n).head(_GLANCE_ROWS) for n in numbers]),
         )
 
