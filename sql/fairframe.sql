@@ -229,13 +229,14 @@ SELECT unnest(_ff_row), {
     low: CASE WHEN b.rate > 0 THEN
         a_low / greatest(product + sqrt(abs(product ** 2 - a_low * b_high)), 1e-300) END,
     high: (product + sqrt(abs(product ** 2 - a_high * b_low))) / nullif(b_low, 0),
-    p_value: list_transform([coalesce(exact, _fair_erfc(deviation))],
-                            lambda p: CASE WHEN p > 1 THEN 1 ELSE p END)[1]
+    p_value: CASE WHEN exact > 1 OR deviation < 1e-6 THEN 1
+                  ELSE coalesce(exact, _fair_erfc(deviation)) END
 } AS versus
 FROM _ff_tests;
 
 -- Bonferroni's correction. The reference is picked after the fact, so every pair of groups counts.
-CREATE OR REPLACE TEMP MACRO _fair_adjusted(p, tests) AS CASE WHEN p * tests > 1 THEN 1 ELSE p * tests END;
+CREATE OR REPLACE TEMP MACRO _fair_adjusted(p, tests) AS
+    CASE WHEN p * tests > 1 THEN 1 ELSE p * tests END;
 
 -- How far below a's rate less b's its 95% interval reaches (Newcombe). Swap them for how far above.
 CREATE OR REPLACE TEMP MACRO _fair_slack(a, b) AS
@@ -312,24 +313,22 @@ SELECT _ff_group, coalesce(shares[0].n, 0) AS n, coalesce(shares[0].n_hits, 0) A
 FROM _ff_listed;
 
 -- Rows with a share `a` and `n_people`, plus the reference's share, `b`, and the comparison with
--- it. The reference has the highest rate among the large groups, or among all if none is large.
+-- it. The reference has the highest rate among the large groups with a rate above 0, if any.
 CREATE OR REPLACE TEMP MACRO _fair_against_best(shares, min_share) AS TABLE
 WITH _ff_sized AS (
     SELECT *, NOT _fair_is_large(n_people, sum(n_people) OVER (), min_share) AS is_small,
            count(a.rate) OVER () AS n_groups
     FROM query_table(shares)
-), _ff_best AS (
-    SELECT a AS b, _ff_group AS best FROM _ff_sized
-    ORDER BY a.rate = 0 NULLS LAST, is_small, a.rate DESC, n_people DESC, _ff_group LIMIT 1
 ), _ff_matched AS (
-    SELECT *, _ff_group IS NOT DISTINCT FROM best AS is_reference FROM _ff_sized, _ff_best
+    SELECT *, first(a) OVER best AS b, row_number() OVER best = 1 AS is_reference FROM _ff_sized
+    WINDOW best AS (ORDER BY a.rate = 0 NULLS LAST, is_small, a.rate DESC, n_people DESC, _ff_group)
 )
 FROM _fair_compared('_ff_matched');
 
 -- One row per group: the audit. Reads the rows of `_fair_rates`.
 CREATE OR REPLACE TEMP MACRO _fair_groups(rates, min_share) AS TABLE
 WITH _ff_selection AS (
-    SELECT *, selection AS a, n - n_synthetic AS n_people FROM query_table(rates)
+    SELECT _ff_group, selection AS a, n - n_synthetic AS n_people FROM query_table(rates)
 )
 SELECT _ff_group, n, coalesce(a.n_hits, 0) AS n_selected,
        base.rate AS base_rate, a.rate AS selection_rate, versus.ratio AS impact_ratio,
@@ -348,7 +347,7 @@ SELECT _ff_group, n, coalesce(a.n_hits, 0) AS n_selected,
        1 - r.tpr.high AS fnr_low, 1 - r.tpr.low AS fnr_high,
        r.ppv.low AS ppv_low, r.ppv.high AS ppv_high,
        r.accuracy.low AS accuracy_low, r.accuracy.high AS accuracy_high
-FROM _fair_against_best('_ff_selection', min_share) AS r;
+FROM _fair_against_best('_ff_selection', min_share) JOIN query_table(rates) AS r USING (_ff_group);
 
 -- One row per pair of groups. The unprivileged one, u, has the lower rate of favorable labels.
 CREATE OR REPLACE TEMP MACRO _fair_pairs(rates, opportunity_gap) AS TABLE
@@ -408,7 +407,8 @@ WITH _ff_rows AS (
            _ff_label AS label, _ff_prediction AS prediction,
            _fair_outcome(_ff_label) AS outcome, _fair_outcomes(favorable) AS wanted_outcomes,
            list_contains(wanted_outcomes, outcome) AS favorable
-    FROM _fair_grouped('_ff_cells', sensitive)
+    FROM (SELECT _ff_group, _ff_n, _ff_w, _ff_w2, _ff_synthetic, _ff_label, _ff_prediction
+          FROM _fair_grouped('_ff_cells', sensitive))
 ), _ff_checked AS (
     FROM _ff_labelled AS cell
     QUALIFY CASE WHEN bool_or(cell.favorable) OVER () OR count(DISTINCT outcome) OVER () = 1 THEN true

@@ -27,17 +27,19 @@ class Measures:
 
     def __init__(self, subject: Subject, counts: pl.DataFrame) -> None:
         self.subject, self.counts = subject, counts
+        _refuse_scores_as_predictions(counts, subject)
         self.census = Census.from_cells(_without(counts, "score", "stratum"), subject.grouping)
         _check_weights(counts, subject)
         _check_label(self.census)
-        self.cells = self._decided().rename({"group": "_ff_group"})
-        self._rates = query(
-            "FROM _fair_rates('cells', $predicted)",
-            {"predicted": subject.prediction is not None},
-            cells=self.cells.select(
-                "_ff_group", "favorable", "selected", "_ff_synthetic", *_SUMS[:3]
-            ),
+        cells = self.census.cells.rename({"group": "_ff_group"})
+        self._cells = cells if subject.prediction else cells.with_columns(selected="favorable")
+        self._rates = self._over_decisions(
+            "FROM _fair_rates('decisions', $predicted)", predicted=subject.prediction is not None
         )
+
+    @property
+    def n_people(self) -> int:
+        return int(self.counts.filter(~pl.col("_ff_synthetic"))["_ff_n"].sum())
 
     def by(self, names: Sequence[str]) -> "Measures":
         """The same counts, grouped by some of the sensitive columns."""
@@ -139,25 +141,27 @@ class Measures:
     @cached_property
     def meanings(self) -> pl.DataFrame:
         """`_ff_group`, `favorable` and `selected` for each combination of the other columns."""
-        on = [*self.subject.grouping.aliases, "label", *{"prediction"} & {*self.cells.columns}]
-        return self.cells.select(*on, "_ff_group", "favorable", "selected").unique(on)
+        keys = [*self.subject.grouping.aliases, "label"]
+        keys += ["prediction"] if self.subject.prediction else []
+        return self._over_decisions(
+            "SELECT DISTINCT COLUMNS($keys), _ff_group, favorable, selected FROM decisions",
+            keys=keys,
+        )
 
     def _refined(self, counts: pl.DataFrame) -> pl.DataFrame:
         return counts.join(self.meanings, self.meanings.columns[:-3], nulls_equal=True)
 
-    def _decided(self) -> pl.DataFrame:
-        cells = self.census.cells
-        if self.subject.prediction is None:
-            return cells.with_columns(selected="favorable")
-        # Judging the distinct pairs is enough, and they are few.
-        on = ["label", "prediction"]
-        pairs = cells.select(*on, "outcome", "wanted_outcomes").unique(on)
+    def _over_decisions(self, sql: str, **parameters: object) -> pl.DataFrame:
+        """Run a query that reads `decisions`: the cells, and whether each is `selected`."""
+        prediction = self.subject.prediction
+        if prediction is None:
+            return query(sql, parameters, decisions=self._cells)
         try:
-            pairs = query("SELECT label, prediction, selected FROM _fair_decided('p')", p=pairs)
+            sql = f"WITH decisions AS (FROM _fair_decided('cells')) {sql}"
+            return query(sql, parameters, cells=self._cells)
         except duckdb.InvalidInputException as error:
             reason = str(error).partition("prediction ")[2]
-            raise FairframeError(f"prediction={self.subject.prediction.name!r} {reason}") from None
-        return cells.join(pairs, on, nulls_equal=True)
+            raise FairframeError(f"prediction={prediction.name!r} {reason}") from None
 
     def _relevant(self, result: pl.DataFrame) -> pl.DataFrame:
         return result if self.subject.prediction else result.select(pl.exclude(_NEED_PREDICTION))
@@ -177,6 +181,17 @@ def _without(counts: pl.DataFrame, *keys: str) -> pl.DataFrame:
         return counts
     sums = [name for name in _SUMS if name in counts.columns]
     return counts.group_by(pl.exclude(*keys, *sums)).agg(pl.col(sums).sum())
+
+
+def _refuse_scores_as_predictions(counts: pl.DataFrame, subject: Subject) -> None:
+    """The SQL would refuse them too, but only after a long census of every value."""
+    if subject.prediction is None:
+        return
+    if (n := counts["prediction"].n_unique()) > 100 + 10 * counts["label"].n_unique():
+        raise FairframeError(
+            f"prediction={subject.prediction.name!r} has {n:,} values, far more than the "
+            "label. Name a column of decisions, and pass a probability as score."
+        )
 
 
 def _check_weights(counts: pl.DataFrame, subject: Subject) -> None:

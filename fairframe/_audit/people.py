@@ -37,7 +37,7 @@ class People:
         subject, meanings = measures.subject, measures.meanings
         for name in as_names(ignore):
             table.column(name, "ignore")
-        n_people = int(measures.cells.filter(~pl.col("_ff_synthetic"))["_ff_n"].sum())
+        n_people = measures.n_people
         if not n_people:
             raise FairframeError(f"Every row is flagged {FLAG}. Audit a table with people in it.")
         real = replace(table, rows=table.rows.filter(~is_synthetic(table)))

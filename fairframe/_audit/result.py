@@ -161,7 +161,7 @@ class Audit:
                 raise FairframeError(f"after must be an audit by the same columns: {names}.")
             audits = {"Before": self._measures, "After": after._measures}
         found: tuple[pl.DataFrame | None, pl.DataFrame | None] = None, None
-        if self._table is not None and not self._measures.cells["_ff_synthetic"].all():
+        if self._table is not None and self._measures.n_people:
             found = self.proxies(), self.subgroups()
         _saved(as_page(audits, *found, checks or {}), path)
 

@@ -24,8 +24,8 @@ _Condition: TypeAlias = tuple[str, pl.Expr]
 
 _LEAST_ROWS = 30
 _MOST_VALUES = 50  # Of one category, the commonest.
-_MOST_CONDITIONS = 256  # In the search for pairs and triples, those that matter most alone.
-_BEAM = 128  # The pairs that are tried with a third condition.
+_MOST_CONDITIONS = 160  # In the search for pairs and triples, those that matter most alone.
+_BEAM = 64  # The pairs that are tried with a third condition.
 _SELECTED, _FAVORABLE = pl.col("selected"), pl.col("favorable")
 # For each measure, whether a row did well. Null leaves a row out.
 _MEASURES = {
@@ -95,17 +95,31 @@ def _feature_conditions(people: People, sample: pl.DataFrame) -> Iterator[_Condi
         if values.null_count() >= _LEAST_ROWS:
             yield _equals(name, None), column.is_null()
         if alias in people.numbers and known.n_unique() > 2:
-            tenths = known.gather([len(known) * tenth // 10 for tenth in range(1, 10)])
-            below_top = known.filter(known < known[-1:])[-1:]
-            cuts = tenths.zip_with(tenths < known[-1:], below_top).unique().sort()
-            for cut in (cuts[i : i + 1] for i in range(len(cuts))):
-                yield printable(f"{name} <= {cut.item()}"), column <= pl.lit(cut).first()
-                yield printable(f"{name} > {cut.item()}"), column > pl.lit(cut).first()
+            for cut in _singles(_cuts(known)):
+                shown = cut.cast(pl.String).item() if cut.dtype.is_float() else cut.item()
+                yield printable(f"{name} <= {shown}"), column <= pl.lit(cut).first()
+                yield printable(f"{name} > {shown}"), column > pl.lit(cut).first()
         else:
             counts = known.rle().struct.unnest().filter(pl.col("len") >= _LEAST_ROWS)
             common = counts.sort("len", descending=True, maintain_order=True)["value"]
-            for value in (common[i : i + 1] for i in range(min(len(common), _MOST_VALUES))):
+            for value in _singles(common.head(_MOST_VALUES)):
                 yield _equals(name, value.item()), column == pl.lit(value).first()
+
+
+def _cuts(known: pl.Series) -> pl.Series:
+    """The deciles of sorted values, each with some value above it."""
+    tenths = known.gather([len(known) * tenth // 10 for tenth in range(1, 10)])
+    below_top = known.filter(known < known[-1:])[-1:]
+    cuts = tenths.zip_with(tenths < known[-1:], below_top).unique().sort()
+    if known.dtype.is_float() and known.n_unique() > len(known) / 10:
+        rounded = cuts.round_sig_figs(4)  # Easier to read, and nobody's own value.
+        return rounded if rounded.n_unique() == len(cuts) else cuts
+    return cuts
+
+
+def _singles(values: pl.Series) -> Iterator[pl.Series]:
+    """One value at a time, as a Series: a Python value would lose nanoseconds and the dtype."""
+    return (values[i : i + 1] for i in range(len(values)))
 
 
 def _equals(name: str, value: object) -> str:
@@ -124,42 +138,45 @@ def _search(
     # A condition must earn its place with more than the best of them gains by luck.
     toll = 4 * log(members.width + 1)
     parts = np.zeros(len(hits), dtype=np.intp)  # Rows that the picks so far cannot tell apart.
-    shortfall = (weights * (np.average(hits, weights=weights) - hits)).astype(np.float32)
-    alone = [abs(shortfall @ c.to_numpy()) / sqrt(c.sum() + 1) for c in members]
-    kept = np.argsort(-np.array(alone), kind="stable")[:_MOST_CONDITIONS]
-    matrix = np.array([members.to_series(int(c)).to_numpy() for c in kept], dtype=np.float32)
     for _ in range(most):
         expected = (np.bincount(parts, weights * hits) / np.bincount(parts, weights))[parts]
-        terms = [weights * (expected - hits), weights**2 * expected * (1 - expected)]
-        pick = _worst(matrix, np.array(terms, dtype=np.float32), toll)
+        shortfall = (weights * (expected - hits)).astype(np.float32)
+        variance = (weights**2 * expected * (1 - expected)).astype(np.float32)
+        alone = [abs(shortfall @ c.to_numpy()) / sqrt(c.sum() + 1) for c in members]
+        kept = np.argsort(-np.round(alone, 3), kind="stable")[:_MOST_CONDITIONS].tolist()
+        tried = np.array([members.to_series(c).to_numpy() for c in kept])
+        pick = _worst(tried, shortfall, variance, toll)
         if not pick:
             return
-        yield tuple(int(kept[c]) for c in pick)
-        inside = matrix[list(pick)].all(axis=0)
-        parts = np.unique(2 * parts + inside, return_inverse=True)[1]
+        yield tuple(kept[c] for c in pick)
+        parts = np.unique(2 * parts + tried[list(pick)].all(axis=0), return_inverse=True)[1]
 
 
-def _worst(matrix: _Floats, terms: _Floats, toll: float) -> tuple[int, ...]:
+def _worst(
+    members: NDArray[np.bool_], shortfall: _Floats, variance: _Floats, toll: float
+) -> tuple[int, ...]:
     """The subgroup whose shortfall has the highest squared z-score, less its conditions' toll.
 
-    `matrix` is (conditions, rows). `terms` holds each row's shortfall, then its variance.
+    `members` is (conditions, rows). One matrix product sums the rows of a whole beam of subgroups,
+    each with every further condition.
     """
     best: tuple[int, ...] = ()
-    best_score, beam = 0.0, [best]
+    best_score, beam, columns = 0.0, [best], members.astype(np.float32).T
     for size in (1, 2, 3):
-        scores = np.empty((len(beam), len(matrix)))
-        parents = np.array([matrix[list(pick)].prod(axis=0) for pick in beam])
-        n = parents @ matrix.T
-        shortfall, variance = ((parents * term) @ matrix.T for term in terms)
-        np.divide(np.maximum(shortfall, 0) ** 2, variance + 1e-3, out=scores)
-        # A condition that removes no row says nothing.
-        scores[(n < _LEAST_ROWS) | (n == parents.sum(axis=1, keepdims=True))] = -1
-        order = np.argsort(-scores.round(2), axis=None, kind="stable")[: 2 * _MOST_CONDITIONS]
-        ranked = [divmod(int(i), len(matrix)) for i in order if scores.flat[i] >= 0]
-        if not ranked:
+        parents = np.array([members[list(pick)].all(axis=0) for pick in beam])
+        missed, spread = ((parents * term) @ columns for term in (shortfall, variance))
+        scores = np.maximum(missed, 0) ** 2 / (spread + 1e-3) - toll * (size - 0.5)
+        grown: dict[tuple[int, ...], float] = {}
+        for place in np.argsort(-scores.round(2), axis=None, kind="stable").tolist():
+            parent, condition = divmod(place, len(members))
+            n = np.count_nonzero(parents[parent] & members[condition])
+            if _LEAST_ROWS <= n < np.count_nonzero(parents[parent]):
+                grown.setdefault(tuple(sorted((*beam[parent], condition))), scores.flat[place])
+            if size > 1 and len(grown) == _BEAM:
+                break
+        if not grown:
             break
-        grown = list(dict.fromkeys(tuple(sorted((*beam[p], c))) for p, c in ranked))
-        if scores[ranked[0]] - toll * (size - 0.5) > best_score:
-            best, best_score = grown[0], scores[ranked[0]] - toll * (size - 0.5)
-        beam = grown if size == 1 else grown[:_BEAM]
+        beam = list(grown)
+        if grown[beam[0]] > best_score:
+            best, best_score = beam[0], grown[beam[0]]
     return best

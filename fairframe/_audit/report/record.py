@@ -3,6 +3,8 @@
 import json
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fairframe._audit.measures import MAX_PAIRED_GROUPS, Measures
 from fairframe._audit.report.findings import findings
 
@@ -38,5 +40,9 @@ def as_json(audit: "Audit", measures: Measures) -> str:
         "strata": audit.strata.to_dicts() if subject.strata else None,
     }
     # A sensitive value may be a date or an infinity, which JSON can hold only as text.
-    plain = json.loads(json.dumps(record, default=str), parse_constant=str)
+    plain = json.loads(json.dumps(record, default=_plain), parse_constant=str)
     return json.dumps(plain, indent=2, ensure_ascii=False) + "\n"
+
+
+def _plain(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else str(value)

@@ -1,0 +1,152 @@
+# ruff: noqa: E501
+import json
+from base64 import b64decode
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import polars as pl
+import pytest
+
+from fairframe._audit.api import audit
+from fairframe._errors import FairframeError
+from tests.audit.tables import random_table, with_counts
+
+NAMES = ['<script>"a"', "x'); DROP TABLE t; --", "a.b", "Sex", "sex", "^s.*$", "*", "n", "group"]
+VALUES = ["<script>alert(1)</script>", "{{ 7 * 7 }} '; --", r"$\broken{$ \x00 女性"]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "srcset", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+    @property
+    def chart_text(self):
+        images = (b64decode(link.removeprefix("data:image/svg+xml;base64,")) for link in self.links)
+        return "".join(text for svg in images for text in ElementTree.XML(svg).itertext())
+
+
+@pytest.fixture
+def page(tmp_path):
+    def page(result, **options):
+        result.to_html(tmp_path / "audit.html", **options)
+        return Page((tmp_path / "audit.html").read_text(encoding="utf-8"))
+
+    return page
+
+
+def test_printing_puts_the_finding_first():
+    assert str(audit(with_counts(F=(30, 100), M=(60, 100)), "g", "y")).splitlines() == [
+        "F got the favorable outcome in 30.0% of cases, against 60.0% for M: an impact ratio of 0.50 (95%",
+        "interval 0.35 to 0.70). That is more than chance.",
+        "1 of 2 groups is below four fifths of the reference group's rate; the gap is more than chance",
+        "for 1.",
+        "",
+        "group    n   rate  ratio  95% interval  adjusted p  note",
+        "F      100  30.0%   0.50  0.35 to 0.70      <0.001  below 4/5",
+        "M      100  60.0%   1.00  1.00 to 1.00           \N{EN DASH}  reference",
+        "",
+        "Audit of y by g: 200 rows in 2 groups. Favorable: y is 1, true or yes.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("groups", "start"),
+    [
+        ({"a": (0, 1), "b": (30, 100), "c": (60, 100)}, "b got"),
+        ({"a": (55, 100), "b": (60, 100)}, "No group is below"),
+        ({"a": (1, 2)}, "There are not two groups"),
+    ],
+)
+def test_the_first_sentence_is_the_one_that_matters(groups, start):
+    assert str(audit(with_counts(**groups), "g", "y")).startswith(start)
+
+
+@pytest.mark.parametrize("shift", [0, 2, 4, 7, 8])
+def test_any_column_name_can_play_any_part(shift):
+    table = random_table(120).with_columns(d=pl.col("w") > 1, e="b", f=pl.col("s").round(1))
+    names = dict(zip(table.columns, NAMES[shift:] + NAMES[:shift], strict=True))
+
+    def results(table, name):
+        options = {"prediction": "p", "score": "s", "weight": "w", "strata": "d"}
+        options = {option: name(column) for option, column in options.items()}
+        result = audit(table, [name("a"), name("b")], name("y"), **options)
+        return result.groups.rows(), result.strata.rows(), result.proxies()["strength"].to_list()
+
+    renamed = pl.DataFrame({names[column.name]: column for column in table})
+    for ours, plain in zip(results(renamed, names.get), results(table, str), strict=True):
+        assert ours == [pytest.approx(row) for row in plain]
+
+
+def test_users_text_stays_text_in_the_page(page):
+    raw = [value.replace(r"\x00", "\0") for value in VALUES]
+    sensitive = pl.Series(raw * 50)
+    table = pl.DataFrame(
+        {NAMES[0]: sensitive, "<b>": sensitive, NAMES[1]: (sensitive != raw[0]).cast(int)}
+    )
+    result = audit(table, NAMES[0], NAMES[1])
+    report = page(result, checks={"<i>": pl.DataFrame({"<u>": ["<script>"]})})
+    for shown in (report, Page(result._repr_html_())):
+        assert not shown.tags & {"script", "b", "i", "u"}
+        assert all(text in shown.text for text in [*VALUES, *NAMES[:2]])
+    assert all(text in report.text for text in ("<b>", "<i>", "<u>"))
+    assert all(value in report.chart_text for value in VALUES)
+    assert "\0" not in str(result)
+    assert {group[NAMES[0]] for group in json.loads(result.to_json())["groups"]} == set(raw)
+
+
+def test_the_page_is_offline_shows_both_audits_and_holds_nobodys_row(page):
+    table = with_counts(F=(30, 100), M=(60, 100)).with_row_index("number")
+    table = table.with_columns(email=pl.format("person{}@example.com", "number"))
+    made = with_counts(F=(75, 75)).with_columns(is_synthetic=True)
+    after = audit(pl.concat([table, made], how="diagonal"), "g", "y")
+    report = page(audit(table, "g", "y"), after=after)
+    assert report.text.index("Before") < report.text.index("F got") < report.text.index("After")
+    assert "not as people in intervals and tests: 75." in report.text
+    assert "example.com" not in report.text + report.chart_text
+    assert len(report.links) == 6
+    assert all(link.startswith("data:") for link in report.links)
+    assert not report.tags & {"script", "link", "iframe"}
+    with pytest.raises(FairframeError, match="same columns"):
+        page(after, after=audit(random_table(20), "a", "y"))
+
+
+@pytest.mark.parametrize(
+    ("table", "says"),
+    [
+        (with_counts(a=(0, 3), b=(0, 3)), "Nobody got"),
+        (with_counts(a=(1, 1)), "not two groups"),
+        (with_counts(a=(0, 3), b=(2, 3)).with_columns(is_synthetic=True), "Synthetic rows"),
+        (pl.DataFrame({"g": ["a", "b", None], "y": [0, 1, None]}), "g missing"),
+    ],
+)
+def test_odd_audits_make_a_page(page, table, says):
+    assert says in page(audit(table, "g", "y")).text
+
+
+def test_json_keeps_its_format(tmp_path):
+    table = pl.DataFrame(
+        {
+            "sex": ["F", "F", "F", "M", "M", "M"],
+            "repaid": [1, 0, 1, 1, 0, 1],
+            "approved": [0, 0, 1, 1, 1, 1],
+            "score": [0.25, 0.25, 0.75, 0.75, 0.25, 0.75],
+        }
+    )
+    result = audit(table, "sex", "repaid", prediction="approved", score="score")
+    assert result.to_json(tmp_path / "a.json") == (tmp_path / "a.json").read_text(encoding="utf-8")
+    stored = Path(__file__).with_name("audit_v1.json").read_text(encoding="utf-8")
+
+    def read(text):
+        return json.loads(text, parse_float=lambda number: round(float(number), 9))
+
+    assert read(result.to_json()) == read(stored)
