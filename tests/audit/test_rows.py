@@ -110,8 +110,8 @@ def test_subgroups_of_a_models_mistakes():
 
 def test_weights_that_close_a_gap_leave_no_subgroup():
     table = applicants(4_000, chance=lambda t: np.where(t["sex"] == "F", 0.3, 0.7))
-    table = table.with_columns(w=1 / pl.len().over("sex", "y"))
     assert audit(table, "sex", "y").subgroups()["subgroup"].to_list() == ["sex = F"]
+    table = table.with_columns(w=1 / pl.len().over("sex", "y"))
     assert audit(table, "sex", "y", weight="w").subgroups().is_empty()
 
 
