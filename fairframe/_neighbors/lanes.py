@@ -33,6 +33,7 @@ class _VectorModel(models.PrimitiveModel):
 
 _LANE = ir.IntType(32)
 floats = Vector(ir.FloatType(), WIDTH)
+octets = Vector(ir.IntType(8), WIDTH)
 ranking = Vector(ir.IntType(64), RANKS)
 
 
@@ -84,8 +85,8 @@ def repeat(_, value):
 
 @intrinsic
 def load(_, array, index):
-    """The `index`-th vector of a contiguous float32 or int64 array."""
-    vector = floats if array.dtype == types.float32 else ranking
+    """The `index`-th vector of a contiguous array."""
+    vector = {types.float32: floats, types.uint8: octets, types.int64: ranking}[array.dtype]
 
     def emit(context, builder, signature, values):
         return builder.load(_address(context, builder, array, values, vector), align=4)
@@ -110,6 +111,27 @@ def less(_, a, b):
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(a, b), emit
+
+
+@intrinsic
+def no_mismatches(_):
+    return octets(), lambda *_: octets.native(None)
+
+
+@intrinsic
+def count_mismatches(_, counts, codes, code):
+    """`counts`, plus 1 in each lane where `codes` differs from `code`."""
+
+    def emit(context, builder, signature, values):
+        differs = builder.icmp_unsigned("!=", values[1], _repeat(builder, octets, values[2]))
+        return builder.add(values[0], builder.zext(differs, octets.native))
+
+    return octets(counts, codes, types.uint8), emit
+
+
+@intrinsic
+def to_floats(_, counts):
+    return floats(counts), lambda _, builder, __, values: builder.uitofp(*values, floats.native)
 
 
 @intrinsic

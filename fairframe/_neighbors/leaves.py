@@ -1,6 +1,7 @@
 """Points sorted into leaves of similar rows, so that a search can skip most of them."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ class Leaves(NamedTuple):
     """Up to WIDTH rows a leaf. Two rows are `scale * sum(min(|a - b|, 1))` apart."""
 
     values: Points  # (leaves, columns, WIDTH)
+    codes: NDArray[np.uint8]  # The first columns again, if they fit a byte: 4 times the lanes.
     rows: Rows  # (leaves, WIDTH): the row in each lane
     used: NDArray[np.int64]  # (leaves,): a bit mask of the lanes that hold a row
     boxes: Points  # (leaves + shelves, columns, 2): the lowest and highest values in each
@@ -29,20 +31,27 @@ def sort_into_leaves(points: Points) -> Leaves:
     """`points` is (columns, rows), from `Features.points`."""
     n_columns, n_rows = points.shape
     # A constant column adds nothing to any distance, but it still counts in the mean.
-    points = np.ascontiguousarray(points[points.min(axis=1) < points.max(axis=1)])
+    lows, highs = points.min(axis=1), points.max(axis=1)
+    varies = lows < highs
+    is_code = varies & (highs - lows < 256) & (points == np.floor(points)).all(axis=1)
+    is_code &= np.cumsum(is_code) < 256  # Their mismatches are counted in a byte, too.
+    points = np.concatenate([points[is_code], points[varies & ~is_code]])
     order = np.arange(n_rows, dtype=np.int32)
     ends = np.empty(2 * n_rows // WIDTH + 2, dtype=np.int32)
     n_leaves = _partition(points, order, np.empty_like(order), ends, np.empty_like(ends))
     shelves = np.arange(0, n_leaves, SHELF)
     sizes = np.diff(ends[:n_leaves], prepend=0).astype(np.uint64)
     leaves = Leaves(
-        values=_aligned((n_leaves, len(points), WIDTH)),
+        values=_aligned((n_leaves, len(points), WIDTH), np.float32),
+        codes=_aligned((n_leaves, int(is_code.sum()), WIDTH), np.uint8),
         rows=np.zeros((n_leaves, WIDTH), dtype=np.int32),
         used=(~np.uint64(0) >> (64 - sizes)).view(np.int64),
         boxes=np.empty((n_leaves + len(shelves), len(points), 2), dtype=np.float32),
         scale=np.float32(1 / max(n_columns, 1)),
     )
     _fill(leaves, points, order, ends)
+    # Negative codes wrap around, and stay distinct.
+    leaves.codes[:] = leaves.values[:, : is_code.sum()].astype(np.int32)
     for side, extreme in enumerate([np.minimum, np.maximum]):
         leaves.boxes[n_leaves:, :, side] = extreme.reduceat(
             leaves.boxes[:n_leaves, :, side], shelves
@@ -50,12 +59,12 @@ def sort_into_leaves(points: Points) -> Leaves:
     return leaves
 
 
-def _aligned(shape: tuple[int, int, int]) -> Points:
+def _aligned(shape: tuple[int, int, int], dtype: type[np.generic]) -> NDArray[Any]:
     """Zeros that start on a cache line. A vector that straddles two takes twice as long to load."""
-    size = shape[0] * shape[1] * shape[2]
-    spare = np.zeros(size + 16, dtype=np.float32)
-    start = -spare.ctypes.data % 64 // 4
-    return spare[start : start + size].reshape(shape)
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + 64, dtype=np.uint8)
+    start = -spare.ctypes.data % 64
+    return spare[start : start + size].view(dtype).reshape(shape)
 
 
 @kernel
@@ -119,10 +128,14 @@ def _fill(leaves: Leaves, points: Points, order: Rows, ends: Rows) -> None:
 @step
 def distances_to_rows(leaves: Leaves, leaf: int, home: int, lane: int) -> lanes.Vector:
     """From the row in `lane` of leaf `home` to each row of `leaf`."""
-    values = leaves.values
-    n_columns = values.shape[1]
-    total = lanes.repeat(0.0)
-    for column in range(n_columns):
+    values, codes = leaves.values, leaves.codes
+    n_columns, n_codes = values.shape[1], codes.shape[1]
+    mismatches = lanes.no_mismatches()
+    for column in range(n_codes):
+        theirs = lanes.load(codes, leaf * n_codes + column)
+        mismatches = lanes.count_mismatches(mismatches, theirs, codes[home, column, lane])
+    total = lanes.to_floats(mismatches)
+    for column in range(n_codes, n_columns):
         own = lanes.repeat(values[home, column, lane])
         gap = lanes.absolute(lanes.subtract(lanes.load(values, leaf * n_columns + column), own))
         total = lanes.add(total, lanes.minimum(gap, lanes.repeat(1.0)))

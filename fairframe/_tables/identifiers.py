@@ -43,7 +43,7 @@ def is_identifier(values: pl.Series, n_distinct: int, n_table_rows: int) -> bool
     if words and words[-1] in _KEY_WORDS | ({"name"} if is_text else set()):
         return n_distinct > n / 2 and (n >= 20 or " ".join(words) in _WHOLE_NAMES | {"name"})
     if is_text:
-        return (n >= 10 and n_distinct >= 0.9 * n) or _holds_emails(values)
+        return _is_nearly_distinct(values, n_distinct) or _holds_emails(values)
     # Numbers drawn from so narrow a range would collide ten times over, unless they were issued.
     span = float(values.max()) - float(values.min()) + 1  # type: ignore[arg-type]
     return n_distinct == n and span <= min(n * n / 20, 10 * n_table_rows)
@@ -66,6 +66,14 @@ def _names_a_person(words: list[str]) -> bool:
         or (before in _PEOPLE | _PERSONAL and last in _KEY_WORDS | {"address"})
         or (before in {"", *_PEOPLE, *_NAME_PARTS} and last == "name")
     )
+
+
+def _is_nearly_distinct(values: pl.Series, n_distinct: int) -> bool:
+    """Leaves out the commonest value, which is often a blank or an "unknown"."""
+    if n_distinct < 10:
+        return False
+    n_others = len(values) - values.unique_counts().to_numpy().max()
+    return n_distinct - 1 >= 0.9 * n_others
 
 
 def _holds_emails(values: pl.Series) -> bool:

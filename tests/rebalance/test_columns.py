@@ -150,6 +150,7 @@ IDENTIFIERS = {
     "last_name": [f"n{n % 40}" for n in range(400)],
     "contact": [f"u{n % 7}@example.org" for n in range(100)],
     "case": [f"13-{n}CF" for n in range(100)],
+    "remark": [f"call {n}" if n % 3 == 0 else "" for n in range(300)],
     "late": [None] * 100_010 + [f"note {n}" for n in range(100)],
 }
 FEATURES = {
