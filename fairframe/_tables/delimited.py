@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -95,15 +96,21 @@ def _open(path: Path) -> pa.NativeFile:
 
 
 def _find_encoding(path: Path) -> str:
-    with _open(path) as file:  # ASCII is the same in all of them, so it is no evidence.
+    # ASCII is the same in every encoding, and would drown the few cells that are evidence.
+    with _open(path) as file:
         blocks = iter(lambda: file.read(1 << 20), b"")
-        sample = next((block for block in blocks if not block.isascii()), b"")
+        block = next((block for block in blocks if not block.isascii()), b"")
+    cells = [cell for cell in dict.fromkeys(re.split(rb"[,;\t\r\n]", block)) if not cell.isascii()]
     era = chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(sample, encoding_era=era, max_bytes=1 << 20, compat_names=False)
+    found = chardet.detect(b" ".join(cells), encoding_era=era, compat_names=False)
     if (encoding := found["encoding"]) is None:
         raise FairframeError(f"{path} does not look like text. If it is, pass encoding='utf-8'.")
     if not encoding.startswith("utf"):
-        warn(f"{path} is not UTF-8, and was read as {encoding}. If that is wrong, pass encoding=.")
+        example = cells[0].decode(encoding, "replace")[:40]
+        warn(
+            f"{path} is not UTF-8. It was read as {encoding}, which gives {example!r}: "
+            "if that is wrong, pass encoding=."
+        )
     return encoding
 
 

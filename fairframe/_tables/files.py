@@ -70,6 +70,9 @@ def open_source(path: PathLike, reading: Reading) -> "Source":
     kind = format_of(files[0])
     is_dataset = files != [Path(path).expanduser()]  # Only then do Hive folders make columns.
     with _blaming(path):
+        for file in files:
+            if not file.stat().st_size:
+                raise FairframeError(f"{file} is empty. Check the step that made it.")
         if kind in ("parquet", "ipc"):
             return Source(files, _scan_columnar(kind, files, is_dataset))
         if kind == "duckdb":

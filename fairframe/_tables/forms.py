@@ -22,7 +22,10 @@ _DAY_FORMATS = {
     **dict.fromkeys(["%m/%d/%Y", "%m-%d-%Y"], "month first"),
     **dict.fromkeys(["%d/%m/%y", "%m/%d/%y", "%d-%b-%y"]),
 }
-_FIELDS = {"Y": r"\d{4}", "y": r"\d\d", "m": r"\d\d?", "d": r"\d\d?", "b": "[A-Za-z]{3}"}
+_FIELDS = {
+    **{"Y": r"\d{4}", "y": r"\d\d", "m": r"\d\d?", "d": r"\d\d?"},
+    **{"b": "[A-Za-z]{3}", "B": "[A-Za-z]+", "f": ".*"},
+}
 _CLOCKS = (
     *(gap + clock for gap in " T" for clock in ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z")),
     *(" %I:%M:%S %p", " %I:%M %p"),
@@ -140,9 +143,13 @@ class Moment(Form):
     def __init__(self, day: str, convention: str | None = None, is_given: bool = False) -> None:
         super().__init__()
         self.convention, self.option, self._day = convention, f"date_format={day!r}", day
+        self.is_given = is_given
         self.lacks_century = "%y" in day and not is_given
-        shape = re.sub("%(.)", lambda field: _FIELDS.get(field[1], "[A-Za-z]+"), re.escape(day))
-        self.pattern = r"\d" if is_given else rf"^{shape}(?:[ T]\d\d?:\d\d.*)?$"
+        shape = re.sub(
+            r"%[\\.:#\d-]*(.)", lambda field: _FIELDS.get(field[1], ".+"), re.escape(day)
+        )
+        # The parser is lax, and would take 1/2/24 for the year 24. So the shape is checked first.
+        self.pattern = rf"^{shape}(?:[ T]\d\d?:\d\d.*)?$"
         self._has_time = bool(re.search("%[HIRTs]", day))
         self._clocks = ("",) if self._has_time else ("", *_CLOCKS)
         self._formats: list[str] = []  # Those that the column uses, as they were met.

@@ -78,7 +78,8 @@ class Column:
     def rivals(self) -> list[Form]:
         """The forms that fit best."""
         fewest = min((form.n_misfits for form in self._forms or ()), default=0)
-        return [form for form in self._forms or () if form.n_misfits == fewest]
+        best = [form for form in self._forms or () if form.n_misfits == fewest]
+        return [form for form in best if isinstance(form, Moment) and form.is_given] or best
 
     def settle(self, conventions: set[str | None], delimiter: str | None) -> None:
         """Pick a form, given the conventions that the user or the other columns have shown."""
@@ -100,7 +101,7 @@ class Column:
             )
         elif isinstance(form, Moment) and form.lacks_century:
             self.doubt = (
-                f"has years without a century, as in {form.example!r}. Write them in full or, "
+                "has years without a century. Write them in full or, "
                 f"if they all lie in 1970 to 2069, pass {choices}."
             )
         elif is_open:
@@ -135,6 +136,8 @@ def survey(cells: Cells, reading: Reading) -> dict[str, Column]:
         for name, column in columns.items():
             column.watch(batch.get_column(name), n_rows)
         n_rows += batch.height
+    if columns and not n_rows:
+        raise FairframeError("The table has a header but no rows. Check the step that made it.")
     conventions = _conventions(columns.values(), reading)
     for column in columns.values():
         column.settle(conventions, cells.delimiter)
@@ -146,8 +149,6 @@ def _conventions(columns: Iterable[Column], reading: Reading) -> set[str | None]
     shown = {rivals[0].convention for c in columns if len(rivals := c.rivals()) == 1}
     if reading.decimal:
         shown = shown - {".", ","} | {reading.decimal}
-    if reading.date_format:
-        shown -= {"day first", "month first"}
     return shown - {None}
 
 

@@ -77,6 +77,7 @@ def test_gzip_and_capitals_in_the_suffix(read):
     ],
 )
 def test_windows_encodings(read, encoding, words):
+    words = [*words, *["plain"] * 100]
     content = ("word,n\n" + "".join(f"{word},1\n" for word in words) * 10).encode(encoding)
     with pytest.warns(FairframeWarning, match="not UTF-8"):
         assert read(content)["word"].to_list() == words * 10
@@ -119,6 +120,7 @@ def test_names_that_look_like_patterns(read):
     ("content", "options", "message"),
     [
         ("", {}, "is empty"),
+        (HEADER, {}, "a header but no rows"),
         (CLEAN + "Eve,F,123", {}, "Row 5 .* 3 fields where the header has 7: 'Eve,F,123'"),
         (CLEAN + "Eve,F,1,2,3,2024-01-01,no,extra\n", {}, "Row 5 .* 8 fields"),
         (CLEAN.replace("yes", '"yes'), {}, "never closed"),

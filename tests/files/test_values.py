@@ -112,3 +112,20 @@ def test_a_doubt_does_not_stop_a_job_that_skips_its_column(tmp_path):
     assert ff.plan(path, "sex", "y")["n_favorable"].to_list() == [2]
     with pytest.raises(ff.FairframeError, match="two ways"):
         ff.plan(path, "day", "y")
+
+
+@pytest.mark.parametrize(
+    ("spelled", "date_format", "value"),
+    [
+        ("20240131", "%Y%m%d", DAYS[0]),
+        ("01/02/2024 09:30", "%d/%m/%Y", datetime(2024, 2, 1, 9, 30)),
+        ("01|02|2024 09h30m05.5", "%d|%m|%Y %Hh%Mm%S%.f", datetime(2024, 2, 1, 9, 30, 5, 500_000)),
+    ],
+)
+def test_a_given_date_format_comes_first(read, spelled, date_format, value):
+    assert read(f"day,rate\n{spelled},0.5\n", date_format=date_format).row(0) == (value, 0.5)
+
+
+def test_a_given_date_format_does_not_invent_the_year_24(read):
+    with pytest.raises(ff.FairframeError, match="without a century"):
+        read(csv(["1/2/24"]), date_format="%d/%m/%Y")
