@@ -23,8 +23,13 @@ _DAY_FORMATS = {
     **dict.fromkeys(["%d/%m/%y", "%m/%d/%y", "%d-%b-%y"]),
 }
 _FIELDS = {
-    **{"Y": r"\d{4}", "y": r"\d\d", "m": r"\d\d?", "d": r"\d\d?"},
-    **{"b": "[A-Za-z]{3}", "B": "[A-Za-z]+", "f": ".*"},
+    "Y": r"\d{4}",
+    "y": r"\d\d",
+    "m": r"\d\d?",
+    "d": r"\d\d?",
+    "b": "[A-Za-z]{3}",
+    "B": "[A-Za-z]+",
+    "f": ".*",
 }
 _CLOCKS = (
     *(gap + clock for gap in " T" for clock in ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z")),
