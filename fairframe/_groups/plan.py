@@ -16,7 +16,7 @@ from fairframe._groups.sql import query
 from fairframe._options import Bins, Names
 from fairframe._tables.table import open_table
 
-_RULES = ("max", "overall", "equal_size")
+RULES = ("max", "overall", "equal_size")
 _COLUMNS = (
     *("n_favorable", "n_unfavorable", "imbalance_ratio", "target_ratio"),
     *("add_favorable", "add_unfavorable", "is_reference", "note"),
@@ -70,8 +70,8 @@ class Target:
         share = isinstance(min_share, Real) and 0 <= min_share <= 1
         require(share, "min_share", min_share, "between 0 and 1")
         if isinstance(target, str) and "." not in target:  # With a dot, it names a file.
-            if target not in _RULES:
-                raise FairframeError(f"target={target!r} is unknown. {suggestion(target, _RULES)}")
+            if target not in RULES:
+                raise FairframeError(f"target={target!r} is unknown. {suggestion(target, RULES)}")
             return cls(target, min_share)
         if isinstance(target, Real):
             require(1e-9 <= float(target) <= 1e9, "target", target, "a ratio above 0")

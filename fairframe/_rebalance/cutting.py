@@ -28,7 +28,7 @@ class Cut:
     @property
     def n_blocks(self) -> int:
         wanted = -(-self.size // (self.block_rows or self.size))
-        return min(wanted, self.size // 2)  # One row alone cannot be interpolated.
+        return min(wanted, max(1, self.size // 2))  # One row can be copied, but not interpolated.
 
     def end_of(self, block: int) -> int:
         """How many of the subgroup's rows lie in this block or before it."""
