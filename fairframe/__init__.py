@@ -7,26 +7,37 @@ from fairframe._errors import FairframeError, FairframeWarning, FairnessCheckErr
 
 if TYPE_CHECKING:
     from fairframe import datasets
+    from fairframe._audit.api import Audit, audit
     from fairframe._groups.plan import plan
     from fairframe._groups.split import split
     from fairframe._groups.sql import register
     from fairframe._rebalance.api import rebalance
+    from fairframe._tables.files import scan
+    from fairframe._tables.writing import write
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Audit",
     "FairframeError",
     "FairframeWarning",
     "FairnessCheckError",
+    "audit",
     "datasets",
     "plan",
     "rebalance",
     "register",
+    "scan",
     "split",
+    "write",
 ]
 
 # Each name loads on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
+    "Audit": "_audit.api",
+    "audit": "_audit.api",
+    "scan": "_tables.files",
+    "write": "_tables.writing",
     "plan": "_groups.plan",
     "rebalance": "_rebalance.api",
     "register": "_groups.sql",

@@ -28,7 +28,7 @@ def scan(table: Table, subject: Subject) -> pl.DataFrame:
         keys.append(is_synthetic(table))
     score = pl.lit(None, pl.Float64)
     if subject.score is not None:
-        score = table.column(subject.score).cast(pl.Float64).fill_nan(None)
+        score = table.column(subject.score).cast(pl.Float64).fill_nan(None).alias("score")
         steps = pl.lit(score_steps(table.rows.select(score).collect().to_series(), subject.score))
         step = pl.when(score.is_not_null()).then(steps.search_sorted(score))
         keys.append(steps.gather(step).alias("score"))

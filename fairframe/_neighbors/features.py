@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fairframe._neighbors.jit import kernel
 from fairframe._neighbors.leaves import Points, Rows
+from fairframe._tables.table import values_of
 
 # At least 1 away from any value, and a gap counts for at most 1.
 MISSING = -2.0
@@ -28,11 +29,11 @@ class Features:
         """From the columns that `Roles` names."""
         values = np.empty((len(numbers), frame.height))
         for row, name in zip(values, numbers, strict=True):
-            row[:] = _as_floats(frame.get_column(name))
+            row[:] = _as_floats(values_of(frame, name))
         values[np.isinf(values)] = np.nan
         codes = np.empty((len(categories), frame.height), dtype=np.int32)
         for column, name in zip(codes, categories, strict=True):
-            column[:], _ = factorize(frame.get_column(name).hash().to_numpy())
+            column[:], _ = factorize(values_of(frame, name).hash().to_numpy())
         return cls(values, codes)
 
     def points(self) -> Points:

@@ -12,6 +12,7 @@ from fairframe._neighbors.jit import kernel
 from fairframe._neighbors.leaves import Rows
 from fairframe._rebalance.block import Block, Recipe
 from fairframe._tables.roles import comparable
+from fairframe._tables.table import values_of
 
 Floats = NDArray[np.float64]
 
@@ -34,8 +35,8 @@ def assemble(grown: Sequence[tuple[Block, Recipe]]) -> pl.DataFrame:
     shares = np.concatenate([share for _, share in moves], axis=1)
     moves_of = {name: (towards[at], shares[at]) for at, name in enumerate(roles.numbers)}
 
-    def make(column: pl.Series) -> pl.Series:
-        name = column.name
+    def make(name: str) -> pl.Series:
+        column = values_of(source, name)
         if name in roles.identifiers or name in roles.ignored:
             return column.clear(len(parents))
         if name in donors_of:
@@ -47,13 +48,13 @@ def assemble(grown: Sequence[tuple[Block, Recipe]]) -> pl.DataFrame:
             return ends
         return _between(column[parents], ends, moves_of[name][1], name in roles.whole)
 
-    columns = {column.name: make(column) for column in source}
+    columns = {name: make(name) for name in source.columns}
     # Rounding and nulls can put a start after its end. Such a row keeps its parent's values.
     if roles.ordered:
         crossed = [comparable(columns[a]) > comparable(columns[b]) for a, b in roles.ordered]
         is_crossed = pl.Series(np.any(crossed, axis=0))
         for name in {name for pair in roles.ordered for name in pair}:
-            inherited = source.get_column(name)[parents]
+            inherited = values_of(source, name)[parents]
             columns[name] = inherited.zip_with(is_crossed, columns[name])
     return pl.DataFrame(columns)
 

@@ -28,13 +28,13 @@ _NAME_PARTS = {"first", "last", "full", "given", "family", "middle", "maiden"}
 _WHOLE_NAMES = {"id", "index", "rowid", "rownum", "row number", "row nr", "row id", "unnamed 0"}
 
 
-def is_identifier(values: pl.Series, n_distinct: int, n_table_rows: int) -> bool:
+def is_identifier(name: str, values: pl.Series, n_distinct: int, n_table_rows: int) -> bool:
     """Judge a sample of a text or whole-number column, without its nulls.
 
     A name alone is weak evidence (`admission_type_id` is a code) and so is being distinct (a
     salary is), so most rules ask for both.
     """
-    n, words = len(values), _words(values.name)
+    n, words = len(values), _words(name)
     is_text = not values.dtype.is_numeric()
     if n_distinct < min(n, 3) or n < 2:
         return False

@@ -9,7 +9,7 @@ from fairframe._errors import FairframeError
 from fairframe._groups.grouping import Grouping
 from fairframe._options import Names, as_names
 from fairframe._tables.identifiers import is_identifier
-from fairframe._tables.table import Table
+from fairframe._tables.table import Table, values_of
 
 # Roles come from the first rows, so that a LazyFrame is not read again for them.
 SAMPLE_ROWS = 100_000
@@ -58,8 +58,7 @@ class Roles:
         """Decide from the dtypes, and from a sample of a table of `n_rows`."""
         sample = table.rows.head(SAMPLE_ROWS).collect()
         numbers, categories, identifiers, whole, stepped = [], [], [], [], []
-        for column in sample:
-            name, dtype = column.name, column.dtype
+        for name, dtype in sample.schema.items():
             is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
             if name in named.keys or name in named.ignore:
                 continue
@@ -68,12 +67,12 @@ class Roles:
             elif dtype.is_temporal():
                 numbers.append(name)
             elif is_text or dtype.is_numeric():
-                values = _present(table, column, n_rows)
+                values = _present(table, sample, name, n_rows)
                 if not is_text and not _is_whole(values):
                     numbers.append(name)
                     continue
                 values, n_distinct = _count_distinct(values)
-                if name not in named.keep and is_identifier(values, n_distinct, n_rows):
+                if name not in named.keep and is_identifier(name, values, n_distinct, n_rows):
                     identifiers.append(name)
                 elif is_text:
                     categories.append(name)
@@ -88,14 +87,15 @@ class Roles:
             ignored=named.ignore,
             whole=tuple(whole),
             stepped=tuple(stepped),
-            ordered=_ordered_pairs([sample.get_column(n).head(_GLANCE_ROWS) for n in numbers]),
+            ordered=_ordered_pairs(sample.head(_GLANCE_ROWS), numbers),
         )
 
 
-def _present(table: Table, sampled: pl.Series, n_rows: int) -> pl.Series:
+def _present(table: Table, sample: pl.DataFrame, name: str, n_rows: int) -> pl.Series:
     """A column's first real values. One that starts out empty may hold names further down."""
-    if len(sampled) < n_rows and sampled.count() < 100:
-        later = table.rows.select(table.column(sampled.name)).drop_nulls().head(SAMPLE_ROWS)
+    sampled = values_of(sample, name)
+    if len(sampled) < n_rows and sampled.count() < 100 and sampled.has_nulls():
+        later = table.rows.select(table.column(name).alias("")).drop_nulls().head(SAMPLE_ROWS)
         sampled = later.collect().to_series()
     values = sampled.drop_nulls() if sampled.has_nulls() else sampled
     return values.filter(values.is_finite()) if values.dtype.is_float() else values
@@ -115,10 +115,11 @@ def _count_distinct(values: pl.Series) -> tuple[pl.Series, int]:
     return (glance, n_distinct) if n_distinct < len(glance) / 2 else (values, values.n_unique())
 
 
-def _ordered_pairs(columns: list[pl.Series]) -> tuple[tuple[str, str], ...]:
+def _ordered_pairs(sample: pl.DataFrame, names: list[str]) -> tuple[tuple[str, str], ...]:
     """Pairs whose ranges overlap, though the first never exceeds the second in any one row."""
-    if len(columns) < 2:
+    if len(names) < 2:
         return ()
+    columns = [values_of(sample, name) for name in names]
     values = np.stack([comparable(column) for column in columns])
     lows, highs = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
     kinds = np.array([str(c.dtype) if c.dtype.is_temporal() else "" for c in columns])
@@ -127,7 +128,7 @@ def _ordered_pairs(columns: list[pl.Series]) -> tuple[tuple[str, str], ...]:
         others = np.flatnonzero((kinds == kinds[first]) & (lows < highs[first]))
         for rows in (slice(32), slice(None)):  # A few rows rule out nearly every pair.
             others = others[~(column[rows] > values[others, rows]).any(axis=1)]
-        pairs += [(columns[first].name, columns[other].name) for other in others if other != first]
+        pairs += [(names[first], names[other]) for other in others if other != first]
     return tuple(pairs[:_MOST_ORDERED_PAIRS])
 
 

@@ -43,6 +43,11 @@ class Table:
         return result if self.is_lazy else result.collect()
 
 
+def values_of(frame: pl.DataFrame, name: str) -> pl.Series:
+    """A column without its name. Many Series methods would read `^a$` or `*` as a pattern."""
+    return frame.get_column(name).alias("")
+
+
 def open_table(data: Any) -> Table:
     """Wrap a Polars, pandas, Arrow or DuckDB table, or a path. No LazyFrame or file is loaded."""
     if isinstance(data, Table):

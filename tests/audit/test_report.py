@@ -71,7 +71,7 @@ def test_the_first_sentence_is_the_one_that_matters(groups, start):
     assert str(audit(with_counts(**groups), "g", "y")).startswith(start)
 
 
-@pytest.mark.parametrize("shift", [0, 2, 4, 8])
+@pytest.mark.parametrize("shift", range(9))
 def test_any_column_name_can_play_any_part(shift):
     table = random_table(120).with_columns(d=pl.col("w") > 1, e="b", f=pl.col("s").round(1))
     names = dict(zip(table.columns, NAMES[shift:] + NAMES[:shift], strict=True))

@@ -187,10 +187,14 @@ def test_an_ignored_column_has_no_say_in_the_distance(random):
     assert beside["x"].equals(new_rows(columns)["x"])
 
 
+@pytest.mark.filterwarnings("ignore:Taken for identifiers")
 @pytest.mark.parametrize("lazy", [False, True])
-def test_column_names_are_only_text(lazy):
-    table = ff.datasets.adult().head(2000).select("sex", "race", "income", "age", "education")
-    odd = ['x"; DROP TABLE keys; --', "^.*$", "*", "Label", "label"]
+@pytest.mark.parametrize("turn", range(6))
+def test_column_names_are_only_text(lazy, turn):
+    table = ff.datasets.adult().head(2000)
+    table = table.select("sex", "race", "income", "age", pl.col("fnlwgt") / 7, id=pl.row_index())
+    odd = ['x"; DROP TABLE keys; --', "^.*$", "*", "Label", "label", "^s$"]
+    odd = odd[turn:] + odd[:turn]
     renamed = pl.DataFrame(dict(zip(odd, table, strict=True)))
     options = {"favorable": ">50K", "target": "overall"}
     expected = ff.rebalance(table, "sex", "income", **options)
