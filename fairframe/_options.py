@@ -13,8 +13,17 @@ Names: TypeAlias = str | Sequence[str]
 Bins: TypeAlias = Mapping[str, Sequence[Any]] | None
 
 FLAG = "is_synthetic"
+RELABELED = "is_relabeled"
+
+# `_rebalance/methods/catalog.py` says what each name stands for.
+METHODS = (
+    *("dbscan", "dbscan-strict", "smote", "borderline", "adasyn", "kmeans", "duplicate"),
+    *("undersample", "uniform", "preferential", "massage", "fair-smote", "remedy"),
+)
+DISTANCES = ("gower", "hvdm")
 
 METHOD = "dbscan"
+DISTANCE = "gower"
 TARGET = "max"
 MIN_SHARE = 0.01
 MAX_GROUPS = 100_000

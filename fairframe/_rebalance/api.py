@@ -1,20 +1,15 @@
-"""`rebalance`: checks the options, and joins the original rows to the new ones."""
+"""`rebalance`: joins the original rows to the new ones."""
 
-from numbers import Real
+from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._errors import require
-from fairframe._groups.grouping import Grouping
-from fairframe._groups.plan import Target
-from fairframe._options import FLAG, Bins, Names, require_count
-from fairframe._rebalance.job import PROVENANCE, Job
-from fairframe._rebalance.methods import find_method
+from fairframe._options import Bins, Names
+from fairframe._rebalance.job import Job
 from fairframe._tables.deferred import deferred
-from fairframe._tables.roles import Overrides
 from fairframe._tables.table import open_table
 
 
@@ -24,13 +19,14 @@ def rebalance(
     label: str,
     *,
     favorable: Any = None,
-    method: str = default.METHOD,
+    method: str | Callable[..., Any] = default.METHOD,
     target: Any = default.TARGET,
     seed: int = 0,
     bins: Bins = None,
     ignore: Names = (),
     categorical: Names = (),
     keep: Names = (),
+    distance: str = default.DISTANCE,
     provenance: bool = False,
     block_rows: int | None = default.BLOCK_ROWS,
     min_share: float = default.MIN_SHARE,
@@ -52,7 +48,8 @@ def rebalance(
     favorable
         The good outcome, or a list of them. Needed unless labels are 0/1, yes/no or true/false.
     method
-        How rows are made: `"dbscan"`, or any other in docs/methods.md.
+        How rows are made: `"dbscan"`, or any other in docs/methods.md. Some drop or relabel rows,
+        and warn of how many. Or your own function, `(rows, quota) -> new rows`.
     target
         `"max"` (the ratio of the best-off large group), `"overall"`, `"equal_size"`, a ratio, or
         a table with a `target_ratio` for each group, such as a plan.
@@ -66,6 +63,8 @@ def rebalance(
         Numeric columns that hold codes, not amounts.
     keep
         Columns that look like identifiers, but are features.
+    distance
+        `"gower"`, or `"hvdm"`, by which categories with similar outcomes are near each other.
     provenance
         Add `parent_row` and `neighbor_row`: the input rows that each new row came from.
     block_rows
@@ -83,6 +82,7 @@ def rebalance(
     -------
     polars.DataFrame or polars.LazyFrame
         The original rows, in order, then the new ones, with a Boolean `is_synthetic` column.
+        `"massage"` also adds `is_relabeled`.
         A LazyFrame gives a LazyFrame, and nothing is read before it runs.
 
     Examples
@@ -96,43 +96,15 @@ def rebalance(
     >>> new.select("sex", pl.col("income").is_between(30.5, 32.5), "repaid").rows()
     [('F', True, 1), ('F', True, 1)]
     """
-    options = {name: value for name, value in locals().items() if name not in _NOT_RECORDED}
-    require_count("seed", seed)
-    if block_rows is not None:
-        require_count("block_rows", block_rows, least=2)
-    require(isinstance(max_growth, Real) and max_growth >= 0, "max_growth", max_growth, "0 or more")
+    options = {name: value for name, value in locals().items() if name != "data"}
     table = open_table(data)
-    table.require_free(FLAG, "Rebalance the original rows instead, or drop that column first.")
-    for name in PROVENANCE if provenance else ():
-        table.require_free(name)
-    grouping = Grouping.of(
-        table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        max_groups=max_groups,
-    )
-    goal = Target.of(target, grouping, min_share)
-    job = Job(
-        grouping=grouping,
-        target=goal,
-        overrides=Overrides.of(table, grouping, ignore, keep),
-        method=find_method(method),
-        seed=seed,
-        provenance=provenance,
-        block_rows=block_rows,
-        max_growth=max_growth,
-        record=record,
-        progress=progress,
-        options=options | {"sensitive": grouping.sensitive, "target": goal.goal},
-    )
+    job = Job.of(table, **options)
     originals = job.originals(table)
+    if job.method.changes_originals:
+        if table.is_lazy:
+            return deferred(lambda: job.all_rows(table), originals.collect_schema())
+        return pl.concat([*job.all_rows(table)], rechunk=False)
     if table.is_lazy:
         new_rows = deferred(lambda: job.new_rows(table), originals.collect_schema())
         return pl.concat([originals, new_rows])
     return pl.concat([originals.collect(), *job.new_rows(table)], rechunk=False)
-
-
-_NOT_RECORDED = ("data", "record", "progress")

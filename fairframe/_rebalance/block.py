@@ -12,6 +12,7 @@ from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import Leaves, Rows, sort_into_leaves
 from fairframe._neighbors.search import Neighbors, search
 from fairframe._rebalance.density import Density, min_points
+from fairframe._rebalance.distance import points
 from fairframe._tables.roles import Roles
 
 N_NEIGHBORS = 5
@@ -19,13 +20,15 @@ N_NEIGHBORS = 5
 
 @dataclass
 class Block:
-    """Two or more rows of one subgroup. What is derived from them is computed once, on demand."""
+    """Rows of one subgroup. What is derived from them is computed once, on demand."""
 
     subgroup: int
     number: int  # Its place among the subgroup's blocks.
     rows: pl.DataFrame
     positions: NDArray[np.int64]  # Of those rows in the table.
     roles: Roles
+    # How often each row is a parent, where a method has settled that from the whole table.
+    draws: NDArray[np.int64] | None = None
 
     def __len__(self) -> int:
         return self.rows.height
@@ -40,7 +43,7 @@ class Block:
 
     @cached_property
     def leaves(self) -> Leaves:
-        return sort_into_leaves(self.features.points())
+        return sort_into_leaves(points(self.rows, self.features, self.roles))
 
     @cached_property
     def neighbors(self) -> Neighbors:
@@ -67,4 +70,12 @@ class Recipe:
     findings: Mapping[str, float] = field(default_factory=dict)  # For the record.
 
 
-Method = Callable[[Block, int, np.random.Generator], Recipe]
+@dataclass(frozen=True)
+class Finished:
+    """New rows that need no assembling: copies, or a generator's."""
+
+    rows: pl.DataFrame
+    parents: Rows | None = None
+
+
+Grow = Callable[[Block, int, np.random.Generator], Recipe | Finished]

@@ -1,7 +1,8 @@
-"""One rebalance, from checked options to a stream of new rows."""
+"""One rebalance, from checked options to a stream of rows."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Real
 from os import PathLike
 from typing import Any
 
@@ -9,23 +10,29 @@ import numpy as np
 import polars as pl
 from tqdm import tqdm
 
-from fairframe._errors import FairframeError, listing, warn
+from fairframe import _options as default
+from fairframe._errors import FairframeError, listing, require, suggestion, warn
 from fairframe._groups.census import Census
 from fairframe._groups.grouping import Grouping
 from fairframe._groups.plan import Target, warn_of_notes
 from fairframe._neighbors.jit import in_parallel
-from fairframe._options import FLAG
+from fairframe._options import FLAG, RELABELED, Bins, Names, require_count
 from fairframe._rebalance.assemble import assemble
-from fairframe._rebalance.block import Block, Method, Recipe
+from fairframe._rebalance.block import Block, Finished, Recipe
+from fairframe._rebalance.choice import Choice, Whole
 from fairframe._rebalance.cutting import cut_subgroups, stream_blocks
+from fairframe._rebalance.distance import HvdmRoles
+from fairframe._rebalance.methods import Method, find_method
 from fairframe._rebalance.record import write_record
 from fairframe._tables.roles import Overrides, Roles
 from fairframe._tables.table import Table
 
 PROVENANCE = ("parent_row", "neighbor_row")
 _BATCH_ROWS = 2_048
+_NOT_RECORDED = ("cls", "table", "record", "progress")
 
 Order = tuple[Block, int]  # A block and its quota.
+Findings = list[tuple[int, dict[str, Any]]]  # For each block, with its subgroup's number.
 
 
 @dataclass(frozen=True)
@@ -41,63 +48,176 @@ class Job:
     record: str | PathLike[str] | None
     progress: bool
     options: dict[str, Any]  # As the record shows them.
+    distance: str = default.DISTANCE
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        sensitive: Names,
+        label: str,
+        *,
+        favorable: Any = None,
+        method: Any = default.METHOD,
+        target: Any = default.TARGET,
+        seed: int = 0,
+        bins: Bins = None,
+        ignore: Names = (),
+        categorical: Names = (),
+        keep: Names = (),
+        distance: str = default.DISTANCE,
+        provenance: bool = False,
+        block_rows: int | None = default.BLOCK_ROWS,
+        min_share: float = default.MIN_SHARE,
+        max_groups: int = default.MAX_GROUPS,
+        max_growth: float = default.MAX_GROWTH,
+        record: str | PathLike[str] | None = None,
+        progress: bool = False,
+    ) -> "Job":
+        """Check the options of `rebalance` against a table's schema. No row is read."""
+        options = {name: value for name, value in locals().items() if name not in _NOT_RECORDED}
+        require_count("seed", seed)
+        if block_rows is not None:
+            require_count("block_rows", block_rows, least=2)
+        is_factor = isinstance(max_growth, Real) and max_growth >= 0
+        require(is_factor, "max_growth", max_growth, "0 or more")
+        if distance not in default.DISTANCES:
+            hint = suggestion(distance, default.DISTANCES)
+            raise FairframeError(f"distance={distance!r} is unknown. {hint}")
+        table.require_free(FLAG, "Rebalance the original rows instead, or drop that column first.")
+        grouping = Grouping.of(
+            table,
+            sensitive,
+            label,
+            favorable=favorable,
+            bins=bins,
+            categorical=categorical,
+            max_groups=max_groups,
+        )
+        goal, found = Target.of(target, grouping, min_share), find_method(method, grouping)
+        found.check_target(goal, method)
+        for name in [*PROVENANCE * bool(provenance), *[RELABELED] * found.relabels]:
+            table.require_free(name)
+        return cls(
+            grouping=grouping,
+            target=goal,
+            overrides=Overrides.of(table, grouping, ignore, keep),
+            method=found,
+            seed=seed,
+            provenance=provenance,
+            block_rows=block_rows,
+            max_growth=max_growth,
+            record=record,
+            progress=progress,
+            options=options | {"sensitive": grouping.sensitive, "target": goal.goal},
+            distance=distance,
+        )
 
     def originals(self, table: Table) -> pl.LazyFrame:
         """The table's own rows, with the columns that the result adds."""
+        flags = [pl.lit(False).alias(name) for name in [FLAG, *[RELABELED] * self.method.relabels]]
         lineage = [pl.lit(None, pl.Int64).alias(name) for name in PROVENANCE if self.provenance]
-        return table.rows.with_columns(pl.lit(False).alias(FLAG), *lineage)
+        return table.rows.with_columns(*flags, *lineage)
 
     def new_rows(self, table: Table) -> Iterator[pl.DataFrame]:
         """Read the table, and make its synthetic rows a batch at a time."""
+        return self._run(table, with_originals=False)
+
+    def all_rows(self, table: Table) -> Iterator[pl.DataFrame]:
+        """The whole result, for a method that drops or relabels some of the table's own rows."""
+        return self._run(table, with_originals=True)
+
+    def _run(self, table: Table, with_originals: bool) -> Iterator[pl.DataFrame]:
         census = Census.take(table, self.grouping)
-        plan = self.plan(census)
-        roles = self.roles(table, census)
-        cuts = cut_subgroups(plan, self.block_rows)
-        blocks = stream_blocks(table, census, cuts, roles)
-        orders = ((block, cuts[block.subgroup].quota_of(block.number)) for block in blocks)
-        total, findings = sum(cut.quota for cut in cuts.values()), []
-        with tqdm(total=total, unit=" rows", unit_scale=True, disable=not self.progress) as bar:
-            for rows, found in in_parallel(self.grow, _batches(orders)):
-                findings += found
-                bar.update(rows.height)
-                yield rows
+        plan, roles = self.plan(census), self.roles(table, census)
+        whole = Whole(table, census, plan, roles, self.seed, self.block_rows)
+        choice = self.method.choose(whole) if self.method.choose else Choice()
+        findings: Findings = []
+        new_rows: Iterable[pl.DataFrame] = self._grow_all(whole, choice, findings)
+        if self.method.screen:
+            choice, new_rows = self.method.screen(whole, list(new_rows))
+        choice.announce(self.options["method"], census.n_rows)
+        if with_originals:
+            yield from choice.apply(self.originals(table), census)
+        n_added = 0
+        for rows in new_rows:
+            n_added += rows.height
+            yield rows
         if self.record is not None:
-            write_record(self.record, self.options, census, plan, roles, findings)
+            changes = {"added": n_added, **choice.counts}
+            write_record(self.record, self.options, census, plan, roles, findings, changes)
 
     def plan(self, census: Census) -> pl.DataFrame:
         plan = self.target.plan(census)
+        if self.method.sizes:
+            plan = self.method.sizes(plan, census)
         n_added = sum(plan["add_favorable"]) + sum(plan["add_unfavorable"])
         if n_added > self.max_growth * census.n_rows:
+            remedy = "another method" if self.method.own_targets else 'target="overall"'
             raise FairframeError(
                 f"The plan adds {n_added:,} rows to {census.n_rows:,}, more than "
-                f'{self.max_growth:g} times the table. Try target="overall", or raise max_growth.'
+                f"{self.max_growth:g} times the table. Try {remedy}, or raise max_growth."
             )
         warn_of_notes(census, plan)
         return plan
 
     def roles(self, table: Table, census: Census) -> Roles:
         roles = Roles.of(table, self.overrides, census.n_rows)
-        if roles.identifiers:
+        if roles.identifiers and self.method.grow:
             warn(
                 f"Taken for identifiers, and null in new rows: {listing(roles.identifiers)}. "
                 "Name them in ignore to agree, or in keep to use them as features."
             )
-        return roles
+        return HvdmRoles.learn(roles, table, census) if self.distance == "hvdm" else roles
 
-    def grow(self, orders: list[Order]) -> tuple[pl.DataFrame, list[tuple[int, dict[str, Any]]]]:
-        """The new rows of some blocks, and what was found in each, by subgroup."""
-        grown = [(b, self.method(b, quota, b.random(self.seed))) for b, quota in orders]
-        added = {FLAG: np.ones(sum(quota for _, quota in orders), dtype=bool)}
+    def _grow_all(self, whole: Whole, choice: Choice, findings: Findings) -> Iterator[pl.DataFrame]:
+        cuts = cut_subgroups(whole.plan, self.block_rows)
+        total = sum(cut.quota for cut in cuts.values())
+        if choice.draws is not None:  # Then any block may hold parents.
+            cuts = {subgroup: replace(cut, quota=cut.size) for subgroup, cut in cuts.items()}
+        blocks = stream_blocks(whole.table, whole.census, cuts, whole.roles)
+        orders: Iterator[Order]
+        if choice.draws is None:
+            orders = ((block, cuts[block.subgroup].quota_of(block.number)) for block in blocks)
+        else:
+            orders = choice.orders(blocks)
+        each = in_parallel if self.method.is_thread_safe else map
+        with tqdm(total=total, unit=" rows", unit_scale=True, disable=not self.progress) as bar:
+            for rows, found in each(self.grow, _batches(orders)):
+                findings += found
+                bar.update(rows.height)
+                yield rows
+
+    def grow(self, orders: list[Order]) -> tuple[pl.DataFrame, Findings]:
+        """The new rows of some blocks, and what was found in each."""
+        assert self.method.grow, "This method adds no rows."
+        grown = [(b, self.method.grow(b, quota, b.random(self.seed))) for b, quota in orders]
+        if recipes := [(block, made) for block, made in grown if isinstance(made, Recipe)]:
+            rows = assemble(recipes)
+        else:
+            rows = pl.concat(made.rows for _, made in grown if isinstance(made, Finished))
+        rows = rows.hstack([pl.Series(FLAG, np.ones(rows.height, dtype=bool))])
         if self.provenance:
-            lineage = [block.positions[[made.parents, made.neighbors]] for block, made in grown]
-            added |= dict(zip(PROVENANCE, np.concatenate(lineage, axis=1), strict=True))
-        findings = [(block.subgroup, _findings(block, made)) for block, made in grown]
-        return assemble(grown).hstack(pl.DataFrame(added)), findings
+            rows = rows.hstack(pl.concat(_lineage(block, made) for block, made in grown))
+        return rows, [(block.subgroup, _findings(block, made)) for block, made in grown]
 
 
-def _findings(block: Block, made: Recipe) -> dict[str, Any]:
+def _lineage(block: Block, made: Recipe | Finished) -> pl.DataFrame:
+    """A copy has no neighbour, and a generator's row has no parent either."""
+    if isinstance(made, Recipe):
+        columns = [block.positions[made.parents], block.positions[made.neighbors]]
+        return pl.DataFrame(dict(zip(PROVENANCE, columns, strict=True)))
+    unknown = pl.Series(dtype=pl.Int64).clear(made.rows.height)
+    parents = unknown if made.parents is None else block.positions[made.parents]
+    return pl.DataFrame(dict(zip(PROVENANCE, [parents, unknown], strict=True)))
+
+
+def _findings(block: Block, made: Recipe | Finished) -> dict[str, Any]:
+    if made.parents is None:
+        return {"rows": len(block), "added": made.rows.height}
     n_parents = int(np.count_nonzero(np.bincount(made.parents)))
-    return {"rows": len(block), "added": len(made.parents), **made.findings, "parents": n_parents}
+    found = made.findings if isinstance(made, Recipe) else {}
+    return {"rows": len(block), "added": len(made.parents), **found, "parents": n_parents}
 
 
 def _batches(orders: Iterable[Order]) -> Iterator[list[Order]]:

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import fields
 from os import PathLike
 from typing import Any
 
@@ -24,6 +24,7 @@ def write_record(
     plan: pl.DataFrame,
     roles: Roles,
     blocks: Iterable[tuple[int, dict[str, Any]]],
+    changes: Mapping[str, int],
 ) -> None:
     """`blocks` pairs a subgroup's number with what was found in one of its blocks."""
     blocks_of = defaultdict(list)
@@ -37,7 +38,8 @@ def write_record(
         "fairframe_version": fairframe.__version__,
         "options": options,
         "rows": census.n_rows,
-        "columns": asdict(roles),
+        **changes,
+        "columns": {role.name: getattr(roles, role.name) for role in fields(Roles)},
         "plan": census.show(plan).to_dicts(),
         "subgroups": [
             {
@@ -54,7 +56,7 @@ def write_record(
 
 def _totals(blocks: list[dict[str, Any]]) -> dict[str, Any]:
     """Counts are summed over a subgroup's blocks; eps is listed for each."""
-    totals = {
+    totals: dict[str, Any] = {
         name: [block[name] for block in blocks] if name == "eps" else sum(b[name] for b in blocks)
         for name in blocks[0]
     }

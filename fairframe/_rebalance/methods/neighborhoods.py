@@ -1,0 +1,56 @@
+"""Parents drawn by who surrounds them in the whole table: "borderline" and "adasyn"."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairframe._neighbors.jit import in_parallel
+from fairframe._neighbors.search import nearest
+from fairframe._rebalance.block import N_NEIGHBORS
+from fairframe._rebalance.choice import Choice, Whole
+from fairframe._rebalance.methods.parents import draw_by_weight
+
+PART_ROWS = 50_000
+_SAFE, _BORDERLINE, _RARE, _OUTLIER = 0.01, 0.98, 0.01, 0.0
+_WEIGHT_BY_KIN = np.array([_OUTLIER, _RARE, _BORDERLINE, _BORDERLINE, _SAFE, _SAFE])
+
+
+def borderline(whole: Whole) -> Choice:
+    """The kinds of Napierala and Stefanowski (2016), with the weights of Deiana (2024)."""
+    n_kin, nearest_kin, _ = _count_kin(whole)
+    weights = _WEIGHT_BY_KIN[n_kin]
+    weights[(n_kin == 1) & (n_kin[nearest_kin] >= 2)] = _BORDERLINE
+    return draw_by_weight(whole, weights)
+
+
+def adasyn(whole: Whole) -> Choice:
+    """He et al. (2008): in proportion to the neighbours from other subgroups."""
+    n_kin, _, n_neighbors = _count_kin(whole)
+    return draw_by_weight(whole, (n_neighbors - n_kin) / n_neighbors)
+
+
+def _count_kin(whole: Whole) -> tuple[NDArray[np.int8], NDArray[np.intp], int]:
+    """For rows that may be parents: how many neighbours share the subgroup, and the nearest one.
+
+    An exact search is more than linear, so a large table is dealt at random into parts. Each is a
+    fair sample however the rows were sorted, and a row's neighbours are those in its own part.
+    """
+    subgroups, points = whole.subgroups, whole.points
+    is_growing = whole.planned("add") > 0
+    n_kin, nearest_kin = np.zeros(len(subgroups), np.int8), np.zeros(len(subgroups), np.intp)
+
+    def search(part: NDArray[np.intp]) -> None:
+        part = np.sort(part)  # In table order, the points are quicker to fetch,
+        fetched, order = points.take(part, axis=1), orders[len(part)]
+        part, own = part[order], subgroups[part[order]]  # but ties must not follow that order.
+        asked = np.flatnonzero(is_growing[own])
+        found = nearest(fetched.take(order, axis=1), N_NEIGHBORS, asked).rows
+        is_kin = own[found] == own[asked, None]
+        n_kin[part[asked]] = is_kin.sum(axis=1)
+        nearest_kin[part[asked]] = part[found[np.arange(len(asked)), is_kin.argmax(axis=1)]]
+
+    labeled = whole.random.permutation(np.flatnonzero(subgroups >= 0))
+    size = len(labeled) if whole.block_rows is None else max(whole.block_rows, PART_ROWS)
+    parts = np.array_split(labeled, -(-len(labeled) // size))
+    orders = {n: whole.random.permutation(n) for n in sorted({len(part) for part in parts})}
+    list(in_parallel(search, parts))
+    return n_kin, nearest_kin, min(N_NEIGHBORS, len(labeled) - 1)
