@@ -1,6 +1,8 @@
 """A train and test split that keeps every subgroup's share."""
 
+from functools import cache, partial
 from numbers import Real
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -29,8 +31,9 @@ def split(
     """Split into (train, test), with `test_size` of each subgroup in the test part.
 
     Split first and rebalance the training part only: a synthetic row resembles its parents, so one
-    in the test part inflates every score. Rows keep their order, and a LazyFrame gives LazyFrames.
-    Without `favorable`, each value of the label is a stratum of its own.
+    in the test part inflates every score. Rows keep their order. Without `favorable`, each value
+    of the label is a stratum of its own. A LazyFrame gives LazyFrames, which share one read of the
+    table, held in memory from when the first of them runs.
 
     >>> loans = pl.DataFrame({"sex": ["F", "M"] * 20, "repaid": [0, 0, 1, 1] * 10})
     >>> [len(part) for part in split(loans, "sex", "repaid")]
@@ -49,12 +52,24 @@ def split(
         max_groups=max_groups,
     )
 
-    def draw() -> pl.DataFrame:
-        return pl.DataFrame({"keep": _draw_test_rows(table, grouping, test_size, seed)})
+    # Both parts must come from one read: after a join, two reads can differ in order, and then the
+    # parts would overlap.
+    @cache
+    def parts() -> tuple[pl.DataFrame, pl.DataFrame]:
+        rows = table.rows.collect()
+        is_test = _draw_test_rows(open_table(rows), grouping, test_size, seed)
+        return rows.filter(~is_test), rows.filter(is_test)
 
-    is_test = pl.defer(draw, schema={"keep": pl.Boolean}) if table.is_lazy else draw().lazy()
-    is_train = is_test.select(~pl.col("keep"))
-    return table.deliver(table.filter(is_train)), table.deliver(table.filter(is_test))
+    if not table.is_lazy:
+        return parts()
+    lock = Lock()
+
+    def part(number: int) -> pl.DataFrame:
+        with lock:
+            return parts()[number]
+
+    train, test = (pl.defer(partial(part, number), schema=table.schema) for number in (0, 1))
+    return train, test
 
 
 def _draw_test_rows(table: Table, grouping: Grouping, test_size: float, seed: int) -> pl.Series:

@@ -228,3 +228,10 @@ def test_split_depends_on_the_seed_alone(container):
     _, expected = ff.split(table, "sex", "income")
     assert ff.split(container(table), "sex", "income")[1].lazy().collect().equals(expected)
     assert not ff.split(table, "sex", "income", seed=1)[1].equals(expected)
+
+
+def test_lazy_parts_never_overlap_though_each_read_has_another_order():
+    table = ff.datasets.adult().head(500).with_row_index()
+    shuffled = pl.defer(lambda: table.sample(fraction=1, shuffle=True), schema=table.schema)
+    train, test = pl.collect_all(ff.split(shuffled, "sex", "income"))
+    assert pl.concat([train, test]).sort("index").equals(table)
