@@ -21,7 +21,18 @@ if TYPE_CHECKING:
     file_option(
         "-o", "--output", required=True, help="A .parquet, .csv, .tsv, .arrow or .ndjson file."
     ),
-    option("--method", metavar="NAME", default=default.METHOD, help="How rows are made."),
+    option(
+        "--method",
+        metavar="NAME",
+        default=default.METHOD,
+        help=f"How rows are made or chosen: {', '.join(default.METHODS)}.",
+    ),
+    option(
+        "--distance",
+        metavar="|".join(default.DISTANCES),
+        default=default.DISTANCE,
+        help="How alike two rows are.",
+    ),
     options.target,
     options.seed,
     options.ignore,

@@ -78,6 +78,27 @@ def test_csv_keeps_the_text_of_the_original_rows(run):
         assert re.fullmatch(r"F;0123\d;(\d+,\d+|NA);\d+\.0?1\.2024;yes;true", row)
 
 
+@pytest.mark.parametrize("method", ["undersample", "massage", "fair-smote"])
+def test_text_follows_its_row_when_a_method_drops_or_relabels(run, loans, method):
+    loans.write_csv("in.csv", float_precision=3)
+    run(f"rebalance in.csv -o out.csv {BY_SEX} --method {method}")
+    with pytest.warns(ff.FairframeWarning, match="dropped|relabeled"):
+        expected = ff.rebalance(loans, "sex", "approved", method=method)
+    written = pl.read_csv("out.csv", schema_overrides={"income": pl.String}, try_parse_dates=True)
+    assert written.filter(~pl.col("is_synthetic"))["income"].str.contains(r"\.\d\d0$").all()
+    assert_frame_equal(written.cast({"income": pl.Float64}), expected, check_dtypes=False)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "ndjson"])
+def test_a_new_row_does_not_take_its_parents_name_with_the_text(run, loans, suffix):
+    named = loans.with_columns(name=pl.format("person {}", pl.row_index()))
+    ff.write(named.rename({"job": "*", "income": "^a.*$"}), f"in.{suffix}")
+    run(f"rebalance in.{suffix} -o out.{suffix} {BY_SEX}")
+    written = ff.scan(f"out.{suffix}").collect()
+    assert written["name"].to_list() == [*named["name"], *[None] * written["is_synthetic"].sum()]
+    assert written.get_column("*").head(len(loans)).to_list() == loans["job"].to_list()
+
+
 def test_record_and_progress(run):
     result = run(f"rebalance loans.parquet -o fair.arrow {BY_SEX} --record run.json --progress")
     assert "100%" in result.stderr
