@@ -1,0 +1,94 @@
+"""scikit-learn's `X` and `y` as Polars frames, and back into whatever they came in."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from fairframe._errors import FairframeError
+from fairframe._tables.table import open_table
+
+_ARROW_COLUMN = pa.Array | pa.ChunkedArray
+
+
+def to_frame(data: Any, name: str) -> pl.DataFrame:
+    """A column becomes a frame of one. Columns without names are named by position."""
+    if _is_pandas(data):
+        frame = data.to_frame() if data.ndim == 1 else data
+        return open_table(frame.reset_index(drop=True)).rows.collect()
+    if isinstance(data, pl.Series | _ARROW_COLUMN):
+        return pl.Series(data).to_frame()
+    if isinstance(data, pl.DataFrame | pl.LazyFrame | pa.Table):
+        return open_table(data).rows.collect()
+    array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+    if array.ndim not in (1, 2):
+        raise FairframeError(
+            f"{name} is a {type(data).__name__}, not a frame or a dense array. "
+            "Put Rebalancer first in the pipeline: it takes text and nulls as they are."
+        )
+    columns = array.T if array.ndim == 2 else [array]
+    try:
+        # As in pandas, NaN among objects or floats is a null.
+        return pl.DataFrame(
+            {str(at): pl.Series(pa.array(c, from_pandas=True)) for at, c in enumerate(columns)}
+        )
+    except pa.ArrowException as error:
+        raise FairframeError(f"Each column of {name} must hold one type: {error}") from error
+
+
+def coded_columns(data: Any) -> list[str]:
+    """pandas' categories of numbers, which Polars would take for amounts."""
+    dtypes = data.dtypes.items() if _is_pandas(data) and data.ndim == 2 else ()
+    coded = {name: dtype.categories for name, dtype in dtypes if dtype == "category"}
+    return [str(name) for name, values in coded.items() if values.inferred_type != "string"]
+
+
+def like(model: Any, frame: pl.DataFrame) -> Any:
+    """The inverse of `to_frame(model)`, for a frame with other rows."""
+    if _is_pandas(model):
+        if model.ndim == 1:
+            return _like_pandas(model, frame.to_series())
+        columns = [_like_pandas(model.iloc[:, at], column) for at, column in enumerate(frame)]
+        return sys.modules["pandas"].concat(columns, axis=1).set_axis(model.columns, axis=1)
+    if isinstance(model, pl.Series | _ARROW_COLUMN):
+        column = frame.to_series()
+        return column if isinstance(model, pl.Series) else column.to_arrow().cast(model.type)
+    if isinstance(model, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy() if isinstance(model, pl.LazyFrame) else frame
+    if isinstance(model, pa.Table):
+        schema = pa.schema([field.with_nullable(True) for field in model.schema])
+        return frame.to_arrow().cast(schema)
+    if isinstance(model, list | tuple):
+        is_flat = not isinstance(model[0], list | tuple | np.ndarray)
+        return type(model)(frame.to_series() if is_flat else map(list, frame.rows()))
+    array = np.asarray(model)
+    olds = array.T if array.ndim == 2 else [array]
+    news = [_like_numpy(old, new) for old, new in zip(olds, frame, strict=True)]
+    return np.column_stack(news) if array.ndim == 2 else news[0]
+
+
+def _like_numpy(model: np.ndarray, column: pl.Series) -> np.ndarray:
+    if model.dtype != object:  # Whole numbers with nulls among them have to become floats.
+        return column.to_numpy() if column.has_nulls() else column.to_numpy().astype(model.dtype)
+    values = np.fromiter(column.to_list(), dtype=object, count=len(column))
+    if column.has_nulls():  # An encoder tells None from NaN, so use the caller's own null.
+        nulls = pa.array(model, from_pandas=True).is_null().to_numpy(zero_copy_only=False)
+        values[column.is_null().to_numpy()] = model[nulls.argmax()] if nulls.any() else None
+    return values
+
+
+def _like_pandas(model: Any, column: pl.Series) -> Any:
+    pandas, dtype = sys.modules["pandas"], model.dtype
+    if dtype == np.dtype(object):
+        return pandas.Series(_like_numpy(model.to_numpy(), column), dtype=object, name=model.name)
+    if isinstance(dtype, np.dtype) and dtype.kind in "iub" and column.has_nulls():
+        dtype = pandas.array(np.empty(0, dtype)).dtype  # Its nullable twin, such as Int64.
+    is_exact = column.has_nulls() and column.dtype.is_integer()  # Floats would round large ones.
+    return column.to_pandas(use_pyarrow_extension_array=is_exact).astype(dtype).rename(model.name)
+
+
+def _is_pandas(data: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)

@@ -1,0 +1,111 @@
+"""`Rebalancer`: `rebalance` as a step of an imbalanced-learn pipeline."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator
+
+from fairframe import _options as default
+from fairframe._errors import FairframeError
+from fairframe._options import FLAG, Bins, as_names
+from fairframe._rebalance import containers
+from fairframe._rebalance.api import rebalance
+
+
+class Rebalancer(BaseEstimator):  # type: ignore[misc]
+    """Rebalance inside each training fold, so that no synthetic row is ever scored.
+
+    Put it in an `imblearn.pipeline.Pipeline`, before any encoder. The options are those of
+    `rebalance`; the columns of an array go by position, as in `sensitive=[0, 3]`.
+
+    Attributes
+    ----------
+    is_synthetic_ : numpy.ndarray
+        Which rows of the last result are new.
+    is_relabeled_ : numpy.ndarray
+        Which of them were given the other label.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> X = pl.DataFrame({"sex": list("FFFFFFMMMM"), "income": [30.5, 32.5, 20, 21, 22] * 2})
+    >>> X, y = Rebalancer("sex").fit_resample(X, [1, 1, 0, 0, 0, 0, 1, 1, 0, 0])
+    >>> X.shape, y[-2:]
+    ((12, 2), [1, 1])
+    """
+
+    def __init__(
+        self,
+        sensitive: Any,
+        *,
+        favorable: Any = None,
+        method: Any = default.METHOD,
+        target: Any = default.TARGET,
+        seed: int = 0,
+        bins: Bins = None,
+        ignore: Any = (),
+        categorical: Any = (),
+        keep: Any = (),
+        distance: str = default.DISTANCE,
+        block_rows: int | None = default.BLOCK_ROWS,
+        min_share: float = default.MIN_SHARE,
+        max_groups: int = default.MAX_GROUPS,
+        max_growth: float = default.MAX_GROWTH,
+    ) -> None:
+        self.sensitive = sensitive
+        self.favorable = favorable
+        self.method = method
+        self.target = target
+        self.seed = seed
+        self.bins = bins
+        self.ignore = ignore
+        self.categorical = categorical
+        self.keep = keep
+        self.distance = distance
+        self.block_rows = block_rows
+        self.min_share = min_share
+        self.max_groups = max_groups
+        self.max_growth = max_growth
+
+    def fit(self, X: Any, y: Any) -> "Rebalancer":
+        """Set the attributes, and discard the rows."""
+        self.fit_resample(X, y)
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """`X` and `y` rebalanced, in the containers and dtypes that they came in.
+
+        Either may be Polars, pandas, Arrow, NumPy or a list. A pandas index is numbered afresh.
+        """
+        if y is None:
+            raise FairframeError("y is None. Pass the labels, as in fit_resample(X, y).")
+        features, labels = containers.to_frame(X, "X"), containers.to_frame(y, "y")
+        if labels.shape != (features.height, 1):
+            raise FairframeError(
+                f"y must hold one label for each of the {features.height:,} rows of X, "
+                f"but its shape is {labels.shape}."
+            )
+        label = "y"
+        while label in features.columns:
+            label += "_"
+        options = self.get_params(deep=False)
+        if isinstance(self.bins, dict):
+            options["bins"] = {str(name): edges for name, edges in self.bins.items()}
+        coded = set(containers.coded_columns(X)) - {
+            *as_names(self.ignore),
+            *(options["bins"] or ()),
+        }
+        options["categorical"] = (*as_names(self.categorical), *sorted(coded))
+        result = rebalance(features.hstack([labels[:, 0].alias(label)]), label=label, **options)
+
+        self.n_features_in_ = features.width
+        if hasattr(X, "columns"):
+            self.feature_names_in_ = np.array(features.columns, dtype=object)
+        self.is_synthetic_ = result[FLAG].to_numpy()
+        added = result[:, features.width + 1 :]
+        unchanged = pl.repeat(False, result.height, eager=True)
+        self.is_relabeled_ = added.get_column(default.RELABELED, default=unchanged).to_numpy()
+        new_labels = result.get_column(label).alias(labels.columns[0]).to_frame()
+        return containers.like(X, result[:, : features.width]), containers.like(y, new_labels)
