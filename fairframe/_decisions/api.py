@@ -1,0 +1,123 @@
+"""`thresholds`: fairer decisions from the scores of a model that stays as it is."""
+
+from math import inf
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairframe import _options as default
+from fairframe._audit.subject import column_name
+from fairframe._decisions import probabilities, rates
+from fairframe._decisions.histogram import Histogram
+from fairframe._decisions.rule import DecisionRule, check_scores
+from fairframe._errors import FairframeError, require, suggestion
+from fairframe._groups.census import Census
+from fairframe._groups.grouping import Grouping
+from fairframe._options import Bins, Names, require_count
+from fairframe._tables.table import open_table
+
+METHODS = {
+    "cost": probabilities.cost,
+    "parity": rates.parity,
+    "equal_opportunity": rates.equal_opportunity,
+    "equalized_odds": rates.equalized_odds,
+    "reject_option": probabilities.reject_option,
+    "calibrated_odds": probabilities.calibrated_odds,
+}
+_ERRORS = ("fnr", "fpr", "weighted")
+
+
+def thresholds(
+    data: Any,
+    sensitive: Names,
+    label: str,
+    *,
+    score: str,
+    method: str,
+    favorable: Any = None,
+    cost_fp: float = 1.0,
+    cost_fn: float = 1.0,
+    equalize: str = "fnr",
+    seed: int = 0,
+    bins: Bins = None,
+    categorical: Names = (),
+    max_groups: int = default.MAX_GROUPS,
+) -> DecisionRule:
+    """Fit a rule that turns a model's scores into decisions, group by group.
+
+    Parameters
+    ----------
+    data
+        Rows that the model was not trained on, in any form that `audit` takes.
+    sensitive, label, favorable, bins, categorical, max_groups
+        As in `plan`.
+    score
+        A numeric column in which higher means more likely favorable. Rows with none are left out.
+    method
+        ``"parity"``, ``"equal_opportunity"`` or ``"equalized_odds"``, for scores on any scale;
+        ``"cost"``, ``"reject_option"`` or ``"calibrated_odds"``, for probabilities.
+    cost_fp, cost_fn
+        The cost of favoring a row that is unfavorable, and that of the opposite mistake.
+    equalize
+        The error that ``"calibrated_odds"`` makes equal: ``"fnr"``, ``"fpr"`` or ``"weighted"``.
+    seed
+        Fixes the lottery, for the rules that need one.
+
+    Examples
+    --------
+    >>> loans = pl.DataFrame(
+    ...     {"sex": list("FFMM"), "repaid": ["no", "yes", "no", "yes"], "points": [1, 3, 5, 9]}
+    ... )
+    >>> rule = thresholds(loans, "sex", "repaid", score="points", method="parity")
+    >>> rule.groups.select("sex", "high").rows()
+    [('F', 2.0), ('M', 7.0)]
+    >>> rule.apply(pl.DataFrame({"sex": ["F", "M"], "points": [4, 4]}))["prediction"].to_list()
+    ['yes', 'no']
+    """
+    if not isinstance(method, str) or method not in METHODS:
+        raise FairframeError(f"method={method!r} is unknown. {suggestion(method, METHODS)}")
+    for option, value in {"cost_fp": cost_fp, "cost_fn": cost_fn}.items():
+        require(isinstance(value, Real) and 0 < value < inf, option, value, "a number above 0")
+    require(equalize in _ERRORS, "equalize", equalize, "'fnr', 'fpr' or 'weighted'")
+    require_count("seed", seed)
+    require(score is not None, "score", score, "a column's name")
+    table = open_table(data)
+    grouping = Grouping.of(
+        table,
+        sensitive,
+        label,
+        favorable=favorable,
+        bins=bins,
+        categorical=categorical,
+        max_groups=max_groups,
+    )
+    score = str(column_name(table, "score", score, numeric=True))
+    costs = rates.Costs(float(cost_fp), float(cost_fn), equalize)
+    edges = probabilities.band_edges(costs) if method == "reject_option" else np.empty(0)
+    histogram = Histogram.take(table, grouping, score, edges)
+    check_scores(pl.concat([histogram.steps["lowest"], histogram.steps["highest"]]), score, method)
+    sizes = histogram.steps.group_by("group", maintain_order=True).agg(pl.sum("n"))
+    values = histogram.census.values(sizes["group"])
+    return DecisionRule(
+        method=method,
+        score=score,
+        seed=int(seed),
+        sensitive={key.name: key.edges for key in grouping.keys},
+        decisions=_decisions(histogram.census),
+        _values=values,
+        _chances=sizes.select("n").hstack(METHODS[method](histogram, costs)),
+    )
+
+
+def _decisions(census: Census) -> pl.Series:
+    """The unfavorable and the favorable decision, as the label spells them if it has just two."""
+    cells = census.cells.drop_nulls("outcome")
+    if cells["outcome"].n_unique() > 2:
+        return pl.Series("prediction", [False, True])
+    spellings = cells.group_by("favorable", "label").agg(pl.sum("_ff_n"))
+    ranked = spellings.sort("favorable", "_ff_n", "label", descending=[False, True, False])
+    labels = census.grouping.label.decode(ranked.unique("favorable", maintain_order=True)["label"])
+    # Plain values, so that a rule gives the same column after it has been through JSON.
+    return pl.Series("prediction", labels.to_list())

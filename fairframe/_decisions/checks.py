@@ -1,0 +1,136 @@
+"""`check_model`: what a fitted model does with the sensitive columns, and with their proxies."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairframe import _options as default
+from fairframe._audit.people import SAMPLE_ROWS, draw
+from fairframe._audit.subject import require_share
+from fairframe._decisions.histogram import Array
+from fairframe._decisions.model import Model
+from fairframe._decisions.situation import flips
+from fairframe._errors import FairframeError, listing
+from fairframe._groups.census import Census
+from fairframe._groups.grouping import Grouping
+from fairframe._groups.sql import query
+from fairframe._options import Bins, Names, require_count
+from fairframe._tables.table import open_table
+
+# Shuffled rows per group and column, which keep a gap's standard error under 0.005.
+_DRAWS = 20_000
+
+
+def check_model(
+    model: Any,
+    data: Any,
+    sensitive: Names,
+    *,
+    favorable: Any = None,
+    features: Names | None = None,
+    seed: int = 0,
+    bins: Bins = None,
+    categorical: Names = (),
+    min_share: float = default.MIN_SHARE,
+    max_groups: int = default.MAX_GROUPS,
+) -> dict[str, pl.DataFrame]:
+    """Probe a model with altered rows, and return two tables for `Audit.to_html(checks=...)`.
+
+    ``"Situation testing"`` has each group's share of people whose decision flips when only their
+    sensitive values change. ``"Influence on the disparity"`` has how much of the gap in selection
+    rates, between the most and the least favored group, goes when a column is shuffled.
+
+    Parameters
+    ----------
+    model
+        Anything with `predict`, or a function from a frame to one decision per row.
+    data
+        The people to test, of whom at most 100,000 are drawn. The model is given pandas frames if
+        this is one, and Polars frames otherwise.
+    favorable
+        The model's favorable decision or decisions. Not needed for 0/1, Boolean or yes/no.
+    features
+        The columns that the model takes: by default those it was fitted on, or else all.
+    seed
+        Fixes the draw and the shuffles.
+    sensitive, bins, categorical, min_share, max_groups
+        As in `audit`.
+
+    Examples
+    --------
+    >>> people = pl.DataFrame({"sex": list("FFMM"), "pay": [1, 5, 5, 9]})
+    >>> checks = check_model(lambda rows: rows["pay"] + (rows["sex"] == "M") > 5, people, "sex")
+    >>> checks["Situation testing"].select("sex", "flip_rate").rows()
+    [('F', 0.5), ('M', 0.5)]
+    """
+    require_count("seed", seed)
+    require_share("min_share", min_share)
+    table = open_table(data)
+    probed = Model.of(model, data, table, features, favorable)
+    n_rows = table.rows.select(pl.len()).collect().item()
+    if not n_rows:
+        raise FairframeError("The table is empty. Check the file or the filter that made it.")
+    # The model's decisions stand in for a label, under a name longer than any in the table.
+    name = "_" * (1 + max(map(len, table.schema)))
+    drawn = pl.Series(draw(n_rows, SAMPLE_ROWS, seed), dtype=pl.get_index_type())
+    rows = table.rows.filter(pl.int_range(pl.len(), dtype=drawn.dtype).is_in(drawn.implode()))
+    people = rows.collect()
+    selected = probed.selects(people, is_all=True)
+    decided = open_table(people.with_columns(pl.Series(name, selected)))
+    grouping = Grouping.of(
+        decided, sensitive, name, bins=bins, categorical=categorical, max_groups=max_groups
+    )
+    census = Census.count(decided, grouping)
+    if census.groups.height < 2:
+        raise FairframeError(f"{listing(grouping.sensitive)} make one group. A check needs two.")
+    outcomes = census.by_row(decided, pl.col("group")).collect()
+    outcomes = outcomes.with_columns(
+        selected=selected, flipped=flips(probed.selects, people, grouping.keys)
+    )
+    groups = outcomes.group_by("group").agg(
+        n=pl.len().cast(pl.Int64),
+        selection_rate=pl.mean("selected"),
+        flip_rate=pl.mean("flipped"),
+        would_gain=(pl.col("flipped") & ~pl.col("selected")).mean(),
+        would_lose=(pl.col("flipped") & pl.col("selected")).mean(),
+    )
+    pair = _extremes(groups, min_share)
+    members = [np.flatnonzero(outcomes["group"] == group) for group in pair["group"]]
+    gap = float(pair["selection_rate"][0] - pair["selection_rate"][1])
+    shuffled = _shuffled_gaps(probed, people, members, seed)
+    most, least = census.names(pair["group"])
+    influence = shuffled.select(
+        "column",
+        influence=gap - pl.col("shuffled_gap"),
+        gap=gap,
+        shuffled_gap="shuffled_gap",
+        most_favored=pl.lit(most),
+        least_favored=pl.lit(least),
+    ).sort("influence", descending=True, maintain_order=True)
+    return {"Situation testing": census.show(groups), "Influence on the disparity": influence}
+
+
+def _extremes(groups: pl.DataFrame, min_share: float) -> pl.DataFrame:
+    """The groups with the highest and the lowest rate, among the large ones if there are two."""
+    large = query(
+        "FROM groups QUALIFY _fair_is_large(n, sum(n) OVER (), $share)",
+        {"share": float(min_share)},
+        groups=groups,
+    )
+    return (large if large.height > 1 else groups).sort("selection_rate", "group")[[-1, 0]]
+
+
+def _shuffled_gaps(
+    model: Model, people: pl.DataFrame, members: list[Array], seed: int
+) -> pl.DataFrame:
+    """The gap between two groups when each column in turn takes the values of random people."""
+    # Every member appears equally often, so a column that the model ignores changes nothing.
+    first, second = (np.tile(rows, -(-_DRAWS // len(rows))) for rows in members)
+    rows = people[np.concatenate([first, second])]
+    donors = np.random.default_rng(seed).integers(people.height, size=rows.height)
+    gaps = []
+    for name in model.features:
+        selected = model.selects(rows.with_columns(people.get_column(name)[donors]))
+        gaps.append(selected[: len(first)].mean() - selected[len(first) :].mean())
+    return pl.DataFrame({"column": model.features, "shuffled_gap": gaps})

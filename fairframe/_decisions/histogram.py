@@ -1,0 +1,125 @@
+"""Each group's scores, counted in narrow steps. Every rule is fitted from these counts alone."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fairframe._audit.scan import score_steps
+from fairframe._errors import FairframeError
+from fairframe._groups.census import Census
+from fairframe._groups.grouping import Grouping
+from fairframe._groups.sql import query
+from fairframe._tables.table import Table
+
+Array: TypeAlias = NDArray[Any]
+
+
+def as_score(column: pl.Expr) -> pl.Expr:
+    return column.cast(pl.Float64).fill_nan(None)
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """`steps` has one row per group and step, by group and then from the best scores down.
+
+    Its columns are `group`, `step`, `n` (rows), `p` and `u` (the favorable and unfavorable ones),
+    `p_points` and `u_points` (the sums of their scores), `lowest` and `highest`. Only the groups
+    that have a row with both a score and a label are there.
+    """
+
+    census: Census
+    steps: pl.DataFrame
+
+    @classmethod
+    def take(cls, table: Table, grouping: Grouping, score: str, edges: Array) -> "Histogram":
+        """Count a table. No step holds scores both above one of the `edges` and at or below it."""
+        exact = as_score(table.column(score))
+        tops = score_steps(table.rows.select(exact).collect().to_series(), score)
+        step = pl.lit(pl.Series(np.union1d(tops, edges))).search_sorted(exact)
+        rows = table.rows.select(*grouping.columns(table), step=step, score=exact)
+        keys = [*grouping.aliases, "label"]
+        cells = query(
+            "FROM _fair_histogram('scored', $keys)",
+            {"keys": [*keys, "step"]},
+            scored=rows.drop_nulls("score"),
+        )
+        census = Census.from_cells(cells.group_by(keys).agg(pl.sum("_ff_n")), grouping).checked()
+        n, favorable, points = pl.col("_ff_n"), pl.col("favorable"), pl.col("points")
+        steps = (
+            cells.join(census.cells.select(*keys, "group", "favorable"), keys, nulls_equal=True)
+            .filter(favorable.is_not_null().any().over("group"))
+            .group_by("group", "step")
+            .agg(
+                pl.min("lowest"),
+                pl.max("highest"),
+                n=n.sum(),
+                p=(n * favorable).sum(),
+                u=(n * ~favorable).sum(),
+                p_points=(points * favorable).sum(),
+                u_points=(points * ~favorable).sum(),
+            )
+            .sort("group", "step", descending=[False, True])
+        )
+        _refuse_backwards(steps, score)
+        return cls(census, steps)
+
+
+class Ladder:
+    """A histogram's steps as arrays. Here the groups are numbered from 0, without gaps."""
+
+    def __init__(self, steps: pl.DataFrame) -> None:
+        self.steps = steps
+        self.numbers, self.first, self.group = np.unique(
+            steps["group"].to_numpy(), return_index=True, return_inverse=True
+        )
+        self.n, self.p, self.u = (steps[name].to_numpy() for name in "npu")
+        self.lowest, self.highest = steps["lowest"].to_numpy(), steps["highest"].to_numpy()
+
+    def totals(self, values: Array) -> Array:
+        """The sum of each group's steps."""
+        return np.add.reduceat(values, self.first)
+
+    def spans(self, counts: Array) -> tuple[Array, Array]:
+        """The share of its group's `counts` that lies above each step, and down to its end."""
+        above = np.cumsum(counts) - counts
+        above = above - above[self.first][self.group]
+        total = np.maximum(self.totals(counts), 1)[self.group]
+        return above / total, (above + counts) / total
+
+    def reach(self, spans: tuple[Array, Array], share: Array | float) -> tuple[Array, Array]:
+        """The step at which each group has taken a share of its counts, and how much of it."""
+        start, end = spans
+        share = np.broadcast_to(share, self.first.shape)
+        at = self.first + self.totals((end < share[self.group]).astype(np.int64))
+        return at, divide(share - start[at], end[at] - start[at])
+
+    def bounds(self, at: Array) -> tuple[Array, Array]:
+        """The thresholds below and above some steps, half way to their neighbours."""
+        between = self.lowest[:-1] / 2 + self.highest[1:] / 2
+        # Half way between two adjacent floats may round up to the higher one.
+        between = np.where(between < self.lowest[:-1], between, self.highest[1:])
+        same = self.group[:-1] == self.group[1:]
+        below = np.append(np.where(same, between, -np.inf), -np.inf)
+        above = np.append(np.inf, np.where(same, between, np.inf))
+        return below[at], above[at]
+
+
+def divide(top: Array, bottom: Array) -> Array:
+    """The quotient, or 0 where `bottom` is not above 0."""
+    return np.divide(top, bottom, out=np.zeros(len(bottom)), where=bottom > 0)
+
+
+def _refuse_backwards(steps: pl.DataFrame, score: str) -> None:
+    """A risk score ranks the wrong way round, by more than chance could."""
+    pooled = steps.group_by("step").agg(pl.col("p", "u").sum().cast(pl.Float64)).sort("step")
+    p, u = pooled["p"].to_numpy(), pooled["u"].to_numpy()
+    pairs = p.sum() * u.sum()
+    auc = p @ (u.cumsum() - u / 2) / pairs
+    if auc < 0.5 - 3 * np.sqrt((p.sum() + u.sum() + 1) / (12 * pairs)):
+        raise FairframeError(
+            f"score={score!r} is lower for favorable rows (its AUC is {auc:.2f}), and higher must "
+            "mean more favorable. Turn it round, as in 1 - probability, or check favorable."
+        )
