@@ -9,8 +9,14 @@
 
 ---------------------------------------------------------------------------------------- Groups
 
--- Text without its letter case and outer spaces (no-break ones too). Null when nothing is left.
-CREATE OR REPLACE TEMP MACRO _fair_plain(text) AS nullif(lower(trim(trim(text, E' \t\r\n'))), '');
+-- Text without what typing adds: letter case, outer spaces, a closing full stop, full-width forms,
+-- and the two ways to store an accent. Null when nothing is left.
+CREATE OR REPLACE TEMP MACRO _fair_plain(text) AS nullif(regexp_replace(
+    translate(lower(nfc_normalize(text)),
+              'ａｂｃｄｅｆｇｈｉｊｋｌｍｎｏｐｑｒｓｔｕｖｗｘｙｚ０１２３４５６７８９',
+              'abcdefghijklmnopqrstuvwxyz0123456789'),
+    '^[\s\pZ]+|([\pL\pN])\.[\s\pZ]*$|[\s\pZ]+$', '\1', 'g'
+), '');
 
 -- What two values must share to be one value. Blank text and NaN are null.
 CREATE OR REPLACE TEMP MACRO _fair_fold(v) AS CASE

@@ -129,6 +129,13 @@ def test_spellings_merge_into_the_commonest():
     assert plan.rows() == [("F", 1, 0), ("Male", 2, 3), (None, 0, 1)]
 
 
+def test_accents_wide_letters_and_a_closing_full_stop_make_no_new_value():
+    places = ["Per\u00fa", "Per\u00fa", "Peru\u0301", "\uff30er\u00fa."]
+    table = pl.DataFrame({"place": places, "income": [">50K", ">50K.", ">50K.", "<=50K"]})
+    plan = ff.plan(table, "place", "income", favorable=">50K")
+    assert plan.select("place", "n_favorable", "n_unfavorable").rows() == [(places[0], 3, 1)]
+
+
 def test_null_and_nan_are_one_visible_group(container):
     table = pl.DataFrame({"group": [1.0, None, math.nan, 1.0, 1.0], "label": [1, 1, 0, 0, None]})
     plan = ff.plan(container(table), "group", "label")
