@@ -73,8 +73,8 @@ def check_model(
         raise FairframeError("The table is empty. Check the file or the filter that made it.")
     # The model's decisions stand in for a label, under a name longer than any in the table.
     name = "_" * (1 + max(map(len, table.schema)))
-    drawn = pl.Series(draw(n_rows, SAMPLE_ROWS, seed), dtype=pl.get_index_type())
-    rows = table.rows.filter(pl.int_range(pl.len(), dtype=drawn.dtype).is_in(drawn.implode()))
+    drawn = pl.Series(draw(n_rows, SAMPLE_ROWS, seed))
+    rows = table.rows.filter(pl.int_range(pl.len()).is_in(drawn.implode()))
     people = rows.collect()
     selected = probed.selects(people, is_all=True)
     decided = open_table(people.with_columns(pl.Series(name, selected)))

@@ -5,7 +5,7 @@ import polars as pl
 
 from fairframe._decisions.histogram import Array, Histogram, Ladder, divide
 from fairframe._decisions.rates import Costs, chances
-from fairframe._errors import listing, warn
+from fairframe._errors import FairframeError, listing
 
 # Half the widths of the bands that `reject_option` tries. Narrow ones lie closest together.
 _MARGINS = np.linspace(0, 1, 2001) ** 2
@@ -57,10 +57,10 @@ def calibrated_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     short = lacking - withheld * (blind_error - error) > 1e-9
     if names := histogram.census.names(pl.Series(ladder.numbers[short])):
         (worst,) = histogram.census.names(pl.Series([ladder.numbers[error.argmax()]]))
-        warn(
+        raise FairframeError(
             f"calibrated_odds cannot be met: even with no scores, {listing(names, most=5)} would "
-            f"have a lower error than {worst!r}. The rule comes as near as it can. Try another "
-            'value of equalize, or method="equalized_odds".'
+            f"have a lower error than {worst!r}. Try fewer groups, another value of equalize, "
+            'or method="equalized_odds".'
         )
     threshold = np.full(len(p), costs.threshold)
     below = withheld * (base_rate > threshold)

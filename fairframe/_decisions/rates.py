@@ -33,7 +33,7 @@ def chances(
     low: Array, high: Array, between: Array, below: Array | float = 0.0, above: Array | float = 1.0
 ) -> pl.DataFrame:
     """The form of every rule: two thresholds per group, and the chance of favor in each part."""
-    below, between, above = np.round(np.broadcast_arrays(below, between, above), 9).clip(0, 1)
+    below, between, above = np.round(np.broadcast_arrays(below, between, above), 7).clip(0, 1)
     # Where the middle part decides as a neighbour does, one threshold says it all.
     high = np.where(between == above, low, high)
     low = np.where(between == below, high, low)
