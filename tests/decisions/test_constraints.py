@@ -120,7 +120,7 @@ def test_calibrated_odds_evens_the_error_and_keeps_the_calibration(equalize):
 
 
 def test_calibrated_odds_is_refused_when_it_cannot_be_met():
-    with pytest.raises(FairframeError, match="cannot be met.*'a'.*than 'b'"):
+    with pytest.raises(FairframeError, match=r"cannot be met.*'a'.*than 'b'"):
         fit(scored(2000, shifts=(3, -3)), "calibrated_odds")
 
 
