@@ -8,10 +8,15 @@ from fairframe._errors import FairframeError, FairframeWarning, FairnessCheckErr
 if TYPE_CHECKING:
     from fairframe import datasets
     from fairframe._audit.api import Audit, audit
+    from fairframe._decisions.api import thresholds
+    from fairframe._decisions.checks import check_model
+    from fairframe._decisions.rule import DecisionRule
     from fairframe._groups.plan import plan
+    from fairframe._groups.reweigh import reweigh
     from fairframe._groups.split import split
     from fairframe._groups.sql import register
     from fairframe._rebalance.api import rebalance
+    from fairframe._rebalance.sampler import Rebalancer
     from fairframe._tables.files import scan
     from fairframe._tables.writing import write
 
@@ -19,21 +24,31 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Audit",
+    "DecisionRule",
     "FairframeError",
     "FairframeWarning",
     "FairnessCheckError",
+    "Rebalancer",
     "audit",
+    "check_model",
     "datasets",
     "plan",
     "rebalance",
     "register",
+    "reweigh",
     "scan",
     "split",
+    "thresholds",
     "write",
 ]
 
 # Each name loads on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
+    "Rebalancer": "_rebalance.sampler",
+    "reweigh": "_groups.reweigh",
+    "check_model": "_decisions.checks",
+    "DecisionRule": "_decisions.rule",
+    "thresholds": "_decisions.api",
     "Audit": "_audit.api",
     "audit": "_audit.api",
     "scan": "_tables.files",
