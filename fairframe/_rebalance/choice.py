@@ -46,16 +46,17 @@ class Whole:
         _require_same(len(numbers) == self.census.n_rows and bool((found == sizes).all()))
         return numbers.fill_null(-1).to_numpy()
 
-    @cached_property
-    def points(self) -> Points:
-        """(columns, rows), scaled over the whole table."""
+    def features(self) -> pl.DataFrame:
+        """The columns that count in the distance, or a blank one to keep the table's length."""
         names = (*self.roles.numbers, *self.roles.categories)
         if not names:
-            return np.empty((0, self.census.n_rows), dtype=np.float32)
-        rows = self.table.rows.select(self.table.column(name) for name in names).collect()
-        return points(
-            rows, Features.of(rows, self.roles.numbers, self.roles.categories), self.roles
-        )
+            return pl.Series(dtype=pl.Null).clear(self.census.n_rows).to_frame()
+        return self.table.rows.select(self.table.column(name) for name in names).collect()
+
+    def points(self, rows: pl.DataFrame) -> Points:
+        """Some rows of `features` as (columns, rows)."""
+        features = Features.of(rows, self.roles.numbers, self.roles.categories)
+        return points(rows, features, self.roles)
 
     def planned(self, what: str) -> Counts:
         """The plan's `n`, `add`, `drop` or `relabel`, by subgroup."""

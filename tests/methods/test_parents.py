@@ -69,6 +69,7 @@ def test_parts_of_a_large_table_do_not_follow_its_order(order, monkeypatch):
     table = pl.concat([b, others])
     if order == "alternating":
         table = table[np.arange(4_000).reshape(2, -1).T.ravel()]
+    monkeypatch.setattr(neighborhoods, "EXACT_ROWS", 1_000)
     monkeypatch.setattr(neighborhoods, "PART_ROWS", 1_000)
     target = pl.DataFrame({"group": ["b"], "target_ratio": [2.0]})
     with pytest.warns(ff.FairframeWarning, match="left as they are"):

@@ -18,20 +18,21 @@ _CHUNK_ROWS = 1 << 17
 def sparse_clusters(whole: Whole) -> Choice:
     """A subgroup's quota goes to each cluster in proportion to its mean distance there."""
     rows, weights = whole.rows_in(whole.planned("add")), np.zeros(whole.census.n_rows)
-    if len(rows) and len(whole.points):
-        cells = whole.subgroups[rows] * N_CLUSTERS + _cluster(whole, rows)
-        spreads = mean_distances(whole.points.take(rows, axis=1), cells)
+    if len(rows) and (whole.roles.numbers or whole.roles.categories):
+        points = whole.points(whole.features())
+        cells = whole.subgroups[rows] * N_CLUSTERS + _cluster(whole, points, rows)
+        spreads = mean_distances(points.take(rows, axis=1), cells)
         weights[rows] = spreads[cells] / np.bincount(cells)[cells]
     return draw_by_weight(whole, weights)
 
 
-def _cluster(whole: Whole, rows: NDArray[np.intp]) -> Counts:
+def _cluster(whole: Whole, points: Points, rows: NDArray[np.intp]) -> Counts:
     """The cluster of each of `rows`, by centres that are fitted on a sample of the table."""
     from scipy.sparse import csr_array
     from sklearn.cluster import KMeans
     from threadpoolctl import threadpool_limits
 
-    points, n_rows = whole.points, whole.census.n_rows
+    n_rows = whole.census.n_rows
     n_numbers = len(points if isinstance(whole.roles, HvdmRoles) else whole.roles.numbers)
     widths = [1] * n_numbers + [int(codes.max()) + 1 for codes in points[n_numbers:]]
     starts = np.cumsum([0, *widths[:-1]], dtype=np.int32)

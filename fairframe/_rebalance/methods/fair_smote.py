@@ -1,11 +1,13 @@
 """Fair-SMOTE (Chakraborty et al. 2021): equal subgroups, then situation testing."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 
 from fairframe._rebalance.block import Block, Recipe
 from fairframe._rebalance.choice import Choice, Whole
-from fairframe._rebalance.methods.ranker import fit_logistic
+from fairframe._rebalance.methods.ranker import fit_logistic, in_chunks
 from fairframe._rebalance.smote import in_turn
 from fairframe._tables.table import open_table
 
@@ -44,7 +46,7 @@ def situation_test(whole: Whole, new: list[pl.DataFrame]) -> tuple[Choice, list[
     labels = whole.census.by_row(open_table(rows), pl.col("favorable")).collect().to_series()
     labeled = labels.is_not_null().to_numpy()
     model = fit_logistic(whole, rows, labels.fill_null(False).to_numpy(), labeled)
-    dropped = flips(model.predict, rows, whole.census.grouping.keys) & labeled
+    dropped = flips(partial(in_chunks, model.predict), rows, whole.census.grouping.keys) & labeled
     ends = np.cumsum([batch.height for batch in (originals, *new)])
     of_originals, *of_new = np.split(dropped, ends[:-1])
     kept = [batch.filter(~gone) for batch, gone in zip(new, of_new, strict=True)]

@@ -9,7 +9,7 @@ from fairframe._rebalance.block import N_NEIGHBORS
 from fairframe._rebalance.choice import Choice, Whole
 from fairframe._rebalance.methods.parents import draw_by_weight
 
-PART_ROWS = 50_000
+EXACT_ROWS, PART_ROWS = 50_000, 16_384
 _SAFE, _BORDERLINE, _RARE, _OUTLIER = 0.01, 0.98, 0.01, 0.0
 _WEIGHT_BY_KIN = np.array([_OUTLIER, _RARE, _BORDERLINE, _BORDERLINE, _SAFE, _SAFE])
 
@@ -34,23 +34,20 @@ def _count_kin(whole: Whole) -> tuple[NDArray[np.int8], NDArray[np.intp], int]:
     An exact search is more than linear, so a large table is dealt at random into parts. Each is a
     fair sample however the rows were sorted, and a row's neighbours are those in its own part.
     """
-    subgroups, points = whole.subgroups, whole.points
+    subgroups, features = whole.subgroups, whole.features().rechunk()
     is_growing = whole.planned("add") > 0
     n_kin, nearest_kin = np.zeros(len(subgroups), np.int8), np.zeros(len(subgroups), np.intp)
 
     def search(part: NDArray[np.intp]) -> None:
-        part = np.sort(part)  # In table order, the points are quicker to fetch,
-        fetched, order = points.take(part, axis=1), orders[len(part)]
-        part, own = part[order], subgroups[part[order]]  # but ties must not follow that order.
+        own = subgroups[part]
         asked = np.flatnonzero(is_growing[own])
-        found = nearest(fetched.take(order, axis=1), N_NEIGHBORS, asked).rows
+        found = nearest(whole.points(features[part]), N_NEIGHBORS, asked).rows
         is_kin = own[found] == own[asked, None]
         n_kin[part[asked]] = is_kin.sum(axis=1)
         nearest_kin[part[asked]] = part[found[np.arange(len(asked)), is_kin.argmax(axis=1)]]
 
     labeled = whole.random.permutation(np.flatnonzero(subgroups >= 0))
-    size = len(labeled) if whole.block_rows is None else max(whole.block_rows, PART_ROWS)
-    parts = np.array_split(labeled, -(-len(labeled) // size))
-    orders = {n: whole.random.permutation(n) for n in sorted({len(part) for part in parts})}
-    list(in_parallel(search, parts))
+    is_exact = whole.block_rows is None or len(labeled) <= EXACT_ROWS
+    size = len(labeled) if is_exact else max(whole.block_rows or 0, PART_ROWS)
+    list(in_parallel(search, np.array_split(labeled, -(-len(labeled) // size))))
     return n_kin, nearest_kin, min(N_NEIGHBORS, len(labeled) - 1)

@@ -1,16 +1,19 @@
 """Methods that start from the rows nearest a model's boundary: "preferential" and "massage"."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from fairframe._neighbors.jit import in_parallel
 from fairframe._rebalance.choice import Choice, Counts, Flags, Queue, Whole
 
 if TYPE_CHECKING:
     from fairframe._models.estimators import Fitted
 
 _FITTED_ROWS = 50_000
+_CHUNK_ROWS = 1 << 15
 
 
 def preferential(whole: Whole) -> Choice:
@@ -33,7 +36,7 @@ def _most_doubtful_first(whole: Whole, wanted: Counts) -> Queue:
         return whole.line_up(wanted)
     rows, is_favorable = whole.table.rows.collect(), whole.subgroups % 2 == 1
     ranker = fit_logistic(whole, rows, is_favorable, whole.subgroups >= 0)
-    scores = np.concatenate([ranker.score(chunk) for chunk in rows.iter_slices(1 << 17)])
+    scores = in_chunks(ranker.score, rows)
     return whole.line_up(wanted, np.where(is_favorable, scores, -scores))
 
 
@@ -47,3 +50,8 @@ def fit_logistic(whole: Whole, rows: pl.DataFrame, favorable: Flags, labeled: Fl
     sample = np.sort(np.concatenate(picks))
     model = make_model("logistic", whole.census.grouping, whole.roles, seed=whole.seed)
     return model.fit(rows[sample], favorable[sample])
+
+
+def in_chunks(predict: Callable[[pl.DataFrame], np.ndarray], rows: pl.DataFrame) -> np.ndarray:
+    """The model's input is many times the size of the rows, so it is made a little at a time."""
+    return np.concatenate(list(in_parallel(predict, rows.iter_slices(_CHUNK_ROWS))))
