@@ -21,7 +21,7 @@ COPY = "import sys, polars as pl; pl.scan_{0}(sys.argv[1]).sink_{0}(sys.argv[2])
 def generate(path, n_rows):
     """One file of distinct rows, a chunk at a time."""
     from benchmarks.synthetic import people
-    from fairframe._tables.reading import stream
+    from fairframe._tables.deferred import stream
     from fairframe._tables.writing import write
 
     def chunks(_names):

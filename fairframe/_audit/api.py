@@ -12,7 +12,7 @@ from fairframe._errors import FairframeError
 from fairframe._groups.grouping import Grouping
 from fairframe._groups.keys import Key
 from fairframe._options import Bins, Names, as_names
-from fairframe._tables.table import open_table
+from fairframe._tables.table import open_anywhere
 
 __all__ = ["Audit", "audit"]
 
@@ -39,7 +39,7 @@ def audit(
     Parameters
     ----------
     data
-        A Polars or pandas frame, an Arrow table, a DuckDB relation or a path.
+        A Polars, pandas or Spark frame, an Arrow table, a DuckDB relation or a path.
     sensitive
         The column or columns whose values make the groups.
     label
@@ -74,7 +74,7 @@ def audit(
     >>> audit(hires, "sex", "hired").groups.select("sex", "selection_rate", "impact_ratio").rows()
     [('F', 0.25, 0.5), ('M', 0.5, 1.0)]
     """
-    table = open_table(data)
+    table = open_anywhere(data)
     names, strata = as_names(sensitive), column_name(table, "strata", strata)
     if strata in (*names, str(label)):
         raise FairframeError(f"strata={strata!r} is sensitive or the label. Name another column.")
@@ -99,4 +99,4 @@ def audit(
         beta=beta,
         opportunity_gap=opportunity_gap,
     )
-    return Audit(Measures(subject, scan(table, subject)), table)
+    return Audit(Measures(subject, scan(table, subject)), table if table.is_local else None)

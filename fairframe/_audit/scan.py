@@ -1,6 +1,6 @@
 """Reads a table into the small table of counts that an audit is made from.
 
-This is all that another engine has to replace. The counts have one row per distinct combination of:
+The counts have one row per distinct combination of:
 
 - the columns of `Grouping.columns`, and `_ff_synthetic` (never null);
 - `prediction` and `stratum`, encoded by their `Key`, when the subject has them;
@@ -14,6 +14,7 @@ import polars as pl
 
 from fairframe._audit.subject import Subject
 from fairframe._errors import FairframeError
+from fairframe._groups.census import count_rows
 from fairframe._groups.sql import query
 from fairframe._options import FLAG
 from fairframe._tables.table import Table
@@ -29,17 +30,19 @@ def scan(table: Table, subject: Subject) -> pl.DataFrame:
     score = pl.lit(None, pl.Float64)
     if subject.score is not None:
         score = table.column(subject.score).cast(pl.Float64).fill_nan(None).alias("score")
-        steps = pl.lit(score_steps(table.rows.select(score).collect().to_series(), subject.score))
+        steps = pl.lit(score_steps(table, score, subject.score))
         step = pl.when(score.is_not_null()).then(steps.search_sorted(score))
         keys.append(steps.gather(step).alias("score"))
-    names = {"keys": [key.meta.output_name() for key in keys]}
     if subject.weight is None and subject.score is None:
-        cells = query("FROM _fair_cells('keys', $keys)", names, keys=table.rows.select(keys))
+        cells = table.tally(keys, count_rows)
         n = pl.col("_ff_n").cast(pl.Float64)
         cells = cells.with_columns(_ff_w=n, _ff_w2=n)
     else:
-        rows = table.rows.select(*keys, weight=weight(table, subject), exact_score=score)
-        cells = query("FROM _fair_sums('keys', $keys)", names, keys=rows)
+        names = {"keys": [key.meta.output_name() for key in keys]}
+        cells = table.tally(
+            [*keys, weight(table, subject).alias("weight"), score.alias("exact_score")],
+            lambda rows: query("FROM _fair_sums('keys', $keys)", names, keys=rows),
+        )
     return cells if FLAG in table.schema else cells.with_columns(_ff_synthetic=False)
 
 
@@ -50,18 +53,17 @@ def key_columns(table: Table, subject: Subject) -> list[pl.Expr]:
     return [*subject.grouping.columns(table), *more]
 
 
-def score_steps(scores: pl.Series, name: str) -> pl.Series:
+def score_steps(table: Table, score: pl.Expr, name: str) -> pl.Series:
     """Every distinct score if they are few; otherwise quantiles, the exact median among them."""
-    scores = scores.drop_nulls().sort()
+    scores = table.quantiles(score, SCORE_STEPS)
     if scores.is_empty() or not scores.is_finite().all():
         raise FairframeError(
             f"score={name!r} has no values, or infinite ones. Use null for an unknown score."
         )
-    if scores.n_unique() <= SCORE_STEPS:
-        return scores.unique().sort()
-    ranks = [(len(scores) - 1) * step // SCORE_STEPS for step in range(SCORE_STEPS + 1)]
+    if len(scores) <= SCORE_STEPS:
+        return scores
     tenths = pl.Series([tenth / 10 for tenth in range(1, 10)])  # No step straddles a tenth.
-    return scores.gather(ranks).append(tenths).unique().sort()
+    return scores.append(tenths).unique().sort()
 
 
 def is_synthetic(table: Table) -> pl.Expr:

@@ -113,11 +113,7 @@ def thresholds(
 
 def _decisions(census: Census) -> pl.Series:
     """The unfavorable and the favorable decision, as the label spells them if it has just two."""
-    cells = census.cells.drop_nulls("outcome")
-    if cells["outcome"].n_unique() > 2:
+    if census.cells["outcome"].drop_nulls().n_unique() > 2:
         return pl.Series("prediction", [False, True])
-    spellings = cells.group_by("favorable", "label").agg(pl.sum("_ff_n"))
-    ranked = spellings.sort("favorable", "_ff_n", "label", descending=[False, True, False])
-    labels = census.grouping.label.decode(ranked.unique("favorable", maintain_order=True)["label"])
     # Plain values, so that a rule gives the same column after it has been through JSON.
-    return pl.Series("prediction", labels.to_list())
+    return pl.Series("prediction", census.usual_labels().to_list())

@@ -37,7 +37,7 @@ class Histogram:
     def take(cls, table: Table, grouping: Grouping, score: str, edges: Array) -> "Histogram":
         """Count a table. No step holds scores both above one of the `edges` and at or below it."""
         exact = as_score(table.column(score))
-        tops = score_steps(table.rows.select(exact).collect().to_series(), score)
+        tops = score_steps(table, exact, score)
         step = pl.lit(pl.Series(np.union1d(tops, edges))).search_sorted(exact)
         rows = table.rows.select(*grouping.columns(table), step=step, score=exact)
         keys = [*grouping.aliases, "label"]

@@ -1,5 +1,6 @@
 """One scan of a table, and what it tells: the groups, and which labels are favorable."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,9 +39,7 @@ class Census:
     @classmethod
     def count(cls, table: Table, grouping: Grouping) -> "Census":
         """Count a table, whatever its label holds."""
-        keys = table.rows.select(grouping.columns(table))
-        names = {"keys": [*grouping.aliases, "label"]}
-        return cls.from_cells(query("FROM _fair_cells('keys', $keys)", names, keys=keys), grouping)
+        return cls.from_cells(table.tally(grouping.columns(table), count_rows), grouping)
 
     @classmethod
     def from_cells(cls, cells: pl.DataFrame, grouping: Grouping) -> "Census":
@@ -90,12 +89,29 @@ class Census:
         """Some group numbers in words, for messages: `Black / Female`."""
         return [" / ".join(map(str, row)) for row in self.values(groups).iter_rows()]
 
-    def by_row(self, table: Table, *values: pl.Expr) -> pl.LazyFrame:
-        """Expressions over `cells`, such as `SUBGROUP`, for each row of a table, in order."""
+    def usual_labels(self) -> pl.Series:
+        """The commonest unfavorable value, then the commonest favorable one."""
+        usage = self.cells.drop_nulls("favorable").group_by("favorable", "label")
+        ranked = usage.agg(-pl.sum("_ff_n")).sort("favorable", "_ff_n", "label")
+        return self.grouping.label.decode(ranked.unique("favorable", maintain_order=True)["label"])
+
+    def by_row(
+        self, table: Table, *values: pl.Expr, beside: Sequence[pl.Expr] = ()
+    ) -> pl.LazyFrame:
+        """Expressions over `cells`, such as `SUBGROUP`, for each row of a table, in order.
+
+        Expressions over the table itself go in `beside`: two reads may not line up.
+        """
         on = [*self.grouping.aliases, "label"]
         lookup = self.cells.select(*on, *values).unique(on).lazy()
-        keys = table.rows.select(self.grouping.columns(table))
+        keys = table.rows.select(*self.grouping.columns(table), *beside)
         return keys.join(lookup, on, how="left", nulls_equal=True, maintain_order="left").drop(on)
+
+
+def count_rows(keys: pl.LazyFrame) -> pl.DataFrame:
+    """One row per distinct combination of the columns, with its count in `_ff_n`."""
+    names = {"keys": keys.collect_schema().names()}
+    return query("FROM _fair_cells('keys', $keys)", names, keys=keys)
 
 
 def _refuse_many_groups(n_groups: int, grouping: Grouping) -> None:

@@ -14,7 +14,7 @@ from fairframe._groups.grouping import Grouping
 from fairframe._groups.keys import encode
 from fairframe._groups.sql import query
 from fairframe._options import Bins, Names
-from fairframe._tables.table import open_table
+from fairframe._tables.table import open_anywhere, open_table
 
 RULES = ("max", "overall", "equal_size")
 _COLUMNS = (
@@ -43,7 +43,7 @@ def plan(
     >>> plan(loans, "sex", "repaid").select("sex", "imbalance_ratio", "add_favorable").rows()
     [('F', 0.5, 2), ('M', 1.0, 0)]
     """
-    table = open_table(data)
+    table = open_anywhere(data)
     grouping = Grouping.of(
         table,
         sensitive,

@@ -13,8 +13,9 @@ from fairframe._groups.grouping import Grouping
 from fairframe._groups.plan import RULES, Target, warn_of_notes
 from fairframe._groups.sql import query
 from fairframe._options import Bins, Names
+from fairframe._spark.table import SparkTable
 from fairframe._tables.deferred import deferred
-from fairframe._tables.table import open_table
+from fairframe._tables.table import open_anywhere, open_table
 
 WEIGHT = "weight"
 _OWN_RULES = ("independence", "class")
@@ -49,6 +50,7 @@ def reweigh(
     -------
     polars.DataFrame or polars.LazyFrame
         A LazyFrame gives a LazyFrame, and nothing is read before it runs.
+        A Spark frame gives a Spark frame.
 
     Examples
     --------
@@ -56,7 +58,7 @@ def reweigh(
     >>> reweigh(loans, "sex", "repaid")["weight"].to_list()
     [1.5, 0.75, 0.75, 0.75, 0.75, 1.5]
     """
-    table = open_table(data)
+    table = open_anywhere(data)
     table.require_free(WEIGHT)
     grouping = Grouping.of(
         table,
@@ -68,16 +70,20 @@ def reweigh(
         max_groups=max_groups,
     )
     weighing = Weighing.of(target, grouping, min_share)
-
-    def weights() -> pl.LazyFrame:
+    if isinstance(table, SparkTable):
         census = Census.take(table, grouping)
-        return census.by_row(table, weighing.weight(census))
+        return table.beside(WEIGHT, table.by_row(census, weighing.weight(census), "double"))
 
     def batches() -> Iterator[pl.DataFrame]:
-        yield from weights().collect_batches()
+        census = Census.take(table, grouping)
+        weight = weighing.weight(census)
+        # Each batch is weighed as it comes, since a second read might come in another order.
+        for rows in table.rows.collect_batches() if table.is_lazy else [table.rows.collect()]:
+            yield rows.hstack(census.by_row(open_table(rows), weight).collect())
 
-    column = deferred(batches, pl.Schema({WEIGHT: pl.Float64})) if table.is_lazy else weights()
-    return table.deliver(pl.concat([table.rows, column], how="horizontal"))
+    if table.is_lazy:
+        return deferred(batches, pl.Schema({**table.schema, WEIGHT: pl.Float64}))
+    return pl.concat(batches())
 
 
 @dataclass(frozen=True)

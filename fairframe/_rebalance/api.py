@@ -4,13 +4,13 @@ from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
-import polars as pl
-
 from fairframe import _options as default
 from fairframe._options import Bins, Names
 from fairframe._rebalance.job import Job
-from fairframe._tables.deferred import deferred
-from fairframe._tables.table import open_table
+from fairframe._rebalance.running import run
+from fairframe._spark.rebalance import rebalance_on_spark
+from fairframe._spark.table import SparkTable
+from fairframe._tables.table import open_anywhere
 
 
 def rebalance(
@@ -40,7 +40,7 @@ def rebalance(
     Parameters
     ----------
     data
-        A Polars, pandas, Arrow or DuckDB table, or a path. It is never changed.
+        A Polars, pandas, Arrow, DuckDB or Spark table, or a path. It is never changed.
     sensitive
         The column or columns whose combinations are the groups.
     label
@@ -84,9 +84,11 @@ def rebalance(
         The original rows, in order, then the new ones, with a Boolean `is_synthetic` column.
         `"massage"` also adds `is_relabeled`.
         A LazyFrame gives a LazyFrame, and nothing is read before it runs.
+        A Spark frame gives a Spark frame: see docs/spark.md.
 
     Examples
     --------
+    >>> import polars as pl
     >>> loans = pl.DataFrame({
     ...     "sex": list("FFFFFFMMMM"),
     ...     "income": [30.5, 32.5, 20.0, 21.0, 22.0, 23.0, 40.0, 41.0, 24.0, 25.0],
@@ -97,14 +99,8 @@ def rebalance(
     [('F', True, 1), ('F', True, 1)]
     """
     options = {name: value for name, value in locals().items() if name != "data"}
-    table = open_table(data)
+    table = open_anywhere(data)
     job = Job.of(table, **options)
-    originals = job.originals(table)
-    if job.method.changes_originals:
-        if table.is_lazy:
-            return deferred(lambda: job.all_rows(table), originals.collect_schema())
-        return pl.concat([*job.all_rows(table)], rechunk=False)
-    if table.is_lazy:
-        new_rows = deferred(lambda: job.new_rows(table), originals.collect_schema())
-        return pl.concat([originals, new_rows])
-    return pl.concat([originals.collect(), *job.new_rows(table)], rechunk=False)
+    if isinstance(table, SparkTable):
+        return rebalance_on_spark(table, job)
+    return run(job, table)

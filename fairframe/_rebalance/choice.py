@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._errors import FairframeError, warn
+from fairframe._errors import warn
 from fairframe._groups.census import SUBGROUP, Census
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import Points
@@ -41,9 +41,6 @@ class Whole:
     def subgroups(self) -> Counts:
         """Each row's subgroup, or -1 where its label is null."""
         numbers = self.census.by_row(self.table, SUBGROUP).collect().to_series()
-        sizes = self.planned("n")
-        found = np.bincount(numbers.drop_nulls().to_numpy(), minlength=len(sizes))
-        _require_same(len(numbers) == self.census.n_rows and bool((found == sizes).all()))
         return numbers.fill_null(-1).to_numpy()
 
     def features(self) -> pl.DataFrame:
@@ -122,33 +119,11 @@ class Choice:
             if quota := int(draws.sum()):
                 yield replace(block, draws=draws), quota
 
-    def apply(self, originals: pl.LazyFrame, census: Census) -> Iterator[pl.DataFrame]:
-        """The table's own rows, less the dropped and with the new labels, a batch at a time."""
-        name, start = census.grouping.label.name, 0
-        for rows in originals.collect_batches():
-            here, start = slice(start, start + rows.height), start + rows.height
-            _require_same(start <= census.n_rows)
-            if self.relabeled is not None:
-                turns = self.relabeled[here]
-                flags = pl.Series(RELABELED, turns != 0)
-                turned = _usual_labels(census).gather((turns > 0).astype(np.uint32))
-                labels = turned.zip_with(flags, rows.get_column(name)).alias(name)
-                rows = rows.with_columns(labels, flags)
-            yield rows if self.dropped is None else rows.filter(~self.dropped[here])
-        _require_same(start == census.n_rows)
-
-
-def _require_same(is_same: bool) -> None:
-    if not is_same:
-        raise FairframeError(
-            "The table changed between two reads. Seed any sampling in it, or collect() it first."
-        )
-
-
-def _usual_labels(census: Census) -> pl.Series:
-    """The commonest unfavorable value, then the commonest favorable one."""
-    cells = census.cells.drop_nulls("favorable")
-    usage = cells.group_by("favorable", "label").agg(pl.col("_ff_n").sum())
-    ranked = usage.sort("favorable", "_ff_n", "label")
-    usual = ranked.filter(pl.col("favorable").is_last_distinct())
-    return census.grouping.label.decode(usual["label"])
+    def apply(self, rows: pl.DataFrame, census: Census) -> pl.DataFrame:
+        """The table's own rows, less the dropped and with the new labels."""
+        if self.relabeled is not None:
+            name, flags = census.grouping.label.name, pl.Series(RELABELED, self.relabeled != 0)
+            turned = census.usual_labels().gather((self.relabeled > 0).astype(np.uint32))
+            labels = turned.zip_with(flags, rows.get_column(name)).alias(name)
+            rows = rows.with_columns(labels, flags)
+        return rows if self.dropped is None else rows.filter(~self.dropped)

@@ -25,12 +25,11 @@ class HvdmRoles(Roles):
     def learn(cls, roles: Roles, table: Table, census: Census) -> "HvdmRoles":
         spreads = [_deviation(table.column(name)).alias(name) for name in roles.numbers]
         deviations = table.rows.select(spreads).collect().row(0) if spreads else ()
-        favorable = census.by_row(table, pl.col("favorable"))
         hashes = [
             _hash(table.column(name), table.schema[name]).alias(str(at))
             for at, name in enumerate(roles.categories)
         ]
-        both = pl.concat([favorable, table.rows.select(hashes)], how="horizontal")
+        both = census.by_row(table, pl.col("favorable"), beside=hashes)
         by_value = pl.collect_all(
             both.group_by(value=str(at)).agg(rate=pl.col("favorable").mean()).sort("value")
             for at in range(len(hashes))

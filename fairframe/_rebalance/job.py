@@ -1,34 +1,27 @@
-"""One rebalance, from checked options to a stream of rows."""
+"""One rebalance: its checked options, and the steps that any engine takes with them."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import polars as pl
-from tqdm import tqdm
 
 from fairframe import _options as default
 from fairframe._errors import FairframeError, listing, require, suggestion, warn
 from fairframe._groups.census import Census
 from fairframe._groups.grouping import Grouping
 from fairframe._groups.plan import Target, warn_of_notes
-from fairframe._neighbors.jit import in_parallel
 from fairframe._options import FLAG, RELABELED, Bins, Names, require_count
 from fairframe._rebalance.assemble import assemble
 from fairframe._rebalance.block import Block, Finished, Recipe
-from fairframe._rebalance.choice import Choice, Whole
-from fairframe._rebalance.cutting import cut_subgroups, stream_blocks
 from fairframe._rebalance.distance import HvdmRoles
 from fairframe._rebalance.methods import Method, find_method
-from fairframe._rebalance.record import write_record
 from fairframe._tables.roles import Overrides, Roles
 from fairframe._tables.table import Table
 
 PROVENANCE = ("parent_row", "neighbor_row")
-_BATCH_ROWS = 2_048
 _NOT_RECORDED = ("cls", "table", "record", "progress")
 
 Order = tuple[Block, int]  # A block and its quota.
@@ -119,34 +112,6 @@ class Job:
         lineage = [pl.lit(None, pl.Int64).alias(name) for name in PROVENANCE if self.provenance]
         return table.rows.with_columns(*flags, *lineage)
 
-    def new_rows(self, table: Table) -> Iterator[pl.DataFrame]:
-        """Read the table, and make its synthetic rows a batch at a time."""
-        return self._run(table, with_originals=False)
-
-    def all_rows(self, table: Table) -> Iterator[pl.DataFrame]:
-        """The whole result, for a method that drops or relabels some of the table's own rows."""
-        return self._run(table, with_originals=True)
-
-    def _run(self, table: Table, with_originals: bool) -> Iterator[pl.DataFrame]:
-        census = Census.take(table, self.grouping)
-        plan, roles = self.plan(census), self.roles(table, census)
-        whole = Whole(table, census, plan, roles, self.seed, self.block_rows)
-        choice = self.method.choose(whole) if self.method.choose else Choice()
-        findings: Findings = []
-        new_rows: Iterable[pl.DataFrame] = self._grow_all(whole, choice, findings)
-        if self.method.screen:
-            choice, new_rows = self.method.screen(whole, list(new_rows))
-        choice.announce(self.options["method"], census.n_rows)
-        if with_originals:
-            yield from choice.apply(self.originals(table), census)
-        n_added = 0
-        for rows in new_rows:
-            n_added += rows.height
-            yield rows
-        if self.record is not None:
-            changes = {"added": n_added, **choice.counts}
-            write_record(self.record, self.options, census, plan, roles, findings, changes)
-
     def plan(self, census: Census) -> pl.DataFrame:
         plan = self.target.plan(census)
         if self.method.sizes:
@@ -169,24 +134,6 @@ class Job:
                 "Name them in ignore to agree, or in keep to use them as features."
             )
         return HvdmRoles.learn(roles, table, census) if self.distance == "hvdm" else roles
-
-    def _grow_all(self, whole: Whole, choice: Choice, findings: Findings) -> Iterator[pl.DataFrame]:
-        cuts = cut_subgroups(whole.plan, self.block_rows)
-        total = sum(cut.quota for cut in cuts.values())
-        if choice.draws is not None:  # Then any block may hold parents.
-            cuts = {subgroup: replace(cut, quota=cut.size) for subgroup, cut in cuts.items()}
-        blocks = stream_blocks(whole.table, whole.census, cuts, whole.roles)
-        orders: Iterator[Order]
-        if choice.draws is None:
-            orders = ((block, cuts[block.subgroup].quota_of(block.number)) for block in blocks)
-        else:
-            orders = choice.orders(blocks)
-        each = in_parallel if self.method.is_thread_safe else map
-        with tqdm(total=total, unit=" rows", unit_scale=True, disable=not self.progress) as bar:
-            for rows, found in each(self.grow, _batches(orders)):
-                findings += found
-                bar.update(rows.height)
-                yield rows
 
     def grow(self, orders: list[Order]) -> tuple[pl.DataFrame, Findings]:
         """The new rows of some blocks, and what was found in each."""
@@ -218,16 +165,3 @@ def _findings(block: Block, made: Recipe | Finished) -> dict[str, Any]:
     n_parents = int(np.count_nonzero(np.bincount(made.parents)))
     found = made.findings if isinstance(made, Recipe) else {}
     return {"rows": len(block), "added": len(made.parents), **found, "parents": n_parents}
-
-
-def _batches(orders: Iterable[Order]) -> Iterator[list[Order]]:
-    """Small blocks travel together."""
-    batch, n_rows = [], 0
-    for block, quota in orders:
-        batch.append((block, quota))
-        n_rows += len(block) + quota
-        if n_rows >= _BATCH_ROWS:
-            yield batch
-            batch, n_rows = [], 0
-    if batch:
-        yield batch

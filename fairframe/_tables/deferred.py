@@ -5,22 +5,32 @@ from collections.abc import Callable, Iterator
 import polars as pl
 from polars.io.plugins import register_io_source
 
+Batches = Iterator[pl.DataFrame]
 
-def deferred(make_batches: Callable[[], Iterator[pl.DataFrame]], schema: pl.Schema) -> pl.LazyFrame:
+
+def deferred(make_batches: Callable[[], Batches], schema: pl.Schema) -> pl.LazyFrame:
     """Like `pl.defer`, but the batches stream. `make_batches` is called on every run."""
 
-    def source(
-        columns: list[str] | None, predicate: pl.Expr | None, limit: int | None, _: int | None
-    ) -> Iterator[pl.DataFrame]:
-        # Polars trusts a source to apply whatever it pushed down, in this order.
+    def narrowed(names: list[str]) -> Batches:
         for batch in make_batches():
-            if columns is not None:
-                batch = pl.DataFrame([batch.get_column(name) for name in columns])
-            if limit is not None:
-                batch = batch.head(limit)
-                limit -= batch.height
+            yield pl.DataFrame([batch.get_column(name) for name in names])
+
+    return stream(schema, narrowed)
+
+
+def stream(schema: pl.Schema, make_batches: Callable[[list[str]], Batches]) -> pl.LazyFrame:
+    """The same, for a source that is told which columns a query needs, and gives only those."""
+
+    def source(
+        names: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: int | None
+    ) -> Batches:
+        # Polars hands the limit and the filter to the source, and does not apply them again.
+        for batch in make_batches(names or schema.names()):
+            if n_rows is not None:
+                batch = batch.head(n_rows)
+                n_rows -= batch.height
             yield batch if predicate is None else batch.filter(predicate)
-            if limit == 0:
+            if n_rows == 0:
                 return
 
     return register_io_source(source, schema=schema)

@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from fairframe._errors import FairframeError, listing
 from fairframe._options import Names
+from fairframe._tables.deferred import stream
 from fairframe._tables.paths import PathLike, find_files, format_of, partitions
-from fairframe._tables.reading import Cells, Reading, stream
+from fairframe._tables.reading import Cells, Reading
 from fairframe._tables.survey import Column, survey
 
 

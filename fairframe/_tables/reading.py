@@ -55,23 +55,3 @@ class Cells:
     delimiter: str | None = None
     encoding: str = "utf-8"
     unnamed: frozenset[str] = frozenset()  # Columns whose header cell is blank.
-
-
-def stream(
-    schema: pl.Schema, batches: Callable[[list[str]], Iterator[pl.DataFrame]]
-) -> pl.LazyFrame:
-    """A LazyFrame over `batches`, which is given the names of the columns that a query needs."""
-
-    def source(
-        names: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: int | None
-    ) -> Iterator[pl.DataFrame]:
-        # Polars hands the limit and the filter to the source, and does not apply them again.
-        for batch in batches(names or schema.names()):
-            if n_rows is not None:
-                batch = batch.head(n_rows)
-                n_rows -= batch.height
-            yield batch if predicate is None else batch.filter(predicate)
-            if n_rows == 0:
-                return
-
-    return pl.io.plugins.register_io_source(source, schema=schema)

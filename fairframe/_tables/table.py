@@ -2,8 +2,9 @@
 
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, NoReturn
 
 import polars as pl
 import pyarrow as pa
@@ -18,6 +19,7 @@ class Table:
     rows: pl.LazyFrame
     schema: pl.Schema
     is_lazy: bool  # Whether the caller expects a LazyFrame back.
+    is_local: ClassVar[bool] = True  # A `SparkTable` is not: it has `tally`, but no `rows`.
 
     def column(self, name: str, option: str = "column") -> pl.Expr:
         """The column of exactly this name. `pl.col` would read `^a$` or `*` as a pattern."""
@@ -38,14 +40,48 @@ class Table:
         marked = pl.concat([self.rows, keep.select(pl.first().alias(name))], how="horizontal")
         return marked.filter(name).drop(name)
 
-    def deliver(self, result: pl.LazyFrame) -> pl.DataFrame | pl.LazyFrame:
-        """A result in the form that the caller expects."""
-        return result if self.is_lazy else result.collect()
+    def tally(
+        self, columns: list[pl.Expr], count: Callable[[pl.LazyFrame], pl.DataFrame]
+    ) -> pl.DataFrame:
+        """What `count` makes of `columns`: some of them as keys, beside sums.
+
+        Another engine may count the rows in parts, and add up the sums.
+        """
+        return count(self.rows.select(columns))
+
+    def quantiles(self, column: pl.Expr, n: int) -> pl.Series:
+        """A column's distinct values, sorted, or n + 1 exact quantiles if it has more than n."""
+        values = self.rows.select(column).collect().to_series().drop_nulls().sort()
+        is_few = values.n_unique() <= n
+        return values.unique().sort() if is_few else values.gather(quantile_ranks(len(values), n))
+
+
+def quantile_ranks(n_values: int, n: int) -> list[int]:
+    """The places of n + 1 evenly spaced values among sorted ones, from the first to the last."""
+    return [(n_values - 1) * step // n for step in range(n + 1)]
 
 
 def values_of(frame: pl.DataFrame, name: str) -> pl.Series:
     """A column without its name. Many Series methods would read `^a$` or `*` as a pattern."""
     return frame.get_column(name).alias("")
+
+
+def open_anywhere(data: Any) -> Table:
+    """`open_table` for the functions that take a Spark frame too."""
+    spark = sys.modules.get("pyspark.sql")
+    if spark and isinstance(data, spark.DataFrame):
+        from fairframe._spark.table import SparkTable
+
+        return SparkTable.of(data)
+    return open_table(data)
+
+
+def refuse_spark() -> NoReturn:
+    raise FairframeError(
+        "This would bring a whole Spark table to the driver. Only plan, audit, reweigh and "
+        "rebalance run on Spark, with a pyspark.sql.DataFrame as data. For anything else, pass "
+        "rows that fit on one machine, as in frame.sample(0.01).toArrow()."
+    )
 
 
 def open_table(data: Any) -> Table:
@@ -64,6 +100,8 @@ def open_table(data: Any) -> Table:
 
 
 def _convert(data: Any) -> pl.DataFrame:
+    if any(kind.__module__.startswith("pyspark.") for kind in type(data).__mro__):
+        refuse_spark()
     pandas = sys.modules.get("pandas")
     try:
         if pandas and isinstance(data, pandas.DataFrame):

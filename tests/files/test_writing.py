@@ -74,7 +74,7 @@ def test_a_replaced_file_keeps_its_permissions_and_links(tmp_path):
 
 INTERRUPTED = """
 import os, pathlib, resource, signal, sys, polars as pl
-from fairframe._tables.reading import stream
+from fairframe._tables.deferred import stream
 from fairframe._tables.writing import write
 
 path, mishap = pathlib.Path(sys.argv[1]), sys.argv[2]

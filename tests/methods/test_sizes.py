@@ -1,6 +1,8 @@
 """The methods that set their own sizes, drop rows or relabel them."""
 
 import json
+from collections import Counter
+from functools import partial
 from itertools import combinations, product
 
 import numpy as np
@@ -99,11 +101,13 @@ def test_a_lazy_result_waits_and_then_answers_queries(method, loans):
         assert_frame_equal(query(lazy).collect(), query(eager))
 
 
-def test_an_input_that_changes_between_reads_is_refused(loans):
-    sizes = iter(range(1_000, 0, -50))
-    source = pl.defer(lambda: loans.head(next(sizes)), schema=loans.schema)
-    with pytest.raises(ff.FairframeError, match="changed between two reads"):
-        ff.rebalance(source, "sex", "good", method="undersample").collect()
+@pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
+def test_an_input_whose_order_changes_between_reads_gives_right_results(loans):
+    source = pl.defer(lambda: loans.sample(fraction=1, shuffle=True), schema=loans.schema)
+    for repair in (ff.reweigh, partial(ff.rebalance, method="undersample")):
+        lazy, eager = repair(source, "sex", "good").collect(), repair(loans, "sex", "good")
+        columns = ["sex", "good", eager.columns[-1]]
+        assert Counter(lazy[columns].rows()) == Counter(eager[columns].rows())
 
 
 def test_targets_that_a_method_cannot_follow(loans):

@@ -96,6 +96,15 @@ def test_an_input_that_changes_between_reads_is_refused(adult):
         ff.rebalance(source, **OPTIONS).collect()
 
 
+def test_a_sink_is_refused_before_it_copies_any_row(adult, tmp_path):
+    copied = []
+    result = ff.rebalance(adult.lazy(), **OPTIONS | {"favorable": "rich"})
+    watched = result.map_batches(lambda rows: copied.append(len(rows)) or rows, streamable=True)
+    with pytest.raises(ff.FairframeError, match="'rich' is not a value"):
+        watched.sink_parquet(tmp_path / "out.parquet")
+    assert sum(copied) == 0
+
+
 def test_an_error_in_the_input_keeps_its_class(adult):
     broken = adult.lazy().with_columns(pl.col("sex").cast(pl.Int64))
     with pytest.raises(pl.exceptions.InvalidOperationError):

@@ -16,19 +16,17 @@ BORDERLINE = Method(choose=neighborhoods.borderline, grow=smote_drawn)
 ADASYN = Method(choose=neighborhoods.adasyn, grow=smote_drawn)
 KMEANS = Method(choose=clusters.sparse_clusters, grow=smote_drawn)
 DUPLICATE = Method(grow=copies.copy)
-UNDERSAMPLE = Method(sizes=sizes.shrunk, choose=copies.drop_at_random, drops=True)
+UNDERSAMPLE = Method(sizes=sizes.shrunk, choose=copies.drop_at_random)
 UNIFORM = Method(
     sizes=sizes.independent,
     choose=copies.drop_at_random,
     grow=copies.copy,
-    drops=True,
     own_targets=_OVERALL,
 )
 PREFERENTIAL = Method(
     sizes=sizes.independent,
     choose=ranker.preferential,
     grow=copies.copy_drawn,
-    drops=True,
     own_targets=_OVERALL,
 )
 MASSAGE = Method(sizes=sizes.relabeled, choose=ranker.massage, relabels=True, own_targets=_OVERALL)
@@ -36,7 +34,6 @@ FAIR_SMOTE = Method(
     sizes=sizes.largest,
     grow=fair_smote.mutate,
     screen=fair_smote.situation_test,
-    drops=True,
     own_targets=(TARGET,),
 )
 REMEDY = Method(sizes=remedy, grow=copies.copy, own_targets=(TARGET,))

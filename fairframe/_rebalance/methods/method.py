@@ -28,7 +28,6 @@ class Method:
     # Judges old and new rows together. Gives the old ones to drop, and the new ones to keep.
     screen: Callable[[Whole, Batches], tuple[Choice, Batches]] | None = None
 
-    drops: bool = False
     relabels: bool = False
     # For a method that `target` does not steer: the targets that describe it, or the default.
     own_targets: tuple[str, ...] = ()
@@ -38,10 +37,6 @@ class Method:
     def is_blockwise(self) -> bool:
         """Whether `Job.plan` and `Job.grow` are all it takes. If not, it needs the whole table."""
         return self.choose is None and self.screen is None
-
-    @property
-    def changes_originals(self) -> bool:
-        return self.drops or self.relabels
 
     def check_target(self, target: Target, name: object) -> None:
         rule = target.goal if isinstance(target.goal, str) else None
