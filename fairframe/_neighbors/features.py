@@ -33,7 +33,7 @@ class Features:
         values[np.isinf(values)] = np.nan
         codes = np.empty((len(categories), frame.height), dtype=np.int32)
         for column, name in zip(codes, categories, strict=True):
-            column[:], _ = factorize(values_of(frame, name).hash().to_numpy())
+            column[:], _ = factorize(values_of(frame, name).to_frame().hash_rows().to_numpy())
         return cls(values, codes)
 
     def points(self) -> Points:
@@ -47,7 +47,8 @@ class Features:
 
 def _as_floats(column: pl.Series) -> NDArray[np.floating]:
     """A column's values or, where floats are too coarse for those, their rise above the least."""
-    physical = column.to_physical()
+    is_plain = column.dtype.is_integer() or column.dtype.is_float()
+    physical = column if is_plain else column.to_physical()  # That call costs a whole query.
     values = physical.cast(pl.Float64).to_numpy()
     if column.dtype.is_float() or not (np.abs(values) >= 2**53).any():
         return values
