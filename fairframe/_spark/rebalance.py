@@ -63,7 +63,16 @@ class _Grower:
         rows = to_polars(dealt.columns[: len(self.schema)], self.schema)
         block = Block(subgroup, number + turn * cut.n_blocks, rows, places, self.roles)
         new_rows, _ = self.job.grow([(block, quota)])
-        return new_rows[:, :-1].to_arrow().rename_columns(self.made.names).cast(self.made)
+        return pa.table(list(map(_to_arrow, new_rows, self.made.types)), schema=self.made)
+
+
+def _to_arrow(column: pl.Series, wanted: pa.DataType) -> pa.Array:
+    """Arrow cannot cast a null vector or variant, since their fields are declared not null."""
+    if not pa.types.is_struct(wanted):
+        return column.to_arrow().cast(wanted)
+    is_valid = column.alias("").is_not_null()
+    places = (is_valid.cum_sum().cast(pl.Int64) - 1).set(~is_valid, None)
+    return column.to_arrow().drop_null().cast(wanted).take(places.to_arrow())
 
 
 def _refuse_whole_table_options(job: Job) -> None:

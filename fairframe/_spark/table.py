@@ -74,7 +74,7 @@ class SparkTable(Table):
 
     def by_row(self, census: Census, value: pl.Expr, spark_type: str) -> "Column":
         """`Census.by_row` for a value that is never null. Only the keys leave the JVM."""
-        from pyspark.sql.functions import arrow_udf
+        from pyspark.sql.pandas.functions import ArrowUDFType, arrow_udf
 
         grouping = census.grouping
         schema = {key.name: key.dtype for key in (*grouping.keys, grouping.label)}
@@ -86,11 +86,8 @@ class SparkTable(Table):
             return found.to_arrow()
 
         task = Task(look_up)
-
-        def fairframe_by_row(*keys: pa.Array) -> pa.Array:  # Spark shows the name in its plans.
-            return task(*keys)
-
-        return arrow_udf(fairframe_by_row, spark_type)(*map(self.alias, schema))
+        function = arrow_udf(lambda *keys: task(*keys), spark_type, ArrowUDFType.SCALAR)
+        return function(*map(self.alias, schema))
 
     def beside(self, name: str, column: "Column") -> "DataFrame":
         """The rows under their own names, and one column more."""
@@ -122,9 +119,8 @@ def to_polars(columns: Iterable[pa.Array], schema: dict[str, pl.DataType]) -> pl
     """Arrow columns from Spark, under a schema's names. Moments are in UTC on every machine."""
     series = []
     for column, (name, dtype) in zip(columns, schema.items(), strict=True):
-        if pa.types.is_timestamp(column.type) and column.type.tz:
-            column = column.cast(pa.timestamp("us", "UTC"))  # Polars lacks some of Java's zones.
-        series.append(pl.Series("", column).cast(dtype).alias(name))
+        # Spark sends moments in the session's time zone, which Polars may not know.
+        series.append(pl.Series(name, column.cast(pl.Series(dtype=dtype).to_arrow().type)))
     return pl.DataFrame(series)
 
 

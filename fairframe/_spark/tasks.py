@@ -7,7 +7,10 @@ from typing import Any
 
 
 class Task:
-    """A function that stays pickled until the worker knows how many cores its task has."""
+    """A function that stays pickled until the worker knows how many cores its task has.
+
+    Spark inspects what it is given as a plain function, so wrap a task in a lambda.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         from pyspark import cloudpickle

@@ -1,0 +1,44 @@
+"""A table with every dtype that Polars and Spark share, and its way into Spark."""
+
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+import polars as pl
+
+MOMENT = datetime(2024, 3, 31, 0, 59, 59, 999_999)
+EVERY_TYPE = pl.DataFrame(
+    [
+        pl.Series("group", [*"aaaaaaaabbbbbb", None, None, None, None, None, "b"]),
+        pl.Series("label", [1, 1, 1, 1, 1, 0, 0, 0, 1, 1, 1, 0, 0, 0, 1, 1, 0, 0, 0, None]),
+        *(
+            pl.Series(f"f{at}", [None if (row + at) % 6 == 0 else of(row) for row in range(20)], to)
+            for at, (to, of) in enumerate(
+                [
+                    (pl.Float64, lambda row: row / 7 if row != 9 else float("nan")),
+                    (pl.Float32, lambda row: row / 3),
+                    (pl.Int8, lambda row: row % 3),
+                    (pl.Int64, lambda row: 2**62 + 3 * row),
+                    (pl.Decimal(6, 2), lambda row: Decimal(row) / 4),
+                    (pl.Decimal(38, 20), lambda row: Decimal(f"{10**17 + row}.{row:020}")),
+                    (pl.Date, lambda row: date(1900 + 9 * row, 2, 28)),
+                    (pl.Datetime("us"), lambda row: MOMENT + timedelta(minutes=7 * row)),
+                    (pl.Datetime("us", "UTC"), lambda row: MOMENT.replace(2000 + row, tzinfo=UTC)),
+                    (pl.Duration("us"), lambda row: timedelta(row, microseconds=1)),
+                    (pl.String, lambda row: ["red", "", "é"][row % 3]),
+                    (pl.Boolean, lambda row: row % 2 == 0),
+                    (pl.List(pl.Int64), lambda row: [row, None]),
+                    (pl.Struct({"x": pl.Int64}), lambda row: {"x": row}),
+                    (pl.Binary, lambda row: bytes([row])),
+                ]
+            )
+        ),
+    ]
+)
+
+
+def to_spark(spark, rows):
+    """Without a schema, Spark would read a naive datetime in the session's time zone."""
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    arrow = rows.with_columns(pl.col(pl.UInt32).cast(pl.Int64)).to_arrow()
+    return spark.createDataFrame(arrow, from_arrow_schema(arrow.schema, prefer_timestamp_ntz=True))
