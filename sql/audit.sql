@@ -111,24 +111,6 @@ FROM _fair_against_best('_ff_scoring', min_share);
 
 ---------------------------------------------------------------------------- Beyond the groups
 
--- One row per sensitive column and other column: how much of the uncertainty about the first the
--- second removes (Theil's U). Reads counts(sensitive, candidate, view, level, value, n), where a
--- view is one way to cut the candidate into levels. Each row is predicted from the other rows of
--- its level, pulled a little toward the whole table, so an identifier or noise scores 0.
-CREATE OR REPLACE TEMP MACRO _fair_proxies(counts) AS TABLE
-WITH _ff_margins AS (
-    SELECT *, sum(n) OVER (PARTITION BY sensitive, candidate, view, level) AS in_level,
-           sum(n) OVER (PARTITION BY sensitive, candidate, view, value)
-               / sum(n) OVER (PARTITION BY sensitive, candidate, view) AS prior
-    FROM query_table(counts)
-), _ff_views AS (
-    SELECT sensitive, candidate,
-           1 - sum(n * ln((n - 1 + 2 * prior) / (in_level + 1))) / nullif(sum(n * ln(prior)), 0) AS u
-    FROM _ff_margins GROUP BY sensitive, candidate, view
-)
-SELECT sensitive, candidate, CASE WHEN max(u) < 1e-12 THEN 0 ELSE max(u) END AS strength
-FROM _ff_views GROUP BY ALL;
-
 -- One row per subgroup, against everyone else. Reads the trials of `_fair_shares`, in which the
 -- measure is whether a row is inside the subgroup. `tests` is how many could have been picked.
 CREATE OR REPLACE TEMP MACRO _fair_subgroups(trials, tests) AS TABLE

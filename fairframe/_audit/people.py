@@ -1,10 +1,12 @@
 """The table's real rows, for the questions that counts by group cannot answer."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from fairframe._audit.columns import Column
 from fairframe._audit.measures import Measures
 from fairframe._audit.scan import is_synthetic, key_columns, weight
 from fairframe._errors import FairframeError
@@ -21,11 +23,12 @@ class People:
     """`rows` has `_ff_group`, `favorable`, `selected`, `weight` and an alias for each feature.
 
     A feature is any column but the sensitive ones, the outcomes and the identifiers. `names` maps
-    the aliases back. `sample` holds at most SAMPLE_ROWS of the rows, drawn at random.
+    the aliases back.
     """
 
     rows: pl.LazyFrame
-    sample: pl.DataFrame
+    measures: Measures
+    seed: int
     names: dict[str, str]
     numbers: list[str]
     categories: list[str]
@@ -50,17 +53,42 @@ class People:
         rows = real.rows.select(
             *key_columns(table, subject), weight=weight(table, subject), **features
         ).join(meanings.lazy(), meanings.columns[:-3], nulls_equal=True, maintain_order="left")
-        sample = rows
-        if n_people > SAMPLE_ROWS:
-            drawn = pl.Series(draw(n_people, SAMPLE_ROWS, seed), dtype=pl.get_index_type())
-            sample = rows.with_row_index().filter(pl.col("index").is_in(drawn.implode()))
         return cls(
             rows=rows,
-            sample=sample.collect(),
+            measures=measures,
+            seed=seed,
             names={alias: name for name, alias in aliases.items()},
             numbers=[aliases[name] for name in numbers],
             categories=[aliases[name] for name in categories],
         )
+
+    @cached_property
+    def sample(self) -> pl.DataFrame:
+        """At most SAMPLE_ROWS of the rows, drawn at random."""
+        n_people = self.measures.n_people
+        if n_people <= SAMPLE_ROWS:
+            return self.rows.collect()
+        drawn = pl.Series(draw(n_people, SAMPLE_ROWS, self.seed), dtype=pl.get_index_type())
+        is_drawn = pl.col("index").is_in(drawn.implode())
+        return self.rows.with_row_index().filter(is_drawn).drop("index").collect()
+
+    @cached_property
+    def features(self) -> list[Column]:
+        return [
+            Column.of(name, pl.col(alias), self.sample, is_number=alias in self.numbers)
+            for alias, name in self.names.items()
+        ]
+
+    @cached_property
+    def sensitive(self) -> list[Column]:
+        """Read from the group's number, so that spellings and bands are those of the audit."""
+        census = self.measures.census
+        groups = pl.int_range(census.groups.height, eager=True)
+        sources = (pl.lit(values).gather(pl.col("_ff_group")) for values in census.values(groups))
+        return [
+            Column.of(name, source, self.sample, is_number=False)
+            for name, source in zip(census.grouping.sensitive, sources, strict=True)
+        ]
 
 
 def draw(n: int, size: int, seed: int) -> np.ndarray:

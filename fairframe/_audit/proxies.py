@@ -1,38 +1,58 @@
 """The columns that give a sensitive one away."""
 
-import polars as pl
+from collections.abc import Iterator
 
-from fairframe._audit.measures import Measures
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fairframe._audit.columns import Column
 from fairframe._audit.people import People
-from fairframe._groups.sql import query
 
 _BANDS = (4, 16)
 _SCHEMA = {"sensitive": pl.String, "column": pl.String, "strength": pl.Float64}
 
 
-def proxies(people: People, measures: Measures) -> pl.DataFrame:
-    if not people.names:
-        return pl.DataFrame(schema=_SCHEMA)
-    # A number may be a measurement or a code, so it is tried both in bands and value by value.
-    views = [(alias, 0, pl.col(alias).rank("dense")) for alias in people.names]
-    views += [
-        (alias, bands, pl.col(alias).rank("average") * bands // (pl.len() + 1))
-        for alias in people.numbers
-        for bands in _BANDS
-    ]
-    values = measures.census.groups.select(pl.all().rank("dense"))[people.sample["_ff_group"]]
-    rows = people.sample.select(*people.names).hstack(values.rename(lambda key: f"_{key}")).lazy()
-    counts = pl.concat(
-        rows.select(level=level.cast(pl.Int64), value=f"_{key}")
-        .group_by("level", "value")
-        .len("n")
-        .with_columns(sensitive=place, candidate=pl.lit(people.names[alias]), view=view)
-        for place, key in enumerate(values.columns)
-        for alias, view, level in views
+def proxies(people: People) -> pl.DataFrame:
+    shares = [column.counts() / len(column.codes) for column in people.sensitive]
+    rows = []
+    for feature in people.features:
+        views = list(_views(feature))
+        for column, prior in zip(people.sensitive, shares, strict=True):
+            strength = None  # A column with one value leaves nothing to give away.
+            if prior.max() < 1:
+                strength = max(_theils_u(levels, column.codes, prior) for levels in views)
+            rows.append((column.name, feature.name, strength))
+    return pl.DataFrame(rows, _SCHEMA, orient="row").sort(
+        pl.col("sensitive").cast(pl.Enum(column.name for column in people.sensitive)),
+        -pl.col("strength").round(12),
+        "column",
     )
-    found = query(
-        "FROM _fair_proxies('counts') ORDER BY sensitive, round(strength, 12) DESC, candidate",
-        counts=counts.collect(),
-    )
-    names = pl.Series(measures.subject.grouping.sensitive).gather(found["sensitive"])
-    return found.select(sensitive=names, column="candidate", strength="strength")
+
+
+def _views(column: Column) -> Iterator[NDArray[np.integer]]:
+    """Each row's level. A number may be a code or a measurement, so it is also tried in bands."""
+    yield column.codes
+    if column.is_number:
+        counts = column.counts()
+        twice_the_rank = 2 * counts.cumsum() - counts + 1
+        for n_bands in _BANDS:
+            bands = twice_the_rank * n_bands // (2 * len(column.codes) + 2)
+            bands[-1] = n_bands  # Missing values have a band of their own.
+            yield bands.take(column.codes)
+
+
+def _theils_u(
+    levels: NDArray[np.integer], codes: NDArray[np.int32], prior: NDArray[np.float64]
+) -> float:
+    """The share of the uncertainty about `codes` that `levels` removes. `prior` is their shares.
+
+    Each row is predicted from the other rows of its level, pulled a little toward the whole table,
+    so an identifier or noise scores 0.
+    """
+    cells, n = np.unique(levels * np.int64(len(prior)) + codes, return_counts=True)
+    level, code = np.divmod(cells, len(prior))
+    predicted = (n - 1 + 2 * prior[code]) / (np.bincount(level, n)[level] + 1)
+    seen = prior[prior > 0]
+    u = 1 - (n * np.log(predicted)).sum() / (len(codes) * (seen * np.log(seen)).sum())
+    return float(u) if u > 1e-12 else 0.0

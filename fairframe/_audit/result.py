@@ -18,6 +18,8 @@ from fairframe._options import Names, as_names, require_count
 from fairframe._tables.atomic import replacing
 from fairframe._tables.table import Table
 
+_MOST_SUBGROUPS = 5
+
 
 class Audit:
     """What `audit` found. Each table is worked out on first use, from counts.
@@ -110,10 +112,15 @@ class Audit:
         `strength` is the share of the uncertainty about the `sensitive` column that knowing
         `column` removes: 0 for an unrelated column, 1 for a copy.
         """
-        return proxies(self._people(ignore, seed), self._measures)
+        return proxies(self._people(ignore, seed))
 
     def subgroups(
-        self, measure: str = "selection_rate", *, most: int = 5, ignore: Names = (), seed: int = 0
+        self,
+        measure: str = "selection_rate",
+        *,
+        most: int = _MOST_SUBGROUPS,
+        ignore: Names = (),
+        seed: int = 0,
     ) -> pl.DataFrame:
         """The subgroups, of up to three conditions on any columns, that do worst.
 
@@ -121,7 +128,7 @@ class Audit:
         than chance, allowing for the whole search, are listed, so fair data gives an empty table.
         """
         require_count("most", most, least=1)
-        return subgroups(self._people(ignore, seed), self._measures, measure, most)
+        return subgroups(self._people(ignore, seed), measure, most)
 
     def consistency(
         self, *, sample: int | None = 10_000, ignore: Names = (), seed: int = 0
@@ -162,7 +169,8 @@ class Audit:
             audits = {"Before": self._measures, "After": after._measures}
         found: tuple[pl.DataFrame | None, pl.DataFrame | None] = None, None
         if self._table is not None and self._measures.n_people:
-            found = self.proxies(), self.subgroups()
+            people = self._people((), seed=0)
+            found = proxies(people), subgroups(people, "selection_rate", _MOST_SUBGROUPS)
         _saved(as_page(audits, *found, checks or {}), path)
 
     def __repr__(self) -> str:

@@ -12,6 +12,9 @@ from sklearn.metrics import mutual_info_score
 import fairframe as ff
 from fairframe._audit import people as people_module
 from fairframe._audit.api import audit
+from fairframe._audit.beam import _Words
+from fairframe._audit.columns import Column
+from fairframe._audit.conditions import conditions_on
 from fairframe._errors import FairframeError
 
 
@@ -61,6 +64,26 @@ def test_codes_and_measurements_are_proxies_but_noise_and_identifiers_are_not():
     assert max(found.values()) < 0.005
 
 
+def test_proxies_agree_with_predicting_each_row_from_the_others():
+    random = np.random.default_rng(2)
+    sex = random.choice(["F", "M", "X"], 300)
+    height = np.where(random.random(300) < 0.2, np.nan, random.normal(sex == "M").round(1))
+    table = applicants(300).with_columns(sex=sex, height=height)
+    ranks = stats.rankdata(height, nan_policy="omit")
+    same = sex[:, None] == sex
+    prior = same.mean(axis=1)
+
+    def strength(levels):
+        levels = np.nan_to_num(levels, nan=-99)
+        others = (levels[:, None] == levels) & ~np.eye(300, dtype=bool)
+        predicted = ((others & same).sum(axis=1) + 2 * prior) / (others.sum(axis=1) + 2)
+        return 1 - np.log(predicted).sum() / np.log(prior).sum()
+
+    expected = max(map(strength, [height, ranks * 4 // 301, ranks * 16 // 301]))
+    assert strengths(table)["height"] == pytest.approx(expected)
+    assert expected > 0.03
+
+
 @pytest.mark.parametrize("rate", [0.03, 0.5, 0.97])
 def test_fair_data_has_no_subgroup(rate):
     tables = (applicants(1_500, seed, lambda _: rate) for seed in range(6))
@@ -83,6 +106,31 @@ def test_a_planted_subgroup_is_found_and_counted_over_every_row(monkeypatch, sam
     assert (found["n"], found["rate"], found["rate_elsewhere"]) == (inside.sum(), *rates)
     plain = stats.fisher_exact(stats.contingency.crosstab(inside, table["y"]).count).pvalue
     assert 1_000 * plain < found["p_adjusted"] < 1e-20
+
+
+def test_a_planted_subgroup_is_found_among_many_columns_with_uneven_weights():
+    random = np.random.default_rng(3)
+    noise = pl.DataFrame(random.normal(size=(6_000, 30)))
+    table = applicants(6_000, chance=planted).hstack(noise)
+    table = table.with_columns(w=random.lognormal(size=6_000))
+    found = audit(table, "sex", "y", weight="w").subgroups()
+    assert found["subgroup"].to_list() == ["sex = F and region = W and owner = True"]
+
+
+@pytest.mark.parametrize(("spread", "error"), [(0, 1e-6), (1, 0.01)])
+@pytest.mark.parametrize("n", [63, 64, 5_000])
+def test_sums_over_bit_sets_agree_with_sums_over_rows(n, spread, error):
+    table = applicants(n)
+    hits, weights = table["y"].to_numpy(), np.random.default_rng(4).lognormal(0, spread, n)
+    words = _Words(hits.astype(np.intp), weights)
+    terms = words.means(weights * hits, np.ones(n))
+    conditions = list(conditions_on(Column.of("age", pl.col("age"), table, is_number=True)))
+    assert len(conditions) == 18
+    for condition in conditions:
+        inside = table.select(condition.test()).to_series().to_numpy()
+        total, size = terms @ np.bitwise_count(words.pack(condition))
+        assert size == inside.sum()
+        assert total == pytest.approx(weights[inside & hits].sum(), abs=error * weights.sum())
 
 
 def test_subgroups_are_found_when_no_single_column_shows_a_gap():
@@ -176,6 +224,13 @@ def test_sampled_consistency_is_seeded_and_its_interval_covers():
     covered = (draws["consistency_low"] <= truth) & (truth <= draws["consistency_high"])
     assert covered.mean() >= 0.88
     assert (draws["consistency_high"] - draws["consistency_low"]).max() < 0.1
+
+
+def test_consistency_is_not_flattered_by_a_table_sorted_by_outcome():
+    table = applicants(4_000).select("sex", "region", "y").sort("y")
+    assert audit(table, "sex", "y").consistency()["consistency"].item() == pytest.approx(
+        0.5, abs=0.04
+    )
 
 
 def test_a_table_without_features():

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.transforms import offset_copy
 
 from fairframe._audit.words import percent, ratio_text
 
@@ -25,9 +26,7 @@ _STYLE = {
     "text.parse_math": False,
     "text.color": INK,
     "xtick.color": MUTED,
-    "ytick.color": INK,
     "xtick.major.size": 0,
-    "ytick.major.size": 0,
     **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
 }
 _INCHES_PER_LETTER = 0.075
@@ -43,19 +42,11 @@ def rates(groups: pl.DataFrame, reference: float, top: float, width: float) -> s
         axes = _axes(width, left, 0.6, pitch * (len(names) + 0.4), above=0.3, below=0.3)
         axes.axvspan(0.8 * reference, reference, color=BAND, linewidth=0)
         axes.axvline(0.8 * reference, color="#5c9c80", linewidth=1, linestyle=(0, (3, 2)))
-        for place, (name, row) in enumerate(zip(names, groups.iter_rows(named=True), strict=True)):
-            if narrow:
+        if narrow:
+            for place, name in enumerate(names):
                 axes.text(0, place - 0.25, name, fontsize=9.5)
-            rate, color = row["selection_rate"], RED if row["is_flagged"] else BLUE
-            if rate is None:
-                continue
-            axes.plot([0, rate], [place] * 2, color=color, alpha=0.25, lw=0.7)
-            ends = [row["selection_rate_low"], row["selection_rate_high"]]
-            axes.plot(ends, [place] * 2, color=color, alpha=0.35, lw=4, solid_capstyle="butt")
-            fill = "white" if row["is_small"] else color
-            axes.plot(rate, place, "o", color=color, mfc=fill, ms=6.5, mew=1.4, clip_on=False)
-            axes.text(top * 1.025, place, percent(rate), va="center", color=color)
-        axes.set_yticks([] if narrow else range(len(names)), [] if narrow else names)
+        _name_rows(axes, [] if narrow else names, first=0, size=10)
+        _mark_rates(axes, groups, top)
         axes.set(xlim=(0, top), ylim=(len(names) - 0.4, -0.8))
         axes.xaxis.set_major_locator(MaxNLocator(4 if narrow else 6, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -91,12 +82,34 @@ def heat_map(groups: pl.DataFrame, pairs: pl.DataFrame) -> str:
         for row, column in np.argwhere(np.isfinite(ratios)) if n <= 14 else ():
             text = ratio_text(ratios[row, column])
             axes.text(column + 0.5, row + 0.55, text, ha="center", va="center", fontsize=9)
-        axes.set_yticks(np.arange(n) + 0.5, names, fontsize=size)
+        _name_rows(axes, names, first=0.5, size=size)
         marked = [i for i in range(1, n + 1) if n <= 25 or i % 5 == 0]
         axes.set_xticks(np.array(marked) - 0.5, list(map(str, marked)), fontsize=size)
         axes.tick_params(labeltop=True, labelbottom=False)
         axes.invert_yaxis()
         return _image(axes)
+
+
+def _mark_rates(axes: Axes, groups: pl.DataFrame, top: float) -> None:
+    """Each kind of mark is drawn for all the groups at once, which is much quicker."""
+    rated = groups.with_row_index("place").drop_nulls("selection_rate")
+    places, rates = rated["place"].to_numpy(), rated["selection_rate"].to_numpy()
+    colors = [RED if is_flagged else BLUE for is_flagged in rated["is_flagged"]]
+    fills = np.where(rated["is_small"], "white", colors)
+    ends = rated["selection_rate_low"].to_numpy(), rated["selection_rate_high"].to_numpy()
+    axes.hlines(places, 0, rates, colors, alpha=0.25, lw=0.7)
+    axes.hlines(places, *ends, colors, alpha=0.35, lw=4)
+    axes.scatter(rates, places, 6.5**2, fills, edgecolors=colors, lw=1.4, clip_on=False, zorder=3)
+    for place, rate, color in zip(places, rates, colors, strict=True):
+        axes.text(top * 1.025, place, percent(rate), va="center", color=color)
+
+
+def _name_rows(axes: Axes, names: Sequence[str], first: float, size: float) -> None:
+    """As plain text: a tick costs several times as much to draw."""
+    axes.set_yticks([])
+    beside = offset_copy(axes.get_yaxis_transform(), axes.figure.figure, x=-6, units="points")
+    for place, name in enumerate(names):
+        axes.text(0, first + place, name, size=size, ha="right", va="center", transform=beside)
 
 
 @contextmanager
