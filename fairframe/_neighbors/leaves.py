@@ -1,6 +1,7 @@
 """Points sorted into leaves of similar rows, so that a search can skip most of them."""
 
 import math
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from fairframe._neighbors.lanes import WIDTH
 Points = NDArray[np.float32]
 Rows = NDArray[np.int32]
 
-SHELF = 16  # Leaves in a run that has a box of its own.
+LEVEL_BITS = 3  # Each run of 8 boxes lies in one box of the next level.
 
 
 class Leaves(NamedTuple):
@@ -23,7 +24,8 @@ class Leaves(NamedTuple):
     codes: NDArray[np.uint8]  # The first columns again, if they fit a byte: 4 times the lanes.
     rows: Rows  # (leaves, WIDTH): the row in each lane
     used: NDArray[np.int64]  # (leaves,): a bit mask of the lanes that hold a row
-    boxes: Points  # (leaves + shelves, columns, 2): the lowest and highest values in each
+    boxes: Points  # (boxes, columns, 2): lowest and highest values. Each leaf's, then wider ones.
+    levels: NDArray[np.int64]  # Where each level starts in `boxes`, and where the last one ends.
     scale: np.float32
 
 
@@ -39,23 +41,26 @@ def sort_into_leaves(points: Points) -> Leaves:
     order = np.arange(n_rows, dtype=np.int32)
     ends = np.empty(2 * n_rows // WIDTH + 2, dtype=np.int32)
     n_leaves = _partition(points, order, np.empty_like(order), ends, np.empty_like(ends))
-    shelves = np.arange(0, n_leaves, SHELF)
+    counts = [n_leaves]
+    while counts[-1] > 1:
+        counts.append(-(-counts[-1] >> LEVEL_BITS))
     sizes = np.diff(ends[:n_leaves], prepend=0).astype(np.uint64)
     leaves = Leaves(
         values=_aligned((n_leaves, len(points), WIDTH), np.float32),
         codes=_aligned((n_leaves, int(is_code.sum()), WIDTH), np.uint8),
         rows=np.zeros((n_leaves, WIDTH), dtype=np.int32),
         used=(~np.uint64(0) >> (64 - sizes)).view(np.int64),
-        boxes=np.empty((n_leaves + len(shelves), len(points), 2), dtype=np.float32),
+        boxes=np.empty((sum(counts), len(points), 2), dtype=np.float32),
+        levels=np.cumsum([0, *counts]),
         scale=np.float32(1 / max(n_columns, 1)),
     )
     _fill(leaves, points, order, ends)
     # Negative codes wrap around, and stay distinct.
     leaves.codes[:] = leaves.values[:, : is_code.sum()].astype(np.int32)
-    for side, extreme in enumerate([np.minimum, np.maximum]):
-        leaves.boxes[n_leaves:, :, side] = extreme.reduceat(
-            leaves.boxes[:n_leaves, :, side], shelves
-        )
+    for inner, outer in pairwise(np.split(leaves.boxes, leaves.levels[1:-1])):
+        runs = np.arange(0, len(inner), 1 << LEVEL_BITS)
+        outer[..., 0] = np.minimum.reduceat(inner[..., 0], runs)
+        outer[..., 1] = np.maximum.reduceat(inner[..., 1], runs)
     return leaves
 
 

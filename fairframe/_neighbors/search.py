@@ -9,7 +9,7 @@ from fairframe._neighbors import lanes
 from fairframe._neighbors.jit import in_parallel, kernel, step
 from fairframe._neighbors.lanes import RANKS, WIDTH
 from fairframe._neighbors.leaves import (
-    SHELF,
+    LEVEL_BITS,
     Leaves,
     Points,
     Rows,
@@ -74,8 +74,7 @@ def _search(
     leaves: Leaves, first: int, last: int, answer_of_row: Rows, found: Neighbors, best: _Best
 ) -> None:
     """Answers a leaf's rows together, so that each other leaf is fetched from memory once."""
-    n_leaves = len(leaves.rows)
-    n_shelves = len(leaves.boxes) - n_leaves
+    levels, top = leaves.levels, len(leaves.levels) - 2
     for home in range(first, last):
         asked = 0
         for lane in range(WIDTH):
@@ -85,13 +84,16 @@ def _search(
             for rank in range(RANKS):
                 best.candidates[lane, rank] = _FAR
         # XOR walks outwards from home, and each close row shrinks the radius for the rest.
-        for turn in range(2 * n_shelves if asked else 0):
-            shelf = home // SHELF ^ turn
-            if shelf < n_shelves and _reaching(leaves, n_leaves + shelf, home, best):
-                for place in range(SHELF):
-                    leaf = shelf * SHELF + (home % SHELF ^ place)
-                    if leaf < n_leaves:
-                        _visit(leaves, leaf, home, best)
+        turn, level = 0, top
+        while asked and turn >> LEVEL_BITS * top == 0:
+            box = levels[level] + ((home ^ turn) >> LEVEL_BITS * level)
+            waiting = _reaching(leaves, box, home, best) if box < levels[level + 1] else 0
+            if waiting and level:
+                level -= 1
+                continue
+            _visit(leaves, box, home, waiting, best)
+            turn += 1 << LEVEL_BITS * level
+            level = lanes.lowest_bit(turn) // LEVEL_BITS  # The widest box that starts here.
         while asked:
             lane = lanes.lowest_bit(asked)
             asked &= asked - 1
@@ -108,8 +110,8 @@ def _reaching(leaves: Leaves, box: int, home: int, best: _Best) -> int:
 
 
 @step
-def _visit(leaves: Leaves, leaf: int, home: int, best: _Best) -> None:
-    waiting = _reaching(leaves, leaf, home, best)
+def _visit(leaves: Leaves, leaf: int, home: int, waiting: int, best: _Best) -> None:
+    """Offer a leaf's rows to the lanes of `home` that are `waiting`."""
     while waiting:
         lane = lanes.lowest_bit(waiting)
         waiting &= waiting - 1
