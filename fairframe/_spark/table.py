@@ -74,7 +74,7 @@ class SparkTable(Table):
 
     def by_row(self, census: Census, value: pl.Expr, spark_type: str) -> "Column":
         """`Census.by_row` for a value that is never null. Only the keys leave the JVM."""
-        from pyspark.sql.pandas.functions import ArrowUDFType, arrow_udf
+        from pyspark.sql.functions import arrow_udf  # type: ignore[attr-defined, unused-ignore]
 
         grouping = census.grouping
         schema = {key.name: key.dtype for key in (*grouping.keys, grouping.label)}
@@ -86,8 +86,11 @@ class SparkTable(Table):
             return found.to_arrow()
 
         task = Task(look_up)
-        function = arrow_udf(lambda *keys: task(*keys), spark_type, ArrowUDFType.SCALAR)
-        return function(*map(self.alias, schema))
+
+        def fairframe_by_row(*keys: pa.Array) -> pa.Array:  # Spark reads these annotations.
+            return task(*keys)
+
+        return arrow_udf(fairframe_by_row, spark_type)(*map(self.alias, schema))
 
     def beside(self, name: str, column: "Column") -> "DataFrame":
         """The rows under their own names, and one column more."""

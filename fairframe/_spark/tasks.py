@@ -9,7 +9,7 @@ from typing import Any
 class Task:
     """A function that stays pickled until the worker knows how many cores its task has.
 
-    Spark inspects what it is given as a plain function, so wrap a task in a lambda.
+    Spark inspects what it is given as a plain function, so wrap a task in one.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:

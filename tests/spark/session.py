@@ -20,11 +20,15 @@ SETTINGS = {
 
 @contextmanager
 def local_spark(master, settings):
+    import pyspark
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
     with TemporaryDirectory() as home:
-        environment = {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_DIRS": home}
+        # A local cluster writes into its home, which would otherwise be the installed package.
+        for part in ("bin", "jars", "python"):
+            Path(home, part).symlink_to(Path(pyspark.__file__).with_name(part))
+        environment = {"PYSPARK_PYTHON": sys.executable, "SPARK_HOME": home}
         with patch.dict(os.environ, LOOPBACK | environment):
             paths = {"spark.executorEnv.PYTHONPATH": str(ROOT), "spark.sql.warehouse.dir": home}
             builder = SparkSession.builder.master(master).config(map=SETTINGS | paths | settings)
