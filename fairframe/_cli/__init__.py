@@ -5,12 +5,13 @@ import click
 from fairframe import __version__
 from fairframe._cli.audit import audit
 from fairframe._cli.demo import demo
+from fairframe._cli.models import compare, tune
 from fairframe._cli.plan import plan
 from fairframe._cli.rebalance import rebalance
 
 
 @click.group(
-    commands=[audit, demo, plan, rebalance],
+    commands=[audit, compare, demo, plan, rebalance, tune],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="fairframe")

@@ -19,6 +19,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from fairframe._errors import FairframeError, require, suggestion
 from fairframe._groups.grouping import Grouping
+from fairframe._models.defaults import MODELS
 from fairframe._models.encoding import Encoding, Floats
 from fairframe._tables.roles import Roles
 
@@ -31,6 +32,10 @@ _FEEDS = {
     "boosting": (Encoding.codes, 254),
     "numbers": (Encoding.dense, 64),
 }
+_MODEL_FAILED = (
+    "The model failed: {}. It is given every column but the label, ignored columns and "
+    "identifiers; name an identifier in keep to pass it on."
+)
 _READS_COLUMNS = (
     ColumnTransformer,
     preprocessing.FunctionTransformer,
@@ -51,8 +56,8 @@ def make_model(
     keys = [key.name for key in grouping.keys if not key.edges]
     categories = (*roles.categories, *keys)
     if isinstance(model, str):
-        if model not in (names := ("logistic", "boosting")):
-            raise FairframeError(f"model={model!r} is unknown. {suggestion(model, names)}")
+        if model not in MODELS:
+            raise FairframeError(f"model={model!r} is unknown. {suggestion(model, MODELS)}")
         is_category = [False] * len(roles.numbers) + [True] * len(categories)
         feed, estimator = model, LogisticRegression(max_iter=1_000)
         if model == "boosting":
@@ -155,16 +160,13 @@ def weight_parameter(estimator: Any) -> str | None:
 
 
 @contextmanager
-def blaming_the_model() -> Iterator[None]:
+def blaming_the_model(message: str = _MODEL_FAILED) -> Iterator[None]:
     try:
         yield
     except FairframeError:
         raise
     except (ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
-        raise FairframeError(
-            f"The model failed: {str(error).strip().rstrip('.')}. It is given every column but the "
-            "label, ignored columns and identifiers; name an identifier in keep to pass it on."
-        ) from error
+        raise FairframeError(message.format(str(error).strip().rstrip("."))) from error
 
 
 def _reads_columns(estimator: Any) -> bool:

@@ -1,0 +1,163 @@
+"""`fairframe compare` and `fairframe tune`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fairframe import _options as default
+from fairframe._cli import options, values
+from fairframe._cli.command import CHECK_FAILED
+from fairframe._cli.options import columns_option, file_option, option
+from fairframe._models import defaults
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from fairframe._tables.files import Source
+
+FORMAT_VERSION = 1
+
+_SHARED = [
+    option("--model", type=click.Choice(defaults.MODELS), default=defaults.MODELS[0]),
+    file_option("--plot", help="Draw fairness against accuracy: a .png, .svg or .pdf file."),
+    options.as_json,
+    options.seed,
+    columns_option("--ignore", help="Hide from the model, and leave out of the distance."),
+    options.keep,
+    option("--distance", type=click.Choice(default.DISTANCES), default=default.DISTANCE),
+    option("--max-growth", default=default.MAX_GROWTH, help="Add at most so many times the table."),
+    option("--progress/--no-progress", default=None, help="Show a bar.  [default: on a terminal]"),
+]
+
+
+@options.table_command(
+    option(
+        "--methods",
+        metavar="NAMES",
+        multiple=True,
+        default=[",".join(defaults.CONTENDERS)],
+        callback=lambda *given: list(map(str, values.columns(*given))),
+        help="The mitigations to compare.",
+    ),
+    option("--repeats", default=defaults.REPEATS, help="How many splits each is run on."),
+    option("--test-size", default=default.TEST_SIZE, help="The share that a split holds out."),
+    option("--pairs", is_flag=True, help="Also show each pair of groups."),
+    file_option("-o", "--output", help="Save every measure's mean and spread as a table."),
+    *_SHARED,
+    outputs=("output", "plot"),
+)
+def compare(
+    source: "Source",
+    output: Path | None,
+    plot: Path | None,
+    pairs: bool,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Show which mitigation suits this table, on rows that none of them touched.
+
+    \b
+    fairframe compare loans.csv --sensitive race,sex --label approved --plot methods.png
+    """
+    from fairframe._models.compare import compare
+    from fairframe._tables.writing import write
+
+    found = compare(source.rows, **_checked(settings, plot, output))
+    if as_json:
+        more = {"pairs": found.pairs} if pairs else {}
+        _echo_json("comparison", notes=found.notes, summary=found.summary, **more)
+    else:
+        click.echo(f"{found}\n\n{_pairs_text(found.pairs)}" if pairs else found)
+    if output:
+        write(found.summary, output)
+    if plot:
+        found.plot(plot)
+
+
+@options.table_command(
+    option("--impact-ratio", type=float, help=f"The goal.  [default: {defaults.IMPACT_RATIO}]"),
+    option("--opportunity-gap", type=float, help="Or the widest gap in true positive rates."),
+    option("--odds-gap", type=float, help="Or the widest gap in true or false positive rates."),
+    file_option("-o", "--output", help="Save the rebalanced table."),
+    file_option("--targets", help="Save the targets, for rebalance --target."),
+    option("--method", metavar="NAME", default=default.METHOD, help="How rows are made."),
+    option(
+        "--sample",
+        metavar="INTEGER|none",
+        default=str(defaults.SAMPLE),
+        callback=values.block_rows,
+        help="Search a larger table on a sample of so many rows.",
+    ),
+    *_SHARED,
+    outputs=("output", "targets", "plot"),
+)
+def tune(
+    source: "Source",
+    output: Path | None,
+    targets: Path | None,
+    plot: Path | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Find the targets at which a model meets a fairness goal most accurately.
+
+    If the goal is not met, the files hold the nearest result and the exit code is 1.
+
+    \b
+    fairframe tune loans.csv --sensitive race,sex --label approved --targets targets.csv
+    """
+    from fairframe._models.tune import tune
+    from fairframe._tables.verbatim import rewrite
+
+    found = tune(source.rows, **_checked(settings, plot, output, targets))
+    if as_json:
+        tables = {name: getattr(found, name) for name in ("targets", "estimates", "frontier")}
+        _echo_json("tuning", met=found.met, notes=found.notes, **tables)
+    else:
+        click.echo(found)
+    if targets:
+        found.save(targets)
+    if output:
+        rewrite(source, found.apply, output)
+    if plot:
+        found.plot(plot)
+    if not found.met:
+        raise click.exceptions.Exit(CHECK_FAILED)
+
+
+def _checked(settings: dict[str, Any], plot: Path | None, *tables: Path | None) -> dict[str, Any]:
+    """Refuse a file of the wrong kind now, rather than after minutes of training."""
+    from fairframe._tables.paths import WRITABLE, format_of
+
+    for table in filter(None, tables):
+        format_of(table, WRITABLE)
+    if plot:
+        from fairframe._models.plots import check_picture
+
+        check_picture(plot)
+    shown = settings["progress"]
+    return settings | {"progress": sys.stderr.isatty() if shown is None else shown}
+
+
+def _echo_json(kind: str, **parts: Any) -> None:
+    import polars as pl
+
+    record = {"format": f"fairframe-{kind}", "format_version": FORMAT_VERSION}
+    for name, part in parts.items():
+        record[name] = json.loads(part.write_json()) if isinstance(part, pl.DataFrame) else part
+    click.echo(json.dumps(record, indent=2))
+
+
+def _pairs_text(pairs: "pl.DataFrame") -> str:
+    import polars as pl
+
+    from fairframe._cli.outputs import table_text
+
+    names = [
+        pl.Series(side, [" / ".join(map(str, group.values())) for group in pairs[side]])
+        for side in ("unprivileged", "privileged")
+    ]
+    return table_text(pairs.with_columns(names).select(pl.exclude("^.*_std$")))

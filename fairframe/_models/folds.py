@@ -1,0 +1,84 @@
+"""Cross-validation of a set of targets: rebalance inside each fold, and judge on its real rows."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from fairframe._errors import FairframeError
+from fairframe._models.encoding import Floats
+from fairframe._models.estimators import Flags
+from fairframe._models.study import Numbers, Study, lined_up
+from fairframe._neighbors.jit import in_parallel
+from fairframe._options import FLAG
+from fairframe._rebalance.block import Block
+from fairframe._rebalance.cutting import Cut
+
+N_FOLDS = 3
+
+
+@dataclass
+class Fold:
+    """One training part. Its blocks are kept, and so are their neighbours and clusters."""
+
+    study: Study
+    rows: pl.DataFrame
+    subgroups: Numbers
+    blocks: dict[int, list[Block]] = field(default_factory=dict)
+
+    def rebalanced(self, shifts: Floats) -> pl.DataFrame:
+        """The rows, with each group's imbalance ratio multiplied by `exp(shift)`."""
+        job, sizes = self.study.job, np.bincount(self.subgroups, minlength=2 * len(shifts))
+        orders = []
+        for subgroup, quota in enumerate(quotas(sizes, shifts).tolist()):
+            if quota:
+                cut = Cut(int(sizes[subgroup]), quota, job.block_rows)
+                blocks = self._blocks(subgroup, cut)
+                orders += [[(b, n)] for b in blocks if (n := cut.quota_of(b.number))]
+        each = in_parallel if job.method.is_thread_safe else map
+        return pl.concat([self.rows, *(rows.drop(FLAG) for rows, _ in each(job.grow, orders))])
+
+    def _blocks(self, subgroup: int, cut: Cut) -> list[Block]:
+        if subgroup not in self.blocks:
+            ends = [cut.end_of(number) for number in range(cut.n_blocks - 1)]
+            parts = np.split(np.flatnonzero(self.subgroups == subgroup), ends)
+            self.blocks[subgroup] = [
+                Block(subgroup, number, self.rows[part], part, self.study.roles)
+                for number, part in enumerate(parts)
+            ]
+        return self.blocks[subgroup]
+
+
+class Folds:
+    """A study's rows, each held out of one fold."""
+
+    def __init__(self, study: Study, sample: int | None) -> None:
+        self.study = study
+        self.rows, self.subgroups = study.people(sample)
+        if np.bincount(self.subgroups % 2, minlength=2).min() < N_FOLDS:
+            raise FairframeError(
+                f"Tuning needs at least {N_FOLDS} favorable and {N_FOLDS} unfavorable rows to hold "
+                "out. Use more rows or a larger sample, or call rebalance instead."
+            )
+        order = lined_up(self.subgroups, study.job.seed)
+        order = order[np.argsort(self.subgroups[order] % 2, kind="stable")]  # Both labels in each.
+        homes = np.argsort(order) % N_FOLDS
+        self._held_out = [np.flatnonzero(homes == fold) for fold in range(N_FOLDS)]
+        self._folds = [
+            Fold(study, self.rows[kept], self.subgroups[kept])
+            for kept in (np.flatnonzero(homes != fold) for fold in range(N_FOLDS))
+        ]
+
+    def judge(self, shifts: Floats) -> tuple[Floats, Flags]:
+        """Each row's score and decision, from the model that saw neither it nor its offspring."""
+        scores, selected = np.empty(self.rows.height), np.empty(self.rows.height, dtype=bool)
+        for fold, held_out in zip(self._folds, self._held_out, strict=True):
+            fitted, rows = self.study.fit(fold.rebalanced(shifts)), self.rows[held_out]
+            scores[held_out], selected[held_out] = fitted.score(rows), fitted.predict(rows)
+        return scores, selected
+
+
+def quotas(sizes: Numbers, shifts: Floats) -> Numbers:
+    """Rows to add, by subgroup: favorable ones for a shift above 0, unfavorable ones below."""
+    growth = np.expm1(np.column_stack([-shifts, shifts]).ravel().clip(min=0))
+    return np.where(sizes >= 2, np.ceil(sizes * growth), 0).astype(np.int64)
