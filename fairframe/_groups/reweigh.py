@@ -82,7 +82,7 @@ def reweigh(
             yield rows.hstack(census.by_row(open_table(rows), weight).collect())
 
     if table.is_lazy:
-        return deferred(batches, pl.Schema({**table.schema, WEIGHT: pl.Float64}))
+        return deferred(batches, pl.Schema({**table.schema, WEIGHT: pl.Float64()}))
     return pl.concat(batches())
 
 

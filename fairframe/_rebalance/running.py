@@ -80,6 +80,7 @@ def _grow_all(job: Job, whole: Whole, choice: Choice, findings: Findings) -> Ite
     if choice.draws is not None:  # Then any block may hold parents.
         cuts = {subgroup: replace(cut, quota=cut.size) for subgroup, cut in cuts.items()}
     blocks = stream_blocks(whole.table, whole.census, cuts, whole.roles)
+    orders: Iterable[Order]
     if choice.draws is None:
         orders = ((block, cuts[block.subgroup].quota_of(block.number)) for block in blocks)
     else:
