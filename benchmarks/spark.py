@@ -5,6 +5,7 @@ python -m benchmarks.spark 100_000_000
 """
 
 import re
+import subprocess
 import sys
 import warnings
 from functools import partial
@@ -35,11 +36,10 @@ def peak_memory(process):
     return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e9
 
 
-def worker_peak(spark):
-    """Spark reuses its Python workers, so those that answer are those that grew the blocks."""
-    return max(
-        spark.sparkContext.range(8, numSlices=8).map(lambda _: peak_memory("self")).collect()
-    )
+def worker_peak():
+    """Of the Python workers, which Spark keeps alive between jobs."""
+    workers = subprocess.check_output(["pgrep", "--full", "pyspark.daemon"])
+    return max(map(peak_memory, workers.decode().split()))
 
 
 def measure(spark, folder, n_rows):
@@ -70,7 +70,7 @@ def measure(spark, folder, n_rows):
         *(f"{n_rows:,}", str(n_blocks), *map(duration, times)),
         *(f"{total / times[0]:.1f}", f"{total / n_rows * 1e6:.1f}"),
         duration(CORES * (times[-1] - times[0]) / n_blocks),  # With its scan, shuffles and write.
-        *(f"{peak:.2f} GB" for peak in [*map(peak_memory, driver), worker_peak(spark)]),
+        *(f"{peak:.2f} GB" for peak in [*map(peak_memory, driver), worker_peak()]),
         duration(alone.seconds),
     ]
 
