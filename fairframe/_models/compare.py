@@ -74,7 +74,7 @@ def compare(
     ...     adult()[:3000], "sex", "income", favorable=">50K", methods=["none", "dbscan"], repeats=2
     ... )
     >>> before, after = found.summary["disparate_impact"]
-    >>> before < 0.4 < after
+    >>> after > before + 0.1
     True
     """
     options = {name: value for name, value in locals().items() if name not in _OWN_OPTIONS}

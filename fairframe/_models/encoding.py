@@ -82,4 +82,5 @@ class Encoding:
 
 def _keys(column: pl.Series) -> pl.Series:
     """One number for each value of any dtype, the same in every frame."""
+    column = column.alias("key")  # Polars would read a name like * as a pattern.
     return (column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column).hash()

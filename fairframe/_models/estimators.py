@@ -115,7 +115,8 @@ class Model:
                 if self.is_blind:  # Constant, not dropped: a pipeline may ask for it by name.
                     columns[name] = first.get_column(name).new_from_index(0, rows.height)
                 elif self.feed in _FEEDS and rows.schema[name] in (pl.String, pl.Categorical):
-                    text = columns[name].cast(pl.String)  # Spellings merge, as they do in groups.
+                    # Spellings merge, as in groups. Polars would read a name like * as a pattern.
+                    text = columns[name].alias("").cast(pl.String)
                     columns[name] = text.str.strip_chars().str.to_lowercase()
             return pl.DataFrame(columns)
 

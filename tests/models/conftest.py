@@ -1,0 +1,27 @@
+import numpy as np
+import polars as pl
+import pytest
+from threadpoolctl import threadpool_limits
+
+from tests.cli.conftest import loans, run  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    """On tables this small, OpenMP's threads only wait for each other."""
+    with threadpool_limits(1):
+        yield
+
+
+def applicants(n, *, bias=1.5, seed=0, groups=("a", "b"), shares=None):
+    """Every group but the first is hired less, by `bias` in log-odds, at the same skill."""
+    random = np.random.default_rng(seed)
+    group, skill = random.choice(len(groups), n, p=shares), random.normal(size=n)
+    return pl.DataFrame(
+        {
+            "group": pl.Series(groups).gather(group),
+            "skill": skill,
+            "town": random.choice(["x", "y", "z"], n),
+            "hired": 2 * skill - bias * (group > 0) + random.logistic(size=n) > 0,
+        }
+    )

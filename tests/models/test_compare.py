@@ -1,0 +1,152 @@
+import json
+
+import polars as pl
+import pytest
+from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
+from polars.testing import assert_frame_equal
+from sklearn import metrics
+from sklearn.dummy import DummyClassifier
+
+import fairframe as ff
+from examples import reproduce
+from fairframe._models import fairlearn
+from fairframe._models.compare import compare
+from fairframe._models.contenders import CONTENDERS
+from tests import real_tables
+from tests.models.conftest import applicants
+from tests.models.test_estimators import by_name
+
+PEOPLE = applicants(1_500)
+KEYS = "group", "hired"
+
+
+def test_the_figures_are_those_of_doing_it_by_hand():
+    found = compare(PEOPLE, *KEYS, methods=["none", "dbscan"], model=by_name(), repeats=2, seed=5)
+    train, test = ff.split(PEOPLE, *KEYS, seed=6)
+    grown = ff.rebalance(train, *KEYS, seed=6)
+    decided = by_name().fit(grown["group", "skill", "town"], grown["hired"]).predict(test)
+    truth = test["hired"].to_numpy()
+    rates = {"rate": selection_rate, "tpr": true_positive_rate, "fpr": false_positive_rate}
+    by_group = MetricFrame(
+        metrics=rates, y_true=truth, y_pred=decided, sensitive_features=test["group"].to_list()
+    ).by_group
+    a, b = by_group.loc["a"], by_group.loc["b"]
+    audit = ff.audit(test.with_columns(decided=decided), *KEYS, prediction="decided")
+    expected = {
+        "disparate_impact": b.rate / a.rate,
+        "worst_ratio": by_group.rate.min() / by_group.rate.max(),
+        "equal_opportunity_difference": b.tpr - a.tpr,
+        "average_odds_difference": (b.tpr - a.tpr + b.fpr - a.fpr) / 2,
+        "consistency": audit.consistency(seed=6)["consistency"][0],
+        "accuracy": metrics.accuracy_score(truth, decided),
+        "balanced_accuracy": metrics.balanced_accuracy_score(truth, decided),
+        "f1": metrics.f1_score(truth, decided),
+        "selection_rate": decided.mean(),
+        "rows_added": grown.height - train.height,
+    }
+    assert found.runs.select(*expected).row(-1, named=True) == pytest.approx(expected)
+    first, second = found.runs.filter(method="dbscan")["accuracy"]
+    assert found.summary["accuracy_std"][1] == pytest.approx(abs(first - second) / 2**0.5)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:fairlearn")
+def test_every_mitigation_runs_and_most_are_fairer_than_none(tmp_path):
+    methods = {name: name for name in CONTENDERS if name != "adversarial"}
+    methods["prototypes"] = {"method": "prototypes", "n_prototypes": 2, "max_iter": 5}
+    found = compare(applicants(1_000, bias=0.9), *KEYS, methods=methods, repeats=1)
+    impact = dict(found.summary["method", "disparate_impact"].rows())
+    assert list(impact) == list(methods)
+    unmoved = {name for name in impact if impact[name] < impact["none"] + 0.1}
+    assert unmoved <= {"none", "cost", "calibrated_odds", "reject_option"}
+    labels = [text.get_text() for text in found.plot(tmp_path / "all.svg").axes[0].texts]
+    assert labels == list(methods)
+
+
+def test_dropping_the_sensitive_columns_works_with_a_pipeline_that_names_them():
+    found = compare(PEOPLE, *KEYS, methods=["none", "drop-sensitive"], model=by_name(), repeats=1)
+    before, after = found.summary["disparate_impact"]
+    assert before < 0.6 < 0.85 < after
+
+
+def test_accepting_everyone_is_pointed_out():
+    methods = {"none": "none", "lavish": {"method": "dbscan", "target": 30}}
+    model = DummyClassifier(strategy="stratified")
+    found = compare(PEOPLE, *KEYS, methods=methods, model=model, repeats=1)
+    assert found.summary["is_one_sided"].to_list() == [False, True]
+    assert "'lavish' accepts 9" in repr(found)
+
+
+def test_pairs_keep_their_sides_and_a_tiny_group_is_not_the_worst():
+    people = applicants(1_500, groups=("a", "b", None), shares=[0.5, 0.49, 0.01])
+    found = compare(people, *KEYS, methods="none", repeats=3)
+    assert found.pairs.height == 3
+    pair = found.pairs.filter(
+        pl.col(side).struct[0].is_not_null() for side in found.pairs.columns[1:3]
+    )
+    assert pair["unprivileged", "privileged"].rows() == [({"group": "b"}, {"group": "a"})]
+    assert pair["disparate_impact"][0] == pytest.approx(found.summary["worst_ratio"][0])
+
+
+def test_column_names_that_clash_or_look_like_patterns_change_nothing():
+    methods = ["drop-sensitive", "reweigh", "tune", "parity"]
+    plain = compare(PEOPLE, *KEYS, methods=methods, repeats=1).runs.drop("seconds")
+    for names in (["n", "weight", "prediction", "group"], ["^a$", "*", "score", "A.b"]):
+        people = pl.DataFrame(dict(zip(names, PEOPLE, strict=True)))
+        found = compare(people.lazy(), names[0], names[3], methods=methods, repeats=1)
+        assert_frame_equal(found.runs.drop("seconds"), plain)
+
+
+def test_a_method_that_fails_is_left_out_with_its_reason():
+    with pytest.warns(ff.FairframeWarning, match="'dbscan' is left out.*max_growth"):
+        found = compare(PEOPLE, *KEYS, methods=["none", "dbscan"], repeats=2, max_growth=0)
+    assert found.summary["method"].to_list() == ["none"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"methods": ["reweight"]}, "Closest match: 'reweigh'"),
+        ({"methods": []}, "one method or more"),
+        ({"methods": {"x": {"method": "tune", "impact": 0.9}}}, "Closest match: 'impact_ratio'"),
+        ({"methods": ["adversarial"]}, r"pip install 'fairframe\[fairlearn\]'"),
+        ({"repeats": 0}, "1 or more"),
+        ({"model": by_name(["city"]), "methods": ["none", "reweigh"]}, "The model failed"),
+    ],
+)
+def test_bad_options_are_refused(options, message, monkeypatch):
+    monkeypatch.setattr(fairlearn, "find_spec", lambda name: None)
+    with pytest.raises(ff.FairframeError, match=message):
+        compare(PEOPLE, *KEYS, **options)
+
+
+OPTIONS = "loans.parquet --sensitive sex --label approved"
+
+
+def test_the_compare_command(run, loans):
+    line = f"compare {OPTIONS} --methods none,reweigh --repeats 1 --pairs"
+    record = json.loads(run(f"{line} --json -o summary.parquet").stdout)
+    found = compare(loans, "sex", "approved", methods=["none", "reweigh"], repeats=1)
+    assert (record["format"], record["format_version"]) == ("fairframe-comparison", 1)
+    assert [row["accuracy"] for row in record["summary"]] == found.summary["accuracy"].to_list()
+    assert pl.read_parquet("summary.parquet")["f1"].equals(found.summary["f1"])
+    assert "female        male" in run(line).stdout
+    assert "--plot 'a.gif' is not valid" in run(f"{line} --plot a.gif", code=2).stderr
+
+
+def test_the_tune_command_saves_targets_that_rebalance_reuses(run):
+    assert "is met" in run(f"tune {OPTIONS} --targets t.csv -o tuned.parquet").stdout
+    run(f"rebalance {OPTIONS} --target t.csv -o nightly.parquet")
+    assert_frame_equal(pl.read_parquet("nightly.parquet"), pl.read_parquet("tuned.parquet"))
+    assert json.loads(run(f"tune {OPTIONS} --max-growth 0 --json", code=1).stdout)["met"] is False
+
+
+def test_the_published_counts_are_reproduced():
+    counts = reproduce.counts(real_tables.published_adult())
+    assert counts.row(0) == ("Black Female", "88 / 1371", "6126 / 12787", "657 / 1371")
+
+
+def test_the_published_result_is_reproduced(load, monkeypatch):
+    monkeypatch.setattr(reproduce, "METHODS", ["dbscan-strict"])
+    ours = reproduce.measure(load(real_tables.published_german), repeats=5)["dbscan-strict"]
+    assert ours["disparate_impact"] == pytest.approx(1.035, abs=0.1)
+    assert ours["accuracy"] == pytest.approx(0.751, abs=0.02)

@@ -1,0 +1,108 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import LinearSVC
+
+from fairframe import FairframeError, FairframeWarning
+from fairframe._models.study import Study
+from tests.models.conftest import applicants
+from tests.strategies import tables
+
+PEOPLE = applicants(600)
+
+
+def by_name(text=("group", "town")):
+    columns = make_column_transformer((OneHotEncoder(), list(text)), (StandardScaler(), ["skill"]))
+    return make_pipeline(columns, LogisticRegression(tol=1e-8))
+
+
+def fit(model, data=PEOPLE, weight=None, **options):
+    study = Study.of(data, "group", "hired", model, **options)
+    return study.fit(study.people(None)[0], weight)
+
+
+def test_logistic_is_scikit_learns_one_hot_pipeline():
+    theirs = by_name().fit(PEOPLE.drop("hired"), PEOPLE["hired"]).predict_proba(PEOPLE)[:, 1]
+    assert fit("logistic").score(PEOPLE) == pytest.approx(theirs, abs=2e-3)
+    assert fit(by_name()).score(PEOPLE) == pytest.approx(theirs)
+
+
+@pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
+@settings(max_examples=25)
+@given(tables())
+def test_any_dtype_gives_a_chance_for_every_row(table):
+    for model in ("logistic", "boosting"):
+        study = Study.of(table, "group", "label", model)
+        scores = study.fit(study.people(None)[0][:6]).score(table)
+        assert ((scores >= 0) & (scores <= 1)).sum() == table.height
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "boosting",
+        GaussianNB(),
+        LinearSVC(),
+        KNeighborsClassifier(15),
+        make_pipeline(StandardScaler(), LogisticRegression()),
+        GridSearchCV(by_name(), {"logisticregression__C": [1]}, cv=2),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_every_kind_of_model_learns_and_heeds_weights(model):
+    plain = fit(model)
+    assert (plain.predict(PEOPLE) == PEOPLE["hired"].to_numpy()).mean() > 0.7
+    assert np.corrcoef(plain.score(PEOPLE), PEOPLE["skill"])[0, 1] > 0.6
+    weighted = fit(model, weight=np.where(PEOPLE["hired"], 8.0, 1.0))
+    assert weighted.predict(PEOPLE).mean() > plain.predict(PEOPLE).mean() + 0.03
+
+
+def test_a_pandas_table_reaches_the_pipeline_as_pandas():
+    numbers = make_column_transformer((StandardScaler(), make_column_selector("skill")))
+    fitted = fit(make_pipeline(numbers, LogisticRegression()), PEOPLE.to_pandas())
+    assert np.corrcoef(fitted.score(PEOPLE), PEOPLE["skill"])[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("model", ["logistic", "boosting", GaussianNB()], ids=str)
+def test_very_many_and_unseen_categories_take_bounded_room(model):
+    people = applicants(9_000).with_columns(town=(pl.int_range(9_000) // 3).cast(str))
+    fitted = fit(model, people)
+    assert fitted.encode(people[:1]).shape[1] < 2_010
+    strangers = [PEOPLE.with_columns(town=pl.lit(name)) for name in ("new", "newer")]
+    assert fitted.score(strangers[0]).tolist() == fitted.score(strangers[1]).tolist()
+
+
+def test_an_identifier_that_gives_the_label_away_is_hidden():
+    people = PEOPLE.sort("hired").with_row_index("id")
+    with pytest.warns(FairframeWarning, match="hidden from the model: 'id'"):
+        hidden = fit("logistic", people)
+    kept = fit("logistic", people, keep="id")
+    accuracy = [(f.predict(people) == people["hired"].to_numpy()).mean() for f in (hidden, kept)]
+    assert accuracy[0] < 0.9 < accuracy[1]
+
+
+def test_spellings_of_a_group_score_alike():
+    shouted = PEOPLE.with_columns(pl.col("group").str.to_uppercase() + " ")
+    assert fit("logistic").score(shouted).tolist() == fit("logistic").score(PEOPLE).tolist()
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("logistics", "Closest match: 'logistic'"),
+        (LinearRegression(), "scikit-learn classifier"),
+        (LogisticRegression, "scikit-learn classifier"),
+        (by_name(["city"]), "The model failed"),
+    ],
+)
+def test_a_bad_model_is_refused(model, message):
+    with pytest.raises(FairframeError, match=message):
+        fit(model)
