@@ -4,7 +4,7 @@ This module imports nothing heavy, so that `fairframe --help` stays quick.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 from fairframe._errors import require
@@ -43,3 +43,8 @@ def require_count(option: str, value: object, least: int = 0) -> None:
     """Refuse an option that is not a whole number of at least `least`."""
     holds = isinstance(value, Integral) and int(value) >= least
     require(holds, option, value, f"a whole number, {least} or more")
+
+
+def require_share(option: str, value: object) -> None:
+    """Refuse an option that is not a number from 0 to 1."""
+    require(isinstance(value, Real) and 0 <= float(value) <= 1, option, value, "between 0 and 1")

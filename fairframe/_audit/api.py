@@ -7,12 +7,12 @@ from fairframe import _options as default
 from fairframe._audit.measures import Measures
 from fairframe._audit.result import Audit
 from fairframe._audit.scan import scan
-from fairframe._audit.subject import BETA, OPPORTUNITY_GAP, Subject, column_name
+from fairframe._audit.subject import BETA, OPPORTUNITY_GAP, Subject
 from fairframe._errors import FairframeError
 from fairframe._groups.grouping import Grouping
 from fairframe._groups.keys import Key
 from fairframe._options import Bins, Names, as_names
-from fairframe._tables.table import open_anywhere
+from fairframe._tables.table import column_name, open_anywhere
 
 __all__ = ["Audit", "audit"]
 

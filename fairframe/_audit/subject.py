@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from math import inf
 from numbers import Real
 
-import polars as pl
-
-from fairframe._errors import FairframeError, require
+from fairframe._errors import require
 from fairframe._groups.grouping import Grouping
 from fairframe._groups.keys import Key
-from fairframe._tables.table import Table
+from fairframe._options import require_share
 
 BETA = 2.0
 OPPORTUNITY_GAP = 0.1
@@ -41,25 +39,3 @@ class Subject:
         prediction = self.prediction.name if self.prediction else None
         names = (self.grouping.label.name, prediction, self.score, self.weight)
         return [name for name in names if name is not None]
-
-
-def require_share(option: str, value: object) -> None:
-    """Refuse an option that is not a number from 0 to 1."""
-    require(isinstance(value, Real) and 0 <= float(value) <= 1, option, value, "between 0 and 1")
-
-
-def column_name(table: Table, option: str, name: object, numeric: bool = False) -> str | None:
-    """An optional column's name, once the table is known to have it."""
-    if name is None:
-        return None
-    if not isinstance(name, str | int):
-        raise FairframeError(
-            f"{option} is a {type(name).__name__}, not a column's name. "
-            "Add the values to the table as a column, and name that."
-        )
-    name = str(name)
-    table.column(name, option)
-    dtype = table.schema[name]
-    if numeric and not (dtype.is_numeric() or dtype == pl.Boolean):
-        raise FairframeError(f"{option}={name!r} holds {dtype}, not numbers. Cast it first.")
-    return name

@@ -89,8 +89,8 @@ def table_command(*own: Decorator, outputs: tuple[str, ...] = ()) -> Callable[..
     def decorate(function: Callable[..., None]) -> click.Command:
         @wraps(function)
         def run(path: str, **options: Any) -> None:
-            from fairframe._cli.outputs import check_outputs
             from fairframe._tables.files import open_source
+            from fairframe._tables.paths import check_outputs
             from fairframe._tables.reading import Reading
 
             written = [options[name] for name in outputs if options[name]]

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._audit.subject import column_name
 from fairframe._decisions import probabilities, rates
 from fairframe._decisions.histogram import Histogram
 from fairframe._decisions.rule import DecisionRule, check_scores
@@ -16,7 +15,7 @@ from fairframe._errors import FairframeError, require, suggestion
 from fairframe._groups.census import Census
 from fairframe._groups.grouping import Grouping
 from fairframe._options import Bins, Names, require_count
-from fairframe._tables.table import open_table
+from fairframe._tables.table import column_name, open_table
 
 METHODS = {
     "cost": probabilities.cost,

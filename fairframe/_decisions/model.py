@@ -11,7 +11,7 @@ import polars as pl
 from fairframe._decisions.histogram import Array
 from fairframe._errors import FairframeError, listing, require
 from fairframe._groups.census import NO, YES
-from fairframe._groups.grouping import _as_tuple
+from fairframe._groups.grouping import as_tuple
 from fairframe._groups.sql import query
 from fairframe._options import Names, as_names
 from fairframe._tables.table import Table
@@ -52,7 +52,7 @@ class Model:
             given = _like(data, frame) if is_pandas else frame
             return predict(given if width is None else given.to_numpy())
 
-        wanted = None if favorable is None else list(map(str, _as_tuple(favorable)))
+        wanted = None if favorable is None else list(map(str, as_tuple(favorable)))
         require(wanted != [], "favorable", favorable, "one value or more")
         probed = cls(call, names, wanted)
         if (classes := getattr(model, "classes_", None)) is not None:

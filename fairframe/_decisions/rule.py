@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairframe._audit.subject import column_name
 from fairframe._decisions import stored
 from fairframe._decisions.histogram import Array, as_score
 from fairframe._decisions.matching import match_groups
@@ -17,7 +16,7 @@ from fairframe._groups.grouping import Grouping
 from fairframe._groups.keys import Key
 from fairframe._groups.sql import query
 from fairframe._tables.deferred import deferred
-from fairframe._tables.table import Table, open_table
+from fairframe._tables.table import Table, column_name, open_table
 
 _NEED_PROBABILITIES = ("cost", "reject_option", "calibrated_odds")
 _BATCH_ROWS = 1 << 18

@@ -13,6 +13,7 @@ from fairframe._tables.table import Table
 
 # How `_fair_outcome` spells 1, true and yes, and their opposites.
 YES, NO = "1.0", "0.0"
+_MOST_LABELS = 10_000
 # A subgroup's number: twice its group's, plus 1 if favorable. Null for a null label.
 SUBGROUP = (2 * pl.col("group") + pl.col("favorable")).alias("subgroup")
 
@@ -49,9 +50,14 @@ class Census:
         for key, alias in zip(grouping.keys, grouping.aliases, strict=True):
             if key.name not in grouping.categorical:
                 key.refuse_continuous(cells[alias])
-        # Merging spellings is slow on millions of cells, and cannot merge that many away.
-        if cells.height > 10 * grouping.max_groups:
-            _refuse_many_groups(cells.select(grouping.aliases).n_unique() // 10, grouping)
+        # Merging spellings takes seconds on a million cells, so refuse what it cannot mend first.
+        if cells.height > 2 * grouping.max_groups:
+            _refuse_many_groups(cells.select(grouping.aliases).n_unique() // 2, grouping)
+        if (n_labels := cells["label"].n_unique()) > _MOST_LABELS:
+            raise FairframeError(
+                f"label={grouping.label.name!r} has {n_labels:,} values, and at most "
+                f"{_MOST_LABELS:,} are taken. Turn it into a yes/no column first."
+            )
         favorable = [
             v.decode() if isinstance(v, bytes) else str(v) for v in grouping.favorable or [YES]
         ]
@@ -117,7 +123,7 @@ def count_rows(keys: pl.LazyFrame) -> pl.DataFrame:
 def _refuse_many_groups(n_groups: int, grouping: Grouping) -> None:
     if n_groups > grouping.max_groups:
         raise FairframeError(
-            f"{listing(grouping.sensitive)} make more than {grouping.max_groups:,} groups. "
+            f"There are more than {grouping.max_groups:,} groups of {listing(grouping.sensitive)}. "
             "Use fewer sensitive columns or wider bins, or raise max_groups."
         )
 

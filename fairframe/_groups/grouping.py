@@ -39,8 +39,8 @@ class Grouping:
         require(bool(names), "sensitive", sensitive, "one column or more")
         require(isinstance(bins, Mapping | None), "bins", bins, "a dict such as {'age': [25]}")
         require_count("max_groups", max_groups, least=1)
-        edges = {name: _as_tuple(cuts) for name, cuts in (bins or {}).items()}
-        wanted = None if favorable is None else _as_tuple(favorable)
+        edges = {name: as_tuple(cuts) for name, cuts in (bins or {}).items()}
+        wanted = None if favorable is None else as_tuple(favorable)
         require(wanted != (), "favorable", favorable, "one value or more")
         named = {"sensitive": names, "label": [label], "bins": edges, "categorical": codes}
         for option, columns in named.items():
@@ -54,7 +54,7 @@ class Grouping:
             keys=tuple(Key(name, table.schema[name], edges.get(name)) for name in names),
             label=Key(label, table.schema[label]),
             favorable=wanted,
-            categorical=codes,
+            categorical=(*codes, *(name for name in table.coded if name not in edges)),
             max_groups=max_groups,
         )
 
@@ -84,6 +84,6 @@ class Grouping:
         return headings
 
 
-def _as_tuple(values: Any) -> tuple[Any, ...]:
+def as_tuple(values: Any) -> tuple[Any, ...]:
     many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
     return tuple(values) if many else (values,)

@@ -1,5 +1,6 @@
 """How many rows each group needs to reach its target ratio."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Real
@@ -13,7 +14,7 @@ from fairframe._groups.census import Census
 from fairframe._groups.grouping import Grouping
 from fairframe._groups.keys import encode
 from fairframe._groups.sql import query
-from fairframe._options import Bins, Names
+from fairframe._options import Bins, Names, require_share
 from fairframe._tables.table import open_anywhere, open_table
 
 RULES = ("max", "overall", "equal_size")
@@ -67,8 +68,7 @@ class Target:
 
     @classmethod
     def of(cls, target: Any, grouping: Grouping, min_share: float) -> "Target":
-        share = isinstance(min_share, Real) and 0 <= min_share <= 1
-        require(share, "min_share", min_share, "between 0 and 1")
+        require_share("min_share", min_share)
         if isinstance(target, str) and "." not in target:  # With a dot, it names a file.
             if target not in RULES:
                 raise FairframeError(f"target={target!r} is unknown. {suggestion(target, RULES)}")
@@ -76,6 +76,8 @@ class Target:
         if isinstance(target, Real):
             require(1e-9 <= float(target) <= 1e9, "target", target, "a ratio above 0")
             return cls(float(target), min_share)
+        is_table = not isinstance(target, Mapping | list | tuple | None)
+        require(is_table, "target", target, f"one of {listing(RULES)}, a ratio, or a table of them")
         ratios = open_table(target)
         names = [*grouping.headings(beside=_COLUMNS), "target_ratio"]
         aliases = [*grouping.aliases, "ratio"]

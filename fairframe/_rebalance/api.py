@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from fairframe import _options as default
@@ -10,6 +11,7 @@ from fairframe._rebalance.job import Job
 from fairframe._rebalance.running import run
 from fairframe._spark.rebalance import rebalance_on_spark
 from fairframe._spark.table import SparkTable
+from fairframe._tables.paths import check_outputs
 from fairframe._tables.table import open_anywhere
 
 
@@ -99,6 +101,8 @@ def rebalance(
     [('F', True, 1), ('F', True, 1)]
     """
     options = {name: value for name, value in locals().items() if name != "data"}
+    if record is not None and isinstance(data, str | PathLike):
+        check_outputs([Path(record)], data)
     table = open_anywhere(data)
     job = Job.of(table, **options)
     if isinstance(table, SparkTable):

@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from fairframe._errors import FairframeError
+from fairframe._tables.pandas import holds_spans, is_pandas
 from fairframe._tables.table import open_table
 
 _ARROW_COLUMN = pa.Array | pa.ChunkedArray
@@ -15,7 +16,7 @@ _ARROW_COLUMN = pa.Array | pa.ChunkedArray
 
 def to_frame(data: Any, name: str) -> pl.DataFrame:
     """A column becomes a frame of one. Columns without names are named by position."""
-    if _is_pandas(data):
+    if is_pandas(data):
         frame = data.to_frame() if data.ndim == 1 else data
         return open_table(frame.reset_index(drop=True)).rows.collect()
     if isinstance(data, pl.Series | _ARROW_COLUMN):
@@ -38,16 +39,9 @@ def to_frame(data: Any, name: str) -> pl.DataFrame:
         raise FairframeError(f"Each column of {name} must hold one type: {error}") from error
 
 
-def coded_columns(data: Any) -> list[str]:
-    """pandas' categories of numbers, which Polars would take for amounts."""
-    dtypes = data.dtypes.items() if _is_pandas(data) and data.ndim == 2 else ()
-    coded = {name: dtype.categories for name, dtype in dtypes if dtype == "category"}
-    return [str(name) for name, values in coded.items() if values.inferred_type != "string"]
-
-
 def like(model: Any, frame: pl.DataFrame) -> Any:
     """The inverse of `to_frame(model)`, for a frame with other rows."""
-    if _is_pandas(model):
+    if is_pandas(model):
         if model.ndim == 1:
             return _like_pandas(model, frame.to_series())
         columns = [_like_pandas(model.iloc[:, at], column) for at, column in enumerate(frame)]
@@ -81,14 +75,15 @@ def _like_numpy(model: np.ndarray, column: pl.Series) -> np.ndarray:
 
 def _like_pandas(model: Any, column: pl.Series) -> Any:
     pandas, dtype = sys.modules["pandas"], model.dtype
+    if holds_spans(dtype):
+        spans = model.astype("category").dtype
+        codes = column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        return pandas.Series(
+            pandas.Categorical.from_codes(codes, dtype=spans), name=model.name
+        ).astype(dtype)
     if dtype == np.dtype(object):
         return pandas.Series(_like_numpy(model.to_numpy(), column), dtype=object, name=model.name)
     if isinstance(dtype, np.dtype) and dtype.kind in "iub" and column.has_nulls():
         dtype = pandas.array(np.empty(0, dtype)).dtype  # Its nullable twin, such as Int64.
     is_exact = column.has_nulls() and column.dtype.is_integer()  # Floats would round large ones.
     return column.to_pandas(use_pyarrow_extension_array=is_exact).astype(dtype).rename(model.name)
-
-
-def _is_pandas(data: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)

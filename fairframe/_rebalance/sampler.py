@@ -1,5 +1,6 @@
 """`Rebalancer`: `rebalance` as a step of an imbalanced-learn pipeline."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ from sklearn.base import BaseEstimator
 
 from fairframe import _options as default
 from fairframe._errors import FairframeError
-from fairframe._options import FLAG, Bins, as_names
+from fairframe._options import FLAG, Bins
 from fairframe._rebalance import containers
 from fairframe._rebalance.api import rebalance
+from fairframe._tables.pandas import coded_columns
+from fairframe._tables.table import open_table
 
 
 class Rebalancer(BaseEstimator):  # type: ignore[misc]
@@ -93,12 +96,8 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         options = self.get_params(deep=False)
         if isinstance(self.bins, dict):
             options["bins"] = {str(name): edges for name, edges in self.bins.items()}
-        coded = set(containers.coded_columns(X)) - {
-            *as_names(self.ignore),
-            *(options["bins"] or ()),
-        }
-        options["categorical"] = (*as_names(self.categorical), *sorted(coded))
-        result = rebalance(features.hstack([labels[:, 0].alias(label)]), label=label, **options)
+        rows = open_table(features.hstack([labels[:, 0].alias(label)]))
+        result = rebalance(replace(rows, coded=coded_columns(X)), label=label, **options)
 
         self.n_features_in_ = features.width
         if hasattr(X, "columns"):

@@ -40,13 +40,17 @@ def is_identifier(name: str, values: pl.Series, n_distinct: int, n_table_rows: i
         return False
     if _names_a_person(words) and (n_distinct > 20 or n_distinct > n / 2):
         return True
-    if words and words[-1] in _KEY_WORDS | ({"name"} if is_text else set()):
+    if is_named_as_key(name) or (is_text and words[-1:] == ["name"]):
         return n_distinct > n / 2 and (n >= 20 or " ".join(words) in _WHOLE_NAMES | {"name"})
     if is_text:
         return _is_nearly_distinct(values, n_distinct) or _holds_emails(values)
     # Numbers drawn from so narrow a range would collide ten times over, unless they were issued.
     span = float(values.max()) - float(values.min()) + 1  # type: ignore[arg-type]
     return n_distinct == n and span <= min(n * n / 20, 10 * n_table_rows)
+
+
+def is_named_as_key(name: str) -> bool:
+    return not _KEY_WORDS.isdisjoint(_words(name)[-1:])
 
 
 def _words(name: str) -> list[str]:

@@ -2,7 +2,8 @@
 
 import glob
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
@@ -93,3 +94,27 @@ def _data_files(place: Path) -> list[Path]:
 def _is_data(place: Path) -> bool:
     hidden = place.name.startswith((".", "_", "~$")) and "=" not in place.name
     return not hidden and (place.is_dir() or suffix_of(place) in FORMATS)
+
+
+def check_outputs(outputs: Sequence[Path], given: PathLike) -> None:
+    """Refuse to write over the input, into it, or twice to one file."""
+    files, pattern = find_files(given), Path(given).expanduser().resolve()
+    targets = [Path(os.path.realpath(output.expanduser())) for output in outputs]
+    for output, target in zip(outputs, targets, strict=True):
+        if target.exists() and any(map(target.samefile, files)):
+            raise FairframeError(f"{output} is the input. Write to another file.")
+        # The next run would take it for more rows.
+        if suffix_of(target) in FORMATS and any(
+            _matches(place, pattern) for place in (target, *target.parents)
+        ):
+            raise FairframeError(f"{output} would become part of {given}. Write to another folder.")
+        if targets.count(target) > 1:
+            raise FairframeError(f"{output} is named for two outputs. Give each its own file.")
+
+
+def _matches(place: Path, pattern: Path) -> bool:
+    if pattern.exists():
+        return place == pattern
+    if "**" in pattern.parts:
+        return fnmatch(str(place), str(pattern).replace(f"**{os.sep}", "*"))
+    return place.match(str(pattern))

@@ -8,7 +8,7 @@ import polars as pl
 from fairframe._errors import FairframeError
 from fairframe._groups.grouping import Grouping
 from fairframe._options import Names, as_names
-from fairframe._tables.identifiers import is_identifier
+from fairframe._tables.identifiers import is_identifier, is_named_as_key
 from fairframe._tables.table import Table, values_of
 
 # Roles come from the first rows, so that a LazyFrame is not read again for them.
@@ -36,7 +36,7 @@ class Overrides:
                 table.column(name, option)
         banded = tuple(key.name for key in grouping.keys if key.edges)
         keys = tuple(key.name for key in (*grouping.keys, grouping.label) if not key.edges)
-        for name in {*keys, *banded, *grouping.categorical, *kept}.intersection(ignored):
+        for name in {*keys, *banded, *kept}.intersection(ignored):
             raise FairframeError(f"{name!r} is used by another option, so leave it out of ignore.")
         return cls(keys, ignored, grouping.categorical, kept + banded)
 
@@ -66,6 +66,8 @@ class Roles:
                 categories.append(name)
             elif dtype.is_temporal():
                 numbers.append(name)
+            elif dtype == pl.Binary and name not in named.keep and is_named_as_key(name):
+                identifiers.append(name)  # Such as a UUID.
             elif is_text or dtype.is_numeric():
                 values = _present(table, sample, name, n_rows)
                 if not is_text and not _is_whole(values):

@@ -3,13 +3,14 @@
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NoReturn
 
 import polars as pl
 import pyarrow as pa
 
 from fairframe._errors import FairframeError, suggestion
+from fairframe._tables.pandas import coded_columns, from_pandas, is_pandas
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Table:
     rows: pl.LazyFrame
     schema: pl.Schema
     is_lazy: bool  # Whether the caller expects a LazyFrame back.
+    coded: tuple[str, ...] = field(default=(), kw_only=True)  # Numbers marked as categories.
     is_local: ClassVar[bool] = True  # A `SparkTable` is not: it has `tally`, but no `rows`.
 
     def column(self, name: str, option: str = "column") -> pl.Expr:
@@ -61,6 +63,23 @@ def quantile_ranks(n_values: int, n: int) -> list[int]:
     return [(n_values - 1) * step // n for step in range(n + 1)]
 
 
+def column_name(table: Table, option: str, name: object, numeric: bool = False) -> str | None:
+    """An optional column's name, once the table is known to have it."""
+    if name is None:
+        return None
+    if not isinstance(name, str | int):
+        raise FairframeError(
+            f"{option} is a {type(name).__name__}, not a column's name. "
+            "Add the values to the table as a column, and name that."
+        )
+    name = str(name)
+    table.column(name, option)
+    dtype = table.schema[name]
+    if numeric and not (dtype.is_numeric() or dtype == pl.Boolean):
+        raise FairframeError(f"{option}={name!r} holds {dtype}, not numbers. Cast it first.")
+    return name
+
+
 def values_of(frame: pl.DataFrame, name: str) -> pl.Series:
     """A column without its name. Many Series methods would read `^a$` or `*` as a pattern."""
     return frame.get_column(name).alias("")
@@ -96,25 +115,22 @@ def open_table(data: Any) -> Table:
     if isinstance(data, pl.LazyFrame):
         return Table(data, data.collect_schema(), is_lazy=True)
     frame = data if isinstance(data, pl.DataFrame) else _convert(data)
-    return Table(frame.lazy(), frame.schema, is_lazy=False)
+    return Table(frame.lazy(), frame.schema, is_lazy=False, coded=coded_columns(data))
 
 
 def _convert(data: Any) -> pl.DataFrame:
     if any(kind.__module__.startswith("pyspark.") for kind in type(data).__mro__):
         refuse_spark()
-    pandas = sys.modules.get("pandas")
     try:
-        if pandas and isinstance(data, pandas.DataFrame):
-            # A named index holds data, such as a key; an unnamed one only counts rows.
-            named = [name for name in data.index.names if name is not None and name not in data]
-            return pl.from_pandas(data.reset_index(named) if named else data)
+        if is_pandas(data) and data.ndim == 2:
+            return from_pandas(data)
         if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
             return pl.DataFrame(data)
         if hasattr(data, "to_table") and hasattr(data, "scanner"):  # A PyArrow dataset.
             return pl.DataFrame(data.to_table())
     except (pa.ArrowException, pl.exceptions.PolarsError, ValueError) as error:
         raise FairframeError(
-            f"The table cannot be read as Arrow: {error}. "
+            f"The table cannot be read as Arrow: {str(error).partition('.')[0]}. "
             "Give each column a name of its own and values of one plain type."
         ) from error
     raise FairframeError(

@@ -151,6 +151,7 @@ IDENTIFIERS = {
     "contact": [f"u{n % 7}@example.org" for n in range(100)],
     "case": [f"13-{n}CF" for n in range(100)],
     "remark": [f"call {n}" if n % 3 == 0 else "" for n in range(300)],
+    "visit_uuid": [bytes([n]) * 16 for n in range(100)],
     "late": [None] * 100_010 + [f"note {n}" for n in range(100)],
 }
 FEATURES = {

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -176,6 +177,7 @@ def test_importing_loads_no_heavy_library():
         ({"bins": {"age": [25]}}, "add it to sensitive"),
         ({"method": "dbscn"}, "Closest match: 'dbscan'"),
         ({"target": "overal"}, "Closest match: 'overall'"),
+        ({"target": {"Male": 1}}, "a ratio, or a table"),
         ({"target": 0}, "above 0"),
         ({"target": 1000}, "more than 20 times the table.*max_growth"),
         ({"max_groups": 3}, "more than 3 groups.*max_groups"),
@@ -193,6 +195,7 @@ def test_a_bad_option_names_its_cause(adult, options, message):
     ("spoil", "message"),
     [
         (lambda table: table.head(0), "empty"),
+        (lambda table: table.with_columns(income=pl.row_index()), "at most 10,000"),
         (lambda table: table.filter(income=">50K"), "has one value, '>50K'"),
         (lambda table: table.with_columns(income=None), "only nulls"),
         (lambda table: table.with_columns(is_synthetic=False), "already has.*'is_synthetic'"),
@@ -206,3 +209,29 @@ def test_a_bad_table_names_its_cause(adult, spoil, message, lazy):
 def test_what_is_not_a_table_is_refused():
     with pytest.raises(ff.FairframeError, match="not a table"):
         ff.rebalance([1, 2], "sex", "label")
+
+
+def test_a_record_never_replaces_the_input(adult, tmp_path):
+    adult.write_parquet(path := tmp_path / "adult.parquet")
+    with pytest.raises(ff.FairframeError, match="is the input"):
+        ff.rebalance(path, **OPTIONS, record=path)
+    assert pl.read_parquet(path).equals(adult)
+
+
+@pytest.mark.filterwarnings("ignore:1 of 3 groups are left")
+def test_pandas_bands_and_numeric_categories_keep_their_meaning(adult):
+    frame = adult.to_pandas().astype({"education_num": "category"})
+    frame["age"] = pd.cut(frame["age"], [20, 40, 100])
+    options = OPTIONS | {"sensitive": "age", "target": "overall"}
+    result = ff.rebalance(frame, **options)
+    assert ff.plan(frame, "age", "income", favorable=">50K")["age"].to_list() == [
+        "(20, 40]",
+        "(40, 100]",
+        None,
+    ]
+    plain = result.filter(~pl.col("is_synthetic")).drop("is_synthetic")
+    assert_frame_equal(result, ff.rebalance(plain, **options, categorical="education_num"))
+    features, _ = ff.Rebalancer("age", favorable=">50K", target="overall").fit_resample(
+        frame.drop(columns="income"), frame["income"]
+    )
+    pd.testing.assert_series_equal(features["age"].head(len(frame)), frame["age"])

@@ -29,6 +29,18 @@ class Grid:
         headings = list(map(printable, frame.columns))
         return cls(headings, numeric, rows, [False] * len(rows), frame.height - len(rows))
 
+    def lines(self) -> list[str]:
+        """The headings and the rows, in aligned columns."""
+        rows = [self.headings, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return [
+            "  ".join(
+                cell.rjust(width) if numeric else cell.ljust(width)
+                for cell, width, numeric in zip(row, widths, self.numeric, strict=True)
+            ).rstrip()
+            for row in rows
+        ]
+
 
 def shortlist(groups: pl.DataFrame, most: int) -> pl.DataFrame:
     """At most so many ranked groups: the reference, then real gaps, then the lowest rates."""
@@ -74,15 +86,7 @@ def group_grid(measures: Measures, most: int) -> Grid:
 def as_text(measures: Measures) -> str:
     """The finding, then the groups, then the rest."""
     grid = group_grid(measures, MOST_PRINTED)
-    rows = [grid.headings, *grid.rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(
-            cell.rjust(width) if numeric else cell.ljust(width)
-            for cell, width, numeric in zip(row, widths, grid.numeric, strict=True)
-        ).rstrip()
-        for row in rows
-    ]
+    lines = grid.lines()
     if grid.n_omitted:
         lines.append(f"... and {grid.n_omitted:,} more")
     said = [fill(sentence, 96) for sentence in findings(measures)]
