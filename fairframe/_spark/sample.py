@@ -29,7 +29,8 @@ def sample(table: SparkTable, named: Overrides, n_rows: int) -> Table:
         for name in sparse
     ]
     blanked = [column.clear(len(head)) if column.name in sparse else column for column in head]
-    return open_table(pl.concat([pl.DataFrame(blanked), *later], how="diagonal"))
+    unread = pl.DataFrame(schema=table.schema)  # A name and a dtype can settle a role.
+    return open_table(pl.concat([unread, pl.DataFrame(blanked), *later], how="diagonal"))
 
 
 def _first_rows(table: SparkTable, schema: dict[str, pl.DataType], where: str) -> pl.DataFrame:

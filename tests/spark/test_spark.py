@@ -126,10 +126,11 @@ def test_spark_s_own_types_survive_and_identifiers_become_null(spark, capsys):
         "vector": "array(id / 1)",
     }
     frame = loans(spark, 24, "id", *(f"{sql} AS {name}" for name, sql in nested.items()))
+    frame = frame.selectExpr("*", "binary(string(id)) AS uuid")
     frame = frame.withColumn("vector", when(frame.id >= 12, array_to_vector(frame.vector)))
     frame = frame.withMetadata("tags", {"comment": "kept"})
     assert not frame.schema["id"].nullable
-    with pytest.warns(ff.FairframeWarning, match="identifiers, and null in new rows: 'id'"):
+    with pytest.warns(ff.FairframeWarning, match="identifiers, and null in new rows: 'id', 'uuid'"):
         result = ff.rebalance(frame, "g", "y")
     assert result.dtypes[:-1] == frame.dtypes
     assert result.schema["tags"].metadata == {"comment": "kept"}
