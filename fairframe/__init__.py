@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from fairframe._groups.reweigh import reweigh
     from fairframe._groups.split import split
     from fairframe._groups.sql import register
+    from fairframe._models.compare import compare
+    from fairframe._models.comparison import Comparison
+    from fairframe._models.tune import tune
+    from fairframe._models.tuning import Tuning
     from fairframe._rebalance.api import rebalance
     from fairframe._rebalance.sampler import Rebalancer
     from fairframe._tables.files import scan
@@ -24,13 +28,16 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Audit",
+    "Comparison",
     "DecisionRule",
     "FairframeError",
     "FairframeWarning",
     "FairnessCheckError",
     "Rebalancer",
+    "Tuning",
     "audit",
     "check_model",
+    "compare",
     "datasets",
     "plan",
     "rebalance",
@@ -39,24 +46,29 @@ __all__ = [
     "scan",
     "split",
     "thresholds",
+    "tune",
     "write",
 ]
 
 # Each name loads on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
-    "Rebalancer": "_rebalance.sampler",
-    "reweigh": "_groups.reweigh",
-    "check_model": "_decisions.checks",
-    "DecisionRule": "_decisions.rule",
-    "thresholds": "_decisions.api",
     "Audit": "_audit.api",
+    "Comparison": "_models.comparison",
+    "DecisionRule": "_decisions.rule",
+    "Rebalancer": "_rebalance.sampler",
+    "Tuning": "_models.tuning",
     "audit": "_audit.api",
-    "scan": "_tables.files",
-    "write": "_tables.writing",
+    "check_model": "_decisions.checks",
+    "compare": "_models.compare",
     "plan": "_groups.plan",
     "rebalance": "_rebalance.api",
     "register": "_groups.sql",
+    "reweigh": "_groups.reweigh",
+    "scan": "_tables.files",
     "split": "_groups.split",
+    "thresholds": "_decisions.api",
+    "tune": "_models.tune",
+    "write": "_tables.writing",
 }
 
 
