@@ -1,7 +1,7 @@
 """`tune` beside Fairlearn's `ExponentiatedGradient` and `ThresholdOptimizer`.
 
 `python -m benchmarks.tune --timing` takes about a minute. Without it, the fairness and accuracy of
-each are measured too, on the same 10 test splits, which takes about an hour of one core.
+each are measured too, on the same 10 test splits, which takes about 40 minutes of one core.
 """
 
 import argparse
@@ -12,9 +12,7 @@ import polars as pl
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 
 import fairframe as ff
-from fairframe._models.compare import compare
 from fairframe._models.study import Study
-from fairframe._models.tune import tune
 from tests import real_tables
 
 ACS_CODES = ["COW", "MAR", "OCCP", "POBP", "RELP"]
@@ -76,7 +74,7 @@ def accuracy_table(goal, repeats, wanted, skipped):
         case = TABLES[name]()
         options = case.options | {"categorical": ACS_CODES if name == "ACS" else ()}
         for model in ("logistic", "boosting"):
-            found = compare(case.data, **options, methods=methods, model=model, repeats=repeats)
+            found = ff.compare(case.data, **options, methods=methods, model=model, repeats=repeats)
             cells = []
             for method in methods:
                 fair = fairness(found).filter(method=method)["fairness"]
@@ -96,7 +94,7 @@ def timing_table():
     inputs = study.model.encoder(rows)(rows)
 
     def ours(method):
-        tuned = tune(train, **case.options, model="boosting", method=method).data
+        tuned = ff.tune(train, **case.options, model="boosting", method=method).data
         study.fit(tuned.with_columns(pl.col(case.label) == case.favorable))
 
     def theirs():

@@ -16,7 +16,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 
 import fairframe as ff
-from fairframe._models.compare import compare
 from tests import real_tables
 
 TABLES = {
@@ -71,7 +70,7 @@ def counts(case):
 def measure(case, repeats):
     """A row for each method, and one for each pair of groups under `dbscan-strict`."""
     model = published_model(case)
-    found = compare(case.data, **case.options, methods=METHODS, model=model, repeats=repeats)
+    found = ff.compare(case.data, **case.options, methods=METHODS, model=model, repeats=repeats)
     unprivileged, privileged = (
         pl.concat_str(pl.col(side).struct.unnest(), separator=" ")
         for side in ("unprivileged", "privileged")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import fairframe as ff
 from fairframe import _options as default
 from fairframe._cli import options, values
 from fairframe._cli.command import CHECK_FAILED
@@ -62,10 +63,9 @@ def compare(
     \b
     fairframe compare loans.csv --sensitive race,sex --label approved --plot methods.png
     """
-    from fairframe._models.compare import compare
     from fairframe._tables.writing import write
 
-    found = compare(source.rows, **_checked(settings, plot, output))
+    found = ff.compare(source.rows, **_checked(settings, plot, output))
     if as_json:
         more = {"pairs": found.pairs} if pairs else {}
         _echo_json("comparison", notes=found.notes, summary=found.summary, **more)
@@ -109,10 +109,9 @@ def tune(
     \b
     fairframe tune loans.csv --sensitive race,sex --label approved --targets targets.csv
     """
-    from fairframe._models.tune import tune
     from fairframe._tables.verbatim import rewrite
 
-    found = tune(source.rows, **_checked(settings, plot, output, targets))
+    found = ff.tune(source.rows, **_checked(settings, plot, output, targets))
     if as_json:
         tables = {name: getattr(found, name) for name in ("targets", "estimates", "frontier")}
         _echo_json("tuning", met=found.met, notes=found.notes, **tables)

@@ -132,7 +132,8 @@ class Comparison:
                 "method", "selection_rate"
             ].rows()
         ]
-        notes.append(f"Impact, odds and opportunity compare {low!r} with {high!r}.")
+        if len(large) > 1:
+            notes.append(f"Impact, odds and opportunity compare {low!r} with {high!r}.")
         if small := self._census.names(self._ranks.filter(~pl.col("is_large"))["group"]):
             notes.append(f"Too small to count as the worst pair: {listing(small, most=5)}.")
         return [*self._problems, *notes]

@@ -1,11 +1,15 @@
 """Cross-validation of a set of targets: rebalance inside each fold, and judge on its real rows."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from fairframe._errors import FairframeError
+from fairframe._groups.census import Census
+from fairframe._groups.grouping import Grouping
+from fairframe._models.defaults import MODELS
 from fairframe._models.encoding import Floats
 from fairframe._models.estimators import Flags
 from fairframe._models.study import Numbers, Study, lined_up
@@ -13,6 +17,9 @@ from fairframe._neighbors.jit import in_parallel
 from fairframe._options import FLAG
 from fairframe._rebalance.block import Block
 from fairframe._rebalance.cutting import Cut
+from fairframe._rebalance.distance import HvdmRoles
+from fairframe._tables.roles import Roles
+from fairframe._tables.table import open_table
 
 N_FOLDS = 3
 
@@ -38,12 +45,21 @@ class Fold:
         each = in_parallel if job.method.is_thread_safe else map
         return pl.concat([self.rows, *(rows.drop(FLAG) for rows, _ in each(job.grow, orders))])
 
+    @cached_property
+    def _roles(self) -> Roles:
+        """HVDM learns from the labels, and so must not see those that are held out."""
+        if self.study.job.distance != "hvdm":
+            return self.study.roles
+        table = open_table(self.rows)
+        census = Census.take(table, Grouping.of(table, **self.study.groups))
+        return HvdmRoles.learn(self.study.roles, table, census)
+
     def _blocks(self, subgroup: int, cut: Cut) -> list[Block]:
         if subgroup not in self.blocks:
             ends = [cut.end_of(number) for number in range(cut.n_blocks - 1)]
             parts = np.split(np.flatnonzero(self.subgroups == subgroup), ends)
             self.blocks[subgroup] = [
-                Block(subgroup, number, self.rows[part], part, self.study.roles)
+                Block(subgroup, number, self.rows[part], part, self._roles)
                 for number, part in enumerate(parts)
             ]
         return self.blocks[subgroup]
@@ -57,8 +73,8 @@ class Folds:
         self.rows, self.subgroups = study.people(sample)
         if np.bincount(self.subgroups % 2, minlength=2).min() < N_FOLDS:
             raise FairframeError(
-                f"Tuning needs at least {N_FOLDS} favorable and {N_FOLDS} unfavorable rows to hold "
-                "out. Use more rows or a larger sample, or call rebalance instead."
+                f"Cross-validation needs at least {N_FOLDS} favorable and {N_FOLDS} unfavorable "
+                "rows. Use more rows or a larger sample, or call rebalance instead."
             )
         order = lined_up(self.subgroups, study.job.seed)
         order = order[np.argsort(self.subgroups[order] % 2, kind="stable")]  # Both labels in each.
@@ -74,7 +90,9 @@ class Folds:
         scores, selected = np.empty(self.rows.height), np.empty(self.rows.height, dtype=bool)
         for fold, held_out in zip(self._folds, self._held_out, strict=True):
             fitted, rows = self.study.fit(fold.rebalanced(shifts)), self.rows[held_out]
-            scores[held_out], selected[held_out] = fitted.score(rows), fitted.predict(rows)
+            scores[held_out] = fitted.score(rows)
+            is_ours = self.study.model.feed in MODELS  # A user's may have a threshold of its own.
+            selected[held_out] = scores[held_out] > 0.5 if is_ours else fitted.predict(rows)
         return scores, selected
 
 

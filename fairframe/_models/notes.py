@@ -11,7 +11,7 @@ from fairframe._errors import listing
 from fairframe._models.goals import GOALS, LEAST_PEOPLE
 from fairframe._models.search import Trial
 from fairframe._models.steering import FARTHEST_SHIFT
-from fairframe._models.study import Study
+from fairframe._models.study import Numbers, Study
 
 _NOTABLE = 0.02  # The least worsening of another measure that is pointed out.
 
@@ -51,10 +51,16 @@ def _outcome(study: Study, trials: list[Trial], chosen: Trial) -> str:
     missed = f"The goal, {goal}, is not met: it stands at {value}."
     if chosen.shortfall(chosen.among_large) <= 0:
         return f"{missed} It holds among the groups that are large enough to tell."
+    sizes = _sizes(chosen)
+    if (lacking := goal.counts(sizes) & (sizes.min(axis=1) < 3)).any():
+        return f"{missed} {added} Too few rows of one label to grow: {_names(study, lacking)}."
     if len(GOALS[goal.name]) > 1:
         cause = "One target per group cannot always match two rates."
     else:
-        cause = "Check that the model sees the sensitive columns, or targets cannot move it."
+        cause = (
+            "Targets move a model only if it sees the sensitive columns, and is in doubt about "
+            "some people."
+        )
     return f"{missed} {added} {cause} A low max_growth also holds the search back."
 
 
@@ -69,7 +75,7 @@ def _costs(first: Trial, chosen: Trial) -> Iterator[str]:
 
 def _doubts(study: Study, chosen: Trial) -> Iterator[str]:
     goal, estimate = chosen.goal, chosen.estimate
-    sizes = np.bincount(chosen.folds.subgroups, minlength=2 * len(chosen.shifts)).reshape(-1, 2)
+    sizes = _sizes(chosen)
     counts, is_large = goal.counts(sizes), goal.can_tell(sizes)
     if estimate and chosen.is_met and max(map(goal.shortfall, estimate)) > 0:
         yield (
@@ -83,6 +89,10 @@ def _doubts(study: Study, chosen: Trial) -> Iterator[str]:
             f"Too small to measure, so left at the plain targets and out of the estimates: "
             f"{counted(int(n), 'group')} ({_names(study, ~counts)})."
         )
+
+
+def _sizes(trial: Trial) -> Numbers:
+    return np.bincount(trial.folds.subgroups, minlength=2 * len(trial.shifts)).reshape(-1, 2)
 
 
 def _names(study: Study, is_named: np.ndarray) -> str:

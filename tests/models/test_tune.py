@@ -90,6 +90,12 @@ def test_a_model_that_is_blind_to_the_groups_is_reported():
     assert 0.1 < tuning.estimates["after"][-1] < 0.85
 
 
+def test_a_group_with_no_favorable_row_is_named():
+    people = PEOPLE[:600].with_columns(pl.col("hired") & (pl.col("group") == "a"))
+    with pytest.warns(ff.FairframeWarning, match="Too few rows of one label to grow: 'b'"):
+        assert not tune(people, *KEYS).met
+
+
 @pytest.mark.parametrize("constant", [0, 1])
 def test_one_decision_for_everyone_meets_no_goal(constant):
     model = DummyClassifier(strategy="constant", constant=constant)
