@@ -15,7 +15,7 @@ import fairframe as ff
 from fairframe._models.study import Study
 from tests import real_tables
 
-ACS_CODES = ["COW", "MAR", "OCCP", "POBP", "RELP"]
+ACS_OPTIONS = {"categorical": ["COW", "MAR", "OCCP", "POBP", "RELP"], "ignore": "index"}
 PARITY = {
     "none": "none",
     "tune": {"method": "tune", "impact_ratio": 0.8},
@@ -72,7 +72,7 @@ def accuracy_table(goal, repeats, wanted, skipped):
     print(f"| Data | Model | {' | '.join(methods)} |\n{'|---' * (len(methods) + 2)}|", flush=True)
     for name in (name for name in tables if name in wanted):
         case = TABLES[name]()
-        options = case.options | {"categorical": ACS_CODES if name == "ACS" else ()}
+        options = case.options | (ACS_OPTIONS if name == "ACS" else {})
         for model in ("logistic", "boosting"):
             found = ff.compare(case.data, **options, methods=methods, model=model, repeats=repeats)
             cells = []

@@ -27,6 +27,15 @@ def warn(message: str) -> None:
     warnings.warn(message, FairframeWarning, stacklevel=level)
 
 
+def printable(value: object) -> str:
+    r"""Text on one line, which cannot steer a terminal or break a chart's XML.
+
+    >>> print(printable("a\nb"))
+    a\nb
+    """
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+
+
 def listing(values: Collection[object], most: int = 10) -> str:
     """The first few values, quoted, for a message.
 

@@ -119,7 +119,7 @@ SELECT _ff_group, n_favorable, n_unfavorable, imbalance_ratio, target_ratio,
        has_reference AND target_ratio IS NOT NULL AND _ff_group IS NOT DISTINCT FROM best.id
            AS is_reference,
        coalesce(obstacle, CASE
-           WHEN rule <> 'overall' AND lacks_p + lacks_u > 0
+           WHEN has_reference AND lacks_p + lacks_u > 0
                AND sum(if(obstacle IS NULL, lacks_p + lacks_u, 0)) OVER () > all_p + all_u
            THEN 'the plan more than doubles the table; try target="overall"'
        END) AS note

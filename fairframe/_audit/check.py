@@ -35,6 +35,8 @@ def check(
 
 def _low_ratios(measures: Measures, limit: float, min_rows: int, significant: bool) -> list[str]:
     require_share("impact_ratio", limit)
+    if not measures.groups["n_selected"].sum() and measures.groups["base_rate"].sum():
+        return ["nobody got the favorable outcome, so there is no impact_ratio to check"]
     low = measures.groups.filter(
         pl.col("impact_ratio").round(DIGITS) < limit,
         pl.col("n") >= min_rows,
@@ -43,7 +45,7 @@ def _low_ratios(measures: Measures, limit: float, min_rows: int, significant: bo
     return [
         f"{name}: impact_ratio {ratio_text(ratio, limit)} is below {limit:g} (n = {n:,})"
         for name, ratio, n in zip(
-            measures.names(low["group"]), low["impact_ratio"], low["n"], strict=True
+            measures.census.names(low["group"]), low["impact_ratio"], low["n"], strict=True
         )
     ]
 
@@ -57,7 +59,7 @@ def _wide_gaps(measures: Measures, name: str, limit: float, min_rows: int) -> li
         pl.col(name).abs().round(DIGITS) > limit,
         pl.min_horizontal("n_unprivileged", "n_privileged") >= min_rows,
     ).sort(-pl.col(name).abs(), maintain_order=True)
-    sides = (measures.names(wide[side]) for side in ("unprivileged", "privileged"))
+    sides = (measures.census.names(wide[side]) for side in ("unprivileged", "privileged"))
     return [
         f"{one} against {other}: {name} {gap:+.3f} is beyond {limit:g}"
         for one, other, gap in zip(*sides, wide[name], strict=True)

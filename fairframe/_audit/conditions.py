@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairframe._audit.columns import Column
-from fairframe._audit.words import printable
+from fairframe._errors import printable
 
 LEAST_ROWS = 30
 _MOST_VALUES = 50  # Of one category, the commonest.

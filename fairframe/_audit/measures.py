@@ -8,7 +8,6 @@ import duckdb
 import polars as pl
 
 from fairframe._audit.subject import Subject
-from fairframe._audit.words import value_text
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.census import NO, YES, Census
 from fairframe._groups.sql import query
@@ -50,13 +49,6 @@ class Measures:
         counts = self.counts.select(pl.exclude(grouping.aliases), **kept)
         return Measures(replace(self.subject, grouping=fewer), counts)
 
-    def names(self, groups: pl.Series) -> list[str]:
-        """Some group numbers in words: `Black / age <25`."""
-        keys = self.subject.grouping.keys
-        return [
-            " / ".join(map(value_text, keys, row)) for row in self.census.values(groups).iter_rows()
-        ]
-
     @cached_property
     def groups(self) -> pl.DataFrame:
         share = {"share": float(self.subject.min_share)}
@@ -88,7 +80,7 @@ class Measures:
             pl.col("n", "n_synthetic", "n_missing").sum(),
             n_groups=pl.len().cast(pl.Int64),
             n_flagged=pl.col("is_flagged").sum().cast(pl.Int64),
-            worst_group=pl.lit(next(iter(self.names(worst["group"])), None), pl.String),
+            worst_group=pl.lit(next(iter(self.census.names(worst["group"])), None), pl.String),
             impact_ratio=pl.col("impact_ratio").min(),
         )
         beta = {"beta": float(self.subject.beta)}

@@ -1,29 +1,9 @@
 """Values and numbers as people read them."""
 
-import polars as pl
-
-from fairframe._groups.keys import Key
+from fairframe._errors import printable
 
 DIGITS = 14  # A value that sits on its limit passes, whatever floating point made of it.
 UNDEFINED = "\N{EN DASH}"
-
-
-def printable(value: object) -> str:
-    r"""Text on one line, which cannot steer a terminal or break a chart's XML.
-
-    >>> print(printable("a\nb"))
-    a\nb
-    """
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
-
-
-def value_text(key: Key, value: object) -> str:
-    """A sensitive value, with its column's name unless it is text that speaks for itself."""
-    if value is None:
-        return printable(f"{key.name} missing")
-    return printable(
-        value if key.dtype in (pl.String, pl.Categorical, pl.Enum) else f"{key.name} {value}"
-    )
 
 
 def ratio_text(ratio: float | None, limit: float = 0.8) -> str:

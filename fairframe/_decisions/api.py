@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from fairframe import _options as default
+from fairframe._audit.one_sided import is_one_sided
 from fairframe._decisions import probabilities, rates
 from fairframe._decisions.histogram import Histogram
-from fairframe._decisions.rule import DecisionRule, check_scores
-from fairframe._errors import FairframeError, require, suggestion
+from fairframe._decisions.rule import DecisionRule, chance_of, check_scores
+from fairframe._errors import FairframeError, require, suggestion, warn
 from fairframe._groups.census import Census
 from fairframe._groups.grouping import Grouping
 from fairframe._options import Bins, Names, require_count
@@ -99,6 +100,9 @@ def thresholds(
     check_scores(pl.concat([histogram.steps["lowest"], histogram.steps["highest"]]), score, method)
     sizes = histogram.steps.group_by("group", maintain_order=True).agg(pl.sum("n"))
     values = histogram.census.values(sizes["group"])
+    chances = METHODS[method](histogram, costs)
+    if method != "cost":  # Its costs may well ask for that.
+        _warn_if_one_sided(histogram.steps, chances.hstack([sizes["group"]]), method)
     return DecisionRule(
         method=method,
         score=score,
@@ -106,8 +110,20 @@ def thresholds(
         sensitive={key.name: key.edges for key in grouping.keys},
         decisions=_decisions(histogram.census),
         _values=values,
-        _chances=sizes.select("n").hstack(METHODS[method](histogram, costs)),
+        _chances=sizes.select("n").hstack(chances),
     )
+
+
+def _warn_if_one_sided(steps: pl.DataFrame, chances: pl.DataFrame, method: str) -> None:
+    selected = (pl.col("n") * chance_of(pl.col("highest"))).sum() / pl.sum("n")
+    deserved = pl.sum("p") / (pl.sum("p") + pl.sum("u"))
+    share, base_rate = steps.join(chances, "group").select(selected, deserved).row(0)
+    if is_one_sided(share, base_rate):
+        warn(
+            f"method={method!r} gives nearly everyone the same decision: it favors {share:.1%} of "
+            f"rows, where {base_rate:.1%} have a favorable label. No more accurate rule meets its "
+            "constraint. Merge the smallest groups, or try another method."
+        )
 
 
 def _decisions(census: Census) -> pl.Series:

@@ -118,20 +118,26 @@ class DecisionRule:
         draws = pl.Series("draw", (_scramble(tickets ^ salt) >> 11) / 2**53)
         own = self._chances[match_groups(rows, keys, self._values)].with_columns(scores, draws)
         score, draw = pl.col("score"), pl.col("draw")
-        chance = (
-            pl.when(score > pl.col("high"))
-            .then("chance_above")
-            .when(score > pl.col("low"))
-            .then("chance_between")
-            .when(score.is_not_null())
-            .then("chance_below")
-        )
-        added = {"prediction": pl.lit(self.decisions).gather((draw < chance).cast(pl.UInt32))}
+        added = {
+            "prediction": pl.lit(self.decisions).gather((draw < chance_of(score)).cast(pl.UInt32))
+        }
         if self.method == "calibrated_odds":
             withheld = (draw < pl.col("chance_below")) | (draw >= pl.col("chance_above"))
             withheld &= score.is_not_null()
             added["adjusted_score"] = pl.when(withheld).then("base_rate").otherwise(score)
         return rows.hstack(own.select(**added))
+
+
+def chance_of(score: pl.Expr) -> pl.Expr:
+    """The chance of a favorable decision, beside the columns of `DecisionRule.groups`."""
+    return (
+        pl.when(score > pl.col("high"))
+        .then("chance_above")
+        .when(score > pl.col("low"))
+        .then("chance_between")
+        .when(score.is_not_null())
+        .then("chance_below")
+    )
 
 
 def check_scores(scores: pl.Series, name: str, method: str) -> None:

@@ -8,6 +8,7 @@ import polars as pl
 
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.grouping import Grouping
+from fairframe._groups.keys import Key
 from fairframe._groups.sql import query
 from fairframe._tables.table import Table
 
@@ -92,8 +93,9 @@ class Census:
         return pl.DataFrame([key.decode(column).alias(column.name) for key, column in encoded])
 
     def names(self, groups: pl.Series) -> list[str]:
-        """Some group numbers in words, for messages: `Black / Female`."""
-        return [" / ".join(map(str, row)) for row in self.values(groups).iter_rows()]
+        """Some group numbers in words: `Black / age <25`."""
+        rows = self.values(groups).iter_rows()
+        return [" / ".join(map(Key.describe, self.grouping.keys, row)) for row in rows]
 
     def usual_labels(self) -> pl.Series:
         """The commonest unfavorable value, then the commonest favorable one."""

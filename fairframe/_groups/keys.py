@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._errors import FairframeError, require
+from fairframe._errors import FairframeError, printable, require
 
 # More values than this in a numeric column make it a measurement rather than a set of codes.
 _MOST_LEVELS = 20
@@ -67,6 +67,13 @@ class Key:
         inner = [f"{low} to <{high}" for low, high in pairwise(self.edges)]
         bands = [f"<{self.edges[0]}", *inner, f">={self.edges[-1]}"]
         return pl.Series(bands, dtype=pl.Enum(bands)).gather(values)
+
+    def describe(self, value: object) -> str:
+        """A decoded value, with the column's name unless it is text that speaks for itself."""
+        if value is None:
+            return printable(f"{self.name} missing")
+        is_text = self.dtype in (pl.String, pl.Categorical, pl.Enum)
+        return printable(value if is_text else f"{self.name} {value}")
 
     def refuse_continuous(self, values: pl.Series) -> None:
         """Refuse a measurement, such as an age: each of its values would be a tiny group."""

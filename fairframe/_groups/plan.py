@@ -151,4 +151,11 @@ def warn_of_notes(census: Census, by_group: pl.DataFrame) -> None:
             f"{listing(census.names(alone['group']), most=5)}. The plan's notes give each reason."
         )
     if noted.height > alone.height:
-        warn('The plan more than doubles the table. target="overall" usually adds fewer rows.')
+        counts = pl.sum("n_favorable", "n_unfavorable", "add_favorable", "add_unfavorable")
+        p, u, more_p, more_u = by_group.select(counts).row(0)
+        warn(
+            f"The plan more than doubles the table: from {p + u:,} labelled rows, "
+            f"{p / (p + u):.0%} favorable, to {p + u + more_p + more_u:,}, "
+            f"{(p + more_p) / (p + u + more_p + more_u):.0%} favorable. A model follows that "
+            'share. target="overall" keeps it as it is, and usually adds fewer rows.'
+        )

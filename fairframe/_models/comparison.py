@@ -10,11 +10,12 @@ import polars as pl
 
 from fairframe._audit.api import audit
 from fairframe._audit.measures import MAX_PAIRED_GROUPS
+from fairframe._audit.one_sided import is_one_sided
 from fairframe._audit.words import UNDEFINED, counted
 from fairframe._errors import FairframeError, listing
 from fairframe._models.contenders import Outcome, Split
 from fairframe._models.goals import LEAST_PEOPLE
-from fairframe._models.study import Study, is_one_sided
+from fairframe._models.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -18,7 +18,6 @@ from fairframe._models.study import lined_up
 if TYPE_CHECKING:
     from fairframe._models.contenders import Outcome, Split
 
-_INSTALLS = {"fairlearn": "'fairframe[fairlearn]'", "torch": "torch"}
 _MOMENTS = {
     "demographic_parity": "DemographicParity",
     "true_positive_rate_parity": "TruePositiveRateParity",
@@ -30,7 +29,7 @@ _PROTOTYPE_ROWS = 1_000  # Fairlearn's learner takes its gradient numerically, w
 def require_installed(method: str, packages: tuple[str, ...]) -> None:
     for package in packages:
         if find_spec(package) is None:
-            raise FairframeError(f"{method!r} needs {package}: pip install {_INSTALLS[package]}")
+            raise FairframeError(f"{method!r} needs {package}: pip install {package}")
 
 
 def exponentiated_gradient(

@@ -13,8 +13,7 @@ from matplotlib.ticker import PercentFormatter
 from matplotlib.transforms import Bbox
 
 from fairframe._audit.report.charts import BAND, BLUE, INK, MUTED, RED, RULE, _style
-from fairframe._audit.words import printable
-from fairframe._errors import FairframeError, require, suggestion
+from fairframe._errors import FairframeError, printable, require, suggestion
 from fairframe._models.goals import Goal
 from fairframe._tables.atomic import replacing
 

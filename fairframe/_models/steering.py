@@ -11,10 +11,11 @@ import numpy as np
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
+from fairframe._audit.one_sided import LEAST_SHARE_OF_LABELS, is_one_sided
 from fairframe._models.encoding import Floats
 from fairframe._models.estimators import Flags
 from fairframe._models.goals import Goal
-from fairframe._models.study import LEAST_SHARE_OF_LABELS, Numbers, is_one_sided
+from fairframe._models.study import Numbers
 
 MOVES = np.arange(-400, 401) / 50  # In log-odds.
 STAY = len(MOVES) // 2

@@ -1,6 +1,5 @@
 """What `compare` and `tune` share: a table's labelled rows, a model, and how to audit it."""
 
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,14 +13,11 @@ from fairframe._groups.census import SUBGROUP, Census
 from fairframe._models.encoding import Floats
 from fairframe._models.estimators import Fitted, Flags, Model, make_model
 from fairframe._rebalance.job import Job
+from fairframe._tables.pandas import is_pandas
 from fairframe._tables.roles import Roles
 from fairframe._tables.table import Table, open_table
 
 Numbers = NDArray[np.int64]
-
-# A model that gives either decision less than this often, relative to the labels, gives nearly
-# everyone the same one. That is fair by any measure, and of no use.
-LEAST_SHARE_OF_LABELS = 0.2
 
 
 @dataclass(frozen=True)
@@ -46,8 +42,7 @@ class Study:
                 f"Taken for identifiers, so hidden from the model: {listing(roles.identifiers)}. "
                 "Name them in ignore to agree, or in keep to use them as features."
             )
-        is_pandas = "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
-        learner = make_model(model, job.grouping, roles, seed=job.seed, pandas=is_pandas)
+        learner = make_model(model, job.grouping, roles, seed=job.seed, pandas=is_pandas(data))
         return cls(table, job, census, roles, learner)
 
     @property
@@ -79,7 +74,9 @@ class Study:
         is_kept = np.zeros(len(subgroups), dtype=bool)
         is_kept[order[(2 * np.arange(size) + 1) * len(order) // (2 * size)]] = True
         rows = self.table.filter(pl.LazyFrame({"keep": is_kept})).collect()
-        subgroups = subgroups[is_kept]
+        # Looked up afresh, since the second read of a LazyFrame may have come in another order.
+        found = self.census.by_row(open_table(rows), SUBGROUP).collect().to_series()
+        rows, subgroups = rows.filter(found.is_not_null()), found.drop_nulls().to_numpy()
         return rows.with_columns(pl.Series(self.label, subgroups % 2 == 1)).rechunk(), subgroups
 
     def favorable(self, rows: pl.DataFrame) -> Flags:
@@ -104,8 +101,3 @@ def lined_up(subgroups: Numbers, seed: int) -> Numbers:
     """Positions by subgroup, shuffled within each. Every nth of them is a stratified sample."""
     shuffled = np.random.default_rng(seed).permutation(len(subgroups))
     return shuffled[np.argsort(subgroups[shuffled], kind="stable")]
-
-
-def is_one_sided(selection_rate: Any, base_rate: Any, least: float = LEAST_SHARE_OF_LABELS) -> Any:
-    """Whether a model accepts nearly everyone or nearly no one. Takes arrays and expressions."""
-    return (selection_rate < least * base_rate) | (1 - selection_rate < least * (1 - base_rate))

@@ -18,6 +18,17 @@ _KEY_WORDS = {
     "guid",
     "uuid",
 }
+_DOCUMENTS = {
+    "address",
+    "invoice",
+    "licence",
+    "license",
+    "receipt",
+    "reference",
+    "serial",
+    "ticket",
+}
+_CODE_WORDS = {"id", "code", "cd", "type", "category", "zip", "zipcode", "postcode"}
 _PEOPLE = {
     *("account", "applicant", "borrower", "candidate", "client", "customer", "cust", "defendant"),
     *("emp", "employee", "household", "member", "passenger", "patient", "person", "respondent"),
@@ -40,7 +51,7 @@ def is_identifier(name: str, values: pl.Series, n_distinct: int, n_table_rows: i
         return False
     if _names_a_person(words) and (n_distinct > 20 or n_distinct > n / 2):
         return True
-    if is_named_as_key(name) or (is_text and words[-1:] == ["name"]):
+    if is_named_as_key(name) or (is_text and {"name", *_DOCUMENTS}.intersection(words[-1:])):
         return n_distinct > n / 2 and (n >= 20 or " ".join(words) in _WHOLE_NAMES | {"name"})
     if is_text:
         return _is_nearly_distinct(values, n_distinct) or _holds_emails(values)
@@ -51,6 +62,11 @@ def is_identifier(name: str, values: pl.Series, n_distinct: int, n_table_rows: i
 
 def is_named_as_key(name: str) -> bool:
     return not _KEY_WORDS.isdisjoint(_words(name)[-1:])
+
+
+def is_named_as_code(name: str) -> bool:
+    """For a column that is not an identifier, such as `admission_type_id` or `zip`."""
+    return not _CODE_WORDS.isdisjoint(_words(name)[-1:])
 
 
 def _words(name: str) -> list[str]:

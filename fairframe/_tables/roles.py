@@ -8,7 +8,7 @@ import polars as pl
 from fairframe._errors import FairframeError
 from fairframe._groups.grouping import Grouping
 from fairframe._options import Names, as_names
-from fairframe._tables.identifiers import is_identifier, is_named_as_key
+from fairframe._tables.identifiers import is_identifier, is_named_as_code, is_named_as_key
 from fairframe._tables.table import Table, values_of
 
 # Roles come from the first rows, so that a LazyFrame is not read again for them.
@@ -24,7 +24,7 @@ class Overrides:
     keys: tuple[str, ...]  # The label, and the sensitive columns that have no bins.
     ignore: tuple[str, ...]
     categorical: tuple[str, ...]
-    keep: tuple[str, ...]  # Never identifiers.
+    keep: tuple[str, ...]  # Taken as their dtype says, whatever they are called.
 
     @classmethod
     def of(
@@ -76,7 +76,7 @@ class Roles:
                 values, n_distinct = _count_distinct(values)
                 if name not in named.keep and is_identifier(name, values, n_distinct, n_rows):
                     identifiers.append(name)
-                elif is_text:
+                elif is_text or (name not in named.keep and is_named_as_code(name)):
                     categories.append(name)
                 else:
                     numbers.append(name)

@@ -242,3 +242,12 @@ def test_an_audit_loads_no_library_that_it_does_not_need():
         "print({'numba', 'matplotlib', 'jinja2', 'scipy', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+def test_decisions_that_are_all_alike_are_not_passed_off_as_fair():
+    table = pl.DataFrame({"g": ["a", "b"] * 50, "y": [0, 0, 1, 1] * 25})
+    nobody = audit(table.with_columns(p=0), "g", "y", prediction="p")
+    with pytest.raises(FairnessCheckError, match="nobody got the favorable outcome"):
+        nobody.check(impact_ratio=0.8)
+    nearly_all = audit(table.with_columns(p=pl.row_index() >= 2), "g", "y", prediction="p")
+    assert str(nearly_all).startswith("Nearly everyone gets the same decision: 98.0%")

@@ -10,6 +10,9 @@ from fairframe._audit.api import audit
 from fairframe._decisions.api import thresholds
 from tests.decisions.tables import expected_rates, scored, spread
 
+# Tiny random tables often have no better rule.
+pytestmark = pytest.mark.filterwarnings("ignore:.*gives nearly everyone the same decision")
+
 EQUAL = {
     "parity": ["selection_rate"],
     "equal_opportunity": ["tpr"],
@@ -141,3 +144,11 @@ def test_the_scale_of_the_scores_does_not_matter(method):
 def test_a_risk_score_is_refused():
     with pytest.raises(FairframeError, match="lower for favorable rows"):
         fit(scored(1000), "parity", favorable=0)
+
+
+def test_a_rule_that_favors_nobody_says_so():
+    ranked = [("a", int(score >= 80), score) for score in range(100)]
+    blind = [("b", int(row < 20), 50) for row in range(100)]
+    data = pl.DataFrame(ranked + blind, ["g", "y", "s"], orient="row")
+    with pytest.warns(FairframeWarning, match="favors 0.0% of rows, where 20.0%"):
+        fit(data, "equalized_odds")

@@ -108,7 +108,7 @@ def test_a_method_that_fails_is_left_out_with_its_reason():
         ({"methods": ["reweight"]}, "Closest match: 'reweigh'"),
         ({"methods": []}, "one method or more"),
         ({"methods": {"x": {"method": "tune", "impact": 0.9}}}, "Closest match: 'impact_ratio'"),
-        ({"methods": ["adversarial"]}, r"pip install 'fairframe\[fairlearn\]'"),
+        ({"methods": ["adversarial"]}, r"pip install fairlearn"),
         ({"repeats": 0}, "1 or more"),
         ({"model": by_name(["city"]), "methods": ["none", "reweigh"]}, "The model failed"),
     ],

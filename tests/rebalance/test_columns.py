@@ -77,12 +77,20 @@ def test_whole_numbers_stay_whole(dtype):
 def test_repeating_codes_take_the_nearest_value_that_the_block_holds(random):
     codes = random.choice([10, 20, 70, 1000], 300)
     noise = {f"x{at}": random.random(300) for at in range(9)}
-    new = new_rows({"code": codes, **noise}, provenance=True)
+    new = new_rows({"level": codes, **noise}, provenance=True)
     start, end = (noise["x0"][new[row]] for row in ("parent_row", "neighbor_row"))
     share = (new["x0"].to_numpy() - start) / (end - start)
     wanted = (1 - share) * codes[new["parent_row"]] + share * codes[new["neighbor_row"]]
     levels = np.unique(codes)
-    assert new["code"].to_list() == levels[abs(wanted[:, None] - levels).argmin(axis=1)].tolist()
+    assert new["level"].to_list() == levels[abs(wanted[:, None] - levels).argmin(axis=1)].tolist()
+
+
+def test_a_rare_code_does_not_spread_to_the_rows_between_two_common_ones(random):
+    codes = np.append(random.choice([1, 7], 299), 4)
+    new = new_rows(
+        {"admission_type_id": codes} | {f"x{at}": random.random(300) for at in range(40)}
+    )
+    assert (new["admission_type_id"] == 4).mean() < 0.01
 
 
 def test_a_category_is_the_commonest_among_the_neighbors_that_are_not_noise(random):

@@ -132,7 +132,7 @@ def test_whole_public_tables_need_no_options(loader, load):
         "acs": {"index"},
         "compas": {"id"},
         "diabetes": {"encounter_id", "patient_nbr"},
-        "titanic": {"name", "body"},
+        "titanic": {"name", "ticket", "body"},
     }.get(loader.__name__, set())
 
 

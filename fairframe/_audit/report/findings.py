@@ -3,8 +3,10 @@
 import polars as pl
 
 from fairframe._audit.measures import Measures
+from fairframe._audit.one_sided import is_one_sided
 from fairframe._audit.subject import ALPHA
-from fairframe._audit.words import counted, interval, percent, printable, ratio_text
+from fairframe._audit.words import counted, interval, percent, ratio_text
+from fairframe._errors import printable
 
 _SIGNIFICANT = (pl.col("p_adjusted") < ALPHA).fill_null(False)
 
@@ -12,7 +14,7 @@ _SIGNIFICANT = (pl.col("p_adjusted") < ALPHA).fill_null(False)
 def ranked(measures: Measures) -> pl.DataFrame:
     """The groups with their `name` and `is_significant`, the lowest selection rate first."""
     groups = measures.groups.sort("selection_rate", "is_reference", "group", nulls_last=True)
-    names = pl.Series(measures.names(groups["group"]), dtype=pl.String)
+    names = pl.Series(measures.census.names(groups["group"]), dtype=pl.String)
     return groups.with_columns(name=names, is_significant=_SIGNIFICANT)
 
 
@@ -38,7 +40,18 @@ def scope(measures: Measures) -> str:
 def findings(measures: Measures) -> list[str]:
     """The main finding, then the other gaps, then what the reader must know about the rows."""
     groups = ranked(measures)
-    return [*_selection(groups), *_other_gaps(measures, groups), *_caveats(measures, groups)]
+    main = [*_one_sided(measures), *_selection(groups)]
+    return [*main, *_other_gaps(measures, groups), *_caveats(measures, groups)]
+
+
+def _one_sided(measures: Measures) -> list[str]:
+    selected, deserved = measures.summary.select("selection_rate", "base_rate").row(0)
+    if None in (selected, deserved) or not 0 < selected < 1 or not is_one_sided(selected, deserved):
+        return []
+    return [
+        f"Nearly everyone gets the same decision: {percent(selected)} are selected, where "
+        f"{percent(deserved)} have a favorable label. That looks fair, and is of little use."
+    ]
 
 
 def _selection(groups: pl.DataFrame) -> list[str]:

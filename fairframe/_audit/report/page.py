@@ -12,7 +12,8 @@ from fairframe import __version__
 from fairframe._audit.measures import Measures
 from fairframe._audit.report.findings import findings, ranked, scope, title
 from fairframe._audit.report.tables import MOST_PRINTED, Grid, group_grid, shortlist
-from fairframe._audit.words import cell_text, p_text, percent, printable, ratio_text
+from fairframe._audit.words import cell_text, p_text, percent, ratio_text
+from fairframe._errors import printable
 
 _MOST_DRAWN = 80
 _MOST_LISTED = 500

@@ -7,7 +7,8 @@ import polars as pl
 
 from fairframe._audit.measures import Measures
 from fairframe._audit.report.findings import findings, ranked, scope, title
-from fairframe._audit.words import cell_text, interval, p_text, percent, printable, ratio_text
+from fairframe._audit.words import cell_text, interval, p_text, percent, ratio_text
+from fairframe._errors import printable
 
 MOST_PRINTED = 20
 
