@@ -22,7 +22,7 @@ def generate(path, n_rows):
     """One file of distinct rows, a chunk at a time."""
     from benchmarks.synthetic import people
     from fairframe._tables.deferred import stream
-    from fairframe._tables.writing import write
+    from fairframe._tables.files.writing import write
 
     def chunks(_names):
         for seed, start in enumerate(range(0, n_rows, CHUNK_ROWS)):

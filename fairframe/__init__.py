@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from fairframe._models.tuning import Tuning
     from fairframe._rebalance.api import rebalance
     from fairframe._rebalance.sampler import Rebalancer
-    from fairframe._tables.files import scan
-    from fairframe._tables.writing import write
+    from fairframe._tables.files.scan import scan
+    from fairframe._tables.files.writing import write
 
 __version__ = "0.1.0"
 
@@ -64,11 +64,11 @@ _HOMES = {
     "rebalance": "_rebalance.api",
     "register": "_groups.sql",
     "reweigh": "_groups.reweigh",
-    "scan": "_tables.files",
+    "scan": "_tables.files.scan",
     "split": "_groups.split",
     "thresholds": "_decisions.api",
     "tune": "_models.tune",
-    "write": "_tables.writing",
+    "write": "_tables.files.writing",
 }
 
 

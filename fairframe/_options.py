@@ -20,6 +20,7 @@ METHODS = (
     *("dbscan", "dbscan-strict", "smote", "borderline", "adasyn", "kmeans", "duplicate"),
     *("undersample", "uniform", "preferential", "massage", "fair-smote", "remedy"),
 )
+MODELS = ("logistic", "boosting")
 DISTANCES = ("gower", "hvdm")
 
 METHOD = "dbscan"

@@ -1,0 +1,1 @@
+"""From counts to rates, intervals and reports."""

@@ -9,9 +9,9 @@ import polars as pl
 from fairframe._audit.columns import Column
 from fairframe._audit.measures import Measures
 from fairframe._audit.scan import is_synthetic, key_columns, weight
+from fairframe._columns.roles import Overrides, Roles
 from fairframe._errors import FairframeError
 from fairframe._options import FLAG, Names, as_names
-from fairframe._tables.roles import Overrides, Roles
 from fairframe._tables.table import Table
 
 SAMPLE_ROWS = 100_000

@@ -15,7 +15,7 @@ from fairframe._audit.report.tables import as_text
 from fairframe._audit.subgroups import subgroups
 from fairframe._errors import FairframeError, require, suggestion
 from fairframe._options import Names, as_names, require_count
-from fairframe._tables.atomic import replacing
+from fairframe._tables.files.atomic import replacing
 from fairframe._tables.table import Table
 
 _MOST_SUBGROUPS = 5

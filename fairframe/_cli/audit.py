@@ -9,7 +9,7 @@ from fairframe._cli import options
 from fairframe._cli.options import column_option, option
 
 if TYPE_CHECKING:
-    from fairframe._tables.files import Source
+    from fairframe._tables.files.scan import Source
 
 _CHECK: dict[str, Any] = {"section": "Checks (exit with 1 if one fails)"}
 _MEASURES = (

@@ -23,7 +23,7 @@ def demo(seed: int) -> None:
     """Rebalance the Adult census table, and see what that does to a model."""
     import polars as pl
 
-    from fairframe._cli.outputs import table_text
+    from fairframe._audit.report.tables import table_text
 
     # The other races leave a few dozen test rows to a group, too few to show a change.
     people = ff.datasets.adult().filter(pl.col("race").is_in(["Black", "White"]))

@@ -17,12 +17,12 @@ from fairframe._models import defaults
 if TYPE_CHECKING:
     import polars as pl
 
-    from fairframe._tables.files import Source
+    from fairframe._tables.files.scan import Source
 
 FORMAT_VERSION = 1
 
 _SHARED = [
-    option("--model", type=click.Choice(defaults.MODELS), default=defaults.MODELS[0]),
+    option("--model", type=click.Choice(default.MODELS), default=default.MODELS[0]),
     file_option("--plot", help="Draw fairness against accuracy: a .png, .svg or .pdf file."),
     options.as_json,
     options.seed,
@@ -63,7 +63,7 @@ def compare(
     \b
     fairframe compare loans.csv --sensitive race,sex --label approved --plot methods.png
     """
-    from fairframe._tables.writing import write
+    from fairframe._tables.files.writing import write
 
     found = ff.compare(source.rows, **_checked(settings, plot, output))
     if as_json:
@@ -109,7 +109,7 @@ def tune(
     \b
     fairframe tune loans.csv --sensitive race,sex --label approved --targets targets.csv
     """
-    from fairframe._tables.verbatim import rewrite
+    from fairframe._tables.files.verbatim import rewrite
 
     found = ff.tune(source.rows, **_checked(settings, plot, output, targets))
     if as_json:
@@ -129,7 +129,7 @@ def tune(
 
 def _checked(settings: dict[str, Any], plot: Path | None, *tables: Path | None) -> dict[str, Any]:
     """Refuse a file of the wrong kind now, rather than after minutes of training."""
-    from fairframe._tables.paths import WRITABLE, format_of
+    from fairframe._tables.files.paths import WRITABLE, format_of
 
     for table in filter(None, tables):
         format_of(table, WRITABLE)
@@ -153,7 +153,7 @@ def _echo_json(kind: str, **parts: Any) -> None:
 def _pairs_text(pairs: "pl.DataFrame") -> str:
     import polars as pl
 
-    from fairframe._cli.outputs import table_text
+    from fairframe._audit.report.tables import table_text
 
     names = [
         pl.Series(side, [" / ".join(map(str, group.values())) for group in pairs[side]])

@@ -89,9 +89,9 @@ def table_command(*own: Decorator, outputs: tuple[str, ...] = ()) -> Callable[..
     def decorate(function: Callable[..., None]) -> click.Command:
         @wraps(function)
         def run(path: str, **options: Any) -> None:
-            from fairframe._tables.files import open_source
-            from fairframe._tables.paths import check_outputs
-            from fairframe._tables.reading import Reading
+            from fairframe._tables.files.paths import check_outputs
+            from fairframe._tables.files.reading import Reading
+            from fairframe._tables.files.scan import open_source
 
             written = [options[name] for name in outputs if options[name]]
             check_outputs(written, path)

@@ -12,7 +12,7 @@ from fairframe._cli import options
 if TYPE_CHECKING:
     import polars as pl
 
-    from fairframe._tables.files import Source
+    from fairframe._tables.files.scan import Source
 
 FORMAT_VERSION = 1
 
@@ -29,7 +29,7 @@ def plan(source: "Source", output: Path | None, as_json: bool, **settings: Any) 
     \b
     fairframe plan loans.csv --sensitive race,sex --label approved
     """
-    from fairframe._tables.writing import write
+    from fairframe._tables.files.writing import write
 
     planned = ff.plan(source.rows, **settings)
     if output:
@@ -45,7 +45,7 @@ def plan_text(planned: "pl.DataFrame") -> str:
     """The plan in the width of a terminal: the reference is named in the notes."""
     import polars as pl
 
-    from fairframe._cli.outputs import table_text
+    from fairframe._audit.report.tables import table_text
 
     reference = pl.when("is_reference").then(pl.lit("reference"))
     noted = planned.with_columns(note=pl.coalesce("note", reference, pl.lit("")))

@@ -11,10 +11,10 @@ import fairframe as ff
 from fairframe import _options as default
 from fairframe._cli import options, values
 from fairframe._cli.options import file_option, option
-from fairframe._tables.atomic import replacing
+from fairframe._tables.files.atomic import replacing
 
 if TYPE_CHECKING:
-    from fairframe._tables.files import Source
+    from fairframe._tables.files.scan import Source
 
 
 @options.table_command(
@@ -66,7 +66,7 @@ def rebalance(
     """
     import polars as pl
 
-    from fairframe._tables.verbatim import rewrite
+    from fairframe._tables.files.verbatim import rewrite
 
     settings["progress"] = sys.stderr.isatty() if progress is None else progress
     counts = []

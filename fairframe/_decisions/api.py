@@ -84,15 +84,7 @@ def thresholds(
     require_count("seed", seed)
     require(score is not None, "score", score, "a column's name")
     table = open_table(data)
-    grouping = Grouping.of(
-        table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        max_groups=max_groups,
-    )
+    grouping = Grouping.of(table, sensitive, label, favorable, bins, categorical, max_groups)
     score = str(column_name(table, "score", score, numeric=True))
     costs = rates.Costs(float(cost_fp), float(cost_fn), equalize)
     edges = probabilities.band_edges(costs) if method == "reject_option" else np.empty(0)

@@ -9,11 +9,11 @@ from fairframe import _options as default
 from fairframe._audit.people import SAMPLE_ROWS, draw
 from fairframe._decisions.histogram import Array
 from fairframe._decisions.model import Model
-from fairframe._decisions.situation import flips
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.census import Census
 from fairframe._groups.grouping import Grouping
 from fairframe._groups.sql import query
+from fairframe._learners.situation import flips
 from fairframe._options import Bins, Names, require_count, require_share
 from fairframe._tables.table import open_table
 

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from fairframe._errors import FairframeError
-from fairframe._tables.atomic import replacing
+from fairframe._tables.files.atomic import replacing
 
 if TYPE_CHECKING:
     from fairframe._decisions.rule import DecisionRule

@@ -28,7 +28,6 @@ class Grouping:
         table: Table,
         sensitive: Names,
         label: str,
-        *,
         favorable: Any = None,
         bins: Bins = None,
         categorical: Names = (),

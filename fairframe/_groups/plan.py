@@ -45,15 +45,7 @@ def plan(
     [('F', 0.5, 2), ('M', 1.0, 0)]
     """
     table = open_anywhere(data)
-    grouping = Grouping.of(
-        table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        max_groups=max_groups,
-    )
+    grouping = Grouping.of(table, sensitive, label, favorable, bins, categorical, max_groups)
     goal = Target.of(target, grouping, min_share)
     census = Census.take(table, grouping)
     return census.show(goal.plan(census))

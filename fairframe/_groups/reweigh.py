@@ -13,7 +13,6 @@ from fairframe._groups.grouping import Grouping
 from fairframe._groups.plan import RULES, Target, warn_of_notes
 from fairframe._groups.sql import query
 from fairframe._options import Bins, Names
-from fairframe._spark.table import SparkTable
 from fairframe._tables.deferred import deferred
 from fairframe._tables.table import open_anywhere, open_table
 
@@ -60,19 +59,12 @@ def reweigh(
     """
     table = open_anywhere(data)
     table.require_free(WEIGHT)
-    grouping = Grouping.of(
-        table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        max_groups=max_groups,
-    )
+    grouping = Grouping.of(table, sensitive, label, favorable, bins, categorical, max_groups)
     weighing = Weighing.of(target, grouping, min_share)
-    if isinstance(table, SparkTable):
-        census = Census.take(table, grouping)
-        return table.beside(WEIGHT, table.by_row(census, weighing.weight(census), "double"))
+    if not table.is_local:
+        from fairframe._spark.reweigh import reweigh_on_spark
+
+        return reweigh_on_spark(table, grouping, weighing)
 
     def batches() -> Iterator[pl.DataFrame]:
         census = Census.take(table, grouping)

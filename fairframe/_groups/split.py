@@ -42,15 +42,7 @@ def split(
     require(isinstance(test_size, Real) and 0 < test_size < 1, "test_size", test_size, "in (0, 1)")
     require_count("seed", seed)
     table = open_table(data)
-    grouping = Grouping.of(
-        table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        max_groups=max_groups,
-    )
+    grouping = Grouping.of(table, sensitive, label, favorable, bins, categorical, max_groups)
 
     # Both parts must come from one read: after a join, two reads can differ in order, and then the
     # parts would overlap.

@@ -148,7 +148,7 @@ class Comparison:
         return plot_methods(self.summary, measure, path)
 
     def __repr__(self) -> str:
-        from fairframe._cli.outputs import table_text
+        from fairframe._audit.report.tables import table_text
 
         columns = {"method": self.summary["method"].to_list()}
         for name, heading in _HEADINGS.items():

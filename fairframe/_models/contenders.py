@@ -13,10 +13,10 @@ from fairframe._decisions.api import METHODS as RULES
 from fairframe._decisions.api import thresholds
 from fairframe._errors import FairframeError, require, suggestion
 from fairframe._groups.reweigh import reweigh
+from fairframe._learners.encoding import Floats
+from fairframe._learners.estimators import Fitted, Flags
 from fairframe._models import fairlearn
 from fairframe._models.defaults import SAMPLE
-from fairframe._models.encoding import Floats
-from fairframe._models.estimators import Fitted, Flags
 from fairframe._models.folds import Folds
 from fairframe._models.goals import GOALS, Goal
 from fairframe._models.study import Numbers, Study

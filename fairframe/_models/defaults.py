@@ -2,7 +2,6 @@
 
 from fairframe._options import METHOD
 
-MODELS = ("logistic", "boosting")
 CONTENDERS = ("none", "drop-sensitive", "reweigh", "smote", METHOD, "tune", "parity")
 REPEATS = 10
 IMPACT_RATIO = 0.8

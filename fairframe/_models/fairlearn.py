@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing  # Documented, despite the underscore.
 
 from fairframe._errors import FairframeError, require
-from fairframe._models.estimators import blaming_the_model, weight_parameter
+from fairframe._learners.estimators import blaming_the_model, weight_parameter
 from fairframe._models.study import lined_up
 
 if TYPE_CHECKING:

@@ -6,19 +6,18 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from fairframe._columns.roles import Roles
 from fairframe._errors import FairframeError
 from fairframe._groups.census import Census
 from fairframe._groups.grouping import Grouping
-from fairframe._models.defaults import MODELS
-from fairframe._models.encoding import Floats
-from fairframe._models.estimators import Flags
+from fairframe._learners.encoding import Floats
+from fairframe._learners.estimators import Flags
 from fairframe._models.study import Numbers, Study, lined_up
 from fairframe._neighbors.jit import in_parallel
-from fairframe._options import FLAG
+from fairframe._options import FLAG, MODELS
 from fairframe._rebalance.block import Block
 from fairframe._rebalance.cutting import Cut
 from fairframe._rebalance.distance import HvdmRoles
-from fairframe._tables.roles import Roles
 from fairframe._tables.table import open_table
 
 N_FOLDS = 3

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from fairframe._audit.words import DIGITS
 from fairframe._errors import FairframeError, listing, require
+from fairframe._learners.encoding import Floats
 from fairframe._models.defaults import IMPACT_RATIO
-from fairframe._models.encoding import Floats
 
 # A rate over fewer people than this says too little to steer by, or to be held against a model.
 LEAST_PEOPLE = 30

@@ -15,7 +15,7 @@ from matplotlib.transforms import Bbox
 from fairframe._audit.report.charts import BAND, BLUE, INK, MUTED, RED, RULE, _style
 from fairframe._errors import FairframeError, printable, require, suggestion
 from fairframe._models.goals import Goal
-from fairframe._tables.atomic import replacing
+from fairframe._tables.files.atomic import replacing
 
 Saving = str | PathLike[str] | None
 

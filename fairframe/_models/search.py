@@ -9,8 +9,8 @@ import polars as pl
 
 from fairframe._audit.api import Audit
 from fairframe._audit.one_sided import is_one_sided
-from fairframe._models.encoding import Floats
-from fairframe._models.estimators import Flags
+from fairframe._learners.encoding import Floats
+from fairframe._learners.estimators import Flags
 from fairframe._models.folds import Folds, quotas
 from fairframe._models.goals import Estimate, Goal, sizes_of
 from fairframe._models.steering import Steering

@@ -12,8 +12,8 @@ from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from fairframe._audit.one_sided import LEAST_SHARE_OF_LABELS, is_one_sided
-from fairframe._models.encoding import Floats
-from fairframe._models.estimators import Flags
+from fairframe._learners.encoding import Floats
+from fairframe._learners.estimators import Flags
 from fairframe._models.goals import Goal
 from fairframe._models.study import Numbers
 

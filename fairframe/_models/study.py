@@ -8,13 +8,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairframe._audit.api import Audit, audit
+from fairframe._columns.roles import Roles
 from fairframe._errors import listing, warn
 from fairframe._groups.census import SUBGROUP, Census
-from fairframe._models.encoding import Floats
-from fairframe._models.estimators import Fitted, Flags, Model, make_model
+from fairframe._learners.encoding import Floats
+from fairframe._learners.estimators import Fitted, Flags, Model, make_model
 from fairframe._rebalance.job import Job
 from fairframe._tables.pandas import is_pandas
-from fairframe._tables.roles import Roles
 from fairframe._tables.table import Table, open_table
 
 Numbers = NDArray[np.int64]

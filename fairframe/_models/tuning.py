@@ -21,7 +21,7 @@ from fairframe._models.notes import notes
 from fairframe._models.search import Trial, along_the_way, choose
 from fairframe._models.study import Study
 from fairframe._rebalance.api import rebalance
-from fairframe._tables.writing import write
+from fairframe._tables.files.writing import write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -125,7 +125,7 @@ class Tuning:
         return plot_frontier(self.frontier, self._chosen.goal, path)
 
     def __repr__(self) -> str:
-        from fairframe._cli.outputs import table_text
+        from fairframe._audit.report.tables import table_text
 
         shown = self.estimates.select("measure", "before", "after", "after_low", "after_high")
         outcome, *others = (fill(note, 96) for note in self.notes)

@@ -9,9 +9,7 @@ from fairframe import _options as default
 from fairframe._options import Bins, Names
 from fairframe._rebalance.job import Job
 from fairframe._rebalance.running import run
-from fairframe._spark.rebalance import rebalance_on_spark
-from fairframe._spark.table import SparkTable
-from fairframe._tables.paths import check_outputs
+from fairframe._tables.files.paths import check_outputs
 from fairframe._tables.table import open_anywhere
 
 
@@ -105,6 +103,8 @@ def rebalance(
         check_outputs([Path(record)], data)
     table = open_anywhere(data)
     job = Job.of(table, **options)
-    if isinstance(table, SparkTable):
+    if not table.is_local:
+        from fairframe._spark.rebalance import rebalance_on_spark
+
         return rebalance_on_spark(table, job)
     return run(job, table)

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairframe._columns.roles import comparable
 from fairframe._neighbors.features import factorize, rise
 from fairframe._neighbors.jit import kernel
 from fairframe._neighbors.leaves import Rows
 from fairframe._rebalance.block import Block, Recipe
-from fairframe._tables.roles import comparable
 from fairframe._tables.table import values_of
 
 Floats = NDArray[np.float64]

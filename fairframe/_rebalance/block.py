@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairframe._columns.roles import Roles
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import Leaves, Rows, sort_into_leaves
 from fairframe._neighbors.search import Neighbors, search
 from fairframe._rebalance.density import Density, min_points
 from fairframe._rebalance.distance import points
-from fairframe._tables.roles import Roles
 
 N_NEIGHBORS = 5
 

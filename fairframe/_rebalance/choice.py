@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairframe._columns.roles import Roles
 from fairframe._errors import warn
 from fairframe._groups.census import SUBGROUP, Census
 from fairframe._neighbors.features import Features
@@ -15,7 +16,6 @@ from fairframe._neighbors.leaves import Points
 from fairframe._options import RELABELED
 from fairframe._rebalance.block import Block
 from fairframe._rebalance.distance import points
-from fairframe._tables.roles import Roles
 from fairframe._tables.table import Table
 
 Flags = NDArray[np.bool_]

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairframe._columns.roles import Roles
 from fairframe._errors import FairframeError
 from fairframe._groups.census import SUBGROUP, Census
 from fairframe._rebalance.block import Block
-from fairframe._tables.roles import Roles
 from fairframe._tables.table import Table, open_table
 
 _CHUNK_ROWS = 1 << 17

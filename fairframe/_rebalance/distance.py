@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairframe._columns.roles import Roles
 from fairframe._groups.census import Census
 from fairframe._neighbors.features import MISSING, Features
 from fairframe._neighbors.leaves import Points
-from fairframe._tables.roles import Roles
 from fairframe._tables.table import Table
 
 

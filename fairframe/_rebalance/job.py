@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from fairframe import _options as default
+from fairframe._columns.roles import Overrides, Roles
 from fairframe._errors import FairframeError, listing, require, suggestion, warn
 from fairframe._groups.census import Census
 from fairframe._groups.grouping import Grouping
@@ -18,7 +19,6 @@ from fairframe._rebalance.assemble import assemble
 from fairframe._rebalance.block import Block, Finished, Recipe
 from fairframe._rebalance.distance import HvdmRoles
 from fairframe._rebalance.methods import Method, find_method
-from fairframe._tables.roles import Overrides, Roles
 from fairframe._tables.table import Table
 
 PROVENANCE = ("parent_row", "neighbor_row")
@@ -78,15 +78,7 @@ class Job:
             hint = suggestion(distance, default.DISTANCES)
             raise FairframeError(f"distance={distance!r} is unknown. {hint}")
         table.require_free(FLAG, "Rebalance the original rows instead, or drop that column first.")
-        grouping = Grouping.of(
-            table,
-            sensitive,
-            label,
-            favorable=favorable,
-            bins=bins,
-            categorical=categorical,
-            max_groups=max_groups,
-        )
+        grouping = Grouping.of(table, sensitive, label, favorable, bins, categorical, max_groups)
         goal, found = Target.of(target, grouping, min_share), find_method(method, grouping)
         found.check_target(goal, method)
         for name in [*PROVENANCE * bool(provenance), *[RELABELED] * found.relabels]:

@@ -10,9 +10,9 @@ from typing import Any
 import polars as pl
 
 import fairframe
+from fairframe._columns.roles import Roles
 from fairframe._groups.census import Census
-from fairframe._tables.atomic import replacing
-from fairframe._tables.roles import Roles
+from fairframe._tables.files.atomic import replacing
 
 FORMAT_VERSION = 1
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 import pyarrow as pa
 
+from fairframe._columns.roles import Roles
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.census import Census
 from fairframe._options import FLAG
@@ -18,14 +19,15 @@ from fairframe._spark.dealing import deal, n_rounds
 from fairframe._spark.sample import sample
 from fairframe._spark.table import SparkTable, arrow_schema, require_unchanged, to_polars
 from fairframe._spark.tasks import Task
-from fairframe._tables.roles import Roles
+from fairframe._tables.table import Table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
+def rebalance_on_spark(table: Table, job: Job) -> "DataFrame":
     """The table's own rows, which no shuffle or Python worker touches, and the new ones."""
+    assert isinstance(table, SparkTable)
     _refuse_whole_table_options(job)
     if unfit := [name for name, dtype in table.schema.items() if dtype == pl.Object]:
         raise FairframeError(f"Arrow cannot carry {listing(unfit)}. Cast to text or numbers first.")

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from fairframe._columns.roles import SAMPLE_ROWS, Overrides
 from fairframe._spark.table import SparkTable, to_polars
-from fairframe._tables.roles import SAMPLE_ROWS, Overrides
 from fairframe._tables.table import Table, open_table, values_of
 
 _FEW_VALUES = 100

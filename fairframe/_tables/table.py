@@ -108,7 +108,7 @@ def open_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
-        from fairframe._tables.files import scan  # A frame needs none of the readers.
+        from fairframe._tables.files.scan import scan  # A frame needs none of the readers.
 
         rows = scan(data)
         return Table(rows, rows.collect_schema(), is_lazy=False)

@@ -9,8 +9,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import fairframe as ff
 from fairframe._audit.api import audit
 from fairframe._decisions.checks import check_model
-from fairframe._decisions.situation import MOST_TRIED, flips
 from fairframe._groups.keys import Key
+from fairframe._learners.situation import MOST_TRIED, flips
 
 ADULT = ff.datasets.adult().head(1500)
 RANDOM = np.random.default_rng(0)

@@ -1,6 +1,6 @@
 import pytest
 
-from fairframe._tables.files import scan
+from fairframe._tables.files.scan import scan
 
 
 @pytest.fixture

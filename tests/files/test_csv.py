@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from fairframe import FairframeError, FairframeWarning
-from fairframe._tables import delimited
-from fairframe._tables.files import scan
+from fairframe._tables.files import delimited
+from fairframe._tables.files.scan import scan
 
 CLEAN = """name,sex,zip,age,rate,applied,approved
 José,M,01234,51,1.5,2024-01-31,yes

@@ -9,8 +9,8 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 import fairframe as ff
-from fairframe._tables.files import scan
-from fairframe._tables.writing import write
+from fairframe._tables.files.scan import scan
+from fairframe._tables.files.writing import write
 
 TABLE = pl.DataFrame(
     {

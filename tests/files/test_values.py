@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import fairframe as ff
-from fairframe._tables import delimited
+from fairframe._tables.files import delimited
 
 
 def csv(values, delimiter=";"):

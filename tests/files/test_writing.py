@@ -9,10 +9,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from fairframe import FairframeError
-from fairframe._tables.files import open_source, scan
-from fairframe._tables.reading import Reading
-from fairframe._tables.verbatim import rewrite
-from fairframe._tables.writing import write
+from fairframe._tables.files.reading import Reading
+from fairframe._tables.files.scan import open_source, scan
+from fairframe._tables.files.verbatim import rewrite
+from fairframe._tables.files.writing import write
 from tests.files.test_formats import TABLE
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and permissions")
@@ -75,7 +75,7 @@ def test_a_replaced_file_keeps_its_permissions_and_links(tmp_path):
 INTERRUPTED = """
 import os, pathlib, resource, signal, sys, polars as pl
 from fairframe._tables.deferred import stream
-from fairframe._tables.writing import write
+from fairframe._tables.files.writing import write
 
 path, mishap = pathlib.Path(sys.argv[1]), sys.argv[2]
 if mishap == "full disk":

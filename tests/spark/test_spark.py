@@ -10,9 +10,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fairframe as ff
+from fairframe._columns.roles import SAMPLE_ROWS
 from fairframe._spark import dealing
 from fairframe._spark import table as spark_table
-from fairframe._tables.roles import SAMPLE_ROWS
 from fairframe._tables.table import open_anywhere, open_table
 from tests.audit.tables import random_table
 from tests.spark.session import ROOT

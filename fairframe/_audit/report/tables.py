@@ -43,6 +43,11 @@ class Grid:
         ]
 
 
+def table_text(frame: pl.DataFrame) -> str:
+    """Every row, in aligned columns."""
+    return "\n".join(Grid.of(frame, frame.height).lines())
+
+
 def shortlist(groups: pl.DataFrame, most: int) -> pl.DataFrame:
     """At most so many ranked groups: the reference, then real gaps, then the lowest rates."""
     first = [~pl.col("is_reference"), ~(pl.col("is_significant") & pl.col("is_flagged"))]

@@ -38,7 +38,7 @@ def mutate(block: Block, quota: int, random: np.random.Generator) -> Recipe:
 
 def situation_test(whole: Whole, new: list[pl.DataFrame]) -> tuple[Choice, list[pl.DataFrame]]:
     """Fit a model on the grown table, and drop the rows that it would treat otherwise elsewhere."""
-    from fairframe._decisions.situation import flips
+    from fairframe._learners.situation import flips
 
     originals = whole.table.rows.collect()
     own_columns = (pl.DataFrame(batch.get_columns()[: originals.width]) for batch in new)

@@ -10,7 +10,7 @@ from fairframe._neighbors.jit import in_parallel
 from fairframe._rebalance.choice import Choice, Counts, Flags, Queue, Whole
 
 if TYPE_CHECKING:
-    from fairframe._models.estimators import Fitted
+    from fairframe._learners.estimators import Fitted
 
 _FITTED_ROWS = 50_000
 _CHUNK_ROWS = 1 << 15
@@ -42,7 +42,7 @@ def _most_doubtful_first(whole: Whole, wanted: Counts) -> Queue:
 
 def fit_logistic(whole: Whole, rows: pl.DataFrame, favorable: Flags, labeled: Flags) -> "Fitted":
     """Fitted on a sample of bounded size, which holds each label however rare it is."""
-    from fairframe._models.estimators import make_model
+    from fairframe._learners.estimators import make_model
 
     share = min(1, _FITTED_ROWS / np.count_nonzero(labeled))
     sides = [np.flatnonzero(labeled & (favorable == side)) for side in (False, True)]

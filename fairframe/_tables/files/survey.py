@@ -7,9 +7,9 @@ import polars as pl
 
 from fairframe._errors import FairframeError, suggestion
 from fairframe._options import as_names
-from fairframe._tables import formulas
-from fairframe._tables.forms import Form, Moment, Number, every_form
-from fairframe._tables.reading import Cells, Reading
+from fairframe._tables.files import formulas
+from fairframe._tables.files.forms import Form, Moment, Number, every_form
+from fairframe._tables.files.reading import Cells, Reading
 
 _SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
 _MISSING = ("", "?", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "\\N", *_SHEET_ERRORS)

@@ -12,7 +12,7 @@ import polars as pl
 
 from fairframe._errors import FairframeError, listing, suggestion
 from fairframe._tables.deferred import stream
-from fairframe._tables.reading import Cells, Reading
+from fairframe._tables.files.reading import Cells, Reading
 
 _BATCH_ROWS = 1 << 16
 # DuckDB guesses these from a JSON string, and would settle 01-02-2024 without asking.

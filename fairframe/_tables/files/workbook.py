@@ -6,8 +6,8 @@ import fastexcel
 import polars as pl
 
 from fairframe._errors import FairframeError, listing, suggestion
-from fairframe._tables.layout import TOP_ROWS, Body, find_header, name_columns
-from fairframe._tables.reading import Cells, Reading
+from fairframe._tables.files.layout import TOP_ROWS, Body, find_header, name_columns
+from fairframe._tables.files.reading import Cells, Reading
 
 
 def read(path: Path, reading: Reading) -> Cells:

@@ -12,9 +12,9 @@ import pyarrow as pa
 from fairframe._errors import FairframeError, listing
 from fairframe._options import Names
 from fairframe._tables.deferred import stream
-from fairframe._tables.paths import PathLike, find_files, format_of, partitions
-from fairframe._tables.reading import Cells, Reading
-from fairframe._tables.survey import Column, survey
+from fairframe._tables.files.paths import PathLike, find_files, format_of, partitions
+from fairframe._tables.files.reading import Cells, Reading
+from fairframe._tables.files.survey import Column, survey
 
 
 def scan(
@@ -77,7 +77,7 @@ def open_source(path: PathLike, reading: Reading) -> "Source":
         if kind in ("parquet", "ipc"):
             return Source(files, _scan_columnar(kind, files, is_dataset))
         if kind == "duckdb":
-            from fairframe._tables.database import scan_table
+            from fairframe._tables.files.database import scan_table
 
             return Source(files, pl.concat([scan_table(file, reading) for file in files]))
         parts = {file: _reader(kind)(file, reading) for file in files}
@@ -127,11 +127,11 @@ class Source:
 def _reader(kind: str) -> Callable[[Path, Reading], Cells]:
     """Each one loads a library that the other formats do not need."""
     if kind == "csv":
-        from fairframe._tables.delimited import read
+        from fairframe._tables.files.delimited import read
     elif kind == "excel":
-        from fairframe._tables.workbook import read
+        from fairframe._tables.files.workbook import read
     else:
-        from fairframe._tables.database import read_json as read
+        from fairframe._tables.files.database import read_json as read
     return read
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 
 from fairframe._errors import FairframeError, listing
-from fairframe._tables import formulas
-from fairframe._tables.atomic import replacing
-from fairframe._tables.paths import WRITABLE, PathLike, compression_of, format_of, suffix_of
+from fairframe._tables.files import formulas
+from fairframe._tables.files.atomic import replacing
+from fairframe._tables.files.paths import WRITABLE, PathLike, compression_of, format_of, suffix_of
 from fairframe._tables.table import open_table
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from fairframe._errors import FairframeError, listing, warn
-from fairframe._tables import formulas
+from fairframe._tables.files import formulas
 
 TOP_ROWS = 100  # How far down a header is looked for.
 _WORD = re.compile(r"[^\W\d]")

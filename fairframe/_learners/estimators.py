@@ -17,11 +17,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from fairframe._columns.roles import Roles
 from fairframe._errors import FairframeError, require, suggestion
 from fairframe._groups.grouping import Grouping
-from fairframe._models.defaults import MODELS
-from fairframe._models.encoding import Encoding, Floats
-from fairframe._tables.roles import Roles
+from fairframe._learners.encoding import Encoding, Floats
+from fairframe._options import MODELS
 
 Flags = NDArray[np.bool_]
 Encode = Callable[[pl.DataFrame], Any]

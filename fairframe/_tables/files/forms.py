@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from fairframe._tables.reading import Reading
+from fairframe._tables.files.reading import Reading
 
 _UNITS = ("", "$", "€", "£", "%")
 _SPACES = " \u00a0\u202f"

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from fairframe._columns.identifiers import is_identifier, is_named_as_code, is_named_as_key
 from fairframe._errors import FairframeError
 from fairframe._groups.grouping import Grouping
 from fairframe._options import Names, as_names
-from fairframe._tables.identifiers import is_identifier, is_named_as_code, is_named_as_key
 from fairframe._tables.table import Table, values_of
 
 # Roles come from the first rows, so that a LazyFrame is not read again for them.

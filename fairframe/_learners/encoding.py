@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
-from fairframe._tables.roles import comparable
+from fairframe._columns.roles import comparable
 
 Floats = NDArray[np.float64]
 

@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fairframe._errors import FairframeError, warn
-from fairframe._tables.layout import TOP_ROWS, Body, find_header, name_columns
-from fairframe._tables.paths import compression_of
-from fairframe._tables.reading import Cells, Reading
+from fairframe._tables.files.layout import TOP_ROWS, Body, find_header, name_columns
+from fairframe._tables.files.paths import compression_of
+from fairframe._tables.files.reading import Cells, Reading
 
 _BLOCK = 1 << 22  # Bytes parsed at a time, and so the longest row that is sure to be read.
 _SAMPLE = 1 << 15  # Characters from which the dialect is found.

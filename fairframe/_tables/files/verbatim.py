@@ -10,12 +10,12 @@ from pathlib import Path
 
 import polars as pl
 
-from fairframe._tables import formulas
 from fairframe._tables.deferred import stream
-from fairframe._tables.files import Source, TextTable
-from fairframe._tables.paths import WRITABLE, format_of, suffix_of
-from fairframe._tables.survey import Column
-from fairframe._tables.writing import sink, write
+from fairframe._tables.files import formulas
+from fairframe._tables.files.paths import WRITABLE, format_of, suffix_of
+from fairframe._tables.files.scan import Source, TextTable
+from fairframe._tables.files.survey import Column
+from fairframe._tables.files.writing import sink, write
 
 CARRIER = "_ff_text"
 
