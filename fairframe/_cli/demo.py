@@ -40,27 +40,28 @@ def demo(seed: int) -> None:
     balanced = ff.rebalance(train, **_GROUPS, seed=seed)
     click.echo(f"Added {balanced['is_synthetic'].sum():,} synthetic rows.")
 
-    _step("3. Audit a logistic regression on the test rows, trained before and after")
-    before, after = (_audit_model(rows, test) for rows in (train, balanced.drop("is_synthetic")))
-    by_group = before.groups.select("race", "sex")
-    for title, measure in {"selected": "selection_rate", "true positives": "tpr"}.items():
-        pairs = zip(before.groups[measure], after.groups[measure], strict=True)
-        by_group = by_group.with_columns(
-            pl.Series(title, [f"{a:5.1%} -> {b:5.1%}" for a, b in pairs])
-        )
-    click.echo(table_text(by_group) + "\n")
+    _step("3. Tune the ratios, so that a logistic regression reaches an impact ratio of 0.8")
+    tuned = ff.tune(train, **_GROUPS, impact_ratio=0.8, seed=seed).data
+    click.echo(f"Added {tuned['is_synthetic'].sum():,} synthetic rows instead.")
+
+    _step("4. Train that model on each table, and audit it on the test rows")
+    tables = {"before": train, "rebalanced": balanced, "tuned": tuned}
+    audits = {name: _audit_model(rows, test) for name, rows in tables.items()}
+    selected = {
+        name: pl.Series([f"{rate:6.1%}" for rate in audit.groups["selection_rate"]])
+        for name, audit in audits.items()
+    }
+    by_group = audits["before"].groups.select("race", "sex", **selected)
+    click.echo(f"The share of each group that it selects:\n{table_text(by_group)}\n")
     measures = {
         "impact_ratio": "lowest impact ratio (1 is parity)",
-        "demographic_parity_difference": "widest gap in selection (0 is parity)",
+        "equal_opportunity_difference": "widest gap in true positive rates",
         "accuracy": "accuracy",
         "balanced_accuracy": "balanced accuracy",
     }
-    overall = {
-        "": list(measures.values()),
-        "before": [before.summary[name].item() for name in measures],
-        "after": [after.summary[name].item() for name in measures],
-    }
-    click.echo(table_text(pl.DataFrame(overall)))
+    overall = {name: audit.summary.select(*measures).row(0) for name, audit in audits.items()}
+    click.echo(table_text(pl.DataFrame({"": list(measures.values()), **overall})))
+    click.echo("\nThe measures conflict: equal selection rates widen the gap in true positives.")
 
     _step("Now your own table")
     click.echo(
@@ -74,18 +75,9 @@ def _step(title: str) -> None:
 
 
 def _audit_model(train: "pl.DataFrame", test: "pl.DataFrame") -> "Audit":
-    import polars as pl
-    from scipy.sparse import csr_array
-    from sklearn.linear_model import LogisticRegression
+    from fairframe._models.study import Study
 
-    from fairframe._audit.api import audit
-
-    numbers = pl.selectors.numeric()
-    both = pl.concat([train, test]).drop("income")
-    scaled = both.with_columns(
-        (numbers - numbers.head(len(train)).mean()) / numbers.head(len(train)).std()
-    )
-    features = csr_array(scaled.to_dummies(pl.selectors.string()).to_numpy())
-    model = LogisticRegression(max_iter=1000).fit(features[: len(train)], train["income"] == ">50K")
-    decided = test.with_columns(decision=model.predict(features[len(train) :]))
-    return audit(decided, **_GROUPS, prediction="decision")
+    study = Study.of(train.drop("is_synthetic", strict=False), **_GROUPS, model="logistic")
+    rows, _ = study.people(sample=None)
+    decided = test.with_columns(decision=study.fit(rows).predict(test))
+    return ff.audit(decided, **_GROUPS, prediction="decision")

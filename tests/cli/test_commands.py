@@ -156,8 +156,9 @@ def test_a_failed_check_exits_with_1_after_the_result(run, flags, code):
 def test_the_demo_narrows_the_gap_at_little_cost(run):
     text = run("demo").stdout
     ratios, accuracies = (
-        list(map(float, re.search(rf"^{row} +([\d.]+) +([\d.]+)$", text, re.MULTILINE).groups()))
+        list(map(float, re.search(rf"^{row} +([\d. ]+)$", text, re.MULTILINE)[1].split()))
         for row in ("lowest impact ratio .*?", "accuracy")
     )
     assert ratios[1] > 2 * ratios[0]
-    assert accuracies[1] > accuracies[0] - 0.02
+    assert ratios[2] >= 0.8
+    assert min(accuracies) > accuracies[0] - 0.02
