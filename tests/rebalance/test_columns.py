@@ -115,6 +115,14 @@ def test_the_default_spreads_its_quota_over_many_parents(random):
     assert new["parent_row"].value_counts()["count"].max() == 2
 
 
+def test_a_subgroup_that_grows_manyfold_keeps_its_rare_categories(random):
+    columns = {f"x{at}": random.random(60) for at in range(60)} | {
+        "job": ["nurse"] * 54 + list("abcdef")
+    }
+    assert set(new_rows(columns, target=10, method="dbscan-strict")["job"]) == {"nurse"}
+    assert new_rows(columns, target=10)["job"].n_unique() > 3
+
+
 def test_a_start_never_passes_its_end_through_rounding_or_nulls(random):
     start = random.choice([2000, 2005, 2010], 200)
     opened = pl.Series(

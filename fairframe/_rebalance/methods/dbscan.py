@@ -11,6 +11,7 @@ from fairframe._rebalance.smote import in_turn, smote_nc
 
 _MOST_NOISE = 0.1
 _MOST_ROWS_PER_PARENT = 2
+_MOST_VOTED_PER_PARENT = 4
 
 
 def dbscan_strict(block: Block, quota: int, random: np.random.Generator) -> Recipe:
@@ -19,7 +20,7 @@ def dbscan_strict(block: Block, quota: int, random: np.random.Generator) -> Reci
 
 
 def dbscan(block: Block, quota: int, random: np.random.Generator) -> Recipe:
-    """With two guards, since real tables can be nearly all noise or have almost no border."""
+    """With guards, since a real subgroup can be mostly noise, lack a border, or be tiny."""
     density = block.density.with_noise_at_most(_MOST_NOISE)
     parents = _parents(density)
     lacking = -(-quota // _MOST_ROWS_PER_PARENT) - len(parents)
@@ -29,7 +30,12 @@ def dbscan(block: Block, quota: int, random: np.random.Generator) -> Recipe:
         keys = density.core_from[core].view(np.int32).astype(np.int64) << 32 | np.arange(len(core))
         sparsest = core[np.sort(keys)[::-1][:lacking] & 0xFFFFFFFF]
         parents = np.concatenate([parents, sparsest])
-    return _grow(block, density, parents, quota, random)
+    recipe = _grow(block, density, parents, quota, random)
+    # A parent's vote is the same every time, and erases rare categories. A tree learns to fence off
+    # a pile of such rows, so the later ones keep their parent's categories.
+    later = slice(_MOST_VOTED_PER_PARENT * len(parents), None)
+    recipe.donors[:, later] = recipe.parents[later]
+    return recipe
 
 
 def _parents(density: Density) -> NDArray[np.intp]:
