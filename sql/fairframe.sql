@@ -12,10 +12,10 @@
 -- Text without what typing adds: letter case, outer spaces, a closing full stop, full-width forms,
 -- and the two ways to store an accent. Null when nothing is left.
 CREATE OR REPLACE TEMP MACRO _fair_plain(text) AS nullif(regexp_replace(
-    translate(lower(nfc_normalize(text)),
+    translate(lower(nfc_normalize(trim(trim(text, E' \t\r\n')))),
               'ａｂｃｄｅｆｇｈｉｊｋｌｍｎｏｐｑｒｓｔｕｖｗｘｙｚ０１２３４５６７８９',
               'abcdefghijklmnopqrstuvwxyz0123456789'),
-    '^[\s\pZ]+|([\pL\pN])\.[\s\pZ]*$|[\s\pZ]+$', '\1', 'g'
+    '([^.])\.$', '\1'  -- A Unicode class here would take 15 ms a query to compile.
 ), '');
 
 -- What two values must share to be one value. Blank text and NaN are null.
@@ -81,9 +81,10 @@ CREATE OR REPLACE TEMP MACRO _fair_ceil_div(a, b) AS (a + b - 1) // b;
 -- Ratios stay fractions of whole numbers, so that no rounding adds a row.
 CREATE OR REPLACE TEMP MACRO _fair_targets(counts, rule, min_share) AS TABLE
 WITH _ff_ranked AS (
-    SELECT *, n_favorable::HUGEINT AS p, n_unfavorable::HUGEINT AS u,
-           sum(p) OVER () AS all_p, sum(u) OVER () AS all_u,
-           n_favorable / nullif(n_unfavorable, 0) AS imbalance_ratio
+    SELECT *, n_favorable AS p, n_unfavorable AS u,
+           sum(n_favorable) OVER () AS all_p, sum(n_unfavorable) OVER () AS all_u,
+           n_favorable / nullif(n_unfavorable, 0) AS imbalance_ratio,
+           rule IN ('max', 'equal_size') AS has_reference
     FROM query_table(counts)
 ), _ff_standard AS (
     SELECT *, first({id: _ff_group, p: p, u: u}) OVER (ORDER BY
@@ -94,24 +95,27 @@ WITH _ff_ranked AS (
         _ff_group
     ) AS best
     FROM _ff_ranked
-), _ff_wanted AS (
-    SELECT *,
-           rule IN ('max', 'equal_size') AS has_reference,
-           nullif(CASE WHEN has_reference THEN best.p
-                       WHEN rule = 'overall' THEN all_p ELSE given_top END, 0) AS top,
-           nullif(CASE WHEN has_reference THEN best.u
-                       WHEN rule = 'overall' THEN all_u ELSE given_bottom END, 0) AS bottom,
-           top / bottom AS target_ratio,
+), _ff_fractions AS (
+    SELECT *, nullif(CASE WHEN has_reference THEN best.p
+                          WHEN rule = 'overall' THEN all_p ELSE given_top END, 0) AS top,
+              nullif(CASE WHEN has_reference THEN best.u
+                          WHEN rule = 'overall' THEN all_u ELSE given_bottom END, 0) AS bottom
+    FROM _ff_standard
+), _ff_lacking AS (
+    SELECT *, top / bottom AS target_ratio,
            greatest(0, CASE WHEN rule = 'equal_size' THEN top
                             ELSE _fair_ceil_div(top * u, bottom) END - p) AS lacks_p,
            greatest(0, CASE WHEN rule = 'equal_size' THEN bottom
-                            ELSE _fair_ceil_div(bottom * p, top) END - u) AS lacks_u,
-           CASE WHEN target_ratio IS NULL AND has_reference THEN 'left alone: no group has both labels'
-                WHEN target_ratio IS NULL THEN 'left alone: no target ratio'
-                WHEN lacks_p > 0 AND p < 2 THEN 'left alone: fewer than 2 favorable rows'
-                WHEN lacks_u > 0 AND u < 2 THEN 'left alone: fewer than 2 unfavorable rows'
-           END AS obstacle
-    FROM _ff_standard
+                            ELSE _fair_ceil_div(bottom * p, top) END - u) AS lacks_u
+    FROM _ff_fractions
+), _ff_wanted AS (
+    SELECT *, CASE
+        WHEN target_ratio IS NULL AND has_reference THEN 'left alone: no group has both labels'
+        WHEN target_ratio IS NULL THEN 'left alone: no target ratio'
+        WHEN lacks_p > 0 AND p < 2 THEN 'left alone: fewer than 2 favorable rows'
+        WHEN lacks_u > 0 AND u < 2 THEN 'left alone: fewer than 2 unfavorable rows'
+    END AS obstacle
+    FROM _ff_lacking
 )
 SELECT _ff_group, n_favorable, n_unfavorable, imbalance_ratio, target_ratio,
        if(obstacle IS NULL, lacks_p, 0)::BIGINT AS add_favorable,

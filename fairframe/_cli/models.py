@@ -28,9 +28,9 @@ _SHARED = [
     options.seed,
     columns_option("--ignore", help="Hide from the model, and leave out of the distance."),
     options.keep,
-    option("--distance", type=click.Choice(default.DISTANCES), default=default.DISTANCE),
-    option("--max-growth", default=default.MAX_GROWTH, help="Add at most so many times the table."),
-    option("--progress/--no-progress", default=None, help="Show a bar.  [default: on a terminal]"),
+    options.distance,
+    options.max_growth,
+    options.progress,
 ]
 
 

@@ -29,6 +29,20 @@ target = option(
 seed = option("--seed", default=0, help="The same seed gives the same result.")
 ignore = columns_option("--ignore", help="Leave out of the distance, and null in new rows.")
 keep = columns_option("--keep", help="Use as features, though they look like identifiers.")
+distance = option(
+    "--distance",
+    metavar="|".join(default.DISTANCES),
+    default=default.DISTANCE,
+    help="How alike two rows are.",
+)
+max_growth = option(
+    "--max-growth",
+    default=default.MAX_GROWTH,
+    help="Refuse a plan that adds more than this many times the table.",
+)
+progress = option(
+    "--progress/--no-progress", default=None, help="Show a bar.  [default: on a terminal]"
+)
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 
 _GROUPS: dict[str, Any] = {"section": "Groups"}

@@ -27,12 +27,7 @@ if TYPE_CHECKING:
         default=default.METHOD,
         help=f"How rows are made or chosen: {', '.join(default.METHODS)}.",
     ),
-    option(
-        "--distance",
-        metavar="|".join(default.DISTANCES),
-        default=default.DISTANCE,
-        help="How alike two rows are.",
-    ),
+    options.distance,
     options.target,
     options.seed,
     options.ignore,
@@ -45,13 +40,9 @@ if TYPE_CHECKING:
         callback=values.block_rows,
         help="Cut a larger subgroup into blocks.",
     ),
-    option(
-        "--max-growth",
-        default=default.MAX_GROWTH,
-        help="Refuse a plan that adds more than this many times the table.",
-    ),
+    options.max_growth,
     file_option("--record", help="Save the options, the plan and the findings as JSON."),
-    option("--progress/--no-progress", default=None, help="Show a bar.  [default: on a terminal]"),
+    options.progress,
     outputs=("output", "record"),
 )
 def rebalance(

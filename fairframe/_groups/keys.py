@@ -51,6 +51,10 @@ class Key:
         expected = f"a rising list of values that compare with {self.dtype}"
         require(rising, f"bins[{self.name!r}]", list(self.edges), expected)
 
+    @property
+    def is_text(self) -> bool:
+        return self.dtype in (pl.String, pl.Categorical, pl.Enum)
+
     def encode(self, column: pl.Expr) -> pl.Expr:
         """The value that rows of one group share: a band's number, or the column's own value."""
         if self.edges is None:
@@ -72,8 +76,7 @@ class Key:
         """A decoded value, with the column's name unless it is text that speaks for itself."""
         if value is None:
             return printable(f"{self.name} missing")
-        is_text = self.dtype in (pl.String, pl.Categorical, pl.Enum)
-        return printable(value if is_text else f"{self.name} {value}")
+        return printable(value if self.is_text else f"{self.name} {value}")
 
     def refuse_continuous(self, values: pl.Series) -> None:
         """Refuse a measurement, such as an age: each of its values would be a tiny group."""

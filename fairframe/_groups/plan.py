@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Real
+from os import PathLike
 from typing import Any
 
 import polars as pl
@@ -15,9 +16,10 @@ from fairframe._groups.grouping import Grouping
 from fairframe._groups.keys import encode
 from fairframe._groups.sql import query
 from fairframe._options import Bins, Names, require_share
-from fairframe._tables.table import open_anywhere, open_table
+from fairframe._tables.table import Table, open_anywhere, open_table
 
 RULES = ("max", "overall", "equal_size")
+TARGETS_VERSION = 1  # Of the table that `Tuning.save` writes.
 _COLUMNS = (
     *("n_favorable", "n_unfavorable", "imbalance_ratio", "target_ratio"),
     *("add_favorable", "add_unfavorable", "is_reference", "note"),
@@ -70,8 +72,8 @@ class Target:
             return cls(float(target), min_share)
         is_table = not isinstance(target, Mapping | list | tuple | None)
         require(is_table, "target", target, f"one of {listing(RULES)}, a ratio, or a table of them")
-        ratios = open_table(target)
         names = [*grouping.headings(beside=_COLUMNS), "target_ratio"]
+        ratios = _open_targets(target, names, grouping)
         aliases = [*grouping.aliases, "ratio"]
         for name in set(names) - set(ratios.schema):
             raise FairframeError(f"The target table needs a column named {name!r}, as in a plan.")
@@ -103,6 +105,25 @@ class Target:
         exact = {r: Fraction(r or 0).limit_denominator(10**9).as_integer_ratio() for r in {*ratios}}
         schema = {"given_top": pl.Int64, "given_bottom": pl.Int64}
         return pl.DataFrame([exact[ratio] for ratio in ratios], schema, orient="row")
+
+
+def _open_targets(target: Any, names: list[str], grouping: Grouping) -> Table:
+    """In a text file, a group called `NA` or `01` is read as it is spelled."""
+    table = open_table(target)
+    if isinstance(target, str | PathLike):
+        from fairframe._tables.files.scan import scan
+
+        keys = zip(names, grouping.keys, strict=False)
+        text = [name for name, key in keys if key.is_text and name in table.schema]
+        table = open_table(scan(target, text=text))
+    if "format_version" in table.schema and "format_version" not in names:
+        version = table.rows.select(pl.max("format_version").cast(pl.String)).collect().item()
+        if version not in (None, str(TARGETS_VERSION)):
+            raise FairframeError(
+                f"The targets have format version {version}, and this fairframe reads "
+                f"{TARGETS_VERSION}. Upgrade it, or save them again."
+            )
+    return table
 
 
 def _look_up(targets: pl.DataFrame, census: Census) -> list[float | None]:

@@ -14,7 +14,7 @@ from scipy.stats import binomtest
 
 from fairframe._audit.api import Audit
 from fairframe._errors import FairframeError
-from fairframe._groups.plan import Target
+from fairframe._groups.plan import TARGETS_VERSION, Target
 from fairframe._models.folds import quotas
 from fairframe._models.goals import GOALS, Estimate
 from fairframe._models.notes import notes
@@ -25,8 +25,6 @@ from fairframe._tables.files.writing import write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-FORMAT_VERSION = 1
 
 
 class Tuning:
@@ -105,8 +103,8 @@ class Tuning:
     def save(self, path: str | PathLike[str]) -> None:
         """Save `targets` as a table that `rebalance(target=path)` reads, with no model."""
         job, census = self._study.job, self._study.census
-        version = pl.lit(FORMAT_VERSION).alias(self._study.spare_name("format_version"))
-        with TemporaryDirectory() as folder:  # A text file can turn a group named NA into a null.
+        version = pl.lit(TARGETS_VERSION).alias(self._study.spare_name("format_version"))
+        with TemporaryDirectory() as folder:  # A text file cannot hold every kind of value.
             write(
                 stored := self.targets.with_columns(version), copy := Path(folder, Path(path).name)
             )

@@ -210,16 +210,18 @@ def test_a_version_1_file_is_still_read():
     [("NA", "EU"), ("", "?"), ("=1", "yes"), (True, False), (date(2020, 1, 2), date(2020, 2, 1))],
     ids=str,
 )
-def test_a_saved_file_gives_the_groups_back_or_is_refused(groups, tmp_path):
+def test_a_saved_file_gives_the_groups_back(groups, tmp_path):
     people = applicants(300, groups=groups)
     tuning, path = tune(people, *KEYS), tmp_path / "targets.csv"
-    try:
-        tuning.save(path)
-    except ff.FairframeError:
-        assert groups[0] in ("NA", "")
-        assert not path.exists()
-        tuning.save(path := path.with_suffix(".parquet"))
+    tuning.save(path)
     assert_frame_equal(ff.plan(people, *KEYS, target=path), tuning.targets)
+
+
+def test_targets_from_a_later_format_are_refused():
+    people = applicants(300)
+    later = ff.plan(people, *KEYS).with_columns(format_version=2)
+    with pytest.raises(ff.FairframeError, match="format version 2"):
+        ff.plan(people, *KEYS, target=later)
 
 
 def test_intervals_cover_the_truth():
