@@ -53,13 +53,14 @@ SELECT COLUMNS(keys), count(*) AS _ff_n FROM query_table(tbl) GROUP BY ALL;
 -- The cells as they are, plus _ff_group: a struct of the `attrs`, each in its commonest spelling.
 CREATE OR REPLACE TEMP MACRO _fair_grouped(cells, attrs) AS TABLE
 WITH _ff_usage AS (
-    SELECT {value: COLUMNS(attrs), n: sum(_ff_n) OVER (PARTITION BY COLUMNS(attrs))} AS "\0",
+    SELECT {value: COLUMNS(attrs), folded: _fair_fold(COLUMNS(attrs)),
+            n: sum(_ff_n) OVER (PARTITION BY COLUMNS(attrs))} AS "\0",
            struct_pack(*COLUMNS(*)) AS _ff_cell
     FROM query_table(cells)
 ), _ff_respelled AS (
-    SELECT CASE WHEN _fair_fold((COLUMNS(attrs)).value) IS NOT NULL THEN
+    SELECT CASE WHEN (COLUMNS(attrs)).folded IS NOT NULL THEN
                first((COLUMNS(attrs)).value) OVER (
-                   PARTITION BY _fair_fold((COLUMNS(attrs)).value)
+                   PARTITION BY (COLUMNS(attrs)).folded
                    ORDER BY (COLUMNS(attrs)).n DESC, (COLUMNS(attrs)).value
                )
            END AS "\0",
