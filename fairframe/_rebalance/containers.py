@@ -26,7 +26,7 @@ def to_frame(data: Any, name: str) -> pl.DataFrame:
     array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
     if array.ndim not in (1, 2):
         raise FairframeError(
-            f"{name} is a {type(data).__name__}, not a frame or a dense array. "
+            f"{name} is a {type(data).__name__}, not a local frame or a dense array. "
             "Put Rebalancer first in the pipeline: it takes text and nulls as they are."
         )
     columns = array.T if array.ndim == 2 else [array]
