@@ -191,7 +191,7 @@ def test_refusals_name_the_way_out_and_run_no_job(spark, tmp_path):
         (partial(ff.split, frame, "g", "y"), elsewhere),
         (partial(ff.write, frame, tmp_path / "out.parquet"), elsewhere),
         (partial(ff.thresholds, frame, "g", "y", score="x", method="parity"), elsewhere),
-        (partial(ff.Rebalancer("g").fit_resample, frame, [1]), "not a frame or a dense array"),
+        (partial(ff.Rebalancer("g").fit_resample, frame, [1]), "not a local frame"),
     ]:
         with pytest.raises(ff.FairframeError, match=message):
             call()
