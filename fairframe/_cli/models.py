@@ -1,7 +1,6 @@
 """`fairframe compare` and `fairframe tune`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -65,7 +64,8 @@ def compare(
     """
     from fairframe._tables.files.writing import write
 
-    found = ff.compare(source.rows, **_checked(settings, plot, output))
+    _check_kinds(plot, output)
+    found = ff.compare(source.rows, **settings)
     if as_json:
         more = {"pairs": found.pairs} if pairs else {}
         _echo_json("comparison", notes=found.notes, summary=found.summary, **more)
@@ -84,11 +84,9 @@ def compare(
     file_option("-o", "--output", help="Save the rebalanced table."),
     file_option("--targets", help="Save the targets, for rebalance --target."),
     option("--method", metavar="NAME", default=default.METHOD, help="How rows are made."),
-    option(
+    options.limit_option(
         "--sample",
-        metavar="INTEGER|none",
         default=str(defaults.SAMPLE),
-        callback=values.block_rows,
         help="Search a larger table on a sample of so many rows.",
     ),
     *_SHARED,
@@ -111,7 +109,8 @@ def tune(
     """
     from fairframe._tables.files.verbatim import rewrite
 
-    found = ff.tune(source.rows, **_checked(settings, plot, output, targets))
+    _check_kinds(plot, output, targets)
+    found = ff.tune(source.rows, **settings)
     if as_json:
         tables = {name: getattr(found, name) for name in ("targets", "estimates", "frontier")}
         _echo_json("tuning", met=found.met, notes=found.notes, **tables)
@@ -127,7 +126,7 @@ def tune(
         raise click.exceptions.Exit(CHECK_FAILED)
 
 
-def _checked(settings: dict[str, Any], plot: Path | None, *tables: Path | None) -> dict[str, Any]:
+def _check_kinds(plot: Path | None, *tables: Path | None) -> None:
     """Refuse a file of the wrong kind now, rather than after minutes of training."""
     from fairframe._tables.files.paths import WRITABLE, format_of
 
@@ -137,8 +136,6 @@ def _checked(settings: dict[str, Any], plot: Path | None, *tables: Path | None) 
         from fairframe._models.plots import check_picture
 
         check_picture(plot)
-    shown = settings["progress"]
-    return settings | {"progress": sys.stderr.isatty() if shown is None else shown}
 
 
 def _echo_json(kind: str, **parts: Any) -> None:

@@ -17,6 +17,7 @@ Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 option = partial(click.option, cls=Option, show_default=True)
 column_option = partial(option, metavar="COLUMN", callback=values.column)
 columns_option = partial(option, metavar="COLUMNS", multiple=True, callback=values.columns)
+limit_option = partial(option, metavar="INTEGER|none", callback=values.row_limit)
 file_option = partial(option, metavar="FILE", type=click.Path(dir_okay=False, path_type=Path))
 
 target = option(
@@ -41,7 +42,10 @@ max_growth = option(
     help="Refuse a plan that adds more than this many times the table.",
 )
 progress = option(
-    "--progress/--no-progress", default=None, help="Show a bar.  [default: on a terminal]"
+    "--progress/--no-progress",
+    default=None,
+    callback=values.progress,
+    help="Show a bar.  [default: on a terminal]",
 )
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 

@@ -1,6 +1,5 @@
 """`fairframe rebalance`."""
 
-import sys
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,7 @@ import click
 
 import fairframe as ff
 from fairframe import _options as default
-from fairframe._cli import options, values
+from fairframe._cli import options
 from fairframe._cli.options import file_option, option
 from fairframe._tables.files.atomic import replacing
 
@@ -33,11 +32,9 @@ if TYPE_CHECKING:
     options.ignore,
     options.keep,
     option("--provenance", is_flag=True, help="Add the input rows that each new row came from."),
-    option(
+    options.limit_option(
         "--block-rows",
-        metavar="INTEGER|none",
         default=str(default.BLOCK_ROWS),
-        callback=values.block_rows,
         help="Cut a larger subgroup into blocks.",
     ),
     options.max_growth,
@@ -45,9 +42,7 @@ if TYPE_CHECKING:
     options.progress,
     outputs=("output", "record"),
 )
-def rebalance(
-    source: "Source", output: Path, record: Path | None, progress: bool | None, **settings: Any
-) -> None:
+def rebalance(source: "Source", output: Path, record: Path | None, **settings: Any) -> None:
     """Add synthetic rows until every group has the same share of favorable labels.
 
     INPUT streams, so it may be larger than memory. The output appears whole or not at all.
@@ -59,7 +54,6 @@ def rebalance(
 
     from fairframe._tables.files.verbatim import rewrite
 
-    settings["progress"] = sys.stderr.isatty() if progress is None else progress
     counts = []
 
     def count(batch: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """From the text of an option to the value that the library takes."""
 
 import csv
+import sys
 from collections.abc import Collection
 from datetime import date, datetime
 from typing import Any
@@ -41,8 +42,12 @@ def target(_context: click.Context, _option: click.Parameter, text: str) -> str 
     return _parse(text, float)
 
 
-def block_rows(_context: click.Context, _option: click.Parameter, text: str) -> int | str | None:
+def row_limit(_context: click.Context, _option: click.Parameter, text: str) -> int | str | None:
     return None if text.lower() == "none" else _parse(text, int)
+
+
+def progress(_context: click.Context, _option: click.Parameter, shown: bool | None) -> bool:
+    return sys.stderr.isatty() if shown is None else shown
 
 
 def delimiter(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:

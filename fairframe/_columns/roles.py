@@ -13,6 +13,7 @@ from fairframe._tables.table import Table, values_of
 
 # Roles come from the first rows, so that a LazyFrame is not read again for them.
 SAMPLE_ROWS = 100_000
+FEW_VALUES = 100  # With fewer among those rows, a column is read further down.
 _GLANCE_ROWS = 2_048
 _MOST_ORDERED_PAIRS = 200
 
@@ -96,7 +97,7 @@ class Roles:
 def _present(table: Table, sample: pl.DataFrame, name: str, n_rows: int) -> pl.Series:
     """A column's first real values. One that starts out empty may hold names further down."""
     sampled = values_of(sample, name)
-    if len(sampled) < n_rows and sampled.count() < 100 and sampled.has_nulls():
+    if len(sampled) < n_rows and sampled.count() < FEW_VALUES and sampled.has_nulls():
         later = table.rows.select(table.column(name).alias("")).drop_nulls().head(SAMPLE_ROWS)
         sampled = later.collect().to_series()
     values = sampled.drop_nulls() if sampled.has_nulls() else sampled

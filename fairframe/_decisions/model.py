@@ -1,6 +1,5 @@
 """One way to ask any model which rows it favors."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +13,7 @@ from fairframe._groups.census import NO, YES
 from fairframe._groups.grouping import as_tuple
 from fairframe._groups.sql import query
 from fairframe._options import Names, as_names
+from fairframe._tables.pandas import is_pandas
 from fairframe._tables.table import Table
 
 
@@ -31,9 +31,7 @@ class Model:
     ) -> "Model":
         predict = getattr(model, "predict", model)
         require(callable(predict), "model", model, "a fitted model or a function")
-        pandas = sys.modules.get("pandas")
-        is_pandas = pandas and isinstance(data, pandas.DataFrame)
-        everything = data.columns if is_pandas else table.schema.names()
+        everything = data.columns if is_pandas(data) else table.schema.names()
         fitted_on = getattr(model, "feature_names_in_", None)
         default = everything if fitted_on is None else fitted_on
         names = as_names(default if features is None else features)
@@ -49,7 +47,7 @@ class Model:
 
         def call(rows: pl.DataFrame) -> Any:
             frame = pl.DataFrame([rows.get_column(name) for name in names])
-            given = _like(data, frame) if is_pandas else frame
+            given = _like(data, frame) if is_pandas(data) else frame
             return predict(given if width is None else given.to_numpy())
 
         wanted = None if favorable is None else list(map(str, as_tuple(favorable)))

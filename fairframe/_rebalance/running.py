@@ -87,13 +87,13 @@ def _grow_all(job: Job, whole: Whole, choice: Choice, findings: Findings) -> Ite
         orders = choice.orders(blocks)
     each = in_parallel if job.method.is_thread_safe else map
     with tqdm(total=total, unit=" rows", unit_scale=True, disable=not job.progress) as bar:
-        for rows, found in each(job.grow, batches(orders)):
+        for rows, found in each(job.grow, _batches(orders)):
             findings += found
             bar.update(rows.height)
             yield rows
 
 
-def batches(orders: Iterable[Order]) -> Iterator[list[Order]]:
+def _batches(orders: Iterable[Order]) -> Iterator[list[Order]]:
     """Small blocks travel together."""
     batch, n_rows = [], 0
     for block, quota in orders:

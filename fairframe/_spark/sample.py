@@ -2,11 +2,9 @@
 
 import polars as pl
 
-from fairframe._columns.roles import SAMPLE_ROWS, Overrides
+from fairframe._columns.roles import FEW_VALUES, SAMPLE_ROWS, Overrides
 from fairframe._spark.table import SparkTable, to_polars
 from fairframe._tables.table import Table, open_table, values_of
-
-_FEW_VALUES = 100
 
 
 def sample(table: SparkTable, named: Overrides, n_rows: int) -> Table:
@@ -20,9 +18,7 @@ def sample(table: SparkTable, named: Overrides, n_rows: int) -> Table:
     head = _first_rows(table, judged, "true")
     # A column that starts out empty may hold names further down. Its values go below the sample.
     sparse = [
-        name
-        for name in judged
-        if len(head) < n_rows and values_of(head, name).count() < _FEW_VALUES
+        name for name in judged if len(head) < n_rows and values_of(head, name).count() < FEW_VALUES
     ]
     later = [
         _first_rows(table, {name: judged[name]}, f"{table.alias(name)} IS NOT NULL")
