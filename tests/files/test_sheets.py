@@ -1,0 +1,59 @@
+"""Workbooks as output, read back by another library."""
+
+import zipfile
+from datetime import UTC, date, datetime, time, timedelta
+
+import polars as pl
+import pytest
+from python_calamine import CalamineWorkbook
+
+from fairframe import FairframeError
+from fairframe._tables.files.sheets import write_sheets
+
+
+def cells(path, name):
+    return CalamineWorkbook.from_path(path).get_sheet_by_name(name, load_merged_cells=False)
+
+
+def test_text_stays_text_on_every_sheet(tmp_path):
+    words = ["=1+1", "{=A1}", "https://example.org", "01234", "<r><t>a</t></r>", "_x000D_"]
+    sheets = {"Words": pl.DataFrame({"=A1": words}), "Sums": pl.DataFrame({"n": [1]})}
+    write_sheets(sheets, path := tmp_path / "t.xlsx")
+    assert cells(path, "Words").to_python() == [[word] for word in ["=A1", *words]]
+    assert cells(path, "Sums").to_python() == [["n"], [1]]
+    markup = zipfile.ZipFile(path).read("xl/worksheets/sheet1.xml")
+    assert b"<f>" not in markup
+    assert b"<f " not in markup
+    assert b"hyperlink" not in markup
+
+
+@pytest.mark.parametrize(
+    ("value", "stored"),
+    [
+        *((value, value) for value in (0.1 + 0.2, True, date(2024, 1, 31), time(9, 30))),
+        *((value, value) for value in (datetime(2024, 1, 31, 9, 30), timedelta(hours=31))),
+        (2**60 + 1, str(2**60 + 1)),
+        (float("inf"), "inf"),
+        (date(1850, 1, 31), "1850-01-31"),
+        (datetime(2024, 1, 31, tzinfo=UTC), "2024-01-31 00:00:00.000000+00:00"),
+        (datetime(2024, 1, 31, microsecond=1), "2024-01-31 00:00:00.000001"),
+    ],
+)
+def test_no_value_is_rounded_or_shifted(tmp_path, value, stored):
+    write_sheets({"a": pl.DataFrame({"value": [value]})}, tmp_path / "t.xlsx")
+    assert cells(tmp_path / "t.xlsx", "a").to_python()[1] == [stored]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "message"),
+    [
+        ("a/b", [1], "Cannot write"),
+        ("a", [[1]], "nested .* 'value'"),
+        ("a", ["x" * 40_000], "32,767"),
+        ("a", pl.zeros(1 << 20, eager=True), "1,048,575 rows"),
+    ],
+)
+def test_what_a_sheet_cannot_hold_is_refused(tmp_path, name, values, message):
+    with pytest.raises(FairframeError, match=message):
+        write_sheets({name: pl.DataFrame({"value": values})}, tmp_path / "t.xlsx")
+    assert not list(tmp_path.iterdir())
