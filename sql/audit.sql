@@ -3,7 +3,8 @@
 -- The scan, for rows with a weight and a score. One row per distinct combination of `keys`.
 CREATE OR REPLACE TEMP MACRO _fair_sums(tbl, keys) AS TABLE
 SELECT COLUMNS(keys), count(*) AS _ff_n, fsum(weight) AS _ff_w, fsum(weight * weight) AS _ff_w2,
-       fsum(weight * exact_score) AS _ff_score
+       fsum(weight * exact_score) AS _ff_score,
+       min(exact_score) AS _ff_lowest, max(exact_score) AS _ff_highest
 FROM query_table(tbl) GROUP BY ALL;
 
 -- One row: the widest gaps between any two groups, and the performance over all of them.

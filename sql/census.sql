@@ -7,13 +7,12 @@ SELECT *, list_contains(wanted_outcomes, outcome) AS favorable,
 FROM (SELECT *, _fair_outcome(label) AS outcome, _fair_outcomes(wanted) AS wanted_outcomes
       FROM _fair_grouped(cells, attrs));
 
--- One row per group, in order, with its ratio from a target table, however that spells the group.
-CREATE OR REPLACE TEMP MACRO _fair_look_up(groups, targets, attrs) AS TABLE
+-- One row per pair of a `group` and a `known` one that are the same, however each is spelled.
+CREATE OR REPLACE TEMP MACRO _fair_look_up(groups, known, attrs) AS TABLE
 WITH _ff_groups AS (SELECT _fair_fold(COLUMNS(attrs)) AS "\0", "group" FROM query_table(groups)),
-_ff_targets AS (SELECT _fair_fold(COLUMNS(attrs)) AS "\0", ratio FROM query_table(targets))
-SELECT "group", any_value(ratio) AS ratio, count(DISTINCT ratio) AS n_ratios
+_ff_known AS (SELECT _fair_fold(COLUMNS(attrs)) AS "\0", known FROM query_table(known))
+SELECT "group", known
 FROM (SELECT struct_pack(*COLUMNS(attrs)) AS keys, "group" FROM _ff_groups) AS g
-LEFT JOIN (SELECT struct_pack(*COLUMNS(attrs)) AS keys, ratio FROM _ff_targets) AS t
-    ON g.keys IS NOT DISTINCT FROM t.keys
-GROUP BY "group"
-ORDER BY "group";
+JOIN (SELECT struct_pack(*COLUMNS(attrs)) AS keys, known FROM _ff_known) AS k
+    ON g.keys IS NOT DISTINCT FROM k.keys
+ORDER BY ALL;

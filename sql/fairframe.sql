@@ -18,11 +18,11 @@ CREATE OR REPLACE TEMP MACRO _fair_plain(text) AS nullif(regexp_replace(
     '([^.])\.$', '\1'  -- A Unicode class here would take 15 ms a query to compile.
 ), '');
 
--- What two values must share to be one value. Blank text and NaN are null.
+-- The text that two values must share to be one value. Blank text and NaN are null.
 CREATE OR REPLACE TEMP MACRO _fair_fold(v) AS CASE
-    WHEN typeof(v) = 'VARCHAR' THEN cast_to_type(_fair_plain(v::VARCHAR), v)
-    WHEN typeof(v) IN ('FLOAT', 'DOUBLE') AND v::VARCHAR LIKE '%nan' THEN NULL
-    ELSE v
+    WHEN typeof(v) = 'VARCHAR' OR typeof(v) LIKE 'ENUM(%)' THEN _fair_plain(v::VARCHAR)
+    WHEN typeof(v) NOT IN ('FLOAT', 'DOUBLE') THEN v::VARCHAR
+    WHEN v::VARCHAR NOT LIKE '%nan' THEN (try_cast(v::VARCHAR AS DOUBLE) + 0)::VARCHAR  -- -0 is 0.
 END;
 
 -- A label as text that ignores its type: 1, 1.0, '1', true and 'Yes' all give '1.0'.
@@ -75,11 +75,12 @@ CREATE OR REPLACE TEMP MACRO _fair_is_large(n, total, min_share) AS
 
 ------------------------------------------------------------------------------------------ Plan
 
-CREATE OR REPLACE TEMP MACRO _fair_ceil_div(a, b) AS (a + b - 1) // b;
+-- Rounds up, but not a number that only floating point has pushed past a whole one.
+CREATE OR REPLACE TEMP MACRO _fair_round_up(x) AS ceil(x * (1 - 1e-14));
 
--- One row per group. Reads counts(_ff_group, n_favorable, n_unfavorable, given_top, given_bottom).
--- `rule` is 'max', 'overall' or 'equal_size'; any other means the ratio given_top / given_bottom.
--- Ratios stay fractions of whole numbers, so that no rounding adds a row.
+-- One row per group. Reads counts(_ff_group, n_favorable, n_unfavorable, given).
+-- `rule` is 'max', 'overall' or 'equal_size'; any other means the ratio in `given`.
+-- A group with a `note` is left alone.
 CREATE OR REPLACE TEMP MACRO _fair_targets(counts, rule, min_share) AS TABLE
 WITH _ff_ranked AS (
     SELECT *, n_favorable AS p, n_unfavorable AS u,
@@ -96,39 +97,31 @@ WITH _ff_ranked AS (
         _ff_group
     ) AS best
     FROM _ff_ranked
-), _ff_fractions AS (
-    SELECT *, nullif(CASE WHEN has_reference THEN best.p
-                          WHEN rule = 'overall' THEN all_p ELSE given_top END, 0) AS top,
-              nullif(CASE WHEN has_reference THEN best.u
-                          WHEN rule = 'overall' THEN all_u ELSE given_bottom END, 0) AS bottom
-    FROM _ff_standard
 ), _ff_lacking AS (
-    SELECT *, top / bottom AS target_ratio,
-           greatest(0, CASE WHEN rule = 'equal_size' THEN top
-                            ELSE _fair_ceil_div(top * u, bottom) END - p) AS lacks_p,
-           greatest(0, CASE WHEN rule = 'equal_size' THEN bottom
-                            ELSE _fair_ceil_div(bottom * p, top) END - u) AS lacks_u
-    FROM _ff_fractions
-), _ff_wanted AS (
-    SELECT *, CASE
-        WHEN target_ratio IS NULL AND has_reference THEN 'left alone: no group has both labels'
-        WHEN target_ratio IS NULL THEN 'left alone: no target ratio'
-        WHEN lacks_p > 0 AND p < 2 THEN 'left alone: fewer than 2 favorable rows'
-        WHEN lacks_u > 0 AND u < 2 THEN 'left alone: fewer than 2 unfavorable rows'
-    END AS obstacle
+    SELECT *, nullif(CASE WHEN has_reference THEN best.p / nullif(best.u, 0)
+                          WHEN rule = 'overall' THEN all_p / nullif(all_u, 0) ELSE given END, 0)
+                  AS target_ratio,
+           greatest(0, if(rule = 'equal_size', best.p, _fair_round_up(target_ratio * u)) - p)
+               AS lacks_p,
+           greatest(0, if(rule = 'equal_size', best.u, _fair_round_up(p / target_ratio)) - u)
+               AS lacks_u
+    FROM _ff_standard
+), _ff_noted AS (
+    SELECT *, 'left alone: ' || CASE
+        WHEN target_ratio IS NULL AND has_reference THEN 'no group has both labels'
+        WHEN target_ratio IS NULL THEN 'no target ratio'
+        WHEN lacks_p > 0 AND p < 2 THEN 'fewer than 2 favorable rows'
+        WHEN lacks_u > 0 AND u < 2 THEN 'fewer than 2 unfavorable rows'
+    END AS note
     FROM _ff_lacking
 )
 SELECT _ff_group, n_favorable, n_unfavorable, imbalance_ratio, target_ratio,
-       if(obstacle IS NULL, lacks_p, 0)::BIGINT AS add_favorable,
-       if(obstacle IS NULL, lacks_u, 0)::BIGINT AS add_unfavorable,
+       if(note IS NULL, lacks_p, 0)::BIGINT AS add_favorable,
+       if(note IS NULL, lacks_u, 0)::BIGINT AS add_unfavorable,
        has_reference AND target_ratio IS NOT NULL AND _ff_group IS NOT DISTINCT FROM best.id
            AS is_reference,
-       coalesce(obstacle, CASE
-           WHEN has_reference AND lacks_p + lacks_u > 0
-               AND sum(if(obstacle IS NULL, lacks_p + lacks_u, 0)) OVER () > all_p + all_u
-           THEN 'the plan more than doubles the table; try target="overall"'
-       END) AS note
-FROM _ff_wanted;
+       note
+FROM _ff_noted;
 
 -- One row per group: its counts, its target ratio, and the rows to add.
 -- `target` is 'max', 'overall', 'equal_size' or a ratio of favorable to unfavorable rows.
@@ -141,10 +134,9 @@ _ff_counts AS (
            coalesce(sum(_ff_n) FILTER (_ff_favorable), 0)::BIGINT AS n_favorable,
            coalesce(sum(_ff_n) FILTER (NOT _ff_favorable), 0)::BIGINT AS n_unfavorable,
            CASE WHEN target::VARCHAR IN ('max', 'overall', 'equal_size') THEN NULL
-                WHEN try_cast(target AS DOUBLE) > 0 THEN (try_cast(target AS DOUBLE) * 1e9)::HUGEINT
+                WHEN try_cast(target AS DOUBLE) > 0 THEN try_cast(target AS DOUBLE)
                 ELSE error('target must be max, overall, equal_size or a positive number')
-           END AS given_top,
-           1_000_000_000 AS given_bottom
+           END AS given
     FROM (SELECT _ff_group, _ff_n, _fair_is(_ff_label, favorable) AS _ff_favorable
           FROM (SELECT _ff_group, _ff_n, COLUMNS([label]) AS _ff_label
                 FROM _fair_grouped('_ff_cells', sensitive)))
@@ -264,7 +256,7 @@ END;
 
 -- The cells plus `selected`: whether the prediction is favorable. Reads cells(label, outcome,
 -- wanted_outcomes, prediction). Predictions are spelled like the label or else as 0 and 1, where 1
--- is favorable. Those that fit neither reading, or fit both with opposite meanings, are refused.
+-- is favorable. Where they fit neither reading, or both with opposite meanings, `refusal` says why.
 CREATE OR REPLACE TEMP MACRO _fair_decided(cells) AS TABLE
 WITH _ff_spelled AS (SELECT *, _fair_outcome(prediction) AS predicted FROM query_table(cells)),
 _ff_seen AS (
@@ -277,26 +269,33 @@ _ff_seen AS (
     FROM _ff_spelled
 ), _ff_reading AS (
     SELECT CASE
-        WHEN predictions = [] THEN error('prediction has only nulls. Check the column.')
+        WHEN predictions = [] THEN 'nulls'
         WHEN NOT ['0.0', '1.0'] @> predictions THEN CASE
-            WHEN labels @> predictions THEN wanted
+            WHEN labels @> predictions THEN 'as the label'
             -- Everyone has the favorable label, so the other one shows only in the predictions.
-            WHEN len(labels) = 1 AND len(predictions) = 2 AND predictions @> labels THEN wanted
-            ELSE error('prediction holds values, such as ' || examples::VARCHAR || ', that are not '
-                || 'all values of the label, nor all 0 or 1. Spell them as the label does, or '
-                || 'pass a probability as score.') END
-        WHEN '1.0' IN wanted AND '0.0' NOT IN wanted THEN wanted
-        WHEN ['0.0', '1.0'] @> labels THEN CASE WHEN alike THEN wanted
-            ELSE error('prediction is ambiguous: its 1 or true may mean favorable, or the label''s '
-                || 'own 1, true or yes, which is not. Spell the predictions as the label does.') END
-        WHEN NOT (alike IS TRUE AND labels @> predictions) THEN ['1.0']
-        WHEN len(labels) = 2 THEN wanted
-        ELSE error('prediction is ambiguous: its 0 and 1 may be values of the label, or mean '
-            || 'unfavorable and favorable. Pass Booleans that are true when favorable.')
-    END AS selecting
+            WHEN len(labels) = 1 AND len(predictions) = 2 AND predictions @> labels
+                THEN 'as the label'
+            ELSE 'foreign' END
+        WHEN '1.0' IN wanted AND '0.0' NOT IN wanted THEN 'as the label'
+        WHEN ['0.0', '1.0'] @> labels THEN if(alike, 'as the label', 'opposite')
+        WHEN NOT (alike IS TRUE AND labels @> predictions) THEN 'as flags'
+        WHEN len(labels) = 2 THEN 'as the label'
+        ELSE 'classes'
+    END AS reading,
+    if(reading = 'as flags', ['1.0'], wanted) AS selecting,
+    CASE reading
+        WHEN 'nulls' THEN 'has only nulls. Check the column.'
+        WHEN 'foreign' THEN 'holds values, such as ' || examples::VARCHAR || ', that are not all '
+            || 'values of the label, nor all 0 or 1. Spell them as the label does, or pass a '
+            || 'probability as score.'
+        WHEN 'opposite' THEN 'is ambiguous: its 1 or true may mean favorable, or the label''s own '
+            || '1, true or yes, which is not. Spell the predictions as the label does.'
+        WHEN 'classes' THEN 'is ambiguous: its 0 and 1 may be values of the label, or mean '
+            || 'unfavorable and favorable. Pass Booleans that are true when favorable.'
+    END AS refusal
     FROM _ff_seen
 )
-SELECT * EXCLUDE (predicted, selecting), list_contains(selecting, predicted) AS selected
+SELECT * EXCLUDE (predicted, reading, selecting), list_contains(selecting, predicted) AS selected
 FROM _ff_spelled, _ff_reading;
 
 -- One row per group, with a share for each rate. Reads cells(_ff_group, favorable, selected) with
@@ -424,7 +423,10 @@ WITH _ff_rows AS (
     FROM _ff_labelled AS cell
     QUALIFY CASE WHEN bool_or(cell.favorable) OVER () OR count(DISTINCT outcome) OVER () = 1 THEN true
                  ELSE error('no label is favorable: check the favorable value') END
-), _ff_decisions AS (FROM _fair_decided('_ff_checked'))
+), _ff_decisions AS (
+    FROM _fair_decided('_ff_checked')
+    WHERE if(refusal IS NULL, true, error('prediction ' || refusal))
+)
 FROM _fair_rates('_ff_decisions', prediction IS NOT NULL);
 
 -- One row per group: its rates, its impact ratio, their intervals, and whether it could be chance.

@@ -14,10 +14,7 @@ FROM query_table(plan), _ff_totals;
 -- "undersample": where the plan would add rows of one label, rows of the other go. One is kept.
 -- The nudge keeps a quotient that should be whole from falling just short.
 CREATE OR REPLACE TEMP MACRO _fair_shrunk(plan) AS TABLE
-SELECT * REPLACE (
-           0::BIGINT AS add_favorable, 0::BIGINT AS add_unfavorable,
-           CASE WHEN note LIKE 'left alone%' THEN note END AS note
-       ),
+SELECT * REPLACE (0::BIGINT AS add_favorable, 0::BIGINT AS add_unfavorable),
        if(add_unfavorable = 0, 0, n_favorable
            - greatest(1, floor(n_unfavorable * target_ratio * (1 + 1e-14))))::BIGINT
            AS drop_favorable,
