@@ -13,8 +13,8 @@ import fairframe as ff
 from benchmarks import synthetic
 from benchmarks.rebalance import ACS_CODES, growing_groups
 from benchmarks.timing import best_of, duration, print_table
-from fairframe._groups.reweigh import reweigh
 from fairframe._options import METHODS
+from fairframe._rebalance.reweigh import reweigh
 from tests import real_tables
 
 SIZES = (10_000, 1_000_000)

@@ -17,8 +17,8 @@ from benchmarks.etl import GENERATE, GROUPS
 from benchmarks.process import run_python
 from benchmarks.synthetic import OPTIONS
 from benchmarks.timing import best_of, duration, print_table
+from fairframe._growth.cutting import cut_subgroups
 from fairframe._options import BLOCK_ROWS
-from fairframe._rebalance.cutting import cut_subgroups
 from tests.spark.session import local_spark
 
 CORES = 2

@@ -19,7 +19,7 @@ from benchmarks.process import run_python
 from benchmarks.shapes import SHAPES
 from benchmarks.synthetic import OPTIONS, people
 from benchmarks.timing import best_of, duration, print_table
-from fairframe._models.study import Study
+from fairframe._experiments.study import plain_study
 
 # 200 rows leave some groups so small that the default target would multiply the table.
 GROW = OPTIONS | {"target": "overall"}
@@ -176,7 +176,7 @@ def models(folder):
 
     def measure(make, n, _):
         table = make(max(n // 10, 200))
-        study = Study.of(table, **OPTIONS, model="logistic")
+        study = plain_study(table, **OPTIONS, model="logistic")
         rows, _ = study.people(None)
         jobs = {
             "floor: one logistic fit": lambda: study.fit(rows),

@@ -16,8 +16,9 @@ from sklearn.base import BaseEstimator
 from benchmarks.audit import decided
 from benchmarks.synthetic import OPTIONS
 from benchmarks.timing import best_of, duration, print_table
-from fairframe._decisions.api import METHODS, thresholds
+from fairframe._decisions.api import thresholds
 from fairframe._decisions.checks import check_model
+from fairframe._decisions.fitting import METHODS
 
 CONSTRAINTS = {
     "parity": "demographic_parity",

@@ -12,7 +12,7 @@ import polars as pl
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 
 import fairframe as ff
-from fairframe._models.study import Study
+from fairframe._experiments.study import plain_study
 from tests import real_tables
 
 ACS_OPTIONS = {"categorical": ["COW", "MAR", "OCCP", "POBP", "RELP"], "ignore": "index"}
@@ -89,7 +89,7 @@ def timing_table():
     """From a training table to a fitted model. Fairlearn is handed its matrix ready made."""
     case = real_tables.published_adult()
     train, _ = ff.split(case.data, **case.options)
-    study = Study.of(train, model="boosting", **case.options)
+    study = plain_study(train, model="boosting", **case.options)
     rows, subgroups = study.people(None)
     inputs = study.model.encoder(rows)(rows)
 

@@ -11,16 +11,16 @@ if TYPE_CHECKING:
     from fairframe._decisions.api import thresholds
     from fairframe._decisions.checks import check_model
     from fairframe._decisions.rule import DecisionRule
-    from fairframe._groups.plan import plan
-    from fairframe._groups.reweigh import reweigh
-    from fairframe._groups.split import split
+    from fairframe._experiments.compare import compare
+    from fairframe._experiments.comparison import Comparison
+    from fairframe._experiments.tune import tune
+    from fairframe._experiments.tuning import Tuning
     from fairframe._groups.sql import register
-    from fairframe._models.compare import compare
-    from fairframe._models.comparison import Comparison
-    from fairframe._models.tune import tune
-    from fairframe._models.tuning import Tuning
-    from fairframe._rebalance.api import rebalance
+    from fairframe._rebalance.plan import plan
+    from fairframe._rebalance.rebalance import rebalance
+    from fairframe._rebalance.reweigh import reweigh
     from fairframe._rebalance.sampler import Rebalancer
+    from fairframe._rebalance.split import split
     from fairframe._tables.files.scan import scan
     from fairframe._tables.files.writing import write
 
@@ -53,21 +53,21 @@ __all__ = [
 # Each name loads on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
     "Audit": "_audit.api",
-    "Comparison": "_models.comparison",
+    "Comparison": "_experiments.comparison",
     "DecisionRule": "_decisions.rule",
     "Rebalancer": "_rebalance.sampler",
-    "Tuning": "_models.tuning",
+    "Tuning": "_experiments.tuning",
     "audit": "_audit.api",
     "check_model": "_decisions.checks",
-    "compare": "_models.compare",
-    "plan": "_groups.plan",
-    "rebalance": "_rebalance.api",
+    "compare": "_experiments.compare",
+    "plan": "_rebalance.plan",
+    "rebalance": "_rebalance.rebalance",
     "register": "_groups.sql",
-    "reweigh": "_groups.reweigh",
+    "reweigh": "_rebalance.reweigh",
     "scan": "_tables.files.scan",
-    "split": "_groups.split",
+    "split": "_rebalance.split",
     "thresholds": "_decisions.api",
-    "tune": "_models.tune",
+    "tune": "_experiments.tune",
     "write": "_tables.files.writing",
 }
 

@@ -3,19 +3,22 @@
 This module imports nothing heavy, so that `fairframe --help` stays quick.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
-from fairframe._errors import require
+from fairframe._errors import FairframeError, require, suggestion
 
 Names: TypeAlias = str | Sequence[str]
 Bins: TypeAlias = Mapping[str, Sequence[Any]] | None
 
 FLAG = "is_synthetic"
 RELABELED = "is_relabeled"
+WEIGHT = "weight"
+PROVENANCE = ("parent_row", "neighbor_row")
+ADDED_COLUMNS = (FLAG, RELABELED, *PROVENANCE)  # They describe a row's making, never a person.
 
-# `_rebalance/methods/catalog.py` says what each name stands for.
+# `_growth/methods/catalog.py` says what each name stands for.
 METHODS = (
     *("dbscan", "dbscan-strict", "smote", "borderline", "adasyn", "kmeans", "duplicate"),
     *("undersample", "uniform", "preferential", "massage", "fair-smote", "remedy"),
@@ -38,6 +41,17 @@ def as_names(names: Names) -> tuple[str, ...]:
     if isinstance(names, str) or not isinstance(names, Iterable):
         return (str(names),)
     return tuple(dict.fromkeys(map(str, names)))
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    """One value or several."""
+    many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
+    return tuple(values) if many else (values,)
+
+
+def require_choice(option: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise FairframeError(f"{option}={value!r} is unknown. {suggestion(value, choices)}")
 
 
 def require_count(option: str, value: object, least: int = 0) -> None:

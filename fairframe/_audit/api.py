@@ -4,15 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from fairframe import _options as default
-from fairframe._audit.measures import Measures
-from fairframe._audit.result import Audit
-from fairframe._audit.scan import scan
+from fairframe._audit.result import Audit, audit_of
 from fairframe._audit.subject import BETA, OPPORTUNITY_GAP, Subject
+from fairframe._engines import choose_engine
 from fairframe._errors import FairframeError
-from fairframe._groups.grouping import Grouping
 from fairframe._groups.keys import Key
+from fairframe._groups.spec import Spec
 from fairframe._options import Bins, Names, as_names
-from fairframe._tables.table import column_name, open_anywhere
+from fairframe._tables.base import column_name
 
 __all__ = ["Audit", "audit"]
 
@@ -74,29 +73,30 @@ def audit(
     >>> audit(hires, "sex", "hired").groups.select("sex", "selection_rate", "impact_ratio").rows()
     [('F', 0.25, 0.5), ('M', 0.5, 1.0)]
     """
-    table = open_anywhere(data)
+    table = choose_engine(data).table
     names, strata = as_names(sensitive), column_name(table, "strata", strata)
     if strata in (*names, str(label)):
         raise FairframeError(f"strata={strata!r} is sensitive or the label. Name another column.")
     # The strata take `bins` and `categorical` just as a sensitive column does.
-    grouping = Grouping.of(
+    keys = names if strata is None or not names else (*names, strata)
+    spec = Spec.of(
         table,
-        names if strata is None or not names else (*names, strata),
+        keys,
         label,
         favorable=favorable,
         bins=bins,
         categorical=categorical,
+        min_share=min_share,
         max_groups=max_groups,
     )
     prediction = column_name(table, "prediction", prediction)
     subject = Subject(
-        grouping=replace(grouping, keys=grouping.keys[: len(names)]),
-        prediction=None if prediction is None else Key(prediction, table.schema[prediction]),
+        spec=replace(spec, groups=spec.groups.only(names)),
+        prediction=None if prediction is None else Key(prediction).on(table.schema[prediction]),
         score=column_name(table, "score", score, numeric=True),
         weight=column_name(table, "weight", weight, numeric=True),
-        strata=None if strata is None else grouping.keys[-1],
-        min_share=min_share,
+        strata=None if strata is None else spec.groups.only([strata]),
         beta=beta,
         opportunity_gap=opportunity_gap,
     )
-    return Audit(Measures(subject, scan(table, subject)), table if table.is_local else None)
+    return audit_of(table, subject)

@@ -6,9 +6,9 @@ import polars as pl
 
 from fairframe._audit.measures import Measures
 from fairframe._audit.subject import ALPHA
-from fairframe._audit.words import DIGITS, ratio_text
 from fairframe._errors import FairframeError, FairnessCheckError
 from fairframe._options import require_count, require_share
+from fairframe._output.words import DIGITS, ratio_text
 
 _MOST_LISTED = 20
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class CodedColumn:
     """`codes` holds each sampled row's place in `values`, or `len(values)` where it is missing."""
 
     name: str
@@ -18,7 +18,7 @@ class Column:
     codes: NDArray[np.int32]
 
     @classmethod
-    def of(cls, name: str, source: pl.Expr, sample: pl.DataFrame, is_number: bool) -> "Column":
+    def of(cls, name: str, source: pl.Expr, sample: pl.DataFrame, is_number: bool) -> "CodedColumn":
         sampled = sample.select(source).to_series()
         if sampled.dtype.is_float():
             # Floats seldom repeat, so sorting beats looking up. NaN and null come last, as one

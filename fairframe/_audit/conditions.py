@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._audit.columns import Column
+from fairframe._audit.columns import CodedColumn
 from fairframe._errors import printable
 
 LEAST_ROWS = 30
@@ -20,7 +20,7 @@ _MOST_VALUES = 50  # Of one category, the commonest.
 class Condition(NamedTuple):
     """Among the sampled rows, it holds for the codes from `start` to just below `stop`."""
 
-    column: Column
+    column: CodedColumn
     relation: Literal["=", "<=", ">", "is missing"]
     value: pl.Series  # Of one item at most: a Python value would lose nanoseconds and the dtype.
     start: int
@@ -43,7 +43,7 @@ class Condition(NamedTuple):
         return printable(" ".join(map(str, [self.column.name, self.relation, *shown.to_list()])))
 
 
-def conditions_on(column: Column) -> Iterator[Condition]:
+def conditions_on(column: CodedColumn) -> Iterator[Condition]:
     values, counts = column.values, column.counts()
     known, missing = counts[:-1], len(values)
     if counts[missing] >= LEAST_ROWS:

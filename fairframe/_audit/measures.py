@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-import duckdb
 import polars as pl
 
 from fairframe._audit.subject import Subject
 from fairframe._errors import FairframeError, listing
-from fairframe._groups.census import NO, YES, Census
+from fairframe._groups.census import Census
+from fairframe._groups.group_set import GroupSet
+from fairframe._groups.outcome import NO, YES
 from fairframe._groups.sql import query
 
 MAX_PAIRED_GROUPS = 1_000
@@ -27,13 +28,14 @@ class Measures:
     def __init__(self, subject: Subject, counts: pl.DataFrame) -> None:
         self.subject, self.counts = subject, counts
         _refuse_scores_as_predictions(counts, subject)
-        self.census = Census.from_cells(_without(counts, "score", "stratum"), subject.grouping)
-        _check_weights(counts, subject)
+        self.census = Census.from_cells(_without(counts, "score", "stratum"), subject.spec)
         _check_label(self.census)
-        cells = self.census.cells.rename({"group": "_ff_group"})
-        self._cells = cells if subject.prediction else cells.with_columns(selected="favorable")
-        self._rates = self._over_decisions(
-            "FROM _fair_rates('decisions', $predicted)", predicted=subject.prediction is not None
+        cells = self.census.cells.drop("_ff_group").rename({"group": "_ff_group"})
+        self._decisions = _decided(cells, subject)
+        self._rates = query(
+            "FROM _fair_rates('decisions', $predicted)",
+            {"predicted": subject.prediction is not None},
+            decisions=self._decisions,
         )
 
     @property
@@ -42,16 +44,18 @@ class Measures:
 
     def by(self, names: Sequence[str]) -> "Measures":
         """The same counts, grouped by some of the sensitive columns."""
-        grouping = self.subject.grouping
-        places = [grouping.sensitive.index(name) for name in names]
-        fewer = replace(grouping, keys=tuple(grouping.keys[place] for place in places))
-        kept = {new: grouping.aliases[old] for new, old in zip(fewer.aliases, places, strict=True)}
-        counts = self.counts.select(pl.exclude(grouping.aliases), **kept)
-        return Measures(replace(self.subject, grouping=fewer), counts)
+        spec = self.subject.spec
+        aliases, fewer = (
+            dict(zip(spec.groups.names, spec.groups.aliases, strict=True)),
+            spec.groups.only(names),
+        )
+        kept = {new: aliases[name] for new, name in zip(fewer.aliases, names, strict=True)}
+        counts = self.counts.select(pl.exclude(spec.groups.aliases), **kept)
+        return Measures(replace(self.subject, spec=replace(spec, groups=fewer)), counts)
 
     @cached_property
     def groups(self) -> pl.DataFrame:
-        share = {"share": float(self.subject.min_share)}
+        share = {"share": float(self.subject.spec.groups.min_share)}
         groups = self._relevant(
             query("FROM _fair_groups('rates', $share)", share, rates=self._rates)
         )
@@ -100,19 +104,15 @@ class Measures:
         return tenths.drop("total").rename({"_ff_group": "group"})
 
     @cached_property
-    def strata(self) -> tuple[Census, pl.DataFrame]:
+    def strata(self) -> tuple[GroupSet, pl.DataFrame]:
         """The strata, numbered as groups are, and each group's rate in each."""
         if self.subject.strata is None:
             raise FairframeError("This audit has no strata. Name a column with strata=.")
         cells = self._refined(_without(self.counts, "score")).rename({"_ff_group": "owner"})
-        cells = cells.select(
-            "owner", "label", "selected", "_ff_synthetic", *_SUMS[:3], key0="stratum"
-        )
-        census = Census.from_cells(
-            cells, replace(self.subject.grouping, keys=(self.subject.strata,))
-        )
-        cells = census.cells.rename({"owner": "_ff_group", "group": "stratum"})
-        return census, query("FROM _fair_strata('cells')", cells=cells)
+        cells = cells.select("owner", "selected", "_ff_synthetic", *_SUMS[:3], key0="stratum")
+        strata = GroupSet.of(cells, self.subject.strata)
+        cells = strata.cells.drop("_ff_group").rename({"owner": "_ff_group", "group": "stratum"})
+        return strata, query("FROM _fair_strata('cells')", cells=cells)
 
     @cached_property
     def _conditional(self) -> pl.DataFrame:
@@ -127,33 +127,18 @@ class Measures:
         return cells.select("_ff_group", "favorable", "score", "_ff_synthetic", *_SUMS)
 
     def _scores(self, cells: pl.DataFrame) -> pl.DataFrame:
-        share = {"share": float(self.subject.min_share)}
+        share = {"share": float(self.subject.spec.groups.min_share)}
         return query("FROM _fair_scores('cells', $share)", share, cells=cells)
 
     @cached_property
     def meanings(self) -> pl.DataFrame:
         """`_ff_group`, `favorable` and `selected` for each combination of the other columns."""
-        keys = [*self.subject.grouping.aliases, "label"]
+        keys = [*self.subject.spec.groups.aliases, "label"]
         keys += ["prediction"] if self.subject.prediction else []
-        return self._over_decisions(
-            "SELECT DISTINCT COLUMNS($keys), _ff_group, favorable, selected FROM decisions",
-            keys=keys,
-        )
+        return self._decisions.select(*keys, "_ff_group", "favorable", "selected").unique()
 
     def _refined(self, counts: pl.DataFrame) -> pl.DataFrame:
         return counts.join(self.meanings, self.meanings.columns[:-3], nulls_equal=True)
-
-    def _over_decisions(self, sql: str, **parameters: object) -> pl.DataFrame:
-        """Run a query that reads `decisions`: the cells, and whether each is `selected`."""
-        prediction = self.subject.prediction
-        if prediction is None:
-            return query(sql, parameters, decisions=self._cells)
-        try:
-            sql = f"WITH decisions AS (FROM _fair_decided('cells')) {sql}"
-            return query(sql, parameters, cells=self._cells)
-        except duckdb.InvalidInputException as error:
-            reason = str(error).partition("prediction ")[2]
-            raise FairframeError(f"prediction={prediction.name!r} {reason}") from None
 
     def _relevant(self, result: pl.DataFrame) -> pl.DataFrame:
         return result if self.subject.prediction else result.select(pl.exclude(_NEED_PREDICTION))
@@ -161,7 +146,7 @@ class Measures:
     def _refuse_many_pairs(self) -> None:
         if self._rates.height > MAX_PAIRED_GROUPS:
             raise FairframeError(
-                f"{listing(self.subject.grouping.sensitive)} make {self._rates.height:,} groups, "
+                f"{listing(self.subject.spec.groups.names)} make {self._rates.height:,} groups, "
                 f"and at most {MAX_PAIRED_GROUPS:,} are compared in pairs. "
                 "Read .groups, or pick fewer columns with .by()."
             )
@@ -175,6 +160,16 @@ def _without(counts: pl.DataFrame, *keys: str) -> pl.DataFrame:
     return counts.group_by(pl.exclude(*keys, *sums)).agg(pl.col(sums).sum())
 
 
+def _decided(cells: pl.DataFrame, subject: Subject) -> pl.DataFrame:
+    """The cells, and whether each is `selected`."""
+    if subject.prediction is None:
+        return cells.with_columns(selected="favorable")
+    cells = query("FROM _fair_decided('cells')", cells=cells)
+    if refusal := cells["refusal"][0]:
+        raise FairframeError(f"prediction={subject.prediction.name!r} {refusal}")
+    return cells
+
+
 def _refuse_scores_as_predictions(counts: pl.DataFrame, subject: Subject) -> None:
     """The SQL would refuse them too, but only after a long census of every value."""
     if subject.prediction is None:
@@ -186,21 +181,13 @@ def _refuse_scores_as_predictions(counts: pl.DataFrame, subject: Subject) -> Non
         )
 
 
-def _check_weights(counts: pl.DataFrame, subject: Subject) -> None:
-    if subject.weight is not None and not 0 < counts["_ff_w2"].sum() < float("inf"):
-        raise FairframeError(
-            f"weight={subject.weight!r} has a negative, infinite or missing value, or only zeros. "
-            "Give every row a weight of 0 or more."
-        )
-
-
 def _check_label(census: Census) -> None:
     """A plan needs both outcomes, but an audit may well find that everyone got the same one."""
     outcomes = set(census.cells["outcome"].drop_nulls().unique())
     if len(outcomes) != 1:
         census.checked()
-    elif census.grouping.favorable is None and not outcomes <= {YES, NO}:
+    elif census.outcome.favorable is None and not outcomes <= {YES, NO}:
         raise FairframeError(
-            f"label={census.grouping.label.name!r} has one value, {listing(outcomes)}. "
+            f"label={census.outcome.name!r} has one value, {listing(outcomes)}. "
             "Name the favorable value with favorable=, even if no row has it."
         )

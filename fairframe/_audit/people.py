@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from fairframe._audit.columns import Column
+from fairframe._audit.columns import CodedColumn
 from fairframe._audit.measures import Measures
-from fairframe._audit.scan import is_synthetic, key_columns, weight
-from fairframe._columns.roles import Overrides, Roles
+from fairframe._audit.scan import is_synthetic, key_columns
+from fairframe._columns.roles import Roles
 from fairframe._errors import FairframeError
+from fairframe._groups.tally import as_weight
 from fairframe._options import FLAG, Names, as_names
 from fairframe._tables.table import Table
 
 SAMPLE_ROWS = 100_000
-_PROVENANCE = ("parent_row", "neighbor_row")
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,14 @@ class People:
         if not n_people:
             raise FairframeError(f"Every row is flagged {FLAG}. Audit a table with people in it.")
         real = replace(table, rows=table.rows.filter(~is_synthetic(table)))
-        keys = (*subject.grouping.sensitive, *subject.outcomes, FLAG, *_PROVENANCE)
-        named = Overrides(keys, as_names(ignore), subject.grouping.categorical, keep=())
-        roles = Roles.of(real, named, n_people)
+        hidden = (*subject.spec.groups.names, *subject.outcomes, *as_names(ignore))
+        spec = replace(subject.spec, roles=replace(subject.spec.roles, ignore=hidden))
+        roles = Roles.of(real, spec, n_people)
         numbers, categories = roles.numbers, roles.categories
         aliases = {name: f"feature{i}" for i, name in enumerate([*numbers, *categories])}
         features = {alias: table.column(name) for name, alias in aliases.items()}
         rows = real.rows.select(
-            *key_columns(table, subject), weight=weight(table, subject), **features
+            *key_columns(table, subject), weight=as_weight(table, subject.weight), **features
         ).join(meanings.lazy(), meanings.columns[:-3], nulls_equal=True, maintain_order="left")
         return cls(
             rows=rows,
@@ -73,21 +73,20 @@ class People:
         return self.rows.with_row_index().filter(is_drawn).drop("index").collect()
 
     @cached_property
-    def features(self) -> list[Column]:
+    def features(self) -> list[CodedColumn]:
         return [
-            Column.of(name, pl.col(alias), self.sample, is_number=alias in self.numbers)
+            CodedColumn.of(name, pl.col(alias), self.sample, is_number=alias in self.numbers)
             for alias, name in self.names.items()
         ]
 
     @cached_property
-    def sensitive(self) -> list[Column]:
+    def sensitive(self) -> list[CodedColumn]:
         """Read from the group's number, so that spellings and bands are those of the audit."""
         census = self.measures.census
-        groups = pl.int_range(census.groups.height, eager=True)
-        sources = (pl.lit(values).gather(pl.col("_ff_group")) for values in census.values(groups))
+        sources = (pl.lit(values).gather(pl.col("_ff_group")) for values in census.values())
         return [
-            Column.of(name, source, self.sample, is_number=False)
-            for name, source in zip(census.grouping.sensitive, sources, strict=True)
+            CodedColumn.of(name, source, self.sample, is_number=False)
+            for name, source in zip(census.groups.names, sources, strict=True)
         ]
 
 

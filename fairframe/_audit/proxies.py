@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._audit.columns import Column
+from fairframe._audit.columns import CodedColumn
 from fairframe._audit.people import People
 
 _BANDS = (4, 16)
@@ -30,7 +30,7 @@ def proxies(people: People) -> pl.DataFrame:
     )
 
 
-def _views(column: Column) -> Iterator[NDArray[np.integer]]:
+def _views(column: CodedColumn) -> Iterator[NDArray[np.integer]]:
     """Each row's level. A number may be a code or a measurement, so it is also tried in bands."""
     yield column.codes
     if column.is_number:

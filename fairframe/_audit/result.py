@@ -12,10 +12,13 @@ from fairframe._audit.people import People
 from fairframe._audit.proxies import proxies
 from fairframe._audit.report.record import as_json
 from fairframe._audit.report.tables import as_text
+from fairframe._audit.scan import scan
 from fairframe._audit.subgroups import subgroups
+from fairframe._audit.subject import Subject
 from fairframe._errors import FairframeError, require, suggestion
 from fairframe._options import Names, as_names, require_count
-from fairframe._tables.files.atomic import replacing
+from fairframe._output.stored import saved
+from fairframe._tables.base import AnyTable
 from fairframe._tables.table import Table
 
 _MOST_SUBGROUPS = 5
@@ -39,11 +42,8 @@ class Audit:
     @cached_property
     def pairs(self) -> pl.DataFrame:
         """One row per pair of groups, the lowest disparate impact first."""
-        pairs, names = self._measures.pairs, self._census.grouping.sensitive
-        return pairs.with_columns(
-            self._census.values(pairs[side]).to_struct(side).struct.rename_fields(names)
-            for side in ("unprivileged", "privileged")
-        )
+        pairs = self._measures.pairs
+        return pairs.with_columns(map(self._census.structs, pairs["unprivileged", "privileged"]))
 
     @property
     def summary(self) -> pl.DataFrame:
@@ -66,7 +66,7 @@ class Audit:
     def by(self, sensitive: Names, *more: str) -> "Audit":
         """The audit of some of the sensitive columns. The table is not read again."""
         names = as_names([*as_names(sensitive), *more])
-        known = self._census.grouping.sensitive
+        known = self._census.groups.names
         require(bool(names), "sensitive", sensitive, "one column or more")
         for name in names:
             if name not in known:
@@ -145,7 +145,7 @@ class Audit:
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
         """The options, findings and tables as JSON text, which is also saved if given a `path`."""
-        return _saved(as_json(self, self._measures), path)
+        return as_json(self, self._measures, path)
 
     def to_html(
         self,
@@ -163,15 +163,15 @@ class Audit:
 
         audits = {"": self._measures}
         if after is not None:
-            names = self._census.grouping.sensitive
-            if not isinstance(after, Audit) or after._census.grouping.sensitive != names:
+            names = self._census.groups.names
+            if not isinstance(after, Audit) or after._census.groups.names != names:
                 raise FairframeError(f"after must be an audit by the same columns: {names}.")
             audits = {"Before": self._measures, "After": after._measures}
         found: tuple[pl.DataFrame | None, pl.DataFrame | None] = None, None
         if self._table is not None and self._measures.n_people:
             people = self._people((), seed=0)
             found = proxies(people), subgroups(people, "selection_rate", _MOST_SUBGROUPS)
-        _saved(as_page(audits, *found, checks or {}), path)
+        saved(as_page(audits, *found, checks or {}), path)
 
     def __repr__(self) -> str:
         return as_text(self._measures)
@@ -186,8 +186,8 @@ class Audit:
         return People.of(self._table, self._measures, ignore, seed)
 
 
-def _saved(text: str, path: str | PathLike[str] | None) -> str:
-    if path is not None:
-        with replacing(path) as draft:
-            draft.write_text(text, encoding="utf-8")
-    return text
+def audit_of(table: AnyTable, subject: Subject) -> Audit:
+    """Scan a table. Only rows on this machine can be gone back to."""
+    return Audit(
+        Measures(subject, scan(table, subject)), table if isinstance(table, Table) else None
+    )

@@ -23,7 +23,7 @@ def demo(seed: int) -> None:
     """Rebalance the Adult census table, and see what that does to a model."""
     import polars as pl
 
-    from fairframe._audit.report.tables import table_text
+    from fairframe._output.grid import table_text
 
     # The other races leave a few dozen test rows to a group, too few to show a change.
     people = ff.datasets.adult().filter(pl.col("race").is_in(["Black", "White"]))
@@ -75,9 +75,9 @@ def _step(title: str) -> None:
 
 
 def _audit_model(train: "pl.DataFrame", test: "pl.DataFrame") -> "Audit":
-    from fairframe._models.study import Study
+    from fairframe._experiments.study import plain_study
 
-    study = Study.of(train.drop("is_synthetic", strict=False), **_GROUPS, model="logistic")
+    study = plain_study(train.drop("is_synthetic", strict=False), **_GROUPS)
     rows, _ = study.people(sample=None)
     decided = test.with_columns(decision=study.fit(rows).predict(test))
     return ff.audit(decided, **_GROUPS, prediction="decision")

@@ -1,6 +1,5 @@
 """`fairframe compare` and `fairframe tune`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +10,12 @@ from fairframe import _options as default
 from fairframe._cli import options, values
 from fairframe._cli.command import CHECK_FAILED
 from fairframe._cli.options import columns_option, file_option, option
-from fairframe._models import defaults
+from fairframe._experiments import defaults
 
 if TYPE_CHECKING:
     import polars as pl
 
     from fairframe._tables.files.scan import Source
-
-FORMAT_VERSION = 1
 
 _SHARED = [
     option("--model", type=click.Choice(default.MODELS), default=default.MODELS[0]),
@@ -67,8 +64,7 @@ def compare(
     _check_kinds(plot, output)
     found = ff.compare(source.rows, **settings)
     if as_json:
-        more = {"pairs": found.pairs} if pairs else {}
-        _echo_json("comparison", notes=found.notes, summary=found.summary, **more)
+        click.echo(found.to_json(pairs=pairs).encode(), nl=False)
     else:
         click.echo(f"{found}\n\n{_pairs_text(found.pairs)}" if pairs else found)
     if output:
@@ -112,8 +108,7 @@ def tune(
     _check_kinds(plot, output, targets)
     found = ff.tune(source.rows, **settings)
     if as_json:
-        tables = {name: getattr(found, name) for name in ("targets", "estimates", "frontier")}
-        _echo_json("tuning", met=found.met, notes=found.notes, **tables)
+        click.echo(found.to_json().encode(), nl=False)
     else:
         click.echo(found)
     if targets:
@@ -133,24 +128,15 @@ def _check_kinds(plot: Path | None, *tables: Path | None) -> None:
     for table in filter(None, tables):
         format_of(table, WRITABLE)
     if plot:
-        from fairframe._models.plots import check_picture
+        from fairframe._experiments.plots import check_picture
 
         check_picture(plot)
-
-
-def _echo_json(kind: str, **parts: Any) -> None:
-    import polars as pl
-
-    record = {"format": f"fairframe-{kind}", "format_version": FORMAT_VERSION}
-    for name, part in parts.items():
-        record[name] = json.loads(part.write_json()) if isinstance(part, pl.DataFrame) else part
-    click.echo(json.dumps(record, indent=2))
 
 
 def _pairs_text(pairs: "pl.DataFrame") -> str:
     import polars as pl
 
-    from fairframe._audit.report.tables import table_text
+    from fairframe._output.grid import table_text
 
     names = [
         pl.Series(side, [" / ".join(map(str, group.values())) for group in pairs[side]])

@@ -1,6 +1,5 @@
 """`fairframe plan`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +12,6 @@ if TYPE_CHECKING:
     import polars as pl
 
     from fairframe._tables.files.scan import Source
-
-FORMAT_VERSION = 1
 
 
 @options.table_command(
@@ -29,14 +26,14 @@ def plan(source: "Source", output: Path | None, as_json: bool, **settings: Any) 
     \b
     fairframe plan loans.csv --sensitive race,sex --label approved
     """
+    from fairframe._output.stored import Format
     from fairframe._tables.files.writing import write
 
     planned = ff.plan(source.rows, **settings)
     if output:
         write(planned, output)
     if as_json:
-        head = {"format": "fairframe-plan", "format_version": FORMAT_VERSION}
-        click.echo(json.dumps(head | {"groups": json.loads(planned.write_json())}, indent=2))
+        click.echo(Format("plan", version=1).dump({"groups": planned}).encode(), nl=False)
     else:
         click.echo(plan_text(planned))
 
@@ -45,7 +42,7 @@ def plan_text(planned: "pl.DataFrame") -> str:
     """The plan in the width of a terminal: the reference is named in the notes."""
     import polars as pl
 
-    from fairframe._audit.report.tables import table_text
+    from fairframe._output.grid import table_text
 
     reference = pl.when("is_reference").then(pl.lit("reference"))
     noted = planned.with_columns(note=pl.coalesce("note", reference, pl.lit("")))

@@ -1,14 +1,14 @@
 """What part each column plays in the distance between rows, and in a new row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from fairframe._columns.identifiers import is_identifier, is_named_as_code, is_named_as_key
-from fairframe._errors import FairframeError
-from fairframe._groups.grouping import Grouping
-from fairframe._options import Names, as_names
+from fairframe._groups.spec import Spec
+from fairframe._options import ADDED_COLUMNS
+from fairframe._tables.base import AnyTable
 from fairframe._tables.table import Table, values_of
 
 # Roles come from the first rows, so that a LazyFrame is not read again for them.
@@ -16,30 +16,6 @@ SAMPLE_ROWS = 100_000
 FEW_VALUES = 100  # With fewer among those rows, a column is read further down.
 _GLANCE_ROWS = 2_048
 _MOST_ORDERED_PAIRS = 200
-
-
-@dataclass(frozen=True)
-class Overrides:
-    """The roles that the caller has set by name."""
-
-    keys: tuple[str, ...]  # The label, and the sensitive columns that have no bins.
-    ignore: tuple[str, ...]
-    categorical: tuple[str, ...]
-    keep: tuple[str, ...]  # Taken as their dtype says, whatever they are called.
-
-    @classmethod
-    def of(
-        cls, table: Table, grouping: Grouping, ignore: Names = (), keep: Names = ()
-    ) -> "Overrides":
-        ignored, kept = as_names(ignore), as_names(keep)
-        for option, names in {"ignore": ignored, "keep": kept}.items():
-            for name in names:
-                table.column(name, option)
-        banded = tuple(key.name for key in grouping.keys if key.edges)
-        keys = tuple(key.name for key in (*grouping.keys, grouping.label) if not key.edges)
-        for name in {*keys, *banded, *kept}.intersection(ignored):
-            raise FairframeError(f"{name!r} is used by another option, so leave it out of ignore.")
-        return cls(keys, ignored, grouping.categorical, kept + banded)
 
 
 @dataclass(frozen=True)
@@ -55,13 +31,23 @@ class Roles:
     ordered: tuple[tuple[str, str], ...]  # Pairs of numbers such as start <= end.
 
     @classmethod
-    def of(cls, table: Table, named: Overrides, n_rows: int) -> "Roles":
+    def of(cls, source: AnyTable, spec: Spec, n_rows: int) -> "Roles":
         """Decide from the dtypes, and from a sample of a table of `n_rows`."""
+        banded = tuple(key.name for key in spec.groups.keys if key.edges)
+        named = replace(spec.roles, keep=spec.roles.keep + banded)
+        skipped = {*named.ignore, *ADDED_COLUMNS, *(set(spec.names) - set(banded))}
+        judged = [
+            name
+            for name, dtype in source.schema.items()
+            if name not in named.ignore
+            and (name in named.categorical or not (dtype.is_nested() or dtype == pl.Binary))
+        ]
+        table: Table = source.sample(judged, n_rows)
         sample = table.rows.head(SAMPLE_ROWS).collect()
         numbers, categories, identifiers, whole, stepped = [], [], [], [], []
         for name, dtype in sample.schema.items():
             is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
-            if name in named.keys or name in named.ignore:
+            if name in skipped:
                 continue
             if name in named.categorical or dtype == pl.Boolean:
                 categories.append(name)
@@ -92,6 +78,12 @@ class Roles:
             stepped=tuple(stepped),
             ordered=_ordered_pairs(sample.head(_GLANCE_ROWS), numbers),
         )
+
+    def pinned(self, spec: Spec) -> Spec:
+        """A spec under which any part of the table, or a later one, has these same roles."""
+        hidden = (*self.ignored, *self.identifiers)
+        roles = replace(spec.roles, categorical=self.categories, ignore=hidden, keep=self.numbers)
+        return replace(spec, roles=roles)
 
 
 def _present(table: Table, sample: pl.DataFrame, name: str, n_rows: int) -> pl.Series:

@@ -1,32 +1,16 @@
 """`thresholds`: fairer decisions from the scores of a model that stays as it is."""
 
-from math import inf
-from numbers import Real
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from fairframe import _options as default
-from fairframe._audit.one_sided import is_one_sided
-from fairframe._decisions import probabilities, rates
-from fairframe._decisions.histogram import Histogram
-from fairframe._decisions.rule import DecisionRule, chance_of, check_scores
-from fairframe._errors import FairframeError, require, suggestion, warn
-from fairframe._groups.census import Census
-from fairframe._groups.grouping import Grouping
-from fairframe._options import Bins, Names, require_count
-from fairframe._tables.table import column_name, open_table
-
-METHODS = {
-    "cost": probabilities.cost,
-    "parity": rates.parity,
-    "equal_opportunity": rates.equal_opportunity,
-    "equalized_odds": rates.equalized_odds,
-    "reject_option": probabilities.reject_option,
-    "calibrated_odds": probabilities.calibrated_odds,
-}
-_ERRORS = ("fnr", "fpr", "weighted")
+from fairframe._decisions.fitting import METHODS, fit_rule
+from fairframe._decisions.rates import Costs
+from fairframe._decisions.rule import DecisionRule
+from fairframe._engines import choose_engine
+from fairframe._errors import require
+from fairframe._groups.spec import Spec
+from fairframe._options import Bins, Names, require_choice, require_count
+from fairframe._tables.base import column_name
 
 
 def thresholds(
@@ -37,9 +21,9 @@ def thresholds(
     score: str,
     method: str,
     favorable: Any = None,
-    cost_fp: float = 1.0,
-    cost_fn: float = 1.0,
-    equalize: str = "fnr",
+    cost_fp: float = Costs.cost_fp,
+    cost_fn: float = Costs.cost_fn,
+    equalize: str = Costs.equalize,
     seed: int = 0,
     bins: Bins = None,
     categorical: Names = (),
@@ -67,6 +51,7 @@ def thresholds(
 
     Examples
     --------
+    >>> import polars as pl
     >>> loans = pl.DataFrame(
     ...     {"sex": list("FFMM"), "repaid": ["no", "yes", "no", "yes"], "points": [1, 3, 5, 9]}
     ... )
@@ -76,51 +61,19 @@ def thresholds(
     >>> rule.apply(pl.DataFrame({"sex": ["F", "M"], "points": [4, 4]}))["prediction"].to_list()
     ['yes', 'no']
     """
-    if not isinstance(method, str) or method not in METHODS:
-        raise FairframeError(f"method={method!r} is unknown. {suggestion(method, METHODS)}")
-    for option, value in {"cost_fp": cost_fp, "cost_fn": cost_fn}.items():
-        require(isinstance(value, Real) and 0 < value < inf, option, value, "a number above 0")
-    require(equalize in _ERRORS, "equalize", equalize, "'fnr', 'fpr' or 'weighted'")
+    require_choice("method", method, METHODS)
+    costs = Costs(cost_fp, cost_fn, equalize)
     require_count("seed", seed)
     require(score is not None, "score", score, "a column's name")
-    table = open_table(data)
-    grouping = Grouping.of(table, sensitive, label, favorable, bins, categorical, max_groups)
-    score = str(column_name(table, "score", score, numeric=True))
-    costs = rates.Costs(float(cost_fp), float(cost_fn), equalize)
-    edges = probabilities.band_edges(costs) if method == "reject_option" else np.empty(0)
-    histogram = Histogram.take(table, grouping, score, edges)
-    check_scores(pl.concat([histogram.steps["lowest"], histogram.steps["highest"]]), score, method)
-    sizes = histogram.steps.group_by("group", maintain_order=True).agg(pl.sum("n"))
-    values = histogram.census.values(sizes["group"])
-    chances = METHODS[method](histogram, costs)
-    if method != "cost":  # Its costs may well ask for that.
-        _warn_if_one_sided(histogram.steps, chances.hstack([sizes["group"]]), method)
-    return DecisionRule(
-        method=method,
-        score=score,
-        seed=int(seed),
-        sensitive={key.name: key.edges for key in grouping.keys},
-        decisions=_decisions(histogram.census),
-        _values=values,
-        _chances=sizes.select("n").hstack(chances),
+    table = choose_engine(data).table
+    spec = Spec.of(
+        table,
+        sensitive,
+        label,
+        favorable=favorable,
+        bins=bins,
+        categorical=categorical,
+        max_groups=max_groups,
     )
-
-
-def _warn_if_one_sided(steps: pl.DataFrame, chances: pl.DataFrame, method: str) -> None:
-    selected = (pl.col("n") * chance_of(pl.col("highest"))).sum() / pl.sum("n")
-    deserved = pl.sum("p") / (pl.sum("p") + pl.sum("u"))
-    share, base_rate = steps.join(chances, "group").select(selected, deserved).row(0)
-    if is_one_sided(share, base_rate):
-        warn(
-            f"method={method!r} gives nearly everyone the same decision: it favors {share:.1%} of "
-            f"rows, where {base_rate:.1%} have a favorable label. No more accurate rule meets its "
-            "constraint. Merge the smallest groups, or try another method."
-        )
-
-
-def _decisions(census: Census) -> pl.Series:
-    """The unfavorable and the favorable decision, as the label spells them if it has just two."""
-    if census.cells["outcome"].drop_nulls().n_unique() > 2:
-        return pl.Series("prediction", [False, True])
-    # Plain values, so that a rule gives the same column after it has been through JSON.
-    return pl.Series("prediction", census.usual_labels().to_list())
+    score = str(column_name(table, "score", score, numeric=True))
+    return fit_rule(table, spec, score, method, costs, seed)

@@ -8,13 +8,13 @@ import polars as pl
 from fairframe import _options as default
 from fairframe._audit.people import SAMPLE_ROWS, draw
 from fairframe._decisions.histogram import Array
-from fairframe._decisions.model import Model
+from fairframe._decisions.probed import ProbedModel
 from fairframe._errors import FairframeError, listing
-from fairframe._groups.census import Census
-from fairframe._groups.grouping import Grouping
+from fairframe._groups.group_set import GroupSet
+from fairframe._groups.groups import Groups
 from fairframe._groups.sql import query
-from fairframe._learners.situation import flips
-from fairframe._options import Bins, Names, require_count, require_share
+from fairframe._models.situation import flips
+from fairframe._options import Bins, Names, require_count
 from fairframe._tables.table import open_table
 
 # Shuffled rows per group and column, which keep a gap's standard error under 0.005.
@@ -64,28 +64,22 @@ def check_model(
     [('F', 0.5), ('M', 0.5)]
     """
     require_count("seed", seed)
-    require_share("min_share", min_share)
     table = open_table(data)
-    probed = Model.of(model, data, table, features, favorable)
+    definition = Groups.of(table, sensitive, bins, categorical, min_share, max_groups)
+    probed = ProbedModel.of(model, data, table, features, favorable)
     n_rows = table.rows.select(pl.len()).collect().item()
     if not n_rows:
         raise FairframeError("The table is empty. Check the file or the filter that made it.")
-    # The model's decisions stand in for a label, under a name longer than any in the table.
-    name = "_" * (1 + max(map(len, table.schema)))
     drawn = pl.Series(draw(n_rows, SAMPLE_ROWS, seed))
     rows = table.rows.filter(pl.int_range(pl.len()).is_in(drawn.implode()))
     people = rows.collect()
     selected = probed.selects(people, is_all=True)
-    decided = open_table(people.with_columns(pl.Series(name, selected)))
-    grouping = Grouping.of(
-        decided, sensitive, name, bins=bins, categorical=categorical, max_groups=max_groups
-    )
-    census = Census.count(decided, grouping)
-    if census.groups.height < 2:
-        raise FairframeError(f"{listing(grouping.sensitive)} make one group. A check needs two.")
-    outcomes = census.by_row(decided, pl.col("group")).collect()
+    found = GroupSet.find(sampled := open_table(people), definition)
+    if len(found) < 2:
+        raise FairframeError(f"{listing(definition.names)} make one group. A check needs two.")
+    outcomes = found.by_row(sampled, pl.col("group")).collect()
     outcomes = outcomes.with_columns(
-        selected=selected, flipped=flips(probed.selects, people, grouping.keys)
+        selected=selected, flipped=flips(probed.selects, people, found)
     )
     groups = outcomes.group_by("group").agg(
         n=pl.len().cast(pl.Int64),
@@ -98,7 +92,7 @@ def check_model(
     members = [np.flatnonzero(outcomes["group"] == group) for group in pair["group"]]
     gap = float(pair["selection_rate"][0] - pair["selection_rate"][1])
     shuffled = _shuffled_gaps(probed, people, members, seed)
-    most, least = census.names(pair["group"])
+    most, least = found.names(pair["group"])
     influence = shuffled.select(
         "column",
         influence=gap - pl.col("shuffled_gap"),
@@ -107,7 +101,7 @@ def check_model(
         most_favored=pl.lit(most),
         least_favored=pl.lit(least),
     ).sort("influence", descending=True, maintain_order=True)
-    return {"Situation testing": census.show(groups), "Influence on the disparity": influence}
+    return {"Situation testing": found.show(groups), "Influence on the disparity": influence}
 
 
 def _extremes(groups: pl.DataFrame, min_share: float) -> pl.DataFrame:
@@ -121,7 +115,7 @@ def _extremes(groups: pl.DataFrame, min_share: float) -> pl.DataFrame:
 
 
 def _shuffled_gaps(
-    model: Model, people: pl.DataFrame, members: list[Array], seed: int
+    model: ProbedModel, people: pl.DataFrame, members: list[Array], seed: int
 ) -> pl.DataFrame:
     """The gap between two groups when each column in turn takes the values of random people."""
     # Every member appears equally often, so a column that the model ignores changes nothing.

@@ -7,18 +7,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._audit.scan import score_steps
 from fairframe._errors import FairframeError
 from fairframe._groups.census import Census
-from fairframe._groups.grouping import Grouping
-from fairframe._groups.sql import query
-from fairframe._tables.table import Table
+from fairframe._groups.spec import Spec
+from fairframe._groups.tally import count_cells
+from fairframe._tables.base import AnyTable
 
 Array: TypeAlias = NDArray[Any]
-
-
-def as_score(column: pl.Expr) -> pl.Expr:
-    return column.cast(pl.Float64).fill_nan(None)
 
 
 @dataclass(frozen=True)
@@ -34,27 +29,19 @@ class Histogram:
     steps: pl.DataFrame
 
     @classmethod
-    def take(cls, table: Table, grouping: Grouping, score: str, edges: Array) -> "Histogram":
+    def take(cls, table: AnyTable, spec: Spec, score: str, edges: Array) -> "Histogram":
         """Count a table. No step holds scores both above one of the `edges` and at or below it."""
-        exact = as_score(table.column(score))
-        tops = score_steps(table, exact, score)
-        step = pl.lit(pl.Series(np.union1d(tops, edges))).search_sorted(exact)
-        rows = table.rows.select(*grouping.columns(table), step=step, score=exact)
-        keys = [*grouping.aliases, "label"]
-        cells = query(
-            "FROM _fair_histogram('scored', $keys)",
-            {"keys": [*keys, "step"]},
-            scored=rows.drop_nulls("score"),
-        )
-        census = Census.from_cells(cells.group_by(keys).agg(pl.sum("_ff_n")), grouping).checked()
-        n, favorable, points = pl.col("_ff_n"), pl.col("favorable"), pl.col("points")
+        cells = count_cells(table, spec.columns(table), score=score, edges=edges.ravel().tolist())
+        cells, keys = cells.drop_nulls("score"), [*spec.groups.aliases, "label"]
+        census = Census.from_cells(cells.group_by(keys).agg(pl.sum("_ff_n")), spec).checked()
+        n, favorable, points = pl.col("_ff_n"), pl.col("favorable"), pl.col("_ff_score")
         steps = (
             cells.join(census.cells.select(*keys, "group", "favorable"), keys, nulls_equal=True)
             .filter(favorable.is_not_null().any().over("group"))
-            .group_by("group", "step")
+            .group_by("group", step="score")
             .agg(
-                pl.min("lowest"),
-                pl.max("highest"),
+                lowest=pl.min("_ff_lowest"),
+                highest=pl.max("_ff_highest"),
                 n=n.sum(),
                 p=(n * favorable).sum(),
                 u=(n * ~favorable).sum(),
@@ -67,11 +54,11 @@ class Histogram:
         return cls(census, steps)
 
 
-class Ladder:
+class StepArrays:
     """A histogram's steps as arrays. Here the groups are numbered from 0, without gaps."""
 
     def __init__(self, steps: pl.DataFrame) -> None:
-        self.steps = steps
+        self.table = steps
         self.numbers, self.first, self.group = np.unique(
             steps["group"].to_numpy(), return_index=True, return_inverse=True
         )

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from fairframe._decisions.histogram import Array, Histogram, Ladder, divide
+from fairframe._decisions.histogram import Array, Histogram, StepArrays, divide
 from fairframe._decisions.rates import Costs, chances
 from fairframe._errors import FairframeError, listing
 
@@ -22,14 +22,14 @@ def cost(histogram: Histogram, costs: Costs) -> pl.DataFrame:
 
 def reject_option(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     """Kamiran et al. 2012, with the narrowest band that brings the two sides' rates closest."""
-    ladder = Ladder(histogram.steps)
+    steps = StepArrays(histogram.steps)
     lower, upper = band_edges(costs)
-    selected = ladder.totals(ladder.n * (ladder.lowest > lower[0]))
-    behind = selected / ladder.totals(ladder.n) < selected.sum() / ladder.n.sum()
+    selected = steps.totals(steps.n * (steps.lowest > lower[0]))
+    behind = selected / steps.totals(steps.n) < selected.sum() / steps.n.sum()
 
     def rates(side: Array, thresholds: Array) -> Array:
-        counts = ladder.n * side[ladder.group]
-        passed = np.searchsorted(thresholds, ladder.lowest)  # How many each step is above.
+        counts = steps.n * side[steps.group]
+        passed = np.searchsorted(thresholds, steps.lowest)  # How many each step is above.
         rejected = np.bincount(passed, counts, len(thresholds) + 1).cumsum()[:-1]
         return 1 - rejected / counts.sum()
 
@@ -41,9 +41,9 @@ def reject_option(histogram: Histogram, costs: Costs) -> pl.DataFrame:
 
 def calibrated_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     """Pleiss et al. 2017: some rows get their group's base rate in place of their score."""
-    ladder = Ladder(histogram.steps)
-    p, u = ladder.totals(ladder.p), ladder.totals(ladder.u)
-    p_points, u_points = (ladder.totals(ladder.steps[f"{y}_points"].to_numpy()) for y in "pu")
+    steps = StepArrays(histogram.steps)
+    p, u = steps.totals(steps.p), steps.totals(steps.u)
+    p_points, u_points = (steps.totals(steps.table[f"{y}_points"].to_numpy()) for y in "pu")
     base_rate = p / (p + u)
     fp_weight, fn_weight, rows = {
         "fnr": (0, 1, p),
@@ -55,8 +55,8 @@ def calibrated_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     lacking = np.where(rows > 0, error.max() - error, 0)
     withheld = divide(lacking, blind_error - error).clip(0, 1)
     short = lacking - withheld * (blind_error - error) > 1e-9
-    if names := histogram.census.names(pl.Series(ladder.numbers[short])):
-        (worst,) = histogram.census.names(pl.Series([ladder.numbers[error.argmax()]]))
+    if names := histogram.census.names(pl.Series(steps.numbers[short])):
+        (worst,) = histogram.census.names(pl.Series([steps.numbers[error.argmax()]]))
         raise FairframeError(
             f"calibrated_odds cannot be met: even with no scores, {listing(names, most=5)} would "
             f"have a lower error than {worst!r}. Try fewer groups, another value of equalize, "

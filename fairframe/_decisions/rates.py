@@ -1,12 +1,13 @@
 """The least costly thresholds that give every group the same rates (Hardt et al. 2016)."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import polars as pl
 
-from fairframe._decisions.histogram import Array, Histogram, Ladder, divide
-from fairframe._errors import warn
+from fairframe._decisions.histogram import Array, Histogram, StepArrays, divide
+from fairframe._errors import require, warn
 
 _FEW_ROWS = 30
 _NOTABLE_LOSS = 0.005  # Per row. With equal costs, one point of accuracy.
@@ -16,13 +17,21 @@ _NOTABLE_LOSS = 0.005  # Per row. With equal costs, one point of accuracy.
 class Costs:
     """The costs of false positives and negatives, and the error that `calibrated_odds` evens."""
 
-    fp: float
-    fn: float
-    equalize: str
+    cost_fp: float = 1.0
+    cost_fn: float = 1.0
+    equalize: str = "fnr"
+
+    def __post_init__(self) -> None:
+        for option, value in {"cost_fp": self.cost_fp, "cost_fn": self.cost_fn}.items():
+            require(
+                isinstance(value, Real) and 0 < value < np.inf, option, value, "a number above 0"
+            )
+        is_error = self.equalize in ("fnr", "fpr", "weighted")
+        require(is_error, "equalize", self.equalize, "'fnr', 'fpr' or 'weighted'")
 
     @property
     def threshold(self) -> float:
-        return self.fp / (self.fp + self.fn)
+        return float(self.cost_fp / (self.cost_fp + self.cost_fn))
 
     def gain(self, p: Array, u: Array) -> Array:
         """What accepting so many favorable and unfavorable rows saves over rejecting them."""
@@ -49,33 +58,33 @@ def chances(
 
 
 def parity(histogram: Histogram, costs: Costs) -> pl.DataFrame:
-    ladder = Ladder(histogram.steps)
-    rate = _best_share(ladder.spans(ladder.n), costs.gain(ladder.p, ladder.u))
-    return _take_top(ladder, ladder.n, rate)
+    steps = StepArrays(histogram.steps)
+    rate = _best_share(steps.spans(steps.n), costs.gain(steps.p, steps.u))
+    return _take_top(steps, steps.n, rate)
 
 
 def equal_opportunity(histogram: Histogram, costs: Costs) -> pl.DataFrame:
-    ladder = Ladder(histogram.steps)
-    has_p = ladder.totals(ladder.p) > 0
-    some = Ladder(ladder.steps.filter(has_p[ladder.group]))
+    steps = StepArrays(histogram.steps)
+    has_p = steps.totals(steps.p) > 0
+    some = StepArrays(steps.table.filter(has_p[steps.group]))
     spans = some.spans(some.p)
     tpr = _best_share(spans, costs.gain(some.p, some.u))
     # A group with no favorable row has no true positive rate. It gets the others' false one.
     fprs = _along(some.spans(some.u), *some.reach(spans, tpr))
     fpr = fprs @ some.totals(some.u) / max(some.u.sum(), 1)
-    counts = np.where(has_p[ladder.group], ladder.p, ladder.u)
-    return _take_top(ladder, counts, np.where(has_p, tpr, min(fpr, 1)))
+    counts = np.where(has_p[steps.group], steps.p, steps.u)
+    return _take_top(steps, counts, np.where(has_p, tpr, min(fpr, 1)))
 
 
 def equalized_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     from scipy.optimize import minimize_scalar
 
-    ladder = Ladder(histogram.steps)
-    n_p, n_u = ladder.totals(ladder.p), ladder.totals(ladder.u)
+    steps = StepArrays(histogram.steps)
+    n_p, n_u = steps.totals(steps.p), steps.totals(steps.u)
     both = (n_p > 0) & (n_u > 0)
     if not both.any():  # The groups alone give the labels away.
-        return _take_top(ladder, ladder.n, (n_p > 0).astype(float))
-    hull = _roc_hulls(ladder.steps.filter(both[ladder.group]))
+        return _take_top(steps, steps.n, (n_p > 0).astype(float))
+    hull = _roc_hulls(steps.table.filter(both[steps.group]))
     false, true = hull.spans(hull.u), hull.spans(hull.p)
 
     def tprs(fpr: float) -> Array:
@@ -110,16 +119,16 @@ def equalized_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     below, between, above = (drawn * fpr + (1 - drawn) * chance for chance in (0, part, 1))
     mixed = chances(*hull.bounds(at), between, below, above)
     # A group with one label has one of the two rates, and a threshold gives it that.
-    plain = _take_top(ladder, ladder.p + ladder.u, np.where(n_p > 0, tpr, fpr))
+    plain = _take_top(steps, steps.p + steps.u, np.where(n_p > 0, tpr, fpr))
     return pl.concat([plain, mixed])[
         np.where(both, len(both) + both.cumsum() - 1, range(len(both)))
     ]
 
 
-def _take_top(ladder: Ladder, counts: Array, share: Array | float) -> pl.DataFrame:
+def _take_top(steps: StepArrays, counts: Array, share: Array | float) -> pl.DataFrame:
     """Favor a share of each group's `counts`, best first. Only the last step needs a lottery."""
-    at, part = ladder.reach(ladder.spans(counts), share)
-    return chances(*ladder.bounds(at), part)
+    at, part = steps.reach(steps.spans(counts), share)
+    return chances(*steps.bounds(at), part)
 
 
 def _along(spans: tuple[Array, Array], at: Array, part: Array) -> Array:
@@ -142,7 +151,7 @@ def _best_share(spans: tuple[Array, Array], gain: Array) -> float:
     return float(corners[total.round(6).argmax()])
 
 
-def _roc_hulls(steps: pl.DataFrame) -> Ladder:
+def _roc_hulls(steps: pl.DataFrame) -> StepArrays:
     """Merge steps until each group's ROC curve is concave, which isotonic regression does."""
     from scipy.optimize import isotonic_regression
 
@@ -153,4 +162,4 @@ def _roc_hulls(steps: pl.DataFrame) -> Ladder:
     blocks = isotonic_regression(unfavorable.to_numpy(), weights=labelled.to_numpy()).blocks
     block = pl.Series("block", np.repeat(blocks[:-1], np.diff(blocks)))
     merged = steps.with_columns(block).group_by("group", "block", maintain_order=True)
-    return Ladder(merged.agg(pl.sum("n", "p", "u"), pl.min("lowest"), pl.max("highest")))
+    return StepArrays(merged.agg(pl.sum("n", "p", "u"), pl.min("lowest"), pl.max("highest")))

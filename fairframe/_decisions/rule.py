@@ -1,7 +1,8 @@
 """A fitted decision rule."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -9,17 +10,17 @@ import numpy as np
 import polars as pl
 
 from fairframe._decisions import stored
-from fairframe._decisions.histogram import Array, as_score
-from fairframe._decisions.matching import match_groups
-from fairframe._errors import FairframeError
-from fairframe._groups.grouping import Grouping
-from fairframe._groups.keys import Key
+from fairframe._decisions.histogram import Array
+from fairframe._engines import choose_engine
+from fairframe._errors import FairframeError, listing
+from fairframe._groups.groups import Groups
 from fairframe._groups.sql import query
-from fairframe._tables.deferred import deferred
-from fairframe._tables.table import Table, column_name, open_table
+from fairframe._groups.tally import as_score
+from fairframe._options import as_names
+from fairframe._tables.base import AnyTable, column_name
+from fairframe._tables.table import Table, open_table
 
 _NEED_PROBABILITIES = ("cost", "reject_option", "calibrated_odds")
-_BATCH_ROWS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,8 +31,6 @@ class DecisionRule:
     ----------
     method, score, seed
         As they were given to `thresholds`.
-    sensitive
-        Each sensitive column's name, with the edges of its bins or None.
     decisions
         What `prediction` holds for an unfavorable decision, then for a favorable one.
     """
@@ -39,10 +38,15 @@ class DecisionRule:
     method: str
     score: str
     seed: int
-    sensitive: Mapping[str, tuple[Any, ...] | None]
     decisions: pl.Series
+    _groups: Groups
     _values: pl.DataFrame
     _chances: pl.DataFrame
+
+    @property
+    def sensitive(self) -> Mapping[str, tuple[Any, ...] | None]:
+        """Each sensitive column's name, with the edges of its bins or None."""
+        return {key.name: key.edges for key in self._groups.keys}
 
     @property
     def groups(self) -> pl.DataFrame:
@@ -51,48 +55,28 @@ class DecisionRule:
         A score above `high` has `chance_above`, any other above `low` has `chance_between`, and
         the rest have `chance_below`.
         """
-        keys = tuple(Key(name, pl.String()) for name in self.sensitive)
-        names = Grouping(keys, keys[0], None, (), 1).headings(beside=self._chances.columns)
+        names = self._groups.headings(beside=self._chances.columns)
         shown = pl.DataFrame(dict(zip(names, self._values, strict=True)))
         return shown.hstack(self._chances)
 
     def apply(self, data: Any, *, identifier: str | None = None) -> Any:
         """Add `prediction` to a table that has the score and the sensitive columns.
 
-        A LazyFrame gives a LazyFrame, and anything else a Polars DataFrame. `prediction` is spelled
-        as the label was, or is true for favorable if the label had over two values. It is null
-        where the score is. ``"calibrated_odds"`` adds `adjusted_score` too.
+        A LazyFrame or a Spark frame gives one of its kind, and anything else a Polars DataFrame.
+        `prediction` is spelled as the label was, or is true for favorable if the label had over two
+        values. It is null where the score is.
+        ``"calibrated_odds"`` adds `adjusted_score` too.
 
         A row's draw in a lottery follows from the seed, its score and its position. Name an
         `identifier` column, and it follows from the seed and that value alone: a person then gets
         the same decision in any table.
         """
-        table = open_table(data)
-        column_name(table, "score", self.score, numeric=True)
-        identifier = column_name(table, "identifier", identifier)
-        for name in self.sensitive:
-            table.column(name, "sensitive")
-        keys = [Key(name, table.schema[name], edges) for name, edges in self.sensitive.items()]
-        added = {"prediction": self.decisions.dtype}
-        if self.method == "calibrated_odds":
-            added["adjusted_score"] = pl.Float64()
-        for name in added:
-            table.require_free(name)
-        schema = pl.Schema({**table.schema, **added})
+        table = choose_engine(data).table
+        return self._applied(table, column_name(table, "identifier", identifier))
 
-        def batches() -> Iterator[pl.DataFrame]:
-            start = 0
-            for batch in table.rows.collect_batches(chunk_size=_BATCH_ROWS):
-                yield self._decide(batch, keys, start, identifier)
-                start += batch.height
-
-        if table.is_lazy:
-            return deferred(batches, schema)
-        return self._decide(table.rows.collect(), keys, 0, identifier)
-
-    def to_json(self, path: str | PathLike[str]) -> None:
-        """Save the rule. It holds each group's values, size and thresholds, and nobody's row."""
-        stored.write(self, path)
+    def to_json(self, path: str | PathLike[str] | None = None) -> str:
+        """The rule as JSON text, which is also saved if given a `path`. It holds nobody's row."""
+        return stored.write(self, path)
 
     @classmethod
     def from_json(cls, path: str | PathLike[str]) -> "DecisionRule":
@@ -102,21 +86,31 @@ class DecisionRule:
     def __repr__(self) -> str:
         return f"DecisionRule(method={self.method!r}, score={self.score!r})\n{self.groups}"
 
+    def _applied(self, table: AnyTable, identifier: str | None = None) -> Any:
+        column_name(table, "score", self.score, numeric=True)
+        added = {"prediction": self.decisions.dtype}
+        if self.method == "calibrated_odds":
+            added["adjusted_score"] = pl.Float64()
+        for name in added:
+            table.require_free(name)
+        groups = self._groups.on(table)
+        reads = as_names([self.score, *groups.names, identifier or self.score])
+        return table.extended(reads, added, lambda: partial(self._decide, groups, identifier))
+
     def _decide(
-        self, rows: pl.DataFrame, keys: list[Key], start: int, identifier: str | None
+        self, groups: Groups, identifier: str | None, rows: pl.DataFrame, positions: Array
     ) -> pl.DataFrame:
         table = open_table(rows)
         scores = rows.select(as_score(table.column(self.score)).alias("score")).to_series()
         check_scores(scores, self.score, self.method)
         if identifier is None:
             # The score counts too, or rows that come one at a time would all draw the same.
-            positions = np.arange(start, start + rows.height, dtype=np.uint64)
             tickets = _scramble(positions) ^ scores.fill_null(0).to_numpy().view(np.uint64)
         else:
             tickets = _tickets(table, identifier)
         salt = np.random.SeedSequence(self.seed).generate_state(1, np.uint64)
         draws = pl.Series("draw", (_scramble(tickets ^ salt) >> 11) / 2**53)
-        own = self._chances[match_groups(rows, keys, self._values)].with_columns(scores, draws)
+        own = self._chances[self._places(table, groups)].with_columns(scores, draws)
         score, draw = pl.col("score"), pl.col("draw")
         added = {
             "prediction": pl.lit(self.decisions).gather((draw < chance_of(score)).cast(pl.UInt32))
@@ -125,7 +119,25 @@ class DecisionRule:
             withheld = (draw < pl.col("chance_below")) | (draw >= pl.col("chance_above"))
             withheld &= score.is_not_null()
             added["adjusted_score"] = pl.when(withheld).then("base_rate").otherwise(score)
-        return rows.hstack(own.select(**added))
+        return own.select(**added)
+
+    def _places(self, table: Table, groups: Groups) -> pl.Series:
+        """Each row's place among the rule's groups, which a new table may spell in other ways."""
+        keys = table.rows.select(groups.columns(table)).collect()
+        distinct = keys.unique(maintain_order=True)
+        values = groups.decode(distinct)
+        matches = groups.look_up(values, self._values).filter(pl.col("group").is_unique())
+        if matches.height < values.height:
+            unseen = values.filter(~pl.int_range(pl.len()).is_in(matches["group"].implode()))
+            names = [" / ".join(map(str, row)) for row in unseen.iter_rows()]
+            raise FairframeError(
+                f"The rule never saw {listing(names, most=5)} in {listing(groups.names)}. Fit it "
+                "on rows of every group, each with a score and a label, or filter these out."
+            )
+        found = distinct.with_columns(matches["known"])
+        return keys.join(found, keys.columns, "left", nulls_equal=True, maintain_order="left")[
+            "known"
+        ]
 
 
 def chance_of(score: pl.Expr) -> pl.Expr:

@@ -1,24 +1,23 @@
 """A decision rule as JSON. A stored format: docs/decisions.md describes it."""
 
-import json
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from math import isinf
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
-from fairframe._errors import FairframeError
-from fairframe._tables.files.atomic import replacing
+from fairframe._groups.groups import Groups
+from fairframe._groups.keys import Key
+from fairframe._output.stored import Format, Saving
 
 if TYPE_CHECKING:
     from fairframe._decisions.rule import DecisionRule
 
-FORMAT, FORMAT_VERSION = "fairframe-rule", 1
+RULE = Format("rule", version=1, noun="decision rule")
 _CHANCES = ("chance_below", "chance_between", "chance_above")
 _MICROSECOND = timedelta(microseconds=1)
 # What JSON lacks is written as {"$date": "2020-01-31"}. A datetime is a date, so it comes first.
@@ -33,11 +32,9 @@ _TAGS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
-def write(rule: "DecisionRule", path: str | PathLike[str]) -> None:
+def write(rule: "DecisionRule", path: Saving) -> str:
     groups = zip(rule._values.iter_rows(), rule._chances.iter_rows(named=True), strict=True)
     record = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
         "method": rule.method,
         "score": rule.score,
         "seed": rule.seed,
@@ -46,35 +43,12 @@ def write(rule: "DecisionRule", path: str | PathLike[str]) -> None:
         "favorable": rule.decisions[1],
         "groups": [{"values": values, **chances} for values, chances in groups],
     }
-    text = json.dumps(_tagged(record), indent=2)
-    with replacing(path) as draft:
-        draft.write_text(text + "\n", encoding="utf-8")
+    return RULE.dump(_tagged(record), path)
 
 
 def read(path: str | PathLike[str]) -> dict[str, Any]:
     """The fields of a `DecisionRule`."""
-    try:
-        record = json.loads(Path(path).expanduser().read_bytes(), object_hook=_untagged)
-        if record["format"] != FORMAT:
-            raise ValueError(f"its format is {record['format']!r}")
-        if record["format_version"] == FORMAT_VERSION:
-            return _fields(record)
-    except OSError as error:
-        raise FairframeError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        ArithmeticError,
-        pl.exceptions.PolarsError,
-    ) as error:
-        raise FairframeError(
-            f"{path} is not a whole decision rule ({error!r}). Name a file that to_json wrote."
-        ) from error
-    raise FairframeError(
-        f"{path} has format version {record['format_version']!r}, and this fairframe reads "
-        f"version {FORMAT_VERSION}. Upgrade fairframe."
-    )
+    return RULE.load(path, lambda record: _fields(_untagged(record)))
 
 
 def _fields(record: dict[str, Any]) -> dict[str, Any]:
@@ -91,7 +65,9 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
         "method": record["method"],
         "score": record["score"],
         "seed": int(record["seed"]),
-        "sensitive": {c["name"]: c["bins"] and tuple(c["bins"]) for c in columns},
+        "_groups": Groups(
+            tuple(Key(c["name"], edges=c["bins"] and tuple(c["bins"])) for c in columns)
+        ),
         "decisions": pl.Series("prediction", [record["unfavorable"], record["favorable"]]),
         "_values": pl.DataFrame(values),
         "_chances": chances,
@@ -111,6 +87,11 @@ def _tagged(value: Any) -> Any:
     return next(tags, value)
 
 
-def _untagged(fields: dict[str, Any]) -> Any:
-    tag = next(iter(fields), "")
-    return _TAGS[tag][2](fields[tag]) if tag in _TAGS else fields
+def _untagged(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_untagged, value))
+    if not isinstance(value, dict):
+        return value
+    if (tag := next(iter(value), "")) in _TAGS:
+        return _TAGS[tag][2](value[tag])
+    return {name: _untagged(item) for name, item in value.items()}

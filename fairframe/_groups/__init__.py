@@ -1,1 +1,1 @@
-"""From a table to counts by group, and from counts to plans, weights and splits."""
+"""Groups and outcomes, their counts, and the targets that follow from those."""

@@ -1,7 +1,7 @@
 """The columns that decide a row's group and label, in a form that DuckDB can count."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +11,9 @@ from fairframe._errors import FairframeError, printable, require
 
 # More values than this in a numeric column make it a measurement rather than a set of codes.
 _MOST_LEVELS = 20
-_MEASUREMENT = re.compile(r"(\b|_)age|income|salary|year|score", re.IGNORECASE)
+# Ages count up from 0 just as codes do, so only a word of the name can tell the two apart.
+_MEASUREMENT = re.compile(r"(age|income|salary|year|score).?", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 def encode(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -27,13 +29,20 @@ def encode(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 @dataclass(frozen=True)
 class Key:
-    """One sensitive column, and the edges that cut it into bands, if any."""
+    """One column to count by, and the edges that cut it into bands, if any."""
 
     name: str
-    dtype: pl.DataType
+    dtype: pl.DataType = pl.Null()  # Until it is put on a table.
     edges: tuple[Any, ...] | None = None
+    is_code: bool = False  # Whether the caller has said that each of its numbers is a group.
 
-    def __post_init__(self) -> None:
+    def on(self, dtype: pl.DataType) -> "Key":
+        """The key for a table's column of this dtype, which must suit it."""
+        key = replace(self, dtype=dtype)
+        key._check()
+        return key
+
+    def _check(self) -> None:
         if self.dtype == pl.Object:
             raise FairframeError(f"{self.name!r} holds Python objects. Cast it to text first.")
         if self.edges is None:
@@ -80,7 +89,7 @@ class Key:
 
     def refuse_continuous(self, values: pl.Series) -> None:
         """Refuse a measurement, such as an age: each of its values would be a tiny group."""
-        if self.edges is not None or not (self.dtype.is_numeric() or self.dtype.is_temporal()):
+        if self.edges or self.is_code or not (self.dtype.is_numeric() or self.dtype.is_temporal()):
             return
         levels = self.decode(values.drop_nulls().unique()).sort()
         if len(levels) <= _MOST_LEVELS or self._holds_codes(levels):
@@ -93,7 +102,9 @@ class Key:
 
     def _holds_codes(self, levels: pl.Series) -> bool:
         """Whether the sorted values count up from 0 or 1, as codes for regions or schools do."""
-        if not self.dtype.is_numeric() or _MEASUREMENT.search(self.name):
+        if not self.dtype.is_numeric() or any(
+            map(_MEASUREMENT.fullmatch, _WORD.findall(self.name))
+        ):
             return False
         numbers = levels.cast(pl.Float64)
         whole = (numbers == numbers.floor()).all()

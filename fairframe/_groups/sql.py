@@ -68,6 +68,10 @@ def _to_arrow(
     return pa.RecordBatchReader.from_batches(empty.to_arrow(compat_level=_VIEWS).schema, batches())
 
 
+def limit_threads(threads: int) -> None:
+    _database(os.getpid()).execute("SET threads = ?", [threads])
+
+
 @cache
 def _database(process: int) -> duckdb.DuckDBPyConnection:
     """One database per process: opening it costs more than a small job, and it cannot fork."""

@@ -1,1 +1,1 @@
-"""Models trained on a table: to compare mitigations, and to tune one."""
+"""scikit-learn models on Polars frames, for the methods and checks that need one."""

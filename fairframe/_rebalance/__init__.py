@@ -1,1 +1,1 @@
-"""From a plan to new rows: subgroups are cut into blocks, and a method grows each block."""
+"""The functions that change a table: `rebalance`, `plan`, `reweigh`, `split` and `Rebalancer`."""

@@ -8,12 +8,16 @@ import polars as pl
 from sklearn.base import BaseEstimator
 
 from fairframe import _options as default
+from fairframe._engines import OneMachine
 from fairframe._errors import FairframeError
+from fairframe._groups.spec import Spec
+from fairframe._groups.targets import Target
+from fairframe._growth.job import Job
+from fairframe._growth.methods import find_method
 from fairframe._options import FLAG, Bins
 from fairframe._rebalance import containers
-from fairframe._rebalance.api import rebalance
 from fairframe._tables.pandas import coded_columns
-from fairframe._tables.table import open_table
+from fairframe._tables.table import Table, open_table
 
 
 class Rebalancer(BaseEstimator):  # type: ignore[misc]
@@ -90,14 +94,10 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
                 f"y must hold one label for each of the {features.height:,} rows of X, "
                 f"but its shape is {labels.shape}."
             )
-        label = "y"
-        while label in features.columns:
-            label += "_"
-        options = self.get_params(deep=False)
-        if isinstance(self.bins, dict):
-            options["bins"] = {str(name): edges for name, edges in self.bins.items()}
+        label = open_table(features).spare_name("y")
         rows = open_table(features.hstack([labels[:, 0].alias(label)]))
-        result = rebalance(replace(rows, coded=coded_columns(X)), label=label, **options)
+        engine = OneMachine(replace(rows, coded=coded_columns(X)))
+        result = engine.rebalance(self._job(engine.table, label))
 
         self.n_features_in_ = features.width
         if hasattr(X, "columns"):
@@ -108,3 +108,19 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         self.is_relabeled_ = added.get_column(default.RELABELED, default=unchanged).to_numpy()
         new_labels = result.get_column(label).alias(labels.columns[0]).to_frame()
         return containers.like(X, result[:, : features.width]), containers.like(y, new_labels)
+
+    def _job(self, table: Table, label: str) -> Job:
+        spec = Spec.of(
+            table,
+            self.sensitive,
+            label,
+            favorable=self.favorable,
+            bins=self.bins,
+            categorical=self.categorical,
+            min_share=self.min_share,
+            max_groups=self.max_groups,
+            ignore=self.ignore,
+            keep=self.keep,
+        )
+        method, target = find_method(self.method, spec), Target.of(self.target, spec.groups)
+        return Job(spec, method, target, self.seed, self.distance, self.max_growth, self.block_rows)

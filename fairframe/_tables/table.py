@@ -1,83 +1,68 @@
-"""One view of whatever container the caller brought."""
+"""One view of whatever container the caller brought, on one machine."""
 
 import os
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NoReturn
+from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from fairframe._errors import FairframeError, suggestion
+from fairframe._errors import FairframeError
+from fairframe._tables.base import AnyTable, Count, Extension, quantile_ranks
+from fairframe._tables.deferred import deferred
 from fairframe._tables.pandas import coded_columns, from_pandas, is_pandas
+
+_BATCH_ROWS = 1 << 18
 
 
 @dataclass(frozen=True)
-class Table:
-    """Rows that can be read more than once, always in the same order."""
+class Table(AnyTable):
+    """Rows that can be read more than once."""
 
     rows: pl.LazyFrame
     schema: pl.Schema
     is_lazy: bool  # Whether the caller expects a LazyFrame back.
-    coded: tuple[str, ...] = field(default=(), kw_only=True)  # Numbers marked as categories.
-    is_local: ClassVar[bool] = True  # A `SparkTable` is not: it has `tally`, but no `rows`.
-
-    def column(self, name: str, option: str = "column") -> pl.Expr:
-        """The column of exactly this name. `pl.col` would read `^a$` or `*` as a pattern."""
-        if name not in self.schema:
-            raise FairframeError(
-                f"{option}={name!r} is not a column of this table. {suggestion(name, self.schema)}"
-            )
-        return pl.nth(self.schema.names().index(name))
-
-    def require_free(self, name: str, way_out: str = "Drop or rename it first.") -> None:
-        """Refuse to overwrite a column with one that fairframe adds."""
-        if name in self.schema:
-            raise FairframeError(f"The table already has a column named {name!r}. {way_out}")
+    coded: tuple[str, ...] = field(default=(), kw_only=True)
 
     def filter(self, keep: pl.LazyFrame) -> pl.LazyFrame:
         """The rows where `keep`, one Boolean column as long as the table, is true."""
-        name = "_" * (1 + max(map(len, self.schema)))  # Longer than any name in the table.
+        name = self.spare_name("keep")
         marked = pl.concat([self.rows, keep.select(pl.first().alias(name))], how="horizontal")
         return marked.filter(name).drop(name)
 
-    def tally(
-        self, columns: list[pl.Expr], count: Callable[[pl.LazyFrame], pl.DataFrame]
-    ) -> pl.DataFrame:
-        """What `count` makes of `columns`: some of them as keys, beside sums.
-
-        Another engine may count the rows in parts, and add up the sums.
-        """
+    def tally(self, columns: list[pl.Expr], count: Count) -> pl.DataFrame:
         return count(self.rows.select(columns))
 
     def quantiles(self, column: pl.Expr, n: int) -> pl.Series:
-        """A column's distinct values, sorted, or n + 1 exact quantiles if it has more than n."""
         values = self.rows.select(column).collect().to_series().drop_nulls().sort()
         is_few = values.n_unique() <= n
         return values.unique().sort() if is_few else values.gather(quantile_ranks(len(values), n))
 
+    def sample(self, names: Collection[str], n_rows: int) -> "Table":
+        return self
 
-def quantile_ranks(n_values: int, n: int) -> list[int]:
-    """The places of n + 1 evenly spaced values among sorted ones, from the first to the last."""
-    return [(n_values - 1) * step // n for step in range(n + 1)]
+    def extended(
+        self,
+        reads: Collection[str],
+        added: Mapping[str, pl.DataType],
+        prepare: Callable[[], Extension],
+    ) -> pl.DataFrame | pl.LazyFrame:
+        def batches() -> Iterator[pl.DataFrame]:
+            extend, start = prepare(), 0
+            # Each batch is extended as it comes, since a second read might come in another order.
+            for batch in self._batches():
+                positions = np.arange(start, start := start + batch.height, dtype=np.uint64)
+                yield batch.hstack(extend(batch, positions))
 
+        schema = pl.Schema({**self.schema, **added})
+        return deferred(batches, schema) if self.is_lazy else next(batches())
 
-def column_name(table: Table, option: str, name: object, numeric: bool = False) -> str | None:
-    """An optional column's name, once the table is known to have it."""
-    if name is None:
-        return None
-    if not isinstance(name, str | int):
-        raise FairframeError(
-            f"{option} is a {type(name).__name__}, not a column's name. "
-            "Add the values to the table as a column, and name that."
-        )
-    name = str(name)
-    table.column(name, option)
-    dtype = table.schema[name]
-    if numeric and not (dtype.is_numeric() or dtype == pl.Boolean):
-        raise FairframeError(f"{option}={name!r} holds {dtype}, not numbers. Cast it first.")
-    return name
+    def _batches(self) -> Iterable[pl.DataFrame]:
+        if self.is_lazy:
+            return self.rows.collect_batches(chunk_size=_BATCH_ROWS)
+        return [self.rows.collect()]
 
 
 def values_of(frame: pl.DataFrame, name: str) -> pl.Series:
@@ -85,32 +70,28 @@ def values_of(frame: pl.DataFrame, name: str) -> pl.Series:
     return frame.get_column(name).alias("")
 
 
-def open_anywhere(data: Any) -> Table:
-    """`open_table` for the functions that take a Spark frame too."""
-    spark = sys.modules.get("pyspark.sql")
-    if spark and isinstance(data, spark.DataFrame):
-        from fairframe._spark.table import SparkTable
-
-        return SparkTable.of(data)
-    return open_table(data)
+def require_unchanged(holds: bool) -> None:
+    if not holds:
+        raise FairframeError(
+            "The table changed between two reads. Give an input that repeats exactly (seed any "
+            "sampling, and do not write to its files), or collect or checkpoint it first."
+        )
 
 
-def refuse_spark() -> NoReturn:
-    raise FairframeError(
-        "This would bring a whole Spark table to the driver. Only plan, audit, reweigh and "
-        "rebalance run on Spark, with a pyspark.sql.DataFrame as data. For anything else, pass "
-        "rows that fit on one machine, as in frame.sample(0.01).toArrow()."
-    )
+def open_table(data: Any, text: Collection[str] = ()) -> Table:
+    """Wrap a Polars, pandas, Arrow or DuckDB table, or a path. No LazyFrame or file is loaded.
 
-
-def open_table(data: Any) -> Table:
-    """Wrap a Polars, pandas, Arrow or DuckDB table, or a path. No LazyFrame or file is loaded."""
+    In a file, those of the columns in `text` that it has are read as they are spelled.
+    """
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
-        from fairframe._tables.files.scan import scan  # A frame needs none of the readers.
+        from fairframe._tables.files.reading import Reading  # A frame needs none of the readers.
+        from fairframe._tables.files.scan import open_source
 
-        rows = scan(data)
+        rows = open_source(data, Reading()).rows
+        if spelled := [name for name in text if name in rows.collect_schema()]:
+            rows = open_source(data, Reading(text=spelled)).rows
         return Table(rows, rows.collect_schema(), is_lazy=False)
     if isinstance(data, pl.LazyFrame):
         return Table(data, data.collect_schema(), is_lazy=True)
@@ -120,7 +101,11 @@ def open_table(data: Any) -> Table:
 
 def _convert(data: Any) -> pl.DataFrame:
     if any(kind.__module__.startswith("pyspark.") for kind in type(data).__mro__):
-        refuse_spark()
+        raise FairframeError(
+            "This would bring a whole Spark table to the driver. docs/spark.md lists what runs on "
+            "Spark. For anything else, pass rows that fit on one machine, as in "
+            "frame.sample(0.01).toPandas()."
+        )
     try:
         if is_pandas(data) and data.ndim == 2:
             return from_pandas(data)

@@ -14,7 +14,7 @@ from sklearn import metrics as sklearn
 from sklearn.calibration import calibration_curve
 
 from fairframe._audit.api import audit
-from fairframe._audit.scan import SCORE_STEPS
+from fairframe._groups.tally import SCORE_STEPS
 from tests.audit.tables import complete, decisions, random_table, with_counts
 
 weights = st.sampled_from([None, "w"])

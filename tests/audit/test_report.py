@@ -149,4 +149,4 @@ def test_json_keeps_its_format(tmp_path):
     def read(text):
         return json.loads(text, parse_float=lambda number: round(float(number), 9))
 
-    assert read(result.to_json()) == read(stored)
+    assert read(result.to_json()) == {"format": "fairframe-audit", **read(stored)}

@@ -13,7 +13,7 @@ import fairframe as ff
 from fairframe._audit import people as people_module
 from fairframe._audit.api import audit
 from fairframe._audit.beam import _Words
-from fairframe._audit.columns import Column
+from fairframe._audit.columns import CodedColumn
 from fairframe._audit.conditions import conditions_on
 from fairframe._errors import FairframeError
 
@@ -124,7 +124,7 @@ def test_sums_over_bit_sets_agree_with_sums_over_rows(n, spread, error):
     hits, weights = table["y"].to_numpy(), np.random.default_rng(4).lognormal(0, spread, n)
     words = _Words(hits.astype(np.intp), weights)
     terms = words.means(weights * hits, np.ones(n))
-    conditions = list(conditions_on(Column.of("age", pl.col("age"), table, is_number=True)))
+    conditions = list(conditions_on(CodedColumn.of("age", pl.col("age"), table, is_number=True)))
     assert len(conditions) == 18
     for condition in conditions:
         inside = table.select(condition.test()).to_series().to_numpy()

@@ -9,14 +9,23 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import fairframe as ff
 from fairframe._audit.api import audit
 from fairframe._decisions.checks import check_model
-from fairframe._groups.keys import Key
-from fairframe._learners.situation import MOST_TRIED, flips
+from fairframe._groups.group_set import GroupSet
+from fairframe._groups.groups import Groups
+from fairframe._models.situation import MOST_TRIED
+from fairframe._models.situation import flips as flipped_rows
+from fairframe._tables.table import open_table
 
 ADULT = ff.datasets.adult().head(1500)
 RANDOM = np.random.default_rng(0)
 PEOPLE = pl.DataFrame({"sex": ["F", "M"] * 500, "noise": RANDOM.random(1000)}).with_columns(
     height=RANDOM.normal(size=1000) + np.tile([0, 1], 500)
 )
+
+
+def flips(predict, rows, sensitive, bins=None):
+    table = open_table(rows)
+    groups = Groups.of(table, sensitive, bins, sensitive, min_share=0, max_groups=1_000)
+    return flipped_rows(predict, rows, GroupSet.find(table, groups))
 
 
 def pipeline(frame):
@@ -45,8 +54,7 @@ def test_flips_agree_with_trying_every_combination():
 
 def test_a_change_within_a_band_or_of_spelling_is_no_flip():
     rows = pl.DataFrame({"sex": ["F", "F", "f ", "M", "M", "M"], "age": [30, 31, 70, 30, 70, 71]})
-    keys = [Key("sex", pl.String), Key("age", pl.Int64, (25,))]
-    assert not flips(lambda rows: rows["age"] > 50, rows, keys).any()
+    assert not flips(lambda rows: rows["age"] > 50, rows, ["sex", "age"], {"age": [25]}).any()
     assert flips(lambda rows: rows["age"] > 50, rows, ["sex", "age"]).all()
     assert not flips(lambda rows: rows["sex"] == "F", rows.head(3), "sex").any()
 

@@ -52,7 +52,7 @@ def test_every_container_gives_the_same_decisions(container, rule):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_saved_rule_decides_alike_in_lazy_batches(method, reloaded, monkeypatch):
-    monkeypatch.setattr("fairframe._decisions.rule._BATCH_ROWS", 250)
+    monkeypatch.setattr("fairframe._tables.table._BATCH_ROWS", 250)
     rule = fit(method=method)
     lazy, eager = reloaded(rule).apply(DATA.lazy()), rule.apply(DATA)
     assert_frame_equal(lazy.collect(), eager)

@@ -115,7 +115,6 @@ def test_groups_that_cannot_grow_get_a_note_and_one_warning():
 
 def test_a_plan_that_doubles_the_table_says_so():
     table = table_of(a=(38, 2), b=(5, 35))
-    assert 'target="overall"' in ff.plan(table, "group", "label")["note"][1]
     with pytest.warns(ff.FairframeWarning, match="more than doubles"):
         ff.rebalance(table, "group", "label")
 

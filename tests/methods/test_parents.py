@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairframe as ff
-from fairframe._rebalance.methods import clusters, neighborhoods
+from fairframe._growth.methods import clusters, neighborhoods
 from tests import naive
 
 OPTIONS = {"sensitive": "group", "label": "label", "provenance": True}

@@ -5,7 +5,7 @@ from polars.testing import assert_frame_equal
 from sklearn.utils.class_weight import compute_sample_weight
 
 import fairframe as ff
-from fairframe._groups.reweigh import reweigh
+from fairframe._rebalance.reweigh import reweigh
 from tests import strategies
 
 ADULT = ff.datasets.adult().head(6_000)

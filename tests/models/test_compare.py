@@ -9,9 +9,9 @@ from sklearn.dummy import DummyClassifier
 
 import fairframe as ff
 from examples import reproduce
-from fairframe._models import fairlearn
-from fairframe._models.compare import compare
-from fairframe._models.contenders import CONTENDERS
+from fairframe._experiments import fairlearn
+from fairframe._experiments.compare import compare
+from fairframe._experiments.contenders import CONTENDERS
 from tests import real_tables
 from tests.models.conftest import applicants
 from tests.models.test_estimators import by_name

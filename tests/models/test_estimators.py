@@ -12,7 +12,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 from fairframe import FairframeError, FairframeWarning
-from fairframe._models.study import Study
+from fairframe._experiments.study import Study, plain_study
+from fairframe._groups.spec import Spec
+from fairframe._growth.job import Job
+from fairframe._tables.pandas import is_pandas
+from fairframe._tables.table import open_table
 from tests.models.conftest import applicants
 from tests.strategies import tables
 
@@ -25,7 +29,10 @@ def by_name(text=("group", "town")):
 
 
 def fit(model, data=PEOPLE, weight=None, **options):
-    study = Study.of(data, "group", "hired", model, **options)
+    table = open_table(data)
+    study = Study.of(
+        table, Job(Spec.of(table, "group", "hired", **options)), model, is_pandas(data)
+    )
     return study.fit(study.people(None)[0], weight)
 
 
@@ -40,7 +47,7 @@ def test_logistic_is_scikit_learns_one_hot_pipeline():
 @given(tables())
 def test_any_dtype_gives_a_chance_for_every_row(table):
     for model in ("logistic", "boosting"):
-        study = Study.of(table, "group", "label", model)
+        study = plain_study(table, "group", "label", model)
         scores = study.fit(study.people(None)[0][:6]).score(table)
         assert ((scores >= 0) & (scores <= 1)).sum() == table.height
 

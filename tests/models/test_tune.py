@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import fairframe as ff
-from fairframe._models.goals import Goal
-from fairframe._models.tune import tune
-from fairframe._rebalance import block
+from fairframe._experiments.goals import Goal
+from fairframe._experiments.tune import tune
+from fairframe._growth import block
 from tests.models.conftest import applicants
 
 PEOPLE, NEW = applicants(4_000, seed=5), applicants(20_000, seed=1)

@@ -7,10 +7,10 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fairframe._growth.density import Density
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import sort_into_leaves
 from fairframe._neighbors.search import nearest, search
-from fairframe._rebalance.density import Density
 from tests import naive, real_tables
 
 

@@ -11,10 +11,12 @@ from polars.testing import assert_frame_equal
 
 import fairframe as ff
 from fairframe._groups.census import Census
+from fairframe._groups.spec import Spec
+from fairframe._growth import driver
+from fairframe._growth.cutting import cut_subgroups, stream_blocks
+from fairframe._growth.job import Job
+from fairframe._growth.methods import METHODS
 from fairframe._options import DISTANCES
-from fairframe._rebalance.cutting import cut_subgroups, stream_blocks
-from fairframe._rebalance.job import Job
-from fairframe._rebalance.methods import METHODS
 from fairframe._tables.table import open_table
 from tests import strategies
 
@@ -166,10 +168,11 @@ def test_a_blockwise_method_runs_from_a_pickled_job(method, awkward):
     frame, options = awkward
     options = options | {"label": "*", "method": method, "distance": "hvdm"}
     table = open_table(frame)
-    job = Job.of(table, **options)
-    census = Census.take(table, job.grouping)
+    named = {name: value for name, value in options.items() if name not in ("method", "distance")}
+    job = Job(Spec.of(table, **named), METHODS[method], distance="hvdm")
+    census = Census.take(table, job.spec)
     cuts = cut_subgroups(job.plan(census), job.block_rows)
-    blocks = stream_blocks(table, census, cuts, job.roles(table, census))
-    orders = [(block, cuts[block.subgroup].quota) for block in blocks]
-    job, orders = pickle.loads(pickle.dumps((job, orders)))
-    assert job.grow(orders)[0].rows() == ff.rebalance(frame, **options)[len(frame) :].rows()
+    roles = job.with_distance(job.roles(table, census), table, census)
+    orders = [(b, cuts[b.subgroup].quota) for b in stream_blocks(table, census, cuts, roles)]
+    grown = pl.concat(rows for rows, _ in driver.grow(*pickle.loads(pickle.dumps((job, orders)))))
+    assert grown.rows() == ff.rebalance(frame, **options)[len(frame) :].rows()

@@ -12,7 +12,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fairframe as ff
-from fairframe._rebalance import cutting
+from fairframe._growth import cutting
 from tests import real_tables
 
 OPTIONS = {"sensitive": ["race", "sex"], "label": "income", "favorable": ">50K", "block_rows": 300}

@@ -11,9 +11,10 @@ from polars.testing import assert_frame_equal
 
 import fairframe as ff
 from fairframe._columns.roles import SAMPLE_ROWS
-from fairframe._spark import dealing
-from fairframe._spark import table as spark_table
-from fairframe._tables.table import open_anywhere, open_table
+from fairframe._engines import choose_engine
+from fairframe._engines.spark import dealing
+from fairframe._engines.spark import table as spark_table
+from fairframe._tables.table import open_table
 from tests.audit.tables import random_table
 from tests.spark.session import ROOT
 from tests.spark.tables import EVERY_TYPE, to_spark
@@ -67,12 +68,22 @@ def test_a_sensitive_column_may_have_any_type(spark):
     assert weights.equals(ff.reweigh(rows, *options)["weight"])
 
 
+def test_a_rule_is_fitted_and_applied_as_on_one_machine(spark):
+    rows = random_table(5_000).with_row_index("person").with_columns(pl.col("person").cast(int))
+    frame = to_spark(spark, rows).repartition(2)
+    options = {"sensitive": "a", "label": "y", "score": "s", "method": "equalized_odds"}
+    ours, theirs = (ff.thresholds(data, **options) for data in (frame, rows))
+    assert_frame_equal(ours.groups, theirs.groups)
+    decided = local(ours.apply(frame, identifier="person")).sort("person")
+    assert decided["prediction"].equals(theirs.apply(rows, identifier="person")["prediction"])
+
+
 def test_quantiles_are_exact_across_signs_magnitudes_and_ties(spark):
     random = np.random.default_rng(0)
     spread = random.normal(size=900) * 10.0 ** random.integers(-300, 300, 900)
     values = [*spread, *random.uniform(700, 700.5, 500), *[0.0, -0.0, 0.5, None] * 200]
     rows = pl.DataFrame({"x": values}, {"x": pl.Float64})
-    ours, theirs = open_anywhere(to_spark(spark, rows)), open_table(rows)
+    ours, theirs = choose_engine(to_spark(spark, rows)).table, open_table(rows)
     found, expected = (table.quantiles(table.column("x"), 97) for table in (ours, theirs))
     assert found.to_list() == expected.to_list()
 
@@ -176,7 +187,7 @@ def test_an_empty_table_is_named(spark):
 def test_refusals_name_the_way_out_and_run_no_job(spark, tmp_path):
     frame = loans(spark, 12, "double(raise_error('read')) AS x")
     rebalance = partial(ff.rebalance, sensitive="g", label="y")
-    elsewhere = r"Only plan, audit, reweigh and rebalance run on Spark"
+    elsewhere = r"bring a whole Spark table to the driver"
     for call, message in [
         (partial(rebalance, frame, method="adasyn"), "Choose from 'dbscan', .*'duplicate'"),
         (partial(rebalance, frame, distance="hvdm"), "Use 'gower'"),
@@ -190,7 +201,6 @@ def test_refusals_name_the_way_out_and_run_no_job(spark, tmp_path):
         (partial(ff.reweigh, frame.toDF("g", "y", "Weight"), "g", "y"), "named 'Weight'"),
         (partial(ff.split, frame, "g", "y"), elsewhere),
         (partial(ff.write, frame, tmp_path / "out.parquet"), elsewhere),
-        (partial(ff.thresholds, frame, "g", "y", score="x", method="parity"), elsewhere),
         (partial(ff.Rebalancer("g").fit_resample, frame, [1]), "not a local frame"),
     ]:
         with pytest.raises(ff.FairframeError, match=message):

@@ -1,34 +1,17 @@
-"""The page's charts, as SVG images. An image cannot run a script, whatever its labels hold."""
+"""The charts of an audit's page."""
 
-import warnings
-from base64 import b64encode
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from io import BytesIO
+from collections.abc import Sequence
 
-import matplotlib.style
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, TwoSlopeNorm
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from matplotlib.transforms import offset_copy
 
-from fairframe._audit.words import percent, ratio_text
+from fairframe._output.charts import BAND, BLUE, RED, RULE, as_image, chart_style, placed_axes
+from fairframe._output.words import percent, ratio_text
 
-INK, MUTED, RULE, BAND, BLUE, RED = "#1b2430", "#5d6877", "#e3e7ec", "#e2f0ea", "#22628f", "#c2412d"
-_STYLE = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "fairframe",  # The same audit gives the same file.
-    "font.sans-serif": ["Segoe UI", "Helvetica Neue", "Arial", "DejaVu Sans"],
-    "font.size": 10,
-    "text.parse_math": False,
-    "text.color": INK,
-    "xtick.color": MUTED,
-    "xtick.major.size": 0,
-    **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
-}
 _INCHES_PER_LETTER = 0.075
 
 
@@ -38,8 +21,8 @@ def rates(groups: pl.DataFrame, reference: float, top: float, width: float) -> s
     names = _shortened(groups["name"], 46 if narrow else 38)
     pitch = 0.42 if narrow else 0.29 if len(names) <= 20 else 0.21
     left = 0.15 if narrow else _room(names)
-    with _style():
-        axes = _axes(width, left, 0.6, pitch * (len(names) + 0.4), above=0.3, below=0.3)
+    with chart_style():
+        axes = placed_axes(width, left, 0.6, pitch * (len(names) + 0.4), above=0.3, below=0.3)
         axes.axvspan(0.8 * reference, reference, color=BAND, linewidth=0)
         axes.axvline(0.8 * reference, color="#5c9c80", linewidth=1, linestyle=(0, (3, 2)))
         if narrow:
@@ -53,7 +36,7 @@ def rates(groups: pl.DataFrame, reference: float, top: float, width: float) -> s
         axes.tick_params(labeltop=len(names) > 20, pad=7)
         axes.grid(axis="x", color=RULE, linewidth=0.8)
         axes.set_axisbelow(True)
-        return _image(axes)
+        return as_image(axes)
 
 
 def heat_map(groups: pl.DataFrame, pairs: pl.DataFrame) -> str:
@@ -74,8 +57,10 @@ def heat_map(groups: pl.DataFrame, pairs: pl.DataFrame) -> str:
     size = 10 if n <= 25 else 7
     left = _room(names) * size / 10
     colors = LinearSegmentedColormap.from_list("ratio", ["#dd6a52", "#f7f7f5", "#6aa3cc"])
-    with _style():
-        axes = _axes(left + side * n + 0.1, left, 0.1, min(side, 0.34) * n, above=0.3, below=0.05)
+    with chart_style():
+        axes = placed_axes(
+            left + side * n + 0.1, left, 0.1, min(side, 0.34) * n, above=0.3, below=0.05
+        )
         shades = np.log(np.clip(ratios, 0.25, 4))
         norm = TwoSlopeNorm(0, np.log(0.25), np.log(4))
         axes.pcolormesh(shades, cmap=colors, norm=norm, edgecolors="white", linewidth=size / 14)
@@ -87,7 +72,7 @@ def heat_map(groups: pl.DataFrame, pairs: pl.DataFrame) -> str:
         axes.set_xticks(np.array(marked) - 0.5, list(map(str, marked)), fontsize=size)
         axes.tick_params(labeltop=True, labelbottom=False)
         axes.invert_yaxis()
-        return _image(axes)
+        return as_image(axes)
 
 
 def _mark_rates(axes: Axes, groups: pl.DataFrame, top: float) -> None:
@@ -112,23 +97,6 @@ def _name_rows(axes: Axes, names: Sequence[str], first: float, size: float) -> N
         axes.text(0, first + place, name, size=size, ha="right", va="center", transform=beside)
 
 
-@contextmanager
-def _style() -> Iterator[None]:
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        # The browser draws the text, in fonts of its own.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        yield
-
-
-def _axes(
-    width: float, left: float, right: float, height: float, above: float, below: float
-) -> Axes:
-    """Axes placed in inches, so that a row is as tall in a long chart as in a short one."""
-    total = above + height + below
-    box = (left / width, below / total, 1 - (left + right) / width, height / total)
-    return Figure(figsize=(width, total)).add_axes(box)
-
-
 def _shortened(names: pl.Series, most: int) -> list[str]:
     half = most // 2
     return [name if len(name) <= most else f"{name[:half]}…{name[1 - half :]}" for name in names]
@@ -138,9 +106,3 @@ def _room(names: Sequence[str]) -> float:
     """Inches for the longest name. Capitals and East Asian letters are wider than the rest."""
     widths = [sum(1.9 if c >= "\u2e80" else 1.3 if c.isupper() else 1 for c in n) for n in names]
     return min(0.2 + _INCHES_PER_LETTER * max(widths), 4.5)
-
-
-def _image(axes: Axes) -> str:
-    svg = BytesIO()
-    axes.figure.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"

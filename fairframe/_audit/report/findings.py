@@ -5,8 +5,8 @@ import polars as pl
 from fairframe._audit.measures import Measures
 from fairframe._audit.one_sided import is_one_sided
 from fairframe._audit.subject import ALPHA
-from fairframe._audit.words import counted, interval, percent, ratio_text
 from fairframe._errors import printable
+from fairframe._output.words import counted, interval, percent, ratio_text
 
 _SIGNIFICANT = (pl.col("p_adjusted") < ALPHA).fill_null(False)
 
@@ -20,8 +20,8 @@ def ranked(measures: Measures) -> pl.DataFrame:
 
 def title(measures: Measures) -> str:
     subject = measures.subject
-    decision = subject.prediction or subject.grouping.label
-    *most, last = subject.grouping.sensitive
+    decision = subject.prediction or subject.spec.outcome.label
+    *most, last = subject.spec.groups.names
     columns = f"{', '.join(most)} and {last}" if most else last
     return printable(f"Audit of {decision.name} by {columns}")
 
@@ -29,11 +29,11 @@ def title(measures: Measures) -> str:
 def scope(measures: Measures) -> str:
     """What was counted, and what counts as favorable."""
     subject, summary = measures.subject, measures.summary.row(0, named=True)
-    wanted = " or ".join(map(str, subject.grouping.favorable or ["1, true or yes"]))
+    wanted = " or ".join(map(str, subject.spec.outcome.favorable or ["1, true or yes"]))
     weighted = f", weighted by {subject.weight}" if subject.weight else ""
     return printable(
         f"{counted(summary['n'], 'row')} in {counted(summary['n_groups'], 'group')}{weighted}. "
-        f"Favorable: {subject.grouping.label.name} is {wanted}."
+        f"Favorable: {subject.spec.outcome.name} is {wanted}."
     )
 
 
@@ -106,15 +106,15 @@ def _other_gaps(measures: Measures, groups: pl.DataFrame) -> list[str]:
         summary = measures.summary.row(0, named=True)
         if (within := summary["conditional_parity_difference"]) is not None:
             sentences.append(
-                f"Within the same {printable(strata.name)}, the widest gap in selection rates is "
-                f"{100 * within:.1f} points; overall it is "
+                f"Within the same {printable(strata.names[0])}, the widest gap in selection "
+                f"rates is {100 * within:.1f} points; overall it is "
                 f"{100 * summary['demographic_parity_difference']:.1f}."
             )
     return sentences
 
 
 def _caveats(measures: Measures, groups: pl.DataFrame) -> list[str]:
-    keys = measures.census.groups[groups["group"]]
+    keys = measures.census.encoded[groups["group"]]
     unknown = groups.filter(keys.select(pl.any_horizontal(pl.all().is_null())).to_series())
     counts = {
         "Synthetic rows, which count in the rates but not as people in intervals and tests": (

@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import polars as pl
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fairframe import __version__
 from fairframe._audit.measures import Measures
 from fairframe._audit.report.findings import findings, ranked, scope, title
-from fairframe._audit.report.tables import MOST_PRINTED, Grid, group_grid, shortlist
-from fairframe._audit.words import cell_text, p_text, percent, ratio_text
+from fairframe._audit.report.tables import MOST_PRINTED, group_grid, shortlist
 from fairframe._errors import printable
+from fairframe._output.grid import Grid
+from fairframe._output.html import render
+from fairframe._output.words import cell_text, p_text, percent, ratio_text
 
 _MOST_DRAWN = 80
 _MOST_LISTED = 500
@@ -22,7 +22,8 @@ _WIDE, _NARROW = 9.2, 3.5  # Inches.
 
 
 def as_snippet(measures: Measures) -> str:
-    return _render(
+    return render(
+        __package__,
         "snippet.html",
         findings=findings(measures),
         grid=group_grid(measures, MOST_PRINTED),
@@ -48,7 +49,8 @@ def as_page(
         _side(name, measures, drawn[name].sort(place, maintain_order=True), top, len(audits))
         for name, measures in audits.items()
     ]
-    return _render(
+    return render(
+        __package__,
         "page.html",
         title=title(first),
         sides=sides,
@@ -64,7 +66,7 @@ def _side(
 ) -> dict[str, Any]:
     from fairframe._audit.report import charts  # A notebook's snippet needs no matplotlib.
 
-    summary, sensitive = measures.summary.row(0, named=True), measures.subject.grouping.sensitive
+    summary, sensitive = measures.summary.row(0, named=True), measures.subject.spec.groups.names
     reference = drawn.filter("is_reference")["selection_rate"].item() or 0
     is_paired = 1 < summary["n_groups"] <= _MOST_DRAWN
     tiles = {
@@ -112,18 +114,3 @@ def _subgroup_grid(subgroups: pl.DataFrame) -> Grid:
     ]
     headings = ["subgroup", "n", "rate", "everyone else", "ratio", "adjusted p"]
     return replace(Grid.of(subgroups, len(rows)), headings=headings, rows=rows)
-
-
-def _render(template: str, **values: object) -> str:
-    return _templates().get_template(template).render(**values)
-
-
-@cache
-def _templates() -> Environment:
-    return Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )

@@ -1,48 +1,40 @@
 """An audit as JSON, for other programs and for the record."""
 
-import json
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from fairframe._audit.measures import MAX_PAIRED_GROUPS, Measures
 from fairframe._audit.report.findings import findings
+from fairframe._output.stored import Format, Saving
 
 if TYPE_CHECKING:
     from fairframe._audit.result import Audit
 
-FORMAT_VERSION = 1
+AUDIT = Format("audit", version=1)
 
 
-def as_json(audit: "Audit", measures: Measures) -> str:
-    subject, grouping = measures.subject, measures.subject.grouping
+def as_json(audit: "Audit", measures: Measures, path: Saving) -> str:
+    subject, groups = measures.subject, measures.census.groups
+    keys = (*groups.keys, *(subject.strata.keys if subject.strata else ()))
     record = {
-        "format_version": FORMAT_VERSION,
         "options": {
-            "sensitive": grouping.sensitive,
-            "label": grouping.label.name,
-            "favorable": grouping.favorable,
+            "sensitive": groups.names,
+            "label": subject.spec.outcome.name,
+            "favorable": subject.spec.outcome.favorable,
             "prediction": subject.prediction and subject.prediction.name,
             "score": subject.score,
             "weight": subject.weight,
-            "strata": subject.strata and subject.strata.name,
-            "bins": {k.name: k.edges for k in (*grouping.keys, subject.strata) if k and k.edges},
-            "min_share": subject.min_share,
+            "strata": subject.strata and subject.strata.names[0],
+            "bins": {k.name: k.edges for k in keys if k.edges},
+            "min_share": subject.spec.groups.min_share,
             "beta": subject.beta,
             "opportunity_gap": subject.opportunity_gap,
         },
         "findings": findings(measures),
         "summary": audit.summary.row(0, named=True),
-        "groups": audit.groups.to_dicts(),
-        "by": {name: audit.by(name).groups.to_dicts() for name in grouping.sensitive},
-        "pairs": audit.pairs.to_dicts() if audit.groups.height <= MAX_PAIRED_GROUPS else None,
-        "calibration": audit.calibration.to_dicts() if subject.score is not None else None,
-        "strata": audit.strata.to_dicts() if subject.strata else None,
+        "groups": audit.groups,
+        "by": {name: audit.by(name).groups for name in groups.names},
+        "pairs": audit.pairs if audit.groups.height <= MAX_PAIRED_GROUPS else None,
+        "calibration": audit.calibration if subject.score is not None else None,
+        "strata": audit.strata if subject.strata else None,
     }
-    # A sensitive value may be a date or an infinity, which JSON can hold only as text.
-    plain = json.loads(json.dumps(record, default=_plain), parse_constant=str)
-    return json.dumps(plain, indent=2, ensure_ascii=False) + "\n"
-
-
-def _plain(value: object) -> object:
-    return value.item() if isinstance(value, np.generic) else str(value)
+    return AUDIT.dump(record, path)

@@ -1,51 +1,15 @@
 """The audit's tables as text, for a terminal or a page."""
 
-from dataclasses import dataclass
 from textwrap import fill
 
 import polars as pl
 
 from fairframe._audit.measures import Measures
 from fairframe._audit.report.findings import findings, ranked, scope, title
-from fairframe._audit.words import cell_text, interval, p_text, percent, ratio_text
-from fairframe._errors import printable
+from fairframe._output.grid import Grid
+from fairframe._output.words import cell_text, interval, p_text, percent, ratio_text
 
 MOST_PRINTED = 20
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Cells of text. `numeric` goes by column and `flagged` by row."""
-
-    headings: list[str]
-    numeric: list[bool]
-    rows: list[list[str]]
-    flagged: list[bool]
-    n_omitted: int = 0
-
-    @classmethod
-    def of(cls, frame: pl.DataFrame, most: int) -> "Grid":
-        rows = [list(map(cell_text, row)) for row in frame.head(most).iter_rows()]
-        numeric = [dtype.is_numeric() for dtype in frame.dtypes]
-        headings = list(map(printable, frame.columns))
-        return cls(headings, numeric, rows, [False] * len(rows), frame.height - len(rows))
-
-    def lines(self) -> list[str]:
-        """The headings and the rows, in aligned columns."""
-        rows = [self.headings, *self.rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return [
-            "  ".join(
-                cell.rjust(width) if numeric else cell.ljust(width)
-                for cell, width, numeric in zip(row, widths, self.numeric, strict=True)
-            ).rstrip()
-            for row in rows
-        ]
-
-
-def table_text(frame: pl.DataFrame) -> str:
-    """Every row, in aligned columns."""
-    return "\n".join(Grid.of(frame, frame.height).lines())
 
 
 def shortlist(groups: pl.DataFrame, most: int) -> pl.DataFrame:

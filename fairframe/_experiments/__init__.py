@@ -1,0 +1,1 @@
+"""Experiments with models: `compare` and `tune`."""

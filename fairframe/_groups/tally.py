@@ -1,0 +1,79 @@
+"""The scan: from any engine's rows to a small table of counts."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from fairframe._errors import FairframeError
+from fairframe._groups.sql import query
+from fairframe._tables.base import AnyTable
+
+SCORE_STEPS = 2048
+
+
+def count_rows(keys: pl.LazyFrame) -> pl.DataFrame:
+    """One row per distinct combination of the columns, with its count in `_ff_n`."""
+    names = {"keys": keys.collect_schema().names()}
+    return query("FROM _fair_cells('keys', $keys)", names, keys=keys)
+
+
+def count_cells(
+    table: AnyTable,
+    keys: list[pl.Expr],
+    weight: str | None = None,
+    score: str | None = None,
+    edges: Sequence[float] = (),
+) -> pl.DataFrame:
+    """One row per distinct combination of `keys`, from one pass.
+
+    Beside them stand `_ff_n` (rows), and `_ff_w` and `_ff_w2`, the sums of the weights and their
+    squares. A `score` is read once more, alone, to place its narrow steps, none of which straddles
+    one of the `edges`. Then `score`, the top of a row's step, is one more key, `_ff_score` is the
+    weighted sum of the exact scores, and `_ff_lowest` and `_ff_highest` are their extremes.
+    """
+    if weight is None and score is None:
+        n = pl.col("_ff_n").cast(pl.Float64)
+        return table.tally(keys, count_rows).with_columns(_ff_w=n, _ff_w2=n)
+    exact = pl.lit(None, pl.Float64)
+    if score is not None:
+        exact = as_score(table.column(score))
+        tops = pl.lit(
+            _steps(table, score).append(pl.Series(edges, dtype=pl.Float64)).unique().sort()
+        )
+        step = pl.when(exact.is_not_null()).then(tops.search_sorted(exact))
+        keys = [*keys, tops.gather(step).alias("score")]
+    names = {"keys": [key.meta.output_name() for key in keys]}
+    cells = table.tally(
+        [*keys, as_weight(table, weight).alias("weight"), exact.alias("exact_score")],
+        lambda rows: query("FROM _fair_sums('keys', $keys)", names, keys=rows),
+    )
+    if weight is not None and cells.height and not 0 < cells["_ff_w2"].sum() < float("inf"):
+        raise FairframeError(
+            f"weight={weight!r} has a negative, infinite or missing value, or only zeros. "
+            "Give every row a weight of 0 or more."
+        )
+    return cells
+
+
+def as_score(column: pl.Expr) -> pl.Expr:
+    return column.cast(pl.Float64).fill_nan(None)
+
+
+def as_weight(table: AnyTable, name: str | None) -> pl.Expr:
+    """A row's weight. An invalid one is NaN, which survives the sums and is refused there."""
+    if name is None:
+        return pl.lit(1.0)
+    value = table.column(name).cast(pl.Float64)
+    return pl.when(value >= 0).then(value).otherwise(float("nan"))
+
+
+def _steps(table: AnyTable, score: str) -> pl.Series:
+    """Every distinct score if they are few; otherwise quantiles, the exact median among them."""
+    scores = table.quantiles(as_score(table.column(score)).alias("score"), SCORE_STEPS)
+    if scores.is_empty() or not scores.is_finite().all():
+        raise FairframeError(
+            f"score={score!r} has no values, or infinite ones. Use null for an unknown score."
+        )
+    if len(scores) <= SCORE_STEPS:
+        return scores
+    return scores.append(pl.Series([tenth / 10 for tenth in range(1, 10)]))  # For calibration.

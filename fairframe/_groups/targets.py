@@ -1,0 +1,126 @@
+"""How many rows each group needs to reach its target ratio."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import polars as pl
+
+from fairframe._errors import FairframeError, listing, require, warn
+from fairframe._groups.census import Census
+from fairframe._groups.groups import Groups
+from fairframe._groups.sql import query
+from fairframe._options import require_choice
+from fairframe._tables.table import open_table
+
+RULES = ("max", "overall", "equal_size")
+TARGETS_VERSION = 1  # Of the table that `Tuning.save` writes.
+_COLUMNS = (
+    *("n_favorable", "n_unfavorable", "imbalance_ratio", "target_ratio"),
+    *("add_favorable", "add_unfavorable", "is_reference", "note"),
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The `target` option: a rule's name, one ratio, or a table with a ratio for each group."""
+
+    goal: str | float | pl.DataFrame  # A table has the key aliases, and `ratio`.
+
+    @classmethod
+    def of(cls, target: Any, groups: Groups, rules: Collection[str] = RULES) -> "Target":
+        if isinstance(target, str) and "." not in target:  # With a dot, it names a file.
+            require_choice("target", target, rules)
+            return cls(target)
+        if isinstance(target, Real):
+            require(1e-9 <= float(target) <= 1e9, "target", target, "a ratio above 0")
+            return cls(float(target))
+        is_table = not isinstance(target, Mapping | list | tuple | None)
+        require(is_table, "target", target, f"one of {listing(rules)}, a ratio, or a table of them")
+        return cls(_read_targets(target, groups))
+
+    @property
+    def rule(self) -> str:
+        return self.goal if isinstance(self.goal, str) else "given"
+
+    def plan(self, census: Census) -> pl.DataFrame:
+        """The plan by `group` number, in that order. A group with a `note` is left alone."""
+        n, favorable = pl.col("_ff_n"), pl.col("favorable")
+        counts = (
+            census.cells.group_by(_ff_group="group")
+            .agg(n_favorable=n.filter(favorable).sum(), n_unfavorable=n.filter(~favorable).sum())
+            .sort("_ff_group")
+            .with_columns(given=self._given(census))
+        )
+        return query(
+            "FROM _fair_targets('counts', $rule, $min_share) ORDER BY _ff_group",
+            {"rule": self.rule, "min_share": float(census.groups.min_share)},
+            counts=counts,
+        ).rename({"_ff_group": "group"})
+
+    def _given(self, census: Census) -> pl.Expr | pl.Series:
+        if isinstance(self.goal, pl.DataFrame):
+            return _look_up(self.goal, census)
+        return pl.lit(None if isinstance(self.goal, str) else self.goal, pl.Float64)
+
+
+def _read_targets(target: Any, groups: Groups) -> pl.DataFrame:
+    names = [*groups.headings(beside=_COLUMNS), "target_ratio"]
+    # In a text file, a group called `NA` or `01` is read as it is spelled.
+    table = open_table(
+        target, text=[n for n, k in zip(names, groups.keys, strict=False) if k.is_text]
+    )
+    if "format_version" in table.schema and "format_version" not in names:
+        version = table.rows.select(pl.max("format_version").cast(pl.String)).collect().item()
+        if version not in (None, str(TARGETS_VERSION)):
+            raise FairframeError(
+                f"The targets have format version {version}, and this fairframe reads "
+                f"{TARGETS_VERSION}. Upgrade it, or save them again."
+            )
+    for name in set(names) - set(table.schema):
+        raise FairframeError(f"The target table needs a column named {name!r}, as in a plan.")
+    named = zip(names, [*groups.aliases, "ratio"], strict=True)
+    return table.rows.select(table.column(name).alias(alias) for name, alias in named).collect()
+
+
+def _look_up(targets: pl.DataFrame, census: Census) -> pl.Series:
+    """Each group's ratio in a target table, which may have lost its dtypes in a text file."""
+    values = census.values()
+    try:
+        targets = targets.with_columns(pl.col("ratio").cast(pl.Float64)).with_columns(
+            pl.col(alias).cast(pl.String if dtype in (pl.Enum, pl.Categorical) else dtype)
+            for alias, dtype in values.schema.items()
+        )
+    except pl.exceptions.PolarsError as error:
+        raise FairframeError(f"The target table's types do not fit this table: {error}") from error
+    matches = census.groups.look_up(values, targets)
+    found = matches.select("group", targets["ratio"][matches["known"]]).drop_nulls()
+    found = found.unique(maintain_order=True)
+    if names := census.names(found.filter(~pl.col("group").is_first_distinct())["group"]):
+        raise FairframeError(f"The target table has two ratios for {listing(names)}. Keep one.")
+    for ratio in found["ratio"]:
+        expected = "a ratio above 0, or null to leave the group alone"
+        require(1e-9 <= ratio <= 1e9, "target_ratio", ratio, expected)
+    return pl.Series([None] * len(census), dtype=pl.Float64).scatter(found["group"], found["ratio"])
+
+
+def warn_of_groups_left_alone(census: Census, plan: pl.DataFrame) -> None:
+    if (alone := plan.drop_nulls("note")).height:
+        warn(
+            f"{alone.height:,} of {plan.height:,} groups are left as they are: "
+            f"{listing(census.names(alone['group']), most=5)}. "
+            f"The plan's notes say {listing(sorted(set(alone['note'])))}."
+        )
+
+
+def warn_of_growth(plan: pl.DataFrame) -> None:
+    counts = pl.sum("n_favorable", "n_unfavorable", "add_favorable", "add_unfavorable")
+    p, u, more_p, more_u = plan.select(counts).row(0)
+    if plan["is_reference"].any() and more_p + more_u > p + u:
+        warn(
+            f"The plan more than doubles the table: from {p + u:,} labelled rows, "
+            f"{p / (p + u):.0%} favorable, to {p + u + more_p + more_u:,}, "
+            f"{(p + more_p) / (p + u + more_p + more_u):.0%} favorable. A model follows that "
+            'share. target="overall" keeps it as it is, and usually adds fewer rows.'
+        )

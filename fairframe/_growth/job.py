@@ -1,0 +1,90 @@
+"""One rebalance, with its options checked, and the steps that come before any row is made."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from os import PathLike
+from typing import Any
+
+import polars as pl
+
+from fairframe import _options as default
+from fairframe._columns.roles import Roles
+from fairframe._errors import FairframeError, listing, require, warn
+from fairframe._groups.census import Census
+from fairframe._groups.spec import Spec
+from fairframe._groups.targets import Target, warn_of_groups_left_alone, warn_of_growth
+from fairframe._growth.distance import HvdmRoles
+from fairframe._growth.methods import METHODS, Method
+from fairframe._options import FLAG, PROVENANCE, RELABELED, require_choice, require_count
+from fairframe._tables.base import AnyTable
+from fairframe._tables.table import Table
+
+
+@dataclass(frozen=True)
+class Job:
+    spec: Spec
+    method: Method = METHODS[default.METHOD]
+    target: Target = Target(default.TARGET)
+    seed: int = 0
+    distance: str = default.DISTANCE
+    max_growth: float = default.MAX_GROWTH
+    block_rows: int | None = default.BLOCK_ROWS
+    provenance: bool = False
+    record: str | PathLike[str] | None = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        require_count("seed", self.seed)
+        require_choice("distance", self.distance, default.DISTANCES)
+        if self.block_rows is not None:
+            require_count("block_rows", self.block_rows, least=2)
+        is_factor = isinstance(self.max_growth, Real) and self.max_growth >= 0
+        require(is_factor, "max_growth", self.max_growth, "0 or more")
+
+    def on(self, table: AnyTable) -> "Job":
+        """The job, once it is known to fit a table's schema. No row is read."""
+        table.require_free(FLAG, "Rebalance the original rows instead, or drop that column first.")
+        for name in self.added_columns:
+            table.require_free(name)
+        self.method.check_target(self.target)
+        return replace(self, spec=self.spec.on(table))
+
+    @property
+    def added_columns(self) -> dict[str, pl.Expr]:
+        """The columns that the result gains, with what a real row holds in each."""
+        flags = dict.fromkeys([FLAG, *[RELABELED] * self.method.relabels], pl.lit(False))
+        return flags | dict.fromkeys(PROVENANCE * bool(self.provenance), pl.lit(None, pl.Int64))
+
+    def options(self) -> dict[str, Any]:
+        """The options that made it, for the record."""
+        own = ("seed", "distance", "provenance", "block_rows", "max_growth")
+        chosen = {"method": self.method.name, "target": self.target.goal}
+        return self.spec.options() | chosen | {name: getattr(self, name) for name in own}
+
+    def plan(self, census: Census) -> pl.DataFrame:
+        plan = self.target.plan(census)
+        if self.method.sizes:
+            plan = self.method.sizes(plan, census)
+        n_added = sum(plan["add_favorable"]) + sum(plan["add_unfavorable"])
+        if n_added > self.max_growth * census.n_rows:
+            remedy = "another method" if self.method.own_targets else 'target="overall"'
+            raise FairframeError(
+                f"The plan adds {n_added:,} rows to {census.n_rows:,}, more than "
+                f"{self.max_growth:g} times the table. Try {remedy}, or raise max_growth."
+            )
+        warn_of_groups_left_alone(census, plan)
+        warn_of_growth(plan)
+        return plan
+
+    def roles(self, table: AnyTable, census: Census) -> Roles:
+        roles = Roles.of(table, self.spec, census.n_rows)
+        if roles.identifiers and self.method.grow:
+            warn(
+                f"Taken for identifiers, and null in new rows: {listing(roles.identifiers)}. "
+                "Name them in ignore to agree, or in keep to use them as features."
+            )
+        return roles
+
+    def with_distance(self, roles: Roles, table: Table, census: Census) -> Roles:
+        """The roles, with whatever the distance has to learn from a whole table."""
+        return HvdmRoles.learn(roles, table, census) if self.distance == "hvdm" else roles

@@ -1,0 +1,50 @@
+"""The steps that a method may put into a rebalance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from fairframe import _options as default
+from fairframe._errors import FairframeError, warn
+from fairframe._groups.census import Census
+from fairframe._groups.targets import Target
+from fairframe._growth.block import Grow
+from fairframe._growth.picks import PlannedTable, RowPicks
+
+Batches = list[pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Method:
+    """The steps run in this order. Any of them may be left out."""
+
+    name: str
+    # Revises the plan, from the counts alone.
+    sizes: Callable[[pl.DataFrame, Census], pl.DataFrame] | None = None
+    # Picks parents, or rows to drop or relabel, with the whole table in view.
+    choose: Callable[[PlannedTable], RowPicks] | None = None
+    # Makes one block's new rows.
+    grow: Grow | None = None
+    # Judges old and new rows together. Gives the old ones to drop, and the new ones to keep.
+    screen: Callable[[PlannedTable, Batches], tuple[RowPicks, Batches]] | None = None
+
+    relabels: bool = False
+    # For a method that `target` does not steer: the targets that describe it, or the default.
+    own_targets: tuple[str, ...] = ()
+    is_thread_safe: bool = True
+
+    @property
+    def is_blockwise(self) -> bool:
+        """Whether a plan and `grow` are all it takes. If not, it needs the whole table."""
+        return self.choose is None and self.screen is None
+
+    def check_target(self, target: Target) -> None:
+        name, rule = self.name, target.rule
+        if self.own_targets and rule not in (default.TARGET, *self.own_targets):
+            warn(f"method={name!r} sets each subgroup's size by its own rule, and ignores target.")
+        elif not self.own_targets and self.grow is None and rule == "equal_size":
+            raise FairframeError(
+                f'target="equal_size" adds rows, and method={name!r} only drops them. '
+                'Try target="overall", or another method.'
+            )

@@ -1,0 +1,40 @@
+"""Plain SMOTE-NC, from parents taken evenly or drawn by weight."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairframe._growth.block import Block, Recipe
+from fairframe._growth.picks import PlannedTable, RowPicks
+from fairframe._growth.smote import in_turn, smote_nc
+from fairframe._neighbors.leaves import Rows
+
+
+def smote(block: Block, quota: int, random: np.random.Generator) -> Recipe:
+    """Chawla et al. (2002): any row is a parent."""
+    return smote_nc(block, in_turn(np.arange(len(block)), quota, random), random)
+
+
+def smote_drawn(block: Block, quota: int, random: np.random.Generator) -> Recipe:
+    return smote_nc(block, drawn(block), random)
+
+
+def drawn(block: Block) -> Rows:
+    """The parents that were chosen for a block."""
+    assert block.draws is not None, "This method needs the whole table: see Method.is_blockwise."
+    return np.repeat(np.arange(len(block), dtype=np.int32), block.draws)
+
+
+def draw_by_weight(table: PlannedTable, weights: NDArray[np.float64]) -> RowPicks:
+    """Share each subgroup's quota among its rows, or evenly if none of them has any weight.
+
+    Sampling is systematic: each row, and each set of rows of one weight, is within 1 of its share.
+    """
+    quotas = table.by_subgroup("add")
+    queue = table.line_up(quotas, weights)
+    draws, ends = np.zeros(len(weights), dtype=np.int64), np.cumsum(queue.sizes)
+    for subgroup in np.flatnonzero(quotas):
+        rows = queue.rows[ends[subgroup] - queue.sizes[subgroup] : ends[subgroup]]
+        running = np.cumsum(weights[rows] if weights[rows[-1]] > 0 else np.ones(len(rows)))
+        reached = running / running[-1] * quotas[subgroup] + table.random.random()
+        draws[rows] = np.diff(np.minimum(reached.astype(np.int64), quotas[subgroup]), prepend=0)
+    return RowPicks(draws=draws)

@@ -1,0 +1,132 @@
+"""For methods that look beyond one block: the table as a whole, and what they choose in it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fairframe._columns.roles import Roles
+from fairframe._errors import warn
+from fairframe._groups.census import Census
+from fairframe._groups.outcome import SUBGROUP, by_subgroup
+from fairframe._groups.spec import Spec
+from fairframe._growth.block import Block, Order
+from fairframe._growth.distance import points
+from fairframe._neighbors.features import Features
+from fairframe._neighbors.leaves import Points
+from fairframe._options import RELABELED
+from fairframe._tables.table import Table
+
+Flags = NDArray[np.bool_]
+Counts = NDArray[np.int64]
+
+
+@dataclass
+class PlannedTable:
+    """A table and its plan. Nothing is read until a method asks for it."""
+
+    source: Table
+    spec: Spec
+    census: Census
+    plan: pl.DataFrame
+    roles: Roles
+    seed: int
+    block_rows: int | None
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed).spawn(1)[0]  # Apart from every block's stream.
+
+    @cached_property
+    def subgroups(self) -> Counts:
+        """Each row's subgroup, or -1 where its label is null."""
+        numbers = self.census.by_row(self.source, SUBGROUP).collect().to_series()
+        return numbers.fill_null(-1).to_numpy()
+
+    def features(self) -> pl.DataFrame:
+        """The columns that count in the distance, or a blank one to keep the table's length."""
+        names = (*self.roles.numbers, *self.roles.categories)
+        if not names:
+            return pl.Series(dtype=pl.Null).clear(self.census.n_rows).to_frame()
+        return self.source.rows.select(self.source.column(name) for name in names).collect()
+
+    def points(self, rows: pl.DataFrame) -> Points:
+        """Some rows of `features` as (columns, rows)."""
+        features = Features.of(rows, self.roles.numbers, self.roles.categories)
+        return points(rows, features, self.roles)
+
+    def by_subgroup(self, what: str) -> Counts:
+        """The plan's `n`, `add`, `drop` or `relabel`, by subgroup."""
+        return by_subgroup(self.plan, what)
+
+    def rows_in(self, wanted: Counts) -> NDArray[np.intp]:
+        """The rows of the subgroups for which `wanted` is above 0."""
+        return np.flatnonzero(np.append(wanted > 0, False)[self.subgroups])
+
+    def line_up(self, wanted: Counts, keys: NDArray[np.floating] | None = None) -> "Queue":
+        """Those rows, subgroup by subgroup and from the lowest key. Ties fall in random order."""
+        rows = self.random.permutation(self.rows_in(wanted))
+        if keys is not None:
+            rows = rows[np.argsort(keys[rows], kind="stable")]
+        narrow = self.subgroups[rows].astype(np.min_scalar_type(len(wanted)))  # For a radix sort.
+        sizes = self.by_subgroup("n") * (wanted > 0)
+        return Queue(rows[np.argsort(narrow, kind="stable")], sizes, self.census.n_rows)
+
+
+@dataclass(frozen=True)
+class Queue:
+    """Some subgroups' rows, in the order in which they are to be picked."""
+
+    rows: NDArray[np.intp]
+    sizes: Counts  # By subgroup: how many of its rows are here.
+    n_table_rows: int
+
+    def take(self, quotas: Counts) -> Counts:
+        """How often each row of the table is picked. A quota above the size goes round again."""
+        rounds, rest = np.divmod(quotas, np.maximum(self.sizes, 1))
+        last = np.cumsum(self.sizes) - self.sizes + rest
+        is_early = np.arange(len(self.rows)) < np.repeat(last, self.sizes)
+        picks = np.zeros(self.n_table_rows, dtype=np.int64)
+        picks[self.rows] = np.repeat(rounds, self.sizes) + is_early
+        return picks
+
+
+@dataclass(frozen=True)
+class RowPicks:
+    """Each array has a place for every row of the table."""
+
+    draws: Counts | None = None  # How often the row is a parent. None leaves that to each block.
+    dropped: Flags | None = None
+    relabeled: Counts | None = None  # 1 to turn favorable, -1 to turn unfavorable, 0 to stay.
+
+    @property
+    def counts(self) -> dict[str, int]:
+        marks = {"dropped": self.dropped, "relabeled": self.relabeled}
+        return {name: 0 if of is None else int(np.count_nonzero(of)) for name, of in marks.items()}
+
+    def announce(self, method: str, n_rows: int) -> None:
+        """Real rows are never lost or changed in silence."""
+        for verb, count in self.counts.items():
+            if count:
+                flagged = f" The column {RELABELED} flags them." if verb == "relabeled" else ""
+                warn(f"method={method!r} {verb} {count:,} of the table's {n_rows:,} rows.{flagged}")
+
+    def orders(self, blocks: Iterable[Block]) -> Iterator[Order]:
+        """The blocks that hold parents, each with its quota."""
+        assert self.draws is not None
+        for block in blocks:
+            draws = self.draws[block.positions]
+            if quota := int(draws.sum()):
+                yield replace(block, draws=draws), quota
+
+    def apply(self, rows: pl.DataFrame, census: Census) -> pl.DataFrame:
+        """The table's own rows, less the dropped and with the new labels."""
+        if self.relabeled is not None:
+            name, flags = census.outcome.name, pl.Series(RELABELED, self.relabeled != 0)
+            turned = census.usual_labels().gather((self.relabeled > 0).astype(np.uint32))
+            labels = turned.zip_with(flags, rows.get_column(name)).alias(name)
+            rows = rows.with_columns(labels, flags)
+        return rows if self.dropped is None else rows.filter(~self.dropped)

@@ -1,0 +1,1 @@
+"""How results are shown and saved: words, text tables, charts, pages and JSON."""

@@ -1,0 +1,48 @@
+"""`plan`: what `rebalance` would add."""
+
+from typing import Any
+
+import polars as pl
+
+from fairframe import _options as default
+from fairframe._engines import choose_engine
+from fairframe._groups.census import Census
+from fairframe._groups.spec import Spec
+from fairframe._groups.targets import Target
+from fairframe._options import Bins, Names
+
+
+def plan(
+    data: Any,
+    sensitive: Names,
+    label: str,
+    *,
+    favorable: Any = None,
+    target: Any = default.TARGET,
+    bins: Bins = None,
+    categorical: Names = (),
+    min_share: float = default.MIN_SHARE,
+    max_groups: int = default.MAX_GROUPS,
+) -> pl.DataFrame:
+    """What `rebalance` would add: one row per group, with its counts, ratio and target.
+
+    The options are those of `rebalance`. The table is read once.
+
+    >>> loans = pl.DataFrame({"sex": list("FFFFFFMMMM"), "repaid": [1, 1, 0, 0, 0, 0, 1, 1, 0, 0]})
+    >>> plan(loans, "sex", "repaid").select("sex", "imbalance_ratio", "add_favorable").rows()
+    [('F', 0.5, 2), ('M', 1.0, 0)]
+    """
+    table = choose_engine(data).table
+    spec = Spec.of(
+        table,
+        sensitive,
+        label,
+        favorable=favorable,
+        bins=bins,
+        categorical=categorical,
+        min_share=min_share,
+        max_groups=max_groups,
+    )
+    goal = Target.of(target, spec.groups)
+    census = Census.take(table, spec)
+    return census.show(goal.plan(census))

@@ -1,0 +1,130 @@
+"""`rebalance`: joins the original rows to the new ones."""
+
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fairframe import _options as default
+from fairframe._engines import choose_engine
+from fairframe._groups.spec import Spec
+from fairframe._groups.targets import Target
+from fairframe._growth.job import Job
+from fairframe._growth.methods import find_method
+from fairframe._options import Bins, Names
+from fairframe._tables.files.paths import check_outputs
+
+
+def rebalance(
+    data: Any,
+    sensitive: Names,
+    label: str,
+    *,
+    favorable: Any = None,
+    method: str | Callable[..., Any] = default.METHOD,
+    target: Any = default.TARGET,
+    seed: int = 0,
+    bins: Bins = None,
+    ignore: Names = (),
+    categorical: Names = (),
+    keep: Names = (),
+    distance: str = default.DISTANCE,
+    provenance: bool = False,
+    block_rows: int | None = default.BLOCK_ROWS,
+    min_share: float = default.MIN_SHARE,
+    max_groups: int = default.MAX_GROUPS,
+    max_growth: float = default.MAX_GROWTH,
+    record: str | PathLike[str] | None = None,
+    progress: bool = False,
+) -> Any:
+    """Add synthetic rows until every group has the same ratio of favorable to unfavorable labels.
+
+    Parameters
+    ----------
+    data
+        A Polars, pandas, Arrow, DuckDB or Spark table, or a path. It is never changed.
+    sensitive
+        The column or columns whose combinations are the groups.
+    label
+        The outcome column. A row with a null label is kept, and not counted.
+    favorable
+        The good outcome, or a list of them. Needed unless labels are 0/1, yes/no or true/false.
+    method
+        How rows are made: `"dbscan"`, or any other in docs/methods.md. Some drop or relabel rows,
+        and warn of how many. Or your own function, `(rows, quota) -> new rows`.
+    target
+        `"max"` (the ratio of the best-off large group), `"overall"`, `"equal_size"`, a ratio, or
+        a table with a `target_ratio` for each group, such as a plan.
+    seed
+        The same seed gives the same rows, from any container and at any thread count.
+    bins
+        Edges that cut a numeric sensitive column into bands, such as `{"age": [25, 60]}`.
+    ignore
+        Columns to leave out of the distance. They are null in new rows, as identifiers are.
+    categorical
+        Numeric columns that hold codes, not amounts.
+    keep
+        Columns that look like identifiers, but are features.
+    distance
+        `"gower"`, or `"hvdm"`, by which categories with similar outcomes are near each other.
+    provenance
+        Add `parent_row` and `neighbor_row`: the input rows that each new row came from.
+    block_rows
+        A larger subgroup is cut into blocks, which keeps time linear. `None` never cuts.
+    min_share
+        The share of the table that a group needs, besides 30 rows, to set the `"max"` target.
+    max_groups, max_growth
+        Refuse more groups than this, or a plan that adds more than this many times the table.
+    record
+        A path for a JSON record of the options, the plan and what was found in each subgroup.
+    progress
+        Show a progress bar on stderr.
+
+    Returns
+    -------
+    polars.DataFrame or polars.LazyFrame
+        The original rows, in order, then the new ones, with a Boolean `is_synthetic` column.
+        `"massage"` also adds `is_relabeled`.
+        A LazyFrame gives a LazyFrame, and nothing is read before it runs.
+        A Spark frame gives a Spark frame: see docs/spark.md.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> loans = pl.DataFrame({
+    ...     "sex": list("FFFFFFMMMM"),
+    ...     "income": [30.5, 32.5, 20.0, 21.0, 22.0, 23.0, 40.0, 41.0, 24.0, 25.0],
+    ...     "repaid": [1, 1, 0, 0, 0, 0, 1, 1, 0, 0],
+    ... })
+    >>> new = rebalance(loans, "sex", "repaid").filter("is_synthetic")
+    >>> new.select("sex", pl.col("income").is_between(30.5, 32.5), "repaid").rows()
+    [('F', True, 1), ('F', True, 1)]
+    """
+    if record is not None and isinstance(data, str | PathLike):
+        check_outputs([Path(record)], data)
+    engine = choose_engine(data)
+    spec = Spec.of(
+        engine.table,
+        sensitive,
+        label,
+        favorable=favorable,
+        bins=bins,
+        categorical=categorical,
+        min_share=min_share,
+        max_groups=max_groups,
+        ignore=ignore,
+        keep=keep,
+    )
+    job = Job(
+        spec,
+        find_method(method, spec),
+        Target.of(target, spec.groups),
+        seed=seed,
+        distance=distance,
+        max_growth=max_growth,
+        block_rows=block_rows,
+        provenance=provenance,
+        record=record,
+        progress=progress,
+    )
+    return engine.rebalance(job)

@@ -1,0 +1,63 @@
+"""Weights in place of new rows: the table stays as it is, and a model is told what counts."""
+
+from typing import Any
+
+from fairframe import _options as default
+from fairframe._engines import choose_engine
+from fairframe._groups.spec import Spec
+from fairframe._groups.targets import Target
+from fairframe._groups.weights import WEIGHT_RULES, weighted
+from fairframe._options import Bins, Names
+
+
+def reweigh(
+    data: Any,
+    sensitive: Names,
+    label: str,
+    *,
+    favorable: Any = None,
+    target: Any = "independence",
+    bins: Bins = None,
+    categorical: Names = (),
+    min_share: float = default.MIN_SHARE,
+    max_groups: int = default.MAX_GROUPS,
+) -> Any:
+    """Add a `weight` column under which every group has the same ratio of labels.
+
+    Pass it to a model as `sample_weight`. A row with a null label has weight 1.
+
+    Parameters
+    ----------
+    data, sensitive, label, favorable, bins, categorical, min_share, max_groups
+        As in `rebalance`.
+    target
+        `"independence"` (Calders et al. 2009) keeps each group's total weight, and gives it the
+        whole table's ratio. Any target of `rebalance` weights up the rows that it would add to.
+        `"class"` gives both labels the same total weight, whatever the groups.
+
+    Returns
+    -------
+    polars.DataFrame or polars.LazyFrame
+        A LazyFrame gives a LazyFrame, and nothing is read before it runs.
+        A Spark frame gives a Spark frame.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> loans = pl.DataFrame({"sex": list("FFFMMM"), "repaid": [1, 0, 0, 1, 1, 0]})
+    >>> reweigh(loans, "sex", "repaid")["weight"].to_list()
+    [1.5, 0.75, 0.75, 0.75, 0.75, 1.5]
+    """
+    table = choose_engine(data).table
+    table.require_free(default.WEIGHT)
+    spec = Spec.of(
+        table,
+        sensitive,
+        label,
+        favorable=favorable,
+        bins=bins,
+        categorical=categorical,
+        min_share=min_share,
+        max_groups=max_groups,
+    )
+    return weighted(table, spec, Target.of(target, spec.groups, WEIGHT_RULES), default.WEIGHT)

@@ -1,0 +1,69 @@
+"""A train and test split that keeps every subgroup's share."""
+
+from functools import cache, partial
+from threading import Lock
+from typing import Any
+
+import polars as pl
+
+from fairframe import _options as default
+from fairframe._groups.spec import Spec
+from fairframe._groups.splitting import draw_test_rows, require_test_size
+from fairframe._options import Bins, Names, require_count
+from fairframe._tables.table import open_table
+
+
+def split(
+    data: Any,
+    sensitive: Names,
+    label: str,
+    *,
+    test_size: float = default.TEST_SIZE,
+    seed: int = 0,
+    favorable: Any = None,
+    bins: Bins = None,
+    categorical: Names = (),
+    max_groups: int = default.MAX_GROUPS,
+) -> tuple[Any, Any]:
+    """Split into (train, test), with `test_size` of each subgroup in the test part.
+
+    Split first and rebalance the training part only: a synthetic row resembles its parents, so one
+    in the test part inflates every score. Rows keep their order. Without `favorable`, each value
+    of the label is a stratum of its own. A LazyFrame gives LazyFrames, which share one read of the
+    table, held in memory from when the first of them runs.
+
+    >>> loans = pl.DataFrame({"sex": ["F", "M"] * 20, "repaid": [0, 0, 1, 1] * 10})
+    >>> [len(part) for part in split(loans, "sex", "repaid")]
+    [28, 12]
+    """
+    require_test_size(test_size)
+    require_count("seed", seed)
+    table = open_table(data)
+    spec = Spec.of(
+        table,
+        sensitive,
+        label,
+        favorable=favorable,
+        bins=bins,
+        categorical=categorical,
+        max_groups=max_groups,
+    )
+
+    # Both parts must come from one read: after a join, two reads can differ in order, and then the
+    # parts would overlap.
+    @cache
+    def parts() -> tuple[pl.DataFrame, pl.DataFrame]:
+        rows = table.rows.collect()
+        is_test = draw_test_rows(open_table(rows), spec, test_size, seed)
+        return rows.filter(~is_test), rows.filter(is_test)
+
+    if not table.is_lazy:
+        return parts()
+    lock = Lock()
+
+    def part(number: int) -> pl.DataFrame:
+        with lock:
+            return parts()[number]
+
+    train, test = (pl.defer(partial(part, number), schema=table.schema) for number in (0, 1))
+    return train, test
