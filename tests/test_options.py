@@ -40,7 +40,7 @@ def in_sql(query, **tables):
     ff.register(connection)
     for name, table in tables.items():
         connection.register(name, table.to_arrow())
-    return connection.execute(query).pl()
+    return connection.sql(query).pl()
 
 
 def as_flags(options):

@@ -6,7 +6,7 @@ from typing import Any
 from fairframe import _options as default
 from fairframe._audit.result import Audit, audit_of
 from fairframe._audit.subject import BETA, OPPORTUNITY_GAP, Subject
-from fairframe._engines import choose_engine
+from fairframe._engines.engine import choose_engine
 from fairframe._errors import FairframeError
 from fairframe._groups.keys import Key
 from fairframe._groups.spec import Spec

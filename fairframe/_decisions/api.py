@@ -6,7 +6,7 @@ from fairframe import _options as default
 from fairframe._decisions.fitting import METHODS, fit_rule
 from fairframe._decisions.rates import Costs
 from fairframe._decisions.rule import DecisionRule
-from fairframe._engines import choose_engine
+from fairframe._engines.engine import choose_engine
 from fairframe._errors import require
 from fairframe._groups.spec import Spec
 from fairframe._options import Bins, Names, require_choice, require_count

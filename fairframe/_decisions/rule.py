@@ -11,7 +11,7 @@ import polars as pl
 
 from fairframe._decisions import stored
 from fairframe._decisions.histogram import Array
-from fairframe._engines import choose_engine
+from fairframe._engines.engine import choose_engine
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.groups import Groups
 from fairframe._groups.sql import query

@@ -12,7 +12,7 @@ from fairframe import _options as default
 from fairframe._decisions.fitting import METHODS as RULES
 from fairframe._decisions.fitting import fit_rule
 from fairframe._decisions.rates import Costs
-from fairframe._engines import OneMachine
+from fairframe._engines.engine import OneMachine
 from fairframe._errors import FairframeError, require, suggestion
 from fairframe._experiments import fairlearn
 from fairframe._experiments.defaults import SAMPLE

@@ -13,7 +13,7 @@ import polars as pl
 from scipy.stats import binomtest
 
 from fairframe._audit.api import Audit
-from fairframe._engines import OneMachine, choose_engine
+from fairframe._engines.engine import OneMachine, choose_engine
 from fairframe._errors import FairframeError
 from fairframe._experiments.folds import quotas
 from fairframe._experiments.goals import GOALS, Estimate

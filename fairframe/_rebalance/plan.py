@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._engines import choose_engine
+from fairframe._engines.engine import choose_engine
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec
 from fairframe._groups.targets import Target

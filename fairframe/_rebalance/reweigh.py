@@ -3,7 +3,7 @@
 from typing import Any
 
 from fairframe import _options as default
-from fairframe._engines import choose_engine
+from fairframe._engines.engine import choose_engine
 from fairframe._groups.spec import Spec
 from fairframe._groups.targets import Target
 from fairframe._groups.weights import WEIGHT_RULES, weighted

@@ -8,7 +8,7 @@ import polars as pl
 from sklearn.base import BaseEstimator
 
 from fairframe import _options as default
-from fairframe._engines import OneMachine
+from fairframe._engines.engine import OneMachine
 from fairframe._errors import FairframeError
 from fairframe._groups.spec import Spec
 from fairframe._groups.targets import Target
