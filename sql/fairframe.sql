@@ -42,15 +42,45 @@ CREATE OR REPLACE TEMP MACRO _fair_outcomes(favorable) AS list_transform(
     lambda value: _fair_outcome(value)
 );
 
--- Whether a label is favorable. Null for a null label.
-CREATE OR REPLACE TEMP MACRO _fair_is(v, favorable) AS
-    list_contains(_fair_outcomes(favorable), _fair_outcome(v));
+-- Whether a label is favorable. Null for a null label. A number may have a cut-off, as in '>=70'.
+CREATE OR REPLACE TEMP MACRO _fair_is(v, favorable) AS CASE
+    WHEN regexp_matches(typeof(v), 'INT|FLOAT|DOUBLE|DECIMAL')
+        AND left(favorable::VARCHAR, 1) IN ('<', '>')
+    THEN list_contains(
+        [if(left(favorable::VARCHAR, 1) = '<', -1, 1)]
+            || if(contains(favorable::VARCHAR, '='), [0], []),
+        sign(try_cast(_fair_fold(v) AS DOUBLE)
+            - try_cast(ltrim(favorable::VARCHAR, '<>=') AS DOUBLE))
+    )
+    ELSE list_contains(_fair_outcomes(favorable), _fair_outcome(v))
+END;
+
+-- Whether some of a group's folded values means "not known": a null, or one of `unknown`.
+-- NULL stands for the usual spellings, and with an empty list every group is known.
+CREATE OR REPLACE TEMP MACRO _fair_is_unknown(words, unknown) AS
+    unknown::VARCHAR IS DISTINCT FROM '[]' AND (list_count(words) < len(words) OR list_has_any(
+        list_transform(words, lambda word: coalesce(try_cast(word AS DOUBLE)::VARCHAR, word)),
+        if(unknown IS NULL, [
+            '?', 'unknown', 'unk', 'not known', 'unknown/invalid', 'n/a', 'missing', 'not available',
+            'not stated', 'not specified', 'unspecified', 'not reported', 'not provided',
+            'not recorded', 'not disclosed', 'undisclosed', 'declined', 'declined to answer',
+            'decline to state', 'refused', 'prefer not to say', 'prefer not to answer'
+        ], _fair_outcomes(unknown))
+    ));
+
+-- A row's weight or count, from the `column` of that option's `name`. Without a name it is 1.
+CREATE OR REPLACE TEMP MACRO _fair_amount(option, name, "column") AS CASE
+    WHEN name IS NULL THEN 1
+    WHEN try_cast("column" AS DOUBLE) BETWEEN 0 AND 1e308 THEN try_cast("column" AS DOUBLE)
+    ELSE error(option || ' must be a number, 0 or more, in every row')
+END;
 
 -- The scan. One row per distinct combination of `keys`.
 CREATE OR REPLACE TEMP MACRO _fair_cells(tbl, keys) AS TABLE
 SELECT COLUMNS(keys), count(*) AS _ff_n FROM query_table(tbl) GROUP BY ALL;
 
--- The cells as they are, plus _ff_group: a struct of the `attrs`, each in its commonest spelling.
+-- The cells as they are, plus _ff_group: a struct of the `attrs`, each in its commonest spelling,
+-- and _ff_words: a list of them, folded.
 CREATE OR REPLACE TEMP MACRO _fair_grouped(cells, attrs) AS TABLE
 WITH _ff_usage AS (
     SELECT {value: COLUMNS(attrs), folded: _fair_fold(COLUMNS(attrs)),
@@ -64,10 +94,12 @@ WITH _ff_usage AS (
                    ORDER BY (COLUMNS(attrs)).n DESC, (COLUMNS(attrs)).value
                )
            END AS "\0",
+           list_transform([UNPACK(COLUMNS(attrs)::STRUCT(folded VARCHAR))], lambda key: key.folded)
+               AS _ff_words,
            _ff_cell
     FROM _ff_usage
 )
-SELECT struct_pack(*COLUMNS(attrs)) AS _ff_group, unnest(_ff_cell) FROM _ff_respelled;
+SELECT struct_pack(*COLUMNS(attrs)) AS _ff_group, _ff_words, unnest(_ff_cell) FROM _ff_respelled;
 
 -- Whether a group is large enough to set the standard for the others.
 CREATE OR REPLACE TEMP MACRO _fair_is_large(n, total, min_share) AS
@@ -75,71 +107,87 @@ CREATE OR REPLACE TEMP MACRO _fair_is_large(n, total, min_share) AS
 
 ------------------------------------------------------------------------------------------ Plan
 
--- Rounds up, but not a number that only floating point has pushed past a whole one.
-CREATE OR REPLACE TEMP MACRO _fair_round_up(x) AS ceil(x * (1 - 1e-14));
+-- How many more rows take n rows of total weight w to the weight `wanted`, at their mean weight.
+-- The nudge keeps floating point from pushing a whole number up by a row.
+CREATE OR REPLACE TEMP MACRO _fair_lacking(n, w, wanted) AS
+    greatest(0, ceil(wanted * (n / nullif(w, 0)) * (1 - 1e-14)) - n)::BIGINT;
 
--- One row per group. Reads counts(_ff_group, n_favorable, n_unfavorable, given).
--- `rule` is 'max', 'overall' or 'equal_size'; any other means the ratio in `given`.
--- A group with a `note` is left alone.
+-- One row per group. Reads counts(_ff_group, n_favorable, n_unfavorable, p, u, is_unknown, given),
+-- where p and u are the weights of those rows. `rule` is 'max', 'overall' or 'equal_size'; any
+-- other means the ratio in `given`. A group with a `note` is left alone.
 CREATE OR REPLACE TEMP MACRO _fair_targets(counts, rule, min_share) AS TABLE
 WITH _ff_ranked AS (
-    SELECT *, n_favorable AS p, n_unfavorable AS u,
-           sum(n_favorable) OVER () AS all_p, sum(n_unfavorable) OVER () AS all_u,
-           n_favorable / nullif(n_unfavorable, 0) AS imbalance_ratio,
-           rule IN ('max', 'equal_size') AS has_reference
+    SELECT *, sum(p) FILTER (NOT is_unknown) OVER () AS all_p,
+           sum(u) FILTER (NOT is_unknown) OVER () AS all_u,
+           _fair_is_large(n_favorable + n_unfavorable, sum(n_favorable + n_unfavorable) OVER (),
+                          min_share) AS is_large,
+           p / nullif(u, 0) AS imbalance_ratio, rule IN ('max', 'equal_size') AS has_reference
     FROM query_table(counts)
 ), _ff_standard AS (
     SELECT *, first({id: _ff_group, p: p, u: u}) OVER (ORDER BY
+        is_unknown,
         p > 0 AND u > 0 DESC,
-        CASE WHEN rule = 'max' THEN _fair_is_large(p + u, all_p + all_u, min_share) END DESC,
+        -- A ratio that rests on a handful of rows is mostly chance.
+        rule = 'max' AND is_large AND least(n_favorable, n_unfavorable) >= 10 DESC,
+        rule = 'max' AND is_large DESC,
         CASE WHEN rule = 'max' THEN imbalance_ratio END DESC,
         p + u DESC,
         _ff_group
     ) AS best
     FROM _ff_ranked
-), _ff_lacking AS (
-    SELECT *, nullif(CASE WHEN has_reference THEN best.p / nullif(best.u, 0)
+), _ff_aims AS (
+    SELECT *, nullif(CASE WHEN is_unknown THEN NULL
+                          WHEN has_reference THEN best.p / nullif(best.u, 0)
                           WHEN rule = 'overall' THEN all_p / nullif(all_u, 0) ELSE given END, 0)
                   AS target_ratio,
-           greatest(0, if(rule = 'equal_size', best.p, _fair_round_up(target_ratio * u)) - p)
-               AS lacks_p,
-           greatest(0, if(rule = 'equal_size', best.u, _fair_round_up(p / target_ratio)) - u)
-               AS lacks_u
+           if(rule = 'equal_size', best.p, target_ratio * u) AS wanted_p,
+           if(rule = 'equal_size', best.u, p / target_ratio) AS wanted_u
     FROM _ff_standard
 ), _ff_noted AS (
     SELECT *, 'left alone: ' || CASE
+        WHEN is_unknown THEN 'not a known group'
         WHEN target_ratio IS NULL AND has_reference THEN 'no group has both labels'
         WHEN target_ratio IS NULL THEN 'no target ratio'
-        WHEN lacks_p > 0 AND p < 2 THEN 'fewer than 2 favorable rows'
-        WHEN lacks_u > 0 AND u < 2 THEN 'fewer than 2 unfavorable rows'
+        WHEN wanted_p > p * (1 + 1e-14) AND (n_favorable < 2 OR p = 0)
+            THEN 'fewer than 2 favorable rows'
+        WHEN wanted_u > u * (1 + 1e-14) AND (n_unfavorable < 2 OR u = 0)
+            THEN 'fewer than 2 unfavorable rows'
     END AS note
-    FROM _ff_lacking
+    FROM _ff_aims
 )
 SELECT _ff_group, n_favorable, n_unfavorable, imbalance_ratio, target_ratio,
-       if(note IS NULL, lacks_p, 0)::BIGINT AS add_favorable,
-       if(note IS NULL, lacks_u, 0)::BIGINT AS add_unfavorable,
+       if(note IS NULL, _fair_lacking(n_favorable, p, wanted_p), 0) AS add_favorable,
+       if(note IS NULL, _fair_lacking(n_unfavorable, u, wanted_u), 0) AS add_unfavorable,
        has_reference AND target_ratio IS NOT NULL AND _ff_group IS NOT DISTINCT FROM best.id
            AS is_reference,
        note
 FROM _ff_noted;
 
 -- One row per group: its counts, its target ratio, and the rows to add.
--- `target` is 'max', 'overall', 'equal_size' or a ratio of favorable to unfavorable rows.
+-- `target` is 'overall', 'max', 'equal_size' or a ratio of favorable to unfavorable rows.
 CREATE OR REPLACE TEMP MACRO fair_plan(
-    tbl, sensitive, label, favorable, target := 'max', min_share := 0.01
+    tbl, sensitive, label, favorable, target := 'overall', min_share := 0.01, unknown := NULL,
+    weight := NULL, count := NULL
 ) AS TABLE
-WITH _ff_cells AS (FROM _fair_cells(tbl, list_append(sensitive, label))),
-_ff_counts AS (
-    SELECT _ff_group,
+WITH _ff_cells AS (
+    SELECT * EXCLUDE (_ff_n, _ff_w), sum(_ff_n) AS _ff_n, fsum(_ff_n * _ff_w) AS _ff_w
+    FROM (SELECT COLUMNS(sensitive), COLUMNS([label]) AS _ff_label,
+                 _fair_amount('count', count, COLUMNS([coalesce(count, label)])) AS _ff_n,
+                 _fair_amount('weight', weight, COLUMNS([coalesce(weight, label)])) AS _ff_w
+          FROM query_table(tbl))
+    GROUP BY ALL
+), _ff_counts AS (
+    SELECT _ff_group, _fair_is_unknown(any_value(_ff_words), unknown) AS is_unknown,
            coalesce(sum(_ff_n) FILTER (_ff_favorable), 0)::BIGINT AS n_favorable,
            coalesce(sum(_ff_n) FILTER (NOT _ff_favorable), 0)::BIGINT AS n_unfavorable,
+           coalesce(fsum(_ff_w) FILTER (_ff_favorable), 0) AS p,
+           coalesce(fsum(_ff_w) FILTER (NOT _ff_favorable), 0) AS u,
            CASE WHEN target::VARCHAR IN ('max', 'overall', 'equal_size') THEN NULL
                 WHEN try_cast(target AS DOUBLE) > 0 THEN try_cast(target AS DOUBLE)
-                ELSE error('target must be max, overall, equal_size or a positive number')
+                ELSE error('target must be overall, max, equal_size or a positive number')
            END AS given
-    FROM (SELECT _ff_group, _ff_n, _fair_is(_ff_label, favorable) AS _ff_favorable
-          FROM (SELECT _ff_group, _ff_n, COLUMNS([label]) AS _ff_label
-                FROM _fair_grouped('_ff_cells', sensitive)))
+    FROM (SELECT _ff_group, _ff_words, _ff_n, _ff_w, _fair_is(_ff_label, favorable) AS _ff_favorable
+          FROM _fair_grouped('_ff_cells', sensitive))
     GROUP BY _ff_group
     QUALIFY CASE WHEN sum(n_favorable) OVER () > 0 THEN true
                  ELSE error('no label is favorable: check the favorable value') END
