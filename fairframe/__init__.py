@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fairframe._experiments.comparison import Comparison
     from fairframe._experiments.tune import tune
     from fairframe._experiments.tuning import Tuning
+    from fairframe._gaps.api import Gaps, gaps
     from fairframe._groups.sql import register
     from fairframe._rebalance.plan import plan
     from fairframe._rebalance.rebalance import rebalance
@@ -33,12 +34,14 @@ __all__ = [
     "FairframeError",
     "FairframeWarning",
     "FairnessCheckError",
+    "Gaps",
     "Rebalancer",
     "Tuning",
     "audit",
     "check_model",
     "compare",
     "datasets",
+    "gaps",
     "plan",
     "rebalance",
     "register",
@@ -55,11 +58,13 @@ _HOMES = {
     "Audit": "_audit.api",
     "Comparison": "_experiments.comparison",
     "DecisionRule": "_decisions.rule",
+    "Gaps": "_gaps.api",
     "Rebalancer": "_rebalance.sampler",
     "Tuning": "_experiments.tuning",
     "audit": "_audit.api",
     "check_model": "_decisions.checks",
     "compare": "_experiments.compare",
+    "gaps": "_gaps.api",
     "plan": "_rebalance.plan",
     "rebalance": "_rebalance.rebalance",
     "register": "_groups.sql",

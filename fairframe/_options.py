@@ -28,7 +28,7 @@ DISTANCES = ("gower", "hvdm")
 
 METHOD = "dbscan"
 DISTANCE = "gower"
-TARGET = "max"
+TARGET = "overall"
 MIN_SHARE = 0.01
 MAX_GROUPS = 100_000
 MAX_GROWTH = 20.0

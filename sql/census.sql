@@ -1,8 +1,13 @@
 -- The steps between the scan and a plan, when Python drives them. Groups go by number here.
 
--- The cells, each with its `group`. Reads cells(<attrs>, _ff_n, ...).
-CREATE OR REPLACE TEMP MACRO _fair_numbered(cells, attrs) AS TABLE
-SELECT *, dense_rank() OVER (ORDER BY _ff_group) - 1 AS "group" FROM _fair_grouped(cells, attrs);
+-- The cells, each with its `group`. Reads cells(<attrs>, _ff_n, ...). `is_banded` has a flag for
+-- each of the `attrs`: the number of a band is no value, so it is never one of `unknown`.
+CREATE OR REPLACE TEMP MACRO _fair_numbered(cells, attrs, is_banded, unknown) AS TABLE
+SELECT * EXCLUDE (_ff_words), dense_rank() OVER (ORDER BY _ff_group) - 1 AS "group",
+       _fair_is_unknown(
+           list_transform(_ff_words, lambda word, i: if(is_banded[i], 'band ' || word, word)), unknown
+       ) AS is_unknown
+FROM _fair_grouped(cells, attrs);
 
 -- One row per pair of a `group` and a `known` one that are the same, however each is spelled.
 CREATE OR REPLACE TEMP MACRO _fair_look_up(groups, stored, attrs) AS TABLE

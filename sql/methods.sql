@@ -60,22 +60,24 @@ SELECT "group", n_favorable, n_unfavorable, imbalance_ratio, 1::DOUBLE AS target
        false AS is_reference, note
 FROM _ff_sized ORDER BY "group";
 
--- The weight of each of a group's two subgroups. `rule` is 'independence', 'class' or 'equal_size';
--- with any other, the subgroup that the plan would grow is weighted up to the target ratio exactly.
+-- The factor on the weight of each of a group's two subgroups. The plan comes with p and u, those
+-- subgroups' weights, and `is_unknown`. `rule` is 'independence', 'class' or 'equal_size'; with any
+-- other, the subgroup that the plan would grow is weighted up to the target ratio exactly.
 CREATE OR REPLACE TEMP MACRO _fair_weights(plan, rule) AS TABLE
 WITH _ff_counts AS (
-    SELECT *, nullif(n_favorable, 0)::DOUBLE AS p, nullif(n_unfavorable, 0)::DOUBLE AS u,
-           (n_favorable + n_unfavorable)::DOUBLE AS size, sum(size) OVER () AS total,
-           sum(p) OVER () AS all_p, sum(u) OVER () AS all_u
+    SELECT * REPLACE (nullif(p, 0) AS p, nullif(u, 0) AS u), p + u AS size,
+           rule = 'independence' AND is_unknown AS is_out,
+           sum(p) FILTER (NOT is_out) OVER () AS all_p, sum(u) FILTER (NOT is_out) OVER () AS all_u,
+           sum(size) FILTER (NOT is_out) OVER () AS total
     FROM query_table(plan)
 )
 SELECT "group",
-       CASE rule WHEN 'independence' THEN size * all_p / (total * p)
+       CASE rule WHEN 'independence' THEN if(is_out, 1, size * all_p / (total * p))
                  WHEN 'class' THEN total / (2 * all_p)
-                 WHEN 'equal_size' THEN (p + add_favorable) / p
+                 WHEN 'equal_size' THEN (n_favorable + add_favorable) / nullif(n_favorable, 0)
                  ELSE if(add_favorable > 0, target_ratio * u / p, 1) END AS weight_favorable,
-       CASE rule WHEN 'independence' THEN size * all_u / (total * u)
+       CASE rule WHEN 'independence' THEN if(is_out, 1, size * all_u / (total * u))
                  WHEN 'class' THEN total / (2 * all_u)
-                 WHEN 'equal_size' THEN (u + add_unfavorable) / u
+                 WHEN 'equal_size' THEN (n_unfavorable + add_unfavorable) / nullif(n_unfavorable, 0)
                  ELSE if(add_unfavorable > 0, p / target_ratio / u, 1) END AS weight_unfavorable
 FROM _ff_counts ORDER BY "group";

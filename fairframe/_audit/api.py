@@ -9,7 +9,7 @@ from fairframe._audit.subject import BETA, OPPORTUNITY_GAP, Subject
 from fairframe._engines.engine import choose_engine
 from fairframe._errors import FairframeError
 from fairframe._groups.keys import Key
-from fairframe._groups.spec import Spec
+from fairframe._groups.spec import Spec, as_spelled
 from fairframe._options import Bins, Names, as_names
 from fairframe._tables.base import column_name
 
@@ -28,6 +28,7 @@ def audit(
     strata: str | None = None,
     bins: Bins = None,
     categorical: Names = (),
+    unknown: Any = None,
     min_share: float = default.MIN_SHARE,
     max_groups: int = default.MAX_GROUPS,
     beta: float = BETA,
@@ -57,6 +58,8 @@ def audit(
         Edges that cut a numeric column into bands, as in ``{"age": [25, 60]}``.
     categorical
         Numeric columns that hold codes.
+    unknown
+        Sensitive values that mean "not known".
     min_share
         The least share of the table that the reference group must hold.
     max_groups
@@ -73,7 +76,7 @@ def audit(
     >>> audit(hires, "sex", "hired").groups.select("sex", "selection_rate", "impact_ratio").rows()
     [('F', 0.25, 0.5), ('M', 0.5, 1.0)]
     """
-    table = choose_engine(data).table
+    table = choose_engine(data, keys=as_spelled(sensitive, label, favorable, bins)).table
     names, strata = as_names(sensitive), column_name(table, "strata", strata)
     if strata in (*names, str(label)):
         raise FairframeError(f"strata={strata!r} is sensitive or the label. Name another column.")
@@ -86,6 +89,7 @@ def audit(
         favorable=favorable,
         bins=bins,
         categorical=categorical,
+        unknown=unknown,
         min_share=min_share,
         max_groups=max_groups,
     )

@@ -25,11 +25,13 @@ target = option(
     metavar="RULE|RATIO|FILE",
     default=default.TARGET,
     callback=values.target,
-    help="max, overall, equal_size, a ratio of favorable to unfavorable rows, or a saved plan.",
+    help="overall, max, equal_size, a ratio of favorable to unfavorable rows, or a saved plan.",
 )
 seed = option("--seed", default=0, help="The same seed gives the same result.")
 ignore = columns_option("--ignore", help="Leave out of the distance, and null in new rows.")
 keep = columns_option("--keep", help="Use as features, though they look like identifiers.")
+weight = column_option("--weight", help="Sample weights.")
+count = column_option("--count", help="How many people each row stands for.")
 distance = option(
     "--distance",
     metavar="|".join(default.DISTANCES),
@@ -60,7 +62,8 @@ _GROUPING = [
         metavar="VALUE",
         multiple=True,
         callback=lambda _context, _option, given: given or None,
-        help="The good outcome; repeat for several. Not needed for 0/1, yes/no or true/false.",
+        help="The good outcome (repeat for several), or a cut-off such as '>=70'. Not needed for "
+        "0/1, yes/no or true/false.",
         **_GROUPS,
     ),
     option(
@@ -72,6 +75,15 @@ _GROUPING = [
         **_GROUPS,
     ),
     columns_option("--categorical", help="Numbers that are codes, not amounts.", **_GROUPS),
+    option(
+        "--unknown",
+        metavar="VALUE",
+        multiple=True,
+        callback=values.unknown,
+        help="A sensitive value that means 'not known'; repeat for several. "
+        "With '', every group is known.",
+        **_GROUPS,
+    ),
     option(
         "--min-share",
         default=default.MIN_SHARE,

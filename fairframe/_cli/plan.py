@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @options.table_command(
     options.target,
+    options.weight,
+    options.count,
     options.file_option("-o", "--output", help="Also save the plan, to edit and use as --target."),
     options.as_json,
     outputs=("output",),

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     ),
     options.distance,
     options.target,
+    options.weight,
     options.seed,
     options.ignore,
     options.keep,

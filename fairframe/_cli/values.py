@@ -38,6 +38,12 @@ def bins(
     return found or None
 
 
+def unknown(
+    _context: click.Context, _option: click.Parameter, given: tuple[str, ...]
+) -> tuple[str, ...] | None:
+    return tuple(filter(None, given)) if given else None
+
+
 def target(_context: click.Context, _option: click.Parameter, text: str) -> str | float:
     return _parse(text, float)
 

@@ -35,7 +35,7 @@ class Roles:
         """Decide from the dtypes, and from a sample of a table of `n_rows`."""
         banded = tuple(key.name for key in spec.groups.keys if key.edges)
         named = replace(spec.roles, keep=spec.roles.keep + banded)
-        skipped = {*named.ignore, *ADDED_COLUMNS, *(set(spec.names) - set(banded))}
+        skipped = {*named.ignore, *ADDED_COLUMNS, named.weight, *(set(spec.names) - set(banded))}
         judged = [
             name
             for name, dtype in source.schema.items()

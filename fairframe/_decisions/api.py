@@ -8,7 +8,7 @@ from fairframe._decisions.rates import Costs
 from fairframe._decisions.rule import DecisionRule
 from fairframe._engines.engine import choose_engine
 from fairframe._errors import require
-from fairframe._groups.spec import Spec
+from fairframe._groups.spec import Spec, as_spelled
 from fairframe._options import Bins, Names, require_choice, require_count
 from fairframe._tables.base import column_name
 
@@ -27,6 +27,7 @@ def thresholds(
     seed: int = 0,
     bins: Bins = None,
     categorical: Names = (),
+    unknown: Any = None,
     max_groups: int = default.MAX_GROUPS,
 ) -> DecisionRule:
     """Fit a rule that turns a model's scores into decisions, group by group.
@@ -35,7 +36,7 @@ def thresholds(
     ----------
     data
         Rows that the model was not trained on, in any form that `audit` takes.
-    sensitive, label, favorable, bins, categorical, max_groups
+    sensitive, label, favorable, bins, categorical, unknown, max_groups
         As in `plan`.
     score
         A numeric column in which higher means more likely favorable. Rows with none are left out.
@@ -65,7 +66,7 @@ def thresholds(
     costs = Costs(cost_fp, cost_fn, equalize)
     require_count("seed", seed)
     require(score is not None, "score", score, "a column's name")
-    table = choose_engine(data).table
+    table = choose_engine(data, keys=as_spelled(sensitive, label, favorable, bins)).table
     spec = Spec.of(
         table,
         sensitive,
@@ -73,6 +74,7 @@ def thresholds(
         favorable=favorable,
         bins=bins,
         categorical=categorical,
+        unknown=unknown,
         max_groups=max_groups,
     )
     score = str(column_name(table, "score", score, numeric=True))

@@ -12,6 +12,7 @@ from fairframe._decisions.probed import ProbedModel
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.group_set import GroupSet
 from fairframe._groups.groups import Groups
+from fairframe._groups.spec import as_spelled
 from fairframe._groups.sql import query
 from fairframe._models.situation import flips
 from fairframe._options import Bins, Names, require_count
@@ -31,6 +32,7 @@ def check_model(
     seed: int = 0,
     bins: Bins = None,
     categorical: Names = (),
+    unknown: Any = None,
     min_share: float = default.MIN_SHARE,
     max_groups: int = default.MAX_GROUPS,
 ) -> dict[str, pl.DataFrame]:
@@ -53,7 +55,7 @@ def check_model(
         The columns that the model takes: by default those it was fitted on, or else all.
     seed
         Fixes the draw and the shuffles.
-    sensitive, bins, categorical, min_share, max_groups
+    sensitive, bins, categorical, unknown, min_share, max_groups
         As in `audit`.
 
     Examples
@@ -64,8 +66,8 @@ def check_model(
     [('F', 0.5), ('M', 0.5)]
     """
     require_count("seed", seed)
-    table = open_table(data)
-    definition = Groups.of(table, sensitive, bins, categorical, min_share, max_groups)
+    table = open_table(data, keys=as_spelled(sensitive, None, None, bins))
+    definition = Groups.of(table, sensitive, bins, categorical, min_share, max_groups, unknown)
     probed = ProbedModel.of(model, data, table, features, favorable)
     n_rows = table.rows.select(pl.len()).collect().item()
     if not n_rows:

@@ -58,7 +58,7 @@ def _warn_if_one_sided(steps: pl.DataFrame, chances: pl.DataFrame, method: str) 
 
 def _decisions(census: Census) -> pl.Series:
     """The unfavorable and the favorable decision, as the label spells them if it has just two."""
-    if census.cells["outcome"].drop_nulls().n_unique() > 2:
+    if census.outcome.cut or census.cells["outcome"].drop_nulls().n_unique() > 2:
         return pl.Series("prediction", [False, True])
     # Plain values, so that a rule gives the same column after it has been through JSON.
     return pl.Series("prediction", census.usual_labels().to_list())

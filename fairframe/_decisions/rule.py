@@ -71,7 +71,9 @@ class DecisionRule:
         `identifier` column, and it follows from the seed and that value alone: a person then gets
         the same decision in any table.
         """
-        table = choose_engine(data).table
+        table = choose_engine(
+            data, keys=[name for name, edges in self.sensitive.items() if not edges]
+        ).table
         return self._applied(table, column_name(table, "identifier", identifier))
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:

@@ -43,6 +43,8 @@ def write(rule: "DecisionRule", path: Saving) -> str:
         "favorable": rule.decisions[1],
         "groups": [{"values": values, **chances} for values, chances in groups],
     }
+    if rule._groups.unknown and any(rule.sensitive.values()):  # Placeholders lie in no band.
+        record["unknown"] = rule._groups.unknown
     return RULE.dump(_tagged(record), path)
 
 
@@ -61,13 +63,12 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
     if not groups or not chances.select(pl.all_horizontal(sound).all()).item():
         raise ValueError("each group needs low <= high, and chances from 0 to 1")
     values = {f"key{i}": [group["values"][i] for group in groups] for i in range(len(columns))}
+    keys = tuple(Key(c["name"], edges=c["bins"] and tuple(c["bins"])) for c in columns)
     return {
         "method": record["method"],
         "score": record["score"],
         "seed": int(record["seed"]),
-        "_groups": Groups(
-            tuple(Key(c["name"], edges=c["bins"] and tuple(c["bins"])) for c in columns)
-        ),
+        "_groups": Groups(keys, unknown=tuple(record["unknown"]) if "unknown" in record else None),
         "decisions": pl.Series("prediction", [record["unfavorable"], record["favorable"]]),
         "_values": pl.DataFrame(values),
         "_chances": chances,

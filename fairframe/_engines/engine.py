@@ -32,10 +32,10 @@ class OneMachine:
         return rebalance_here(self.table, job.on(self.table))
 
 
-def choose_engine(data: Any, text: Collection[str] = ()) -> Engine:
+def choose_engine(data: Any, keys: Collection[str] = ()) -> Engine:
     spark = sys.modules.get("pyspark.sql")
     if spark and isinstance(data, spark.DataFrame):
         from fairframe._engines.spark.engine import Spark
 
         return Spark.of(data)
-    return OneMachine(open_table(data, text))
+    return OneMachine(open_table(data, keys=keys))

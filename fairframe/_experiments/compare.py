@@ -15,7 +15,7 @@ from fairframe._experiments.contenders import Split, find_contenders
 from fairframe._experiments.defaults import CONTENDERS, REPEATS
 from fairframe._experiments.study import Numbers, Study
 from fairframe._groups.outcome import group_of
-from fairframe._groups.spec import Spec
+from fairframe._groups.spec import Spec, as_spelled
 from fairframe._groups.splitting import draw_test_rows, require_test_size
 from fairframe._growth.job import Job
 from fairframe._options import Bins, Names, require_count
@@ -39,6 +39,7 @@ def compare(
     bins: Bins = None,
     ignore: Names = (),
     categorical: Names = (),
+    unknown: Any = None,
     keep: Names = (),
     distance: str = default.DISTANCE,
     min_share: float = default.MIN_SHARE,
@@ -61,7 +62,7 @@ def compare(
         How many stratified splits every method is run on, and the share that each holds out.
     progress
         Show a progress bar on stderr.
-    sensitive, label, favorable, seed, bins, ignore, categorical, keep, distance
+    sensitive, label, favorable, seed, bins, ignore, categorical, unknown, keep, distance
         As in `rebalance`. The model sees no identifier and no ignored column.
     min_share, max_groups, max_growth
         As in `rebalance`.
@@ -84,7 +85,10 @@ def compare(
     """
     require_count("repeats", repeats, least=1)
     require_test_size(test_size)
-    contenders, table = find_contenders(methods), open_table(data)
+    contenders, table = (
+        find_contenders(methods),
+        open_table(data, keys=as_spelled(sensitive, label, favorable, bins)),
+    )
     spec = Spec.of(
         table,
         sensitive,
@@ -92,6 +96,7 @@ def compare(
         favorable=favorable,
         bins=bins,
         categorical=categorical,
+        unknown=unknown,
         min_share=min_share,
         max_groups=max_groups,
         ignore=ignore,

@@ -13,7 +13,7 @@ from fairframe._experiments.goals import Goal
 from fairframe._experiments.search import MOST_TRIALS, search
 from fairframe._experiments.study import Study
 from fairframe._experiments.tuning import Tuning
-from fairframe._groups.spec import Spec
+from fairframe._groups.spec import Spec, as_spelled
 from fairframe._growth.job import Job
 from fairframe._growth.methods import METHODS, Method, find_method
 from fairframe._options import Bins, Names, require_count
@@ -39,6 +39,7 @@ def tune(
     bins: Bins = None,
     ignore: Names = (),
     categorical: Names = (),
+    unknown: Any = None,
     keep: Names = (),
     distance: str = default.DISTANCE,
     min_share: float = default.MIN_SHARE,
@@ -68,7 +69,7 @@ def tune(
         A larger table is searched on a stratified sample of this many rows. `None` uses all.
     progress
         Show a progress bar on stderr.
-    sensitive, label, favorable, seed, bins, ignore, categorical, keep, distance
+    sensitive, label, favorable, seed, bins, ignore, categorical, unknown, keep, distance
         As in `rebalance`. The model sees no identifier and no ignored column.
     min_share, max_groups, max_growth
         As in `rebalance`.
@@ -86,7 +87,7 @@ def tune(
     (True, True)
     """
     goal = Goal.of(impact_ratio=impact_ratio, opportunity_gap=opportunity_gap, odds_gap=odds_gap)
-    table = open_table(data)
+    table = open_table(data, keys=as_spelled(sensitive, label, favorable, bins))
     spec = Spec.of(
         table,
         sensitive,
@@ -94,6 +95,7 @@ def tune(
         favorable=favorable,
         bins=bins,
         categorical=categorical,
+        unknown=unknown,
         min_share=min_share,
         max_groups=max_groups,
         ignore=ignore,

@@ -1,6 +1,7 @@
 """One scan of a table, and what it tells: the groups, and which labels are favorable."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -34,7 +35,10 @@ class Census(GroupSet):
     @classmethod
     def count(cls, table: AnyTable, spec: Spec) -> "Census":
         """Count a table, whatever its label holds."""
-        return cls.from_cells(count_cells(table, spec.columns(table)), spec)
+        roles, cut = spec.roles, spec.outcome.name if spec.outcome.cut else None
+        keys = spec.columns(table)
+        cells = count_cells(table, keys, roles.weight, count=roles.count, extremes_of=cut)
+        return cls.from_cells(cells, spec)
 
     @classmethod
     def from_cells(cls, cells: pl.DataFrame, spec: Spec) -> "Census":
@@ -50,8 +54,27 @@ class Census(GroupSet):
     def columns(self, table: AnyTable) -> list[pl.Expr]:
         return [*super().columns(table), self.outcome.column(table)]
 
+    @cached_property
+    def by_group(self) -> pl.DataFrame:
+        """Each group's rows of either label, their weights `p` and `u`, and `is_unknown`."""
+        n, w, favorable = pl.col("_ff_n"), pl.col("_ff_w"), pl.col("favorable")
+        counts = self.cells.group_by("group").agg(
+            pl.first("is_unknown"),
+            n_favorable=n.filter(favorable).sum(),
+            n_unfavorable=n.filter(~favorable).sum(),
+            p=w.filter(favorable).sum(),
+            u=w.filter(~favorable).sum(),
+        )
+        return counts.sort("group")
+
     def usual_labels(self) -> pl.Series:
-        """The commonest unfavorable value, then the commonest favorable one."""
+        """An unfavorable value, then a favorable one: the commonest, or next to the cut-off."""
+        if self.outcome.cut:
+            sides = self.cells.drop_nulls("favorable").group_by("favorable")
+            ends = sides.agg(low=pl.min("_ff_lowest"), high=pl.max("_ff_highest")).sort("favorable")
+            is_above = pl.col("low") == pl.max("low")
+            nearest = ends.select(label=pl.when(is_above).then("low").otherwise("high"))
+            return self.outcome.label.decode(nearest.to_series())
         usage = self.cells.drop_nulls("favorable").group_by("favorable", "label")
         ranked = usage.agg(-pl.sum("_ff_n")).sort("favorable", "_ff_n", "label")
         return self.outcome.label.decode(ranked.unique("favorable", maintain_order=True)["label"])

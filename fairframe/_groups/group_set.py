@@ -19,7 +19,7 @@ class GroupSet:
     """`cells` has one row per distinct combination of values, as they are spelled in the table.
 
     Its columns are the key aliases, `_ff_n` (rows), `group` (a number, from 0), `_ff_group` (the
-    group's own spelling) and whatever else the scan counted by.
+    group's own spelling), `is_unknown` and whatever else the scan counted by.
     """
 
     groups: Groups
@@ -40,8 +40,16 @@ class GroupSet:
     @cached_property
     def encoded(self) -> pl.DataFrame:
         """Each group's encoded keys, by number."""
-        firsts = self.cells.filter(pl.col("group").is_first_distinct()).sort("group")
-        return firsts["_ff_group"].struct.unnest()
+        return self._firsts["_ff_group"].struct.unnest()
+
+    @property
+    def is_unknown(self) -> pl.Series:
+        """For each group, whether one of its values means "not known"."""
+        return self._firsts["is_unknown"]
+
+    @cached_property
+    def _firsts(self) -> pl.DataFrame:
+        return self.cells.filter(pl.col("group").is_first_distinct()).sort("group")
 
     @cached_property
     def n_rows(self) -> int:
@@ -96,9 +104,14 @@ def numbered(
     # Merging spellings takes seconds on a million cells, so refuse what it cannot mend first.
     if cells.height > 2 * groups.max_groups:
         groups.refuse_many(cells.select(groups.aliases).n_unique() // 2)
+    parameters |= {
+        "attrs": groups.aliases,
+        "is_banded": [key.edges is not None for key in groups.keys],
+        "unknown": groups.unknown and ["" if v is None else str(v) for v in groups.unknown],
+    }
     cells = query(
-        f"SELECT *, {also} FROM _fair_numbered('cells', $attrs)",
-        {"attrs": groups.aliases, **parameters},
+        f"SELECT *, {also} FROM _fair_numbered('cells', $attrs, $is_banded, $unknown::VARCHAR[])",
+        parameters,
         cells=cells,
     )
     groups.refuse_many(cells["group"].n_unique())

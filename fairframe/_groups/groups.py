@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
@@ -28,6 +29,7 @@ class Groups:
     keys: tuple[Key, ...]
     min_share: float = MIN_SHARE  # Of the table, for a group to count as large.
     max_groups: int = MAX_GROUPS
+    unknown: tuple[Any, ...] | None = None  # None stands for the usual spellings.
 
     def __post_init__(self) -> None:
         require_share("min_share", self.min_share)
@@ -42,6 +44,7 @@ class Groups:
         categorical: Names,
         min_share: float,
         max_groups: int,
+        unknown: Any = None,
     ) -> "Groups":
         """Check the options against the table's schema. No row is read."""
         names, codes = as_names(sensitive), (*as_names(categorical), *table.coded)
@@ -54,7 +57,8 @@ class Groups:
         for name in edges.keys() - set(names):
             raise FairframeError(f"bins names {name!r}: add it to sensitive, or drop its bins.")
         keys = (Key(name, edges=edges.get(name), is_code=name in codes) for name in names)
-        return cls(tuple(keys), min_share, max_groups).on(table)
+        not_known = None if unknown is None else as_tuple(unknown)
+        return cls(tuple(keys), min_share, max_groups, not_known).on(table)
 
     def on(self, table: AnyTable) -> "Groups":
         """The same groups in another table, whose dtypes may differ."""
@@ -77,7 +81,10 @@ class Groups:
     def columns(self, table: AnyTable) -> list[pl.Expr]:
         """The encoded columns, under their aliases."""
         named = zip(self.keys, self.aliases, strict=True)
-        return [key.encode(table.column(key.name)).alias(alias) for key, alias in named]
+        return [
+            key.encode(table.column(key.name), self.unknown or ()).alias(alias)
+            for key, alias in named
+        ]
 
     def decode(self, encoded: pl.DataFrame) -> pl.DataFrame:
         """Values as the user knows them, still under the aliases."""

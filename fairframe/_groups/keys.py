@@ -1,6 +1,7 @@
 """The columns that decide a row's group and label, in a form that DuckDB can count."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -64,12 +65,18 @@ class Key:
     def is_text(self) -> bool:
         return self.dtype in (pl.String, pl.Categorical, pl.Enum)
 
-    def encode(self, column: pl.Expr) -> pl.Expr:
-        """The value that rows of one group share: a band's number, or the column's own value."""
+    def encode(self, column: pl.Expr, unknown: Sequence[Any] = ()) -> pl.Expr:
+        """The value that rows of one group share: a band's number, or the column's own value.
+
+        A placeholder in `unknown`, such as an age of -1, lies in no band.
+        """
         if self.edges is None:
             return encode(column, self.dtype)
         if self.dtype.is_float():
             column = column.fill_nan(None)
+        if unknown and self.dtype.is_numeric():
+            placeholders = pl.Series(list(map(str, unknown))).cast(pl.Float64, strict=False)
+            column = pl.when(~column.cast(pl.Float64).is_in(placeholders.implode())).then(column)
         passed = [(column >= pl.lit(edge)).cast(pl.Int32) for edge in self.edges]
         return pl.sum_horizontal(passed, ignore_nulls=False)
 

@@ -1,5 +1,7 @@
 """What the label means, and the subgroups into which it splits each group."""
 
+import operator
+import re
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -15,6 +17,9 @@ from fairframe._tables.base import AnyTable
 # How `_fair_outcome` spells 1, true and yes, and their opposites.
 YES, NO = "1.0", "0.0"
 _MOST_LABELS = 10_000
+_MOST_CLASSES = 10  # A number with more values is a measurement.
+_COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
+_CUT_OFF = re.compile(r"\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
 
 Numbers = TypeVar("Numbers", int, pl.Expr, pl.Series, NDArray[np.int64])
 
@@ -40,8 +45,20 @@ def by_subgroup(by_group: pl.DataFrame, what: str) -> NDArray[Any]:
 SUBGROUP = subgroup_of(pl.col("group"), pl.col("favorable")).alias("subgroup")  # Null if no label.
 
 
+def cut_off(favorable: tuple[Any, ...] | None) -> tuple[str, float] | None:
+    """The sign and the number of a `favorable` that is written as a cut-off.
+
+    >>> cut_off([">= 70"]), cut_off([">50K"])
+    (('>=', 70.0), None)
+    """
+    found = favorable and len(favorable) == 1 and _CUT_OFF.fullmatch(str(favorable[0]))
+    return (found[1], float(found[2])) if found else None
+
+
 @dataclass(frozen=True)
 class Outcome:
+    """Classes, of which some are favorable, or a number with a cut-off."""
+
     label: Key
     favorable: tuple[Any, ...] | None = None  # None stands for 1, true or yes.
 
@@ -61,23 +78,50 @@ class Outcome:
         return self.label.name
 
     @property
+    def cut(self) -> tuple[str, float] | None:
+        """Only a number has one: in a label of text, `>30` is a class like any other."""
+        return cut_off(self.favorable) if self.label.dtype.is_numeric() else None
+
+    @property
     def wanted(self) -> list[str]:
-        """The favorable values as SQL takes them."""
-        return [v.decode() if isinstance(v, bytes) else str(v) for v in self.favorable or [YES]]
+        """The favorable values of `column`, as SQL takes them."""
+        values = [YES] if self.cut else self.favorable or [YES]
+        return [value.decode() if isinstance(value, bytes) else str(value) for value in values]
 
     def column(self, table: AnyTable) -> pl.Expr:
-        return self.label.encode(table.column(self.name)).alias("label")
+        """The encoded label or, with a cut-off, whether it passes."""
+        label = self.label.encode(table.column(self.name))
+        if self.cut:
+            sign, limit = self.cut
+            # A Float32 of 0.7 lies below a Float64 of 0.7, so the limit takes the label's width.
+            width = pl.Float32 if self.label.dtype == pl.Float32 else pl.Float64
+            label = _COMPARISONS[sign](label.cast(width), pl.lit(limit, width))
+        return label.alias("label")
 
     def refuse_many(self, labels: pl.Series) -> None:
         if (n_labels := labels.n_unique()) > _MOST_LABELS:
+            self._refuse_measurement(labels)
             raise FairframeError(
                 f"label={self.name!r} has {n_labels:,} values, and at most "
                 f"{_MOST_LABELS:,} are taken. Turn it into a yes/no column first."
             )
 
+    def _refuse_measurement(self, labels: pl.Series) -> None:
+        values = labels.drop_nulls().unique()
+        if self.label.dtype.is_numeric() and len(values) > _MOST_CLASSES:
+            middle = values.cast(pl.Float64).quantile(0.5, "higher")
+            raise FairframeError(
+                f"label={self.name!r} is a number with {len(values):,} values. Give a cut-off, as "
+                f"in favorable='>={float(f'{middle:.2g}'):.12g}', or measure the gaps in the "
+                "number itself with ff.gaps."
+            )
+
     def check(self, cells: pl.DataFrame) -> None:
         """Refuse a label that does not split a census's rows into favorable and unfavorable."""
         name, outcomes = self.name, set(cells["outcome"].drop_nulls().unique())
+        if self.cut and outcomes:
+            self._check_cut(outcomes)
+            return
         wanted = zip(self.favorable or (), cells["wanted_outcomes"][0], strict=False)
         unmatched = [value for value, outcome in wanted if outcome not in outcomes]
 
@@ -94,9 +138,15 @@ class Outcome:
                 "check the column, and any filter before this step."
             )
         if self.favorable is None and outcomes != {YES, NO}:
+            self._refuse_measurement(cells["label"])
             raise FairframeError(
                 f"label={name!r} has {len(outcomes):,} values ({listing(values())}). "
                 f"Say which is favorable, as in favorable={values()[-1]!r}."
+            )
+        if unmatched and cut_off(self.favorable):
+            raise FairframeError(
+                f"favorable={listing(unmatched)} is a cut-off, and {name!r} holds "
+                f"{self.label.dtype}, not numbers. Cast it, or choose from {listing(values())}."
             )
         if unmatched:
             raise FairframeError(
@@ -106,4 +156,11 @@ class Outcome:
         if cells["favorable"].all():
             raise FairframeError(
                 f"favorable lists every value of {name!r}. Leave at least one out."
+            )
+
+    def _check_cut(self, outcomes: set[str]) -> None:
+        if len(outcomes) < 2:
+            raise FairframeError(
+                f"{'Every' if YES in outcomes else 'No'} value of {self.name!r} is "
+                f"{listing(self.favorable or ())}. Choose a cut-off with rows on both sides."
             )

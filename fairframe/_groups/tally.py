@@ -23,6 +23,8 @@ def count_cells(
     weight: str | None = None,
     score: str | None = None,
     edges: Sequence[float] = (),
+    count: str | None = None,
+    extremes_of: str | None = None,
 ) -> pl.DataFrame:
     """One row per distinct combination of `keys`, from one pass.
 
@@ -30,11 +32,16 @@ def count_cells(
     squares. A `score` is read once more, alone, to place its narrow steps, none of which straddles
     one of the `edges`. Then `score`, the top of a row's step, is one more key, `_ff_score` is the
     weighted sum of the exact scores, and `_ff_lowest` and `_ff_highest` are their extremes.
+    Without a score, those describe the column `extremes_of`. With `count`, a row stands for so
+    many people in every sum, and a combination may have several rows.
     """
-    if weight is None and score is None:
+    if count is not None:
+        keys = [*keys, as_weight(table, count).alias("_ff_count")]
+        return _multiplied(count_cells(table, keys, weight, score, edges, None, extremes_of), count)
+    if weight is None and score is None and extremes_of is None:
         n = pl.col("_ff_n").cast(pl.Float64)
         return table.tally(keys, count_rows).with_columns(_ff_w=n, _ff_w2=n)
-    exact = pl.lit(None, pl.Float64)
+    exact = pl.lit(None, pl.Float64) if extremes_of is None else as_score(table.column(extremes_of))
     if score is not None:
         exact = as_score(table.column(score))
         tops = pl.lit(
@@ -53,6 +60,16 @@ def count_cells(
             "Give every row a weight of 0 or more."
         )
     return cells
+
+
+def _multiplied(cells: pl.DataFrame, count: str) -> pl.DataFrame:
+    """Cells that were also counted by how many people a row stands for."""
+    people = pl.col("_ff_count")
+    if not cells.select(((people % 1 == 0) & (people < 2**53)).all()).item():
+        raise FairframeError(f"count={count!r} must be a whole number, 0 or more, in every row.")
+    sums = [pl.col(name) * people for name in ("_ff_w", "_ff_w2", "_ff_score") if name in cells]
+    n = pl.col("_ff_n") * people.cast(pl.Int64)
+    return cells.with_columns(n, *sums).filter(people > 0).drop("_ff_count")
 
 
 def as_score(column: pl.Expr) -> pl.Expr:

@@ -5,17 +5,21 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fairframe._errors import FairframeError, listing, require, warn
 from fairframe._groups.census import Census
 from fairframe._groups.groups import Groups
+from fairframe._groups.outcome import SUBGROUP
 from fairframe._groups.sql import query
 from fairframe._options import require_choice
 from fairframe._tables.table import open_table
 
-RULES = ("max", "overall", "equal_size")
+RULES = ("overall", "max", "equal_size")
 TARGETS_VERSION = 1  # Of the table that `Tuning.save` writes.
+_NOTABLE_SHIFT = 0.01
 _COLUMNS = (
     *("n_favorable", "n_unfavorable", "imbalance_ratio", "target_ratio"),
     *("add_favorable", "add_unfavorable", "is_reference", "note"),
@@ -46,12 +50,11 @@ class Target:
 
     def plan(self, census: Census) -> pl.DataFrame:
         """The plan by `group` number, in that order. A group with a `note` is left alone."""
-        n, favorable = pl.col("_ff_n"), pl.col("favorable")
-        counts = (
-            census.cells.group_by(_ff_group="group")
-            .agg(n_favorable=n.filter(favorable).sum(), n_unfavorable=n.filter(~favorable).sum())
-            .sort("_ff_group")
-            .with_columns(given=self._given(census))
+        # A ratio that a table gives for one group by name stands, whatever that group is.
+        is_named = pl.col("given").is_not_null() & isinstance(self.goal, pl.DataFrame)
+        counts = census.by_group.with_columns(given=self._given(census))
+        counts = counts.with_columns(pl.col("is_unknown") & ~is_named).rename(
+            {"group": "_ff_group"}
         )
         return query(
             "FROM _fair_targets('counts', $rule, $min_share) ORDER BY _ff_group",
@@ -114,13 +117,15 @@ def warn_of_groups_left_alone(census: Census, plan: pl.DataFrame) -> None:
         )
 
 
-def warn_of_growth(plan: pl.DataFrame) -> None:
-    counts = pl.sum("n_favorable", "n_unfavorable", "add_favorable", "add_unfavorable")
-    p, u, more_p, more_u = plan.select(counts).row(0)
-    if plan["is_reference"].any() and more_p + more_u > p + u:
+def warn_of_shifted_share(census: Census, growth: NDArray[np.float64]) -> None:
+    """A model follows the favorable share. `growth` is how each subgroup's weight grows."""
+    cells = census.cells.drop_nulls("favorable")
+    before = cells["_ff_w"].to_numpy()
+    after = before * growth[cells.select(SUBGROUP).to_series().to_numpy()]
+    was, now = (np.average(cells["favorable"], weights=weights) for weights in (before, after))
+    if abs(now - was) > _NOTABLE_SHIFT + 1e-12:
         warn(
-            f"The plan more than doubles the table: from {p + u:,} labelled rows, "
-            f"{p / (p + u):.0%} favorable, to {p + u + more_p + more_u:,}, "
-            f"{(p + more_p) / (p + u + more_p + more_u):.0%} favorable. A model follows that "
-            'share. target="overall" keeps it as it is, and usually adds fewer rows.'
+            f"The favorable share moves from {was:.1%} to {now:.1%}, and the table becomes "
+            f"{after.sum() / before.sum():.2f} times as large. A model's scores follow that share. "
+            'target="overall" keeps it as it is, where the groups are large enough.'
         )

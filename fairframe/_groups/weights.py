@@ -8,15 +8,22 @@ from fairframe._groups.census import Census
 from fairframe._groups.outcome import SUBGROUP, by_subgroup
 from fairframe._groups.spec import Spec
 from fairframe._groups.sql import query
-from fairframe._groups.targets import RULES, Target, warn_of_groups_left_alone
+from fairframe._groups.targets import (
+    RULES,
+    Target,
+    warn_of_groups_left_alone,
+    warn_of_shifted_share,
+)
+from fairframe._options import as_names
 from fairframe._tables.base import AnyTable, Extension
-from fairframe._tables.table import open_table, require_unchanged
+from fairframe._tables.table import open_table, require_unchanged, values_of
 
 WEIGHT_RULES = ("independence", "class", *RULES)
 
 
 def weighted(table: AnyTable, spec: Spec, target: Target, name: str) -> Any:
-    """The table, with each row's weight in a column called `name`."""
+    """The table, with each row's weight in a column called `name`, times any that it has."""
+    own = spec.roles.weight
 
     def prepare() -> Extension:
         census = Census.take(table, spec)
@@ -25,17 +32,21 @@ def weighted(table: AnyTable, spec: Spec, target: Target, name: str) -> Any:
         def weigh(rows: pl.DataFrame, _: object) -> pl.DataFrame:
             weights = census.by_row(open_table(rows), weight).collect()
             require_unchanged(not weights.to_series().has_nulls())
-            return weights
+            return weights if own is None else weights * values_of(rows, own).cast(pl.Float64)
 
         return weigh
 
-    return table.extended(spec.names, {name: pl.Float64()}, prepare)
+    return table.extended(
+        as_names([*spec.names, own or spec.outcome.name]), {name: pl.Float64()}, prepare
+    )
 
 
 def _weight(census: Census, target: Target) -> pl.Expr:
     """The weight of each of `census.cells`."""
-    plan = target.plan(census)
+    plan = target.plan(census).hstack(census.by_group.select("p", "u", "is_unknown"))
+    sides = query("FROM _fair_weights('plan', $rule)", {"rule": target.rule}, plan=plan)
+    factors = by_subgroup(sides.fill_null(1), "weight")
     if target.rule in (*RULES, "given"):
         warn_of_groups_left_alone(census, plan)
-    sides = query("FROM _fair_weights('plan', $rule)", {"rule": target.rule}, plan=plan)
-    return pl.lit(pl.Series(by_subgroup(sides, "weight"))).gather(SUBGROUP).fill_null(1)
+        warn_of_shifted_share(census, factors)
+    return pl.lit(pl.Series(factors)).gather(SUBGROUP).fill_null(1)

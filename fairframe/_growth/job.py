@@ -5,14 +5,17 @@ from numbers import Real
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fairframe import _options as default
 from fairframe._columns.roles import Roles
 from fairframe._errors import FairframeError, listing, require, warn
 from fairframe._groups.census import Census
+from fairframe._groups.outcome import by_subgroup
 from fairframe._groups.spec import Spec
-from fairframe._groups.targets import Target, warn_of_groups_left_alone, warn_of_growth
+from fairframe._groups.targets import Target, warn_of_groups_left_alone, warn_of_shifted_share
 from fairframe._growth.distance import HvdmRoles
 from fairframe._growth.methods import METHODS, Method
 from fairframe._options import FLAG, PROVENANCE, RELABELED, require_choice, require_count
@@ -64,7 +67,11 @@ class Job:
     def plan(self, census: Census) -> pl.DataFrame:
         plan = self.target.plan(census)
         if self.method.sizes:
-            plan = self.method.sizes(plan, census)
+            # Unknown groups neither count in a method's own rule nor change under it.
+            is_out = census.is_unknown & plan["note"].is_not_null()
+            parts = [self.method.sizes(plan.filter(~is_out), census), plan.filter(is_out)]
+            plan = pl.concat(parts, how="diagonal_relaxed").sort("group")
+            plan = plan.with_columns(pl.col("^(drop|relabel)_.*$").fill_null(0))
         n_added = sum(plan["add_favorable"]) + sum(plan["add_unfavorable"])
         if n_added > self.max_growth * census.n_rows:
             remedy = "another method" if self.method.own_targets else 'target="overall"'
@@ -73,7 +80,7 @@ class Job:
                 f"{self.max_growth:g} times the table. Try {remedy}, or raise max_growth."
             )
         warn_of_groups_left_alone(census, plan)
-        warn_of_growth(plan)
+        warn_of_shifted_share(census, _growth(plan))
         return plan
 
     def roles(self, table: AnyTable, census: Census) -> Roles:
@@ -88,3 +95,14 @@ class Job:
     def with_distance(self, roles: Roles, table: Table, census: Census) -> Roles:
         """The roles, with whatever the distance has to learn from a whole table."""
         return HvdmRoles.learn(roles, table, census) if self.distance == "hvdm" else roles
+
+
+def _growth(plan: pl.DataFrame) -> NDArray[np.float64]:
+    """Each subgroup's size after a plan, over its size before."""
+    n = by_subgroup(plan, "n")
+    added, dropped, turned = (
+        by_subgroup(plan, what) if f"{what}_favorable" in plan else np.zeros_like(n)
+        for what in ("add", "drop", "relabel")
+    )
+    gained = turned.reshape(-1, 2)[:, ::-1].ravel()  # From the group's other subgroup.
+    return (n + added - dropped - turned + gained) / np.maximum(n, 1)

@@ -37,6 +37,7 @@ class _Best(NamedTuple):
     radii: Points  # (WIDTH,): the distance to beat; 0 for a lane that needs no answer
     scratch: Points
     k: int
+    offered: NDArray[np.int64]  # (leaves,): a bit mask of the lanes that may be a neighbour
 
 
 def nearest(points: Points, k: int, rows: NDArray[np.integer] | None = None) -> Neighbors:
@@ -47,10 +48,18 @@ def nearest(points: Points, k: int, rows: NDArray[np.integer] | None = None) -> 
     return search(sort_into_leaves(points), k, rows)
 
 
-def search(leaves: Leaves, k: int, rows: NDArray[np.integer] | None = None) -> Neighbors:
-    """`nearest`, for points that are already in leaves."""
+def search(
+    leaves: Leaves,
+    k: int,
+    rows: NDArray[np.integer] | None = None,
+    among: NDArray[np.bool_] | None = None,
+) -> Neighbors:
+    """`nearest`, for points that are already in leaves. `among` marks who may be a neighbour."""
     n_rows, n_leaves = int(np.bitwise_count(leaves.used.view(np.uint64)).sum()), len(leaves.rows)
-    k = min(k, n_rows - 1, RANKS)
+    offered = leaves.used
+    if among is not None:
+        offered = offered & np.packbits(among[leaves.rows], bitorder="little").view(np.int64)
+    k = min(k, (n_rows if among is None else int(among.sum())) - 1, RANKS)
     n_asked = n_rows if rows is None else len(rows)
     answer_of_row = np.full(n_rows, -1, dtype=np.int32)
     answer_of_row[slice(None) if rows is None else rows] = np.arange(n_asked)
@@ -58,7 +67,7 @@ def search(leaves: Leaves, k: int, rows: NDArray[np.integer] | None = None) -> N
 
     def run(first: int) -> None:
         radii, scratch = np.empty((2, WIDTH), np.float32)
-        best = _Best(np.empty((WIDTH, RANKS), np.int64), radii, scratch, k)
+        best = _Best(np.empty((WIDTH, RANKS), np.int64), radii, scratch, k, offered)
         last = min(first + _LEAVES_PER_JOB, n_leaves)
         _search(leaves, first, last, answer_of_row, found, best)
 
@@ -116,7 +125,7 @@ def _visit(leaves: Leaves, leaf: int, home: int, waiting: int, best: _Best) -> N
         lane = lanes.lowest_bit(waiting)
         waiting &= waiting - 1
         distances = distances_to_rows(leaves, leaf, home, lane)
-        closer = lanes.less(distances, lanes.repeat(best.radii[lane])) & leaves.used[leaf]
+        closer = lanes.less(distances, lanes.repeat(best.radii[lane])) & best.offered[leaf]
         closer &= ~((leaf == home) << lane)
         if closer:
             lanes.store(best.scratch, 0, distances)

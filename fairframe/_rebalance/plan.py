@@ -7,7 +7,7 @@ import polars as pl
 from fairframe import _options as default
 from fairframe._engines.engine import choose_engine
 from fairframe._groups.census import Census
-from fairframe._groups.spec import Spec
+from fairframe._groups.spec import Spec, as_spelled
 from fairframe._groups.targets import Target
 from fairframe._options import Bins, Names
 
@@ -21,18 +21,22 @@ def plan(
     target: Any = default.TARGET,
     bins: Bins = None,
     categorical: Names = (),
+    unknown: Any = None,
+    weight: str | None = None,
+    count: str | None = None,
     min_share: float = default.MIN_SHARE,
     max_groups: int = default.MAX_GROUPS,
 ) -> pl.DataFrame:
     """What `rebalance` would add: one row per group, with its counts, ratio and target.
 
-    The options are those of `rebalance`. The table is read once.
+    The options are those of `rebalance`. With `count`, each row stands for so many people. The
+    table is read once.
 
     >>> loans = pl.DataFrame({"sex": list("FFFFFFMMMM"), "repaid": [1, 1, 0, 0, 0, 0, 1, 1, 0, 0]})
-    >>> plan(loans, "sex", "repaid").select("sex", "imbalance_ratio", "add_favorable").rows()
-    [('F', 0.5, 2), ('M', 1.0, 0)]
+    >>> plan(loans, "sex", "repaid").select("sex", "add_favorable", "add_unfavorable").rows()
+    [('F', 1, 0), ('M', 0, 1)]
     """
-    table = choose_engine(data).table
+    table = choose_engine(data, keys=as_spelled(sensitive, label, favorable, bins)).table
     spec = Spec.of(
         table,
         sensitive,
@@ -40,6 +44,9 @@ def plan(
         favorable=favorable,
         bins=bins,
         categorical=categorical,
+        unknown=unknown,
+        weight=weight,
+        count=count,
         min_share=min_share,
         max_groups=max_groups,
     )

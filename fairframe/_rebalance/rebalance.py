@@ -7,7 +7,7 @@ from typing import Any
 
 from fairframe import _options as default
 from fairframe._engines.engine import choose_engine
-from fairframe._groups.spec import Spec
+from fairframe._groups.spec import Spec, as_spelled
 from fairframe._groups.targets import Target
 from fairframe._growth.job import Job
 from fairframe._growth.methods import find_method
@@ -27,6 +27,8 @@ def rebalance(
     bins: Bins = None,
     ignore: Names = (),
     categorical: Names = (),
+    unknown: Any = None,
+    weight: str | None = None,
     keep: Names = (),
     distance: str = default.DISTANCE,
     provenance: bool = False,
@@ -48,13 +50,14 @@ def rebalance(
     label
         The outcome column. A row with a null label is kept, and not counted.
     favorable
-        The good outcome, or a list of them. Needed unless labels are 0/1, yes/no or true/false.
+        The good outcome, a list of them, or a cut-off such as `">=70"` for a number. Needed unless
+        labels are 0/1, yes/no or true/false.
     method
         How rows are made: `"dbscan"`, or any other in docs/methods.md. Some drop or relabel rows,
         and warn of how many. Or your own function, `(rows, quota) -> new rows`.
     target
-        `"max"` (the ratio of the best-off large group), `"overall"`, `"equal_size"`, a ratio, or
-        a table with a `target_ratio` for each group, such as a plan.
+        `"overall"` (the table's own ratio), `"max"` (that of the best-off large group),
+        `"equal_size"`, a ratio, or a table with a `target_ratio` for each group, such as a plan.
     seed
         The same seed gives the same rows, from any container and at any thread count.
     bins
@@ -63,6 +66,11 @@ def rebalance(
         Columns to leave out of the distance. They are null in new rows, as identifiers are.
     categorical
         Numeric columns that hold codes, not amounts.
+    unknown
+        Sensitive values that mean "not known", besides null. Such groups set no target, and are
+        left alone. By default, a few usual spellings. With `[]`, every group is known.
+    weight
+        A column of sample weights. Ratios are weighted, and a new row has its parent's weight.
     keep
         Columns that look like identifiers, but are features.
     distance
@@ -97,12 +105,12 @@ def rebalance(
     ...     "repaid": [1, 1, 0, 0, 0, 0, 1, 1, 0, 0],
     ... })
     >>> new = rebalance(loans, "sex", "repaid").filter("is_synthetic")
-    >>> new.select("sex", pl.col("income").is_between(30.5, 32.5), "repaid").rows()
-    [('F', True, 1), ('F', True, 1)]
+    >>> new.select("sex", "repaid").sort("sex").rows()
+    [('F', 1), ('M', 0)]
     """
     if record is not None and isinstance(data, str | PathLike):
         check_outputs([Path(record)], data)
-    engine = choose_engine(data)
+    engine = choose_engine(data, keys=as_spelled(sensitive, label, favorable, bins))
     spec = Spec.of(
         engine.table,
         sensitive,
@@ -110,6 +118,8 @@ def rebalance(
         favorable=favorable,
         bins=bins,
         categorical=categorical,
+        unknown=unknown,
+        weight=weight,
         min_share=min_share,
         max_groups=max_groups,
         ignore=ignore,

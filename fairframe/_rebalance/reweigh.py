@@ -4,7 +4,8 @@ from typing import Any
 
 from fairframe import _options as default
 from fairframe._engines.engine import choose_engine
-from fairframe._groups.spec import Spec
+from fairframe._errors import require
+from fairframe._groups.spec import Spec, as_spelled
 from fairframe._groups.targets import Target
 from fairframe._groups.weights import WEIGHT_RULES, weighted
 from fairframe._options import Bins, Names
@@ -19,6 +20,9 @@ def reweigh(
     target: Any = "independence",
     bins: Bins = None,
     categorical: Names = (),
+    unknown: Any = None,
+    weight: str | None = None,
+    name: str = default.WEIGHT,
     min_share: float = default.MIN_SHARE,
     max_groups: int = default.MAX_GROUPS,
 ) -> Any:
@@ -28,8 +32,12 @@ def reweigh(
 
     Parameters
     ----------
-    data, sensitive, label, favorable, bins, categorical, min_share, max_groups
+    data, sensitive, label, favorable, bins, categorical, unknown, min_share, max_groups
         As in `rebalance`.
+    weight
+        A column of sample weights. The new weights are those, corrected.
+    name
+        What to call the new column.
     target
         `"independence"` (Calders et al. 2009) keeps each group's total weight, and gives it the
         whole table's ratio. Any target of `rebalance` weights up the rows that it would add to.
@@ -48,8 +56,11 @@ def reweigh(
     >>> reweigh(loans, "sex", "repaid")["weight"].to_list()
     [1.5, 0.75, 0.75, 0.75, 0.75, 1.5]
     """
-    table = choose_engine(data).table
-    table.require_free(default.WEIGHT)
+    table = choose_engine(data, keys=as_spelled(sensitive, label, favorable, bins)).table
+    require(isinstance(name, str), "name", name, "a name for the new column")
+    table.require_free(
+        name, f"Give the weights another, as in name={table.spare_name('fair_weight')!r}."
+    )
     spec = Spec.of(
         table,
         sensitive,
@@ -57,7 +68,9 @@ def reweigh(
         favorable=favorable,
         bins=bins,
         categorical=categorical,
+        unknown=unknown,
+        weight=weight,
         min_share=min_share,
         max_groups=max_groups,
     )
-    return weighted(table, spec, Target.of(target, spec.groups, WEIGHT_RULES), default.WEIGHT)
+    return weighted(table, spec, Target.of(target, spec.groups, WEIGHT_RULES), name)

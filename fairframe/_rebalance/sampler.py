@@ -55,6 +55,7 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         ignore: Any = (),
         categorical: Any = (),
         keep: Any = (),
+        unknown: Any = None,
         distance: str = default.DISTANCE,
         block_rows: int | None = default.BLOCK_ROWS,
         min_share: float = default.MIN_SHARE,
@@ -70,6 +71,7 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         self.ignore = ignore
         self.categorical = categorical
         self.keep = keep
+        self.unknown = unknown
         self.distance = distance
         self.block_rows = block_rows
         self.min_share = min_share
@@ -121,6 +123,7 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
             max_groups=self.max_groups,
             ignore=self.ignore,
             keep=self.keep,
+            unknown=self.unknown,
         )
         method, target = find_method(self.method, spec), Target.of(self.target, spec.groups)
         return Job(spec, method, target, self.seed, self.distance, self.max_growth, self.block_rows)

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._groups.spec import Spec
+from fairframe._groups.spec import Spec, as_spelled
 from fairframe._groups.splitting import draw_test_rows, require_test_size
 from fairframe._options import Bins, Names, require_count
 from fairframe._tables.table import open_table
@@ -23,6 +23,7 @@ def split(
     favorable: Any = None,
     bins: Bins = None,
     categorical: Names = (),
+    unknown: Any = None,
     max_groups: int = default.MAX_GROUPS,
 ) -> tuple[Any, Any]:
     """Split into (train, test), with `test_size` of each subgroup in the test part.
@@ -38,7 +39,7 @@ def split(
     """
     require_test_size(test_size)
     require_count("seed", seed)
-    table = open_table(data)
+    table = open_table(data, keys=as_spelled(sensitive, label, favorable, bins))
     spec = Spec.of(
         table,
         sensitive,
@@ -46,6 +47,7 @@ def split(
         favorable=favorable,
         bins=bins,
         categorical=categorical,
+        unknown=unknown,
         max_groups=max_groups,
     )
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from fairframe._errors import FairframeError
 from fairframe._tables.base import AnyTable, Count, Extension, quantile_ranks
 from fairframe._tables.deferred import deferred
-from fairframe._tables.pandas import coded_columns, from_pandas, is_pandas
+from fairframe._tables.opening import convert, open_file
+from fairframe._tables.pandas import coded_columns
 
 _BATCH_ROWS = 1 << 18
 
@@ -78,7 +78,7 @@ def require_unchanged(holds: bool) -> None:
         )
 
 
-def open_table(data: Any, text: Collection[str] = ()) -> Table:
+def open_table(data: Any, text: Collection[str] = (), keys: Collection[str] = ()) -> Table:
     """Wrap a Polars, pandas, Arrow or DuckDB table, or a path. No LazyFrame or file is loaded.
 
     In a file, those of the columns in `text` that it has are read as they are spelled.
@@ -86,39 +86,9 @@ def open_table(data: Any, text: Collection[str] = ()) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
-        from fairframe._tables.files.reading import Reading  # A frame needs none of the readers.
-        from fairframe._tables.files.scan import open_source
-
-        rows = open_source(data, Reading()).rows
-        if spelled := [name for name in text if name in rows.collect_schema()]:
-            rows = open_source(data, Reading(text=spelled)).rows
+        rows = open_file(data, text, keys)
         return Table(rows, rows.collect_schema(), is_lazy=False)
     if isinstance(data, pl.LazyFrame):
         return Table(data, data.collect_schema(), is_lazy=True)
-    frame = data if isinstance(data, pl.DataFrame) else _convert(data)
+    frame = data if isinstance(data, pl.DataFrame) else convert(data)
     return Table(frame.lazy(), frame.schema, is_lazy=False, coded=coded_columns(data))
-
-
-def _convert(data: Any) -> pl.DataFrame:
-    if any(kind.__module__.startswith("pyspark.") for kind in type(data).__mro__):
-        raise FairframeError(
-            "This would bring a whole Spark table to the driver. docs/spark.md lists what runs on "
-            "Spark. For anything else, pass rows that fit on one machine, as in "
-            "frame.sample(0.01).toPandas()."
-        )
-    try:
-        if is_pandas(data) and data.ndim == 2:
-            return from_pandas(data)
-        if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
-            return pl.DataFrame(data)
-        if hasattr(data, "to_table") and hasattr(data, "scanner"):  # A PyArrow dataset.
-            return pl.DataFrame(data.to_table())
-    except (pa.ArrowException, pl.exceptions.PolarsError, ValueError) as error:
-        raise FairframeError(
-            f"The table cannot be read as Arrow: {str(error).partition('.')[0]}. "
-            "Give each column a name of its own and values of one plain type."
-        ) from error
-    raise FairframeError(
-        f"data is a {type(data).__name__}, not a table. Pass a Polars or pandas frame, "
-        "an Arrow table, a DuckDB relation or a path."
-    )

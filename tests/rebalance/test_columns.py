@@ -10,7 +10,7 @@ import pytest
 import fairframe as ff
 from tests import naive
 
-pytestmark = pytest.mark.filterwarnings("ignore:The plan more than doubles")
+pytestmark = pytest.mark.filterwarnings("ignore:The favorable share moves")
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ class SparkTable(AnyTable):
 
     def require_free(self, name: str, way_out: str = "Drop or rename it first.") -> None:
         for own in self.schema:
-            if own.lower() == name:  # Spark could not tell the two apart.
+            if own.lower() == name.lower():  # Spark could not tell the two apart.
                 super().require_free(own, way_out)
 
     def tally(self, columns: list[pl.Expr], count: Count) -> pl.DataFrame:

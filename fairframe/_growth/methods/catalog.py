@@ -5,7 +5,6 @@ from fairframe._growth.methods.dbscan import dbscan, dbscan_strict
 from fairframe._growth.methods.method import Method
 from fairframe._growth.methods.parents import smote, smote_drawn
 from fairframe._growth.methods.remedy import remedy
-from fairframe._options import TARGET
 
 _OVERALL = ("overall",)
 _ALL = [
@@ -31,8 +30,8 @@ _ALL = [
         sizes.largest,
         grow=fair_smote.mutate,
         screen=fair_smote.situation_test,
-        own_targets=(TARGET,),
+        own_targets=("max",),
     ),
-    Method("remedy", remedy, grow=copies.copy, own_targets=(TARGET,)),
+    Method("remedy", remedy, grow=copies.copy, own_targets=("max",)),
 ]
 METHODS = {method.name: method for method in _ALL}

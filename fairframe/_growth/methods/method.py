@@ -30,7 +30,7 @@ class Method:
     screen: Callable[[PlannedTable, Batches], tuple[RowPicks, Batches]] | None = None
 
     relabels: bool = False
-    # For a method that `target` does not steer: the targets that describe it, or the default.
+    # For a method that `target` does not steer: the targets that it takes without a warning.
     own_targets: tuple[str, ...] = ()
     is_thread_safe: bool = True
 

@@ -22,7 +22,9 @@ def remedy(plan: pl.DataFrame, census: Census) -> pl.DataFrame:
             f'method="remedy" visits every subset of the sensitive columns, so it takes at most '
             f"{_MOST_ATTRIBUTES} of them, not {len(attributes)}. Name fewer, or use another method."
         )
-    counts = census.encoded.hstack(plan.select(p="n_favorable", u="n_unfavorable").cast(pl.Float64))
+    counts = census.encoded[plan["group"]].hstack(
+        plan.select(p="n_favorable", u="n_unfavorable").cast(pl.Float64)
+    )
     for size in range(len(attributes), 0, -1):
         for subset in combinations(attributes, size):
             counts = _repair(counts, subset)
