@@ -28,6 +28,7 @@ def test_class_weights_agree_with_scikit_learn():
     assert reweigh(ADULT, **OPTIONS, target="class")["weight"].to_numpy() == pytest.approx(expected)
 
 
+@pytest.mark.filterwarnings("ignore:The favorable share moves")
 @pytest.mark.parametrize("target", ["max", "overall", "equal_size", 0.2])
 def test_target_weights_give_the_plan_s_ratios(target):
     options = OPTIONS | {"sensitive": "sex", "target": target}
@@ -42,7 +43,7 @@ def test_target_weights_give_the_plan_s_ratios(target):
 @settings(max_examples=15)
 @given(strategies.tables())
 def test_any_table_comes_back_whole_with_the_published_weights(table):
-    result = reweigh(table, "group", "label")
+    result = reweigh(table, "group", "label", unknown=[])
     assert_frame_equal(result.drop("weight"), table, check_exact=True)
     n = pl.col("label").count()
     formula = n.over("group") * n.over("label") / (n * n.over("group", "label"))
