@@ -4,6 +4,10 @@ import sys
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
+
+from fairframe._errors import FairframeError
+from fairframe._tables.arrow import from_arrow
 
 
 def is_pandas(data: Any) -> bool:
@@ -15,15 +19,24 @@ def from_pandas(data: Any) -> pl.DataFrame:
     # A named index holds data, such as a key; an unnamed one only counts rows.
     named = [name for name in data.index.names if name is not None and name not in data]
     data = data.reset_index(named) if named else data
-    frame = pl.from_pandas(data)
-    for position, dtype in enumerate(data.dtypes):
-        if holds_spans(dtype):
-            spans = data.iloc[:, position].astype("category").cat
-            names = [str(span) for span in spans.categories]
-            codes = pl.Series(spans.codes.to_numpy()).replace(-1, None)
-            text = pl.Series(frame.columns[position], names, dtype=pl.Enum(names))[codes]
-            frame.replace_column(position, text)
-    return frame
+    return pl.DataFrame([_column(str(name), column) for name, column in data.items()])
+
+
+def _column(name: str, column: Any) -> pl.Series:
+    if holds_spans(column.dtype):
+        spans = column.astype("category").cat
+        names = [str(span) for span in spans.categories]
+        codes = pl.Series(spans.codes.to_numpy()).replace(-1, None)
+        return pl.Series(name, names, dtype=pl.Enum(names))[codes]
+    if column.dtype.name.startswith("Sparse"):
+        column = column.sparse.to_dense()
+    try:
+        return from_arrow({name: pa.array(column, from_pandas=True)}).to_series()
+    except (pa.ArrowException, OverflowError) as error:
+        raise FairframeError(
+            f"Column {name!r} cannot be read as Arrow: {str(error).partition('.')[0]}. "
+            "Give it values of one plain type, such as text, or drop it."
+        ) from error
 
 
 def holds_spans(dtype: Any) -> bool:

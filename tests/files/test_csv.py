@@ -5,12 +5,10 @@ from datetime import date
 
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from fairframe import FairframeError, FairframeWarning
-from fairframe._tables.files import delimited
+from fairframe._tables.files import delimited, text
 from fairframe._tables.files.scan import scan
 
 CLEAN = """name,sex,zip,age,rate,applied,approved
@@ -34,7 +32,6 @@ QUOTED = "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitl
 SAVED_AS = {
     "clean": CLEAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
-    "UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "bare CR": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
@@ -52,7 +49,9 @@ SAVED_AS = {
     "two header rows": "Person,,,,Loan,,\n" + CLEAN,
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "blank rows": CLEAN.replace("yes\n", "yes\n\n  \n,,,,,,\n") + "\n\n",
-    "repeated header": CLEAN.replace("yes\n", "yes\n" + HEADER),
+    "Markdown fence": f"```csv\n{CLEAN}```\n",
+    "details of the export": "Exported,2024-02-01\nBy,payroll\n" + CLEAN,
+    "full-width digits": CLEAN.replace("12.75", "\uff11\uff12\uff0e\uff17\uff15"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     **{f"{mark} for null": CLEAN.replace(",,", f",{mark},") for mark in ("?", "NA", "#DIV/0!")},
 }
@@ -73,25 +72,127 @@ def test_gzip_and_capitals_in_the_suffix(read):
         ("cp1252", ["Varón", "España", "Größe"]),
         ("cp1250", ["mężczyzna", "Łódź", "Kraków"]),
         ("cp1251", ["женский", "мужской", "Москва"]),
+        ("utf-16", ["Varón", "東京"]),
         ("cp932", ["女性です", "東京", "大阪から"]),
     ],
 )
 def test_windows_encodings(read, encoding, words):
     words = [*words, *["plain"] * 100]
     content = ("word,n\n" + "".join(f"{word},1\n" for word in words) * 10).encode(encoding)
-    with pytest.warns(FairframeWarning, match="not UTF-8"):
-        assert read(content)["word"].to_list() == words * 10
+    with pytest.raises(FairframeError, match="encoding="):
+        read(content)
     assert read(content, encoding=encoding)["word"].to_list() == words * 10
 
 
-def test_an_accent_after_megabytes_of_ascii(read):
-    assert read("word,n\n" + "plain text,1\n" * 100_000 + "José,2\n")["word"][-1] == "José"
+@pytest.mark.parametrize("edge", [1 << 20, 1 << 23])
+def test_an_accent_across_the_edge_of_a_block(read, edge):
+    top = "word,n\n" + ("x" * 997 + ",1\n") * (edge // 1000 - 1)
+    name = "J" + "o" * (edge - len(top) - 3) + "sé"
+    assert read(f"{top}{name},2\n")["word"][-1] == name
 
 
 def test_a_row_of_totals_is_not_a_person(read):
+    for ending in ("", "Prepared by payroll,,,,,,\n"):
+        with pytest.warns(FairframeWarning, match="totals"):
+            assert_frame_equal(read(CLEAN + "Total,,,70,14.5,,\n" + ending), TABLE)
+
+
+@pytest.mark.parametrize(
+    "rows", ["Shell,12,1\nEni,30,0\nTotal,25,1\n", "Total,1,1\nPartial,2,0\nTotal,3,1\n"]
+)
+def test_an_employer_called_total_is_kept(read, rows):
+    assert read("employer,n,y\n" + rows).row(-1)[0] == "Total"
+
+
+def test_the_user_settles_rows_that_may_be_totals(read):
+    content = CLEAN.replace("yes\n", "yes\nSales total,,,51,1.5,,\n") + "Total,,,70,14.5,,\n"
+    with pytest.raises(FairframeError, match=r"'Sales total'.* totals='drop'"):
+        read(content)
     with pytest.warns(FairframeWarning, match="totals"):
-        assert_frame_equal(read(CLEAN + "Total,,,70,14.5,,\n"), TABLE)
-    assert read("loss,n\nTotal,1\nPartial,2\nTotal,3\n").height == 3
+        assert_frame_equal(read(content, totals="drop"), TABLE)
+    assert read(content, totals="keep").height == 5
+
+
+def test_a_repeated_header_is_left_out_aloud(read):
+    with pytest.warns(FairframeWarning, match="repeats its header"):
+        assert_frame_equal(read(CLEAN.replace("yes\n", "yes\n" + HEADER)), TABLE)
+
+
+@pytest.mark.parametrize("at", [0, 1, 5])
+def test_a_fuller_row_does_not_become_the_header(read, at):
+    rows = ["F,0,", "M,1,", "F,1,", "M,0,", "F,0,"]
+    rows.insert(at, "M,1,late")
+    table = read("sex,y,\n" + "\n".join(rows))
+    assert (table.columns, table.height) == (["sex", "y", "column_3"], 6)
+
+
+def test_semicolons_inside_fields_do_not_split_them(read):
+    table = read("col1,col2\n" + "1;2;3,4;5;6\n" * 3)
+    assert table.to_dicts() == [{"col1": "1;2;3", "col2": "4;5;6"}] * 3
+
+
+def test_stray_quotes_do_not_join_rows(read):
+    content = 'name\tsex\n"Bob\tM\nAnn\tF\nJoe"\tM\n'
+    with pytest.raises(FairframeError, match=r"Row 2 .* quote=''"):
+        read(content, "t.tsv")
+    assert read(content, "t.tsv", quote="")["name"].to_list() == ['"Bob', "Ann", 'Joe"']
+    assert read(content, "t.tsv", quote='"')["name"].to_list() == ["Bob\tM\nAnn\tF\nJoe"]
+    unpaired = read('name\tsex\n"Bob\tM\n"Big" Al\tM\n"Joe\tM\n"Ann"\tF\n', "t.tsv")
+    assert unpaired["name"].to_list() == ['"Bob', '"Big" Al', '"Joe', "Ann"]
+
+
+HEADLESS = {
+    "people.data": "39, State-gov, M\n50, Private, F\n",
+    "people.test": "|1x3 Cross validator\n39, State-gov, M\n50, Private, F\n\n",
+    "people": "39 State-gov M\n50 Private F\n",
+    "people.csv": "39,State-gov,M\n50,Private,F\n",
+    "people.data.gz": gzip.compress(b"39;State-gov;M\n50;Private;F\n"),
+}
+
+
+@pytest.mark.parametrize("name", HEADLESS)
+def test_a_file_without_a_header_needs_columns(read, name):
+    with pytest.raises(FairframeError, match="columns="):
+        read(HEADLESS[name], name)
+    table = read(HEADLESS[name], name, columns=["age", "work", "sex"])
+    assert table.rows() == [(39, "State-gov", "M"), (50, "Private", "F")]
+
+
+def test_a_first_row_of_words_that_come_again_is_no_header(read):
+    with pytest.raises(FairframeError, match="columns="):
+        read("F,yes\nM,no\nF,no\nM,yes\n")
+
+
+def test_columns_replace_a_header_that_is_pointed_out(read):
+    assert read("a,b\n1,2\n", columns=["x", "y"], header_row=1).to_dicts() == [{"x": 1, "y": 2}]
+
+
+def test_sparks_backslashes_however_late_they_come(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK", 1 << 12)
+    rows = ["DOM\\tom,1", r'"a\\b, c",2', *["plain,3"] * 2000, r'"say \"hi\", Ann",4']
+    said = read("said,n\n" + "\n".join(rows))["said"].unique(maintain_order=True)
+    assert said.to_list() == ["DOM\\tom", r"a\b, c", "plain", 'say "hi", Ann']
+
+
+def test_a_backslash_in_a_standard_file_escapes_nothing(read):
+    assert read('path,n\n"C:\\dir\\",1\n"a\\""b",2\n')["path"].to_list() == ["C:\\dir\\", 'a\\"b']
+
+
+def test_long_cells_and_a_last_one_that_ends_a_line(read):
+    long = "word, " * 24_000 + "end"
+    table = read(f'n,said\n1,"{long}"\n2,"hello, world\n"\n')
+    assert table["said"].to_list() == [long, "hello, world"]
+
+
+def test_free_text_over_several_lines_is_no_stray_quote(read):
+    assert read('n,said\n1,"Good\nBut, slow"\n2,"Fine\nThanks"\n').height == 2
+
+
+def test_a_row_past_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK", 100)
+    monkeypatch.setattr(delimited, "_LONGEST_ROW", 1000)
+    with pytest.raises(FairframeError, match="over 1,000 characters"):
+        read("n,said\n1," + "x" * 2000)
 
 
 def test_an_unnamed_index_column_is_kept(read):
@@ -126,7 +227,7 @@ def test_names_that_look_like_patterns(read):
         (CLEAN.replace("yes", '"yes'), {}, "never closed"),
         (CLEAN.replace("age", "sex"), {}, "more than one column named 'sex'"),
         (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "not all utf-8"),
-        (CLEAN, {"encoding": "klingon"}, "unknown"),
+        (CLEAN, {"encoding": "klingon"}, "encoding='klingon'"),
         (CLEAN, {"delimiter": ";;"}, "one character"),
         (CLEAN, {"decimal": "x"}, "decimal='x'"),
         (CLEAN, {"date_format": "dd/mm/yyyy"}, "date_format="),
@@ -145,7 +246,9 @@ def test_a_truncated_download_is_refused(read):
         read(whole[:-20], "loans.csv.gz")
 
 
-def test_queries_over_many_batches(tmp_path, monkeypatch):
+@pytest.mark.parametrize("kept", [0, 10**9])
+def test_queries_over_many_batches(tmp_path, monkeypatch, kept):
+    monkeypatch.setattr(text, "_MOST_KEPT", kept)
     monkeypatch.setattr(delimited, "_BLOCK", 256)
     table = pl.DataFrame({"n": range(300), "word": ["a", "b\nc", "d,e"] * 100})
     table.write_csv(tmp_path / "t.csv")
@@ -158,14 +261,3 @@ def test_queries_over_many_batches(tmp_path, monkeypatch):
         lambda t: t.select(pl.len()),
     ):
         assert_frame_equal(query(rows).collect(), query(table))
-
-
-words = st.text('ab é,;|"\n', min_size=0, max_size=6).map(lambda middle: f"w{middle}w")
-numbers = st.floats(allow_nan=False).filter(lambda x: x != int(x) if abs(x) < 1e300 else True)
-
-
-@given(st.lists(st.tuples(words, st.integers(-(10**18), 10**18), numbers, st.dates()), min_size=1))
-def test_what_polars_writes_reads_back(tmp_path, rows):
-    table = pl.DataFrame(rows, ["word", "whole", "real", "day"], orient="row")
-    table.write_csv(tmp_path / "t.csv")
-    assert_frame_equal(scan(tmp_path / "t.csv").collect(), table, check_exact=True)

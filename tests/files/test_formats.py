@@ -1,9 +1,14 @@
 """Parquet, IPC, NDJSON, workbooks and DuckDB files, alone and as folders and globs."""
 
+import json
 from datetime import date, datetime, time
+from decimal import Decimal
 
 import duckdb
+import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
@@ -11,6 +16,7 @@ from polars.testing import assert_frame_equal
 import fairframe as ff
 from fairframe._tables.files.scan import scan
 from fairframe._tables.files.writing import write
+from fairframe._tables.table import open_table
 
 TABLE = pl.DataFrame(
     {
@@ -98,6 +104,7 @@ def test_files_in_a_glob_are_matched_by_name_and_typed_together(tmp_path):
         (["t.doc"], "t.doc", "names no format"),
         (["t.csv", "t.parquet"], "", "several formats"),
         (["t.parquet", "_delta_log/0.json"], "", "Delta"),
+        (["t.parquet", "_delta_log/0.json"], "*.parquet", "Delta"),
     ],
 )
 def test_paths_that_mean_no_table(tmp_path, files, path, message):
@@ -152,3 +159,114 @@ def test_json_as_programs_write_it(read):
 def test_an_ambiguous_date_in_json_is_not_guessed(read):
     with pytest.raises(ff.FairframeError, match="two ways"):
         read('{"day": "01-02-2024"}', "t.jsonl")
+
+
+def test_a_glob_skips_what_its_folder_would(tmp_path):
+    for name in ("a/t.parquet", "_temporary/0/t.parquet"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        TABLE.write_parquet(tmp_path / name)
+    assert_frame_equal(scan(tmp_path / "**/*.parquet").collect(), TABLE)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_only_folders_below_the_path_make_columns(tmp_path, suffix):
+    root = tmp_path / "env=prod" / "loans"
+    places = [f"a={n:03}/loan%20year=__HIVE_DEFAULT_PARTITION__" for n in range(120)]
+    for place in [*places, "a=999/loan%20year=2024"]:
+        (root / place).mkdir(parents=True)
+        getattr(pl.DataFrame({"y": [1]}), f"write_{suffix}")(root / place / f"t.{suffix}")
+    table = scan(root).collect()
+    assert table.columns == ["y", "a", "loan year"]
+    assert table["loan year"].to_list() == [None] * 120 + [2024]
+
+
+def test_parquet_files_whose_types_differ(tmp_path):
+    old = pl.DataFrame({"n": pl.Series([1], dtype=pl.Int32), "note": [None]})
+    old.write_parquet(tmp_path / "1.parquet")
+    pl.DataFrame({"note": ["late"], "n": [2**40]}).write_parquet(tmp_path / "2.parquet")
+    assert scan(tmp_path).collect().rows() == [(1, None), (2**40, "late")]
+    for odd in (old.with_columns(more=1), old.with_columns(n=pl.lit("one"))):
+        odd.write_parquet(tmp_path / "3.parquet")
+        with pytest.raises(ff.FairframeError, match=r"3\.parquet"):
+            scan(tmp_path)
+
+
+def test_duckdb_types_that_polars_lacks_are_text(tmp_path):
+    with duckdb.connect(tmp_path / "t.duckdb") as connection:
+        connection.sql(
+            "CREATE TABLE t AS SELECT INTERVAL 1 MONTH AS wait, '1.10' AS grade, "
+            "union_value(n := 2)::UNION(n INT, s TEXT) AS either"
+        )
+    assert scan(tmp_path / "t.duckdb").collect().rows() == [("1 month", "1.10", "2")]
+
+
+FOREIGN = pa.table(
+    {
+        "at": pa.array([0], pa.timestamp("us", "+05:30")),
+        "small": pa.array([Decimal("1.50")], pa.decimal256(10, 2)),
+        "large": pa.array([Decimal(10**50)], pa.decimal256(60, 0)),
+    }
+)
+
+
+@pytest.mark.parametrize("form", ["memory", "parquet", "file", "stream"])
+def test_arrow_types_that_polars_lacks(tmp_path, form):
+    data = tmp_path / ("t.parquet" if form == "parquet" else "t.arrow")
+    if form == "memory":
+        data = FOREIGN
+    elif form == "parquet":
+        pq.write_table(FOREIGN, data)
+    else:
+        with getattr(pa.ipc, f"new_{form}")(data, FOREIGN.schema) as writer:
+            writer.write(FOREIGN)
+    at, small, large = open_table(data).rows.collect().row(0)
+    assert (at.timestamp(), small, large) == (0, Decimal("1.50"), str(10**50))
+
+
+def test_a_relation_with_an_interval_is_refused_by_name():
+    with pytest.raises(ff.FairframeError, match="'wait'"):
+        open_table(duckdb.sql("SELECT INTERVAL 1 MONTH AS wait"))
+
+
+def test_pandas_columns_that_arrow_lacks():
+    frame = pd.DataFrame({"sparse": pd.arrays.SparseArray([0, 2])})
+    frame["at"] = pd.to_datetime(["1970-01-01 05:30+05:30"] * 2)
+    assert open_table(frame).rows.collect()["sparse"].to_list() == [0, 2]
+    with pytest.raises(ff.FairframeError, match="'huge'"):
+        open_table(frame.assign(huge=[2**70, 1]))
+
+
+@pytest.mark.parametrize(("text", "value"), [("1,5", 1.5), ("?", None)])
+@pytest.mark.parametrize("suffix", ["xlsx", "ndjson"])
+def test_a_typed_number_is_never_parsed_again(tmp_path, suffix, text, value):
+    rows = [["rate", "other"], [1.234, "0,5"], [text, "1.234,5"], [2.345, "7"]]
+    path = tmp_path / f"t.{suffix}"
+    if suffix == "xlsx":
+        save_workbook(path, a=rows)
+    else:
+        path.write_text("\n".join(json.dumps(dict(zip(rows[0], r, strict=True))) for r in rows[1:]))
+    assert scan(path).collect()["rate"].to_list() == [1.234, value, 2.345]
+
+
+def test_nested_json_is_never_guessed(read):
+    record = {"tags": ["01-02-03"], "in": {"day": "31-01-2024", "at": "2024-01-31T10:00+02:00"}}
+    assert read(json.dumps(record), "t.jsonl").to_dicts() == [record]
+
+
+def test_json_that_no_dtype_holds_stays_text(read):
+    records = [{"id": 10**20 + n, "ids": [10**20 + n], "mix": [1, "a"], "Mix": n} for n in (1, 2)]
+    table = read("\n".join(map(json.dumps, records)), "t.jsonl")
+    assert table.row(0) == (str(10**20 + 1), f"[{10**20 + 1}]", '[1,"a"]', 1)
+
+
+def test_json_with_a_new_key_in_each_record(read):
+    nested = "\n".join(json.dumps({"y": 1, "in": {f"key{n}": n}}) for n in range(40_000))
+    assert read(nested, "t.jsonl")["in"][-1] == '{"key39999":39999}'
+    with pytest.raises(ff.FairframeError, match="10,000 columns"):
+        read("\n".join(json.dumps({f"key{n}": n}) for n in range(10_001)), "t.jsonl")
+
+
+@pytest.mark.parametrize("line", ["[1, 2]", "3", '{"a": 1, "a": 2}'])
+def test_json_that_is_no_record_is_refused(read, line):
+    with pytest.raises(ff.FairframeError, match="one JSON object"):
+        read(f'{{"a": 1}}\n{line}\n', "t.jsonl")

@@ -7,6 +7,8 @@ import pytest
 
 import fairframe as ff
 from fairframe._tables.files import delimited
+from fairframe._tables.files.reading import Reading
+from fairframe._tables.files.scan import open_source
 
 
 def csv(values, delimiter=";"):
@@ -19,7 +21,7 @@ DAYS = [date(2024, 1, 31), date(2024, 2, 1)]
 @pytest.mark.parametrize(
     ("spelled", "values"),
     [
-        (["1", "-2", "+3", "?", "NA", "-"], [1, -2, 3, None, None, None]),
+        (["1", "-2", "3", "?", "NA", "-"], [1, -2, 3, None, None, None]),
         (["9007199254740993"], [2**53 + 1]),
         (["1e3", ".5", "inf"], [1000.0, 0.5, float("inf")]),
         (["1,234.5", "12"], [1234.5, 12.0]),
@@ -37,11 +39,16 @@ DAYS = [date(2024, 1, 31), date(2024, 2, 1)]
         (["2024-01-31", "2024-01-31 09:30"], [datetime(2024, 1, 31), datetime(2024, 1, 31, 9, 30)]),
         (["1/31/2024 2:05 PM"], [datetime(2024, 1, 31, 14, 5)]),
         (
-            ["2024-01-31T10:00:00Z", "2024-01-31T12:00:00+02:00"],
-            [datetime(2024, 1, 31, 10, tzinfo=UTC)] * 2,
+            ["2024-01-31T10:00:00Z", "2024-01-31T13:00:00+02:00"],
+            [datetime(2024, 1, 31, hour, tzinfo=UTC) for hour in (10, 11)],
+        ),
+        (["0.0", "-0.0", "1.000000000000000056e-01"], [0.0, -0.0, 0.1]),
+        (
+            ["9999-12-31", "2024-01-31 09:30"],
+            [datetime(9999, 12, 31), datetime(2024, 1, 31, 9, 30)],
         ),
         (["09:30:00"], [time(9, 30)]),
-        (["Private", "?", "NA", "None", "-"], ["Private", None, None, "None", "-"]),
+        (["Private", "?", "NA", "None", "-"], ["Private", None, "NA", "None", "-"]),
         (["YES", "NO", "NA"], ["YES", "NO", None]),
     ],
 )
@@ -60,6 +67,22 @@ def test_spellings(read, spelled, values):
         ["yes", "no"],
         ["T", "F"],
         ["EU", "NA"],
+        ["Asia", "NA"],
+        ["1.1", "1.10", "1.2"],
+        ["12", "12.0"],
+        ["038.9", "250.1"],
+        ["-007", "5"],
+        ["192.168.100.200", "172.100.200.255"],
+        ["12E4", "1234"],
+        ["+44", "33"],
+        ["0.12345678901234567890123", "1.5"],
+        ["9007199254740993", "1.5"],
+        ["1e999", "1.5"],
+        ["true", "TRUE"],
+        ["1/2/2024", "01/02/2024", "31/01/2024"],
+        ["9999-12-31", "2024-01-31 09:30:00.1234567"],
+        ["2024-01-31T10:00:00Z", "2024-01-31T11:00:00"],
+        ["23:59:60", "23:59:59"],
         ["0", "1", "2", "3+"] * 10,
         [*map(str, range(100, 150)), "V57", "V58", "E80", "E81"],
     ],
@@ -68,10 +91,13 @@ def test_codes_stay_text(read, words):
     assert read(csv(words))["value"].to_list() == words
 
 
-@pytest.mark.parametrize(("late", "value"), [("1.6", 1.6), ("01234", "01234")])
-def test_row_60_000_has_a_say(read, monkeypatch, late, value):
+@pytest.mark.parametrize(
+    ("late", "value"), [("1.6", 1.6), *((text, text) for text in ("01234", "+44", "0." + "3" * 30))]
+)
+@pytest.mark.filterwarnings("ignore:Column 'value' .* is kept as text")
+def test_row_100_000_has_a_say(read, monkeypatch, late, value):
     monkeypatch.setattr(delimited, "_BLOCK", 1 << 16)
-    assert read(csv([*range(59_999), late], ","))["value"][-1] == value
+    assert read(csv([*range(99_999), late], ","))["value"][-1] == value
 
 
 @pytest.mark.parametrize(
@@ -84,9 +110,9 @@ def test_row_60_000_has_a_say(read, monkeypatch, late, value):
             date(2024, 1, 2),
         ),
         (["1/31/24"], "without a century", {"date_format": "%m/%d/%y"}, DAYS[0]),
-        (["1.234"], "'1.234', which can be read two ways", {"decimal": ","}, 1234),
+        (["1.234"], "'1.234' in .*, which can be read two ways", {"decimal": ","}, 1234),
         (["1,234"], "decimal='.' or decimal=','", {"decimal": ","}, 1.234),
-        ([*range(10), "ten"], "data row 11 has 'ten'", {"text": "value"}, "ten"),
+        ([*range(10), "ten"], "data row 11 of .* has 'ten'", {"text": "value"}, "ten"),
         ([*range(30), *["refused"] * 9], "data row 31", {"missing": "refused"}, None),
         (["2024-01-31"] * 9 + ["31/01/2024"] * 3, "holds dates", {"text": "value"}, "31/01/2024"),
     ],
@@ -97,9 +123,63 @@ def test_doubt_names_the_option_that_settles_it(read, spelled, message, options,
     assert read(csv(spelled), **options)["value"][-1] == last
 
 
-def test_other_columns_settle_a_doubt(read):
-    table = read("a;b;c;d\n1.234;0,5;01/02/2024;31/01/2024\n")
-    assert table.row(0) == (1234, 0.5, DAYS[1], DAYS[0])
+@pytest.mark.parametrize("row", ["1.234;0,5", "1.234;1.234,5", "01/02/2024;31/01/2024"])
+def test_another_column_settles_nothing(read, row):
+    with pytest.raises(ff.FairframeError, match=r"Column 'a' .* two ways"):
+        read(f"a;b\n{row}\n")
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_list_of_answers_is_no_decimal(read, delimiter):
+    table = read('picks;rate\n"1,2";1.250\n3;2.500\n'.replace(";", delimiter))
+    assert table.rows() == [("1,2", 1.25), ("3", 2.5)]
+
+
+def test_decimal_commas_elsewhere_raise_doubt(read):
+    with pytest.raises(ff.FairframeError, match="two ways"):
+        read("bonus\tpay\n6.620\t81.073,83\n", "t.tsv")
+
+
+def test_amounts_in_two_spellings_stay_text_until_the_user_says(read):
+    content = csv([*range(30), "12.0"], ",")
+    with pytest.warns(ff.FairframeWarning, match=r"numbers=\['value'\]"):
+        assert read(content)["value"].n_unique() == 31
+    assert read(content, numbers="value")["value"][-1] == 12
+
+
+@pytest.mark.parametrize("american", ["01/02/2024", "01/31/2024"])
+def test_one_file_does_not_settle_the_dates_of_another(tmp_path, american):
+    (tmp_path / "uk.csv").write_text(csv(["31/01/2024", "01/02/2024"]))
+    (tmp_path / "us.csv").write_text(csv([american]))
+    with pytest.raises(ff.FairframeError, match="Column 'value'"):
+        ff.scan(tmp_path).collect()
+
+
+@pytest.mark.parametrize(
+    ("spelled", "values"),
+    [
+        (["1.10", "1.20", "?"], ["1.10", "1.20", None]),
+        (["1,000", "2,000"], ["1,000", "2,000"]),
+        (["1", "2", "NA"], [1, 2, None]),
+        (["0.00", "1.00"], [0.0, 1.0]),
+    ],
+)
+def test_groups_and_labels_keep_their_spelling(tmp_path, spelled, values):
+    (tmp_path / "t.csv").write_text(csv(spelled, ","))
+    rows = open_source(tmp_path / "t.csv", Reading(keys=["value"])).rows
+    assert rows.collect()["value"].to_list() == values
+
+
+def test_na_beside_two_labels_is_pointed_out(tmp_path):
+    (tmp_path / "t.csv").write_text(csv(["hired", "rejected", "NA"]))
+    with pytest.warns(ff.FairframeWarning, match=r"missing=\['NA'\]"):
+        open_source(tmp_path / "t.csv", Reading(keys=["value"]))
+
+
+def test_grades_that_differ_in_a_last_zero_are_two_groups(tmp_path):
+    rows = "1.1,1\n" * 8 + "1.1,0\n" * 2 + "1.10,1\n" * 2 + "1.10,0\n" * 8
+    (tmp_path / "t.csv").write_text("grade,y\n" + rows)
+    assert ff.plan(tmp_path / "t.csv", "grade", "y")["n_favorable"].to_list() == [8, 2]
 
 
 def test_a_comma_separated_file_has_decimal_points(read):

@@ -5,6 +5,9 @@ import sys
 from datetime import timedelta
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet as pq
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -14,6 +17,13 @@ from fairframe._tables.files.scan import open_source, scan
 from fairframe._tables.files.verbatim import rewrite
 from fairframe._tables.files.writing import write
 from tests.files.test_formats import TABLE
+from tests.files.test_sheets import cells
+
+
+def read_sheet(path):
+    header, *rows = cells(path, "Sheet1").to_python(empty_as_none=True)
+    return pl.DataFrame(rows, header, orient="row")
+
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and permissions")
 
@@ -26,6 +36,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals 
         ("t.ndjson", pl.read_ndjson),
         ("t.jsonl.gz", pl.read_ndjson),
         ("t.csv", pl.read_csv),
+        ("t.xlsx", read_sheet),
         ("t.csv.gz", pl.read_csv),
         ("t.csv.zst", pl.read_csv),
         ("t.tsv", lambda path: pl.read_csv(path, separator="\t")),
@@ -55,7 +66,12 @@ def test_durations_in_csv(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("t.xlsx", "names no format"), ("absent/t.parquet", "folder"), ("t.csv", "nested .* 'tags'")],
+    [
+        ("t.doc", "names no format"),
+        ("t.ods", "only .xlsx"),
+        ("absent/t.parquet", "folder"),
+        ("t.csv", "nested .* 'tags'"),
+    ],
 )
 def test_refusals(tmp_path, name, message):
     with pytest.raises(FairframeError, match=message):
@@ -116,24 +132,68 @@ def test_a_mishap_in_mid_write_leaves_the_old_file(tmp_path, mishap, suffix, sta
     assert_frame_equal(scan(tmp_path).collect(), TABLE)
 
 
-def test_cells_keep_their_text_unless_their_value_changed(tmp_path):
-    (tmp_path / "in.csv").write_text(
-        "zip;rate;day;member;note\n"
-        "00501;9,99;30/01/2024;FALSE;dropped\n"
-        "01234;1,50;31/01/2024;TRUE;=A1\n"
-        "90210;NA;1/2/2024;FALSE;\n"
-    )
+def test_binary_values_are_refused_by_name(tmp_path):
+    for values in ([b"\xff"], [[b"\xff"]]):
+        with pytest.raises(FairframeError, match="'photo'"):
+            write(pl.DataFrame({"photo": values}), tmp_path / "t.ndjson")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.ndjson"])
+def test_an_input_that_is_replaced_in_mid_run_stops_it(tmp_path, name):
+    source, output = tmp_path / name, tmp_path / f"fair.{name}"
+    write(TABLE, source)
+    output.write_text("the last run")
 
     def change(rows):
-        new = rows.head(1).with_columns(
-            pl.col("rate") + 1, pl.col("day").dt.offset_by("1d"), member=True, note=pl.lit("=A1")
-        )
-        return pl.concat([rows.slice(1), new])
+        rows.collect()
+        write(TABLE.reverse(), source)
+        return rows
 
-    rewrite(open_source(tmp_path / "in.csv", Reading()), change, tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_text().splitlines() == [
-        "zip;rate;day;member;note",
-        "01234;1,50;31/01/2024;TRUE;=A1",
-        "90210;NA;1/2/2024;FALSE;",
-        "00501;10,99;31/01/2024;TRUE;'=A1",
-    ]
+    with pytest.raises(FairframeError, match="changed after it was opened"):
+        rewrite(open_source(source, Reading()), change, output)
+    assert output.read_text() == "the last run"
+
+
+def declared(path):
+    return [field.name for field in pq.read_schema(path) if not field.nullable]
+
+
+def test_columns_stay_not_null_where_the_rows_allow(tmp_path):
+    table = TABLE.with_columns(tags=pl.concat_list("y"), kind=pl.col("sex").cast(pl.Categorical))
+    fields = [field.with_nullable(field.name == "rate") for field in table.to_arrow().schema]
+    names = [name for name in table.columns if name != "rate"]
+    write(table.to_arrow().cast(pa.schema(fields)), tmp_path / "in.parquet")
+    assert declared(tmp_path / "in.parquet") == names
+    assert_frame_equal(pl.read_parquet(tmp_path / "in.parquet"), table)
+
+    def change(rows):
+        return pl.concat([rows, rows.head(1).with_columns(zip=None)], how="vertical_relaxed")
+
+    rewrite(open_source(tmp_path / "in.parquet", Reading()), change, tmp_path / "out.parquet")
+    assert declared(tmp_path / "out.parquet") == [name for name in names if name != "zip"]
+
+
+def test_a_partitioned_folder_is_read_by_others_and_by_us(tmp_path):
+    table = TABLE.with_columns(place=pl.Series(["a/b", "a b", None, "é=%", "01", ".."]))
+    write(table, tmp_path / "out", partition_by=["member", "place"])
+    theirs = pyarrow.dataset.dataset(tmp_path / "out", partitioning="hive").to_table()
+    assert set(theirs["place"].to_pylist()) == set(table["place"])
+    assert_frame_equal(scan(tmp_path / "out").collect().sort("day").select(table.columns), table)
+
+
+def test_a_partitioned_folder_is_replaced_whole_or_not_at_all(tmp_path):
+    write(TABLE, tmp_path / "out", partition_by="sex")
+    broken = pl.concat([TABLE.lazy(), TABLE.lazy().with_columns(y=pl.col("sex").cast(int))])
+    with pytest.raises(FairframeError, match="Cannot write"):
+        write(broken, tmp_path / "out", partition_by="zip")
+    assert_frame_equal(scan(tmp_path / "out").collect(), TABLE, check_column_order=False)
+    write(TABLE.head(2), tmp_path / "out", partition_by="y")
+    assert [path.name for path in tmp_path.glob("*/*")] == ["y=1"]
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_a_folder_of_other_files_is_never_replaced(tmp_path):
+    write(TABLE, tmp_path / "precious.parquet")
+    with pytest.raises(FairframeError, match="Name a new folder"):
+        write(TABLE, tmp_path, partition_by="sex")
+    assert (tmp_path / "precious.parquet").exists()

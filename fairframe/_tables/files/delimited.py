@@ -1,144 +1,140 @@
 """CSV and TSV files, streamed as text."""
 
 import codecs
-import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
-import chardet
-import clevercsv
 import polars as pl
 import pyarrow as pa
-import pyarrow.csv
 
-from fairframe._errors import FairframeError, warn
-from fairframe._tables.files.layout import TOP_ROWS, Body, find_header, name_columns
+from fairframe._errors import FairframeError
+from fairframe._tables.files.dialect import END, MOST_COLUMNS, Dialect
+from fairframe._tables.files.layout import TOP_ROWS, Layout
 from fairframe._tables.files.paths import compression_of
-from fairframe._tables.files.reading import Cells, Reading
+from fairframe._tables.files.reading import RECORD, Cells, Reading
 
-_BLOCK = 1 << 22  # Bytes parsed at a time, and so the longest row that is sure to be read.
-_SAMPLE = 1 << 15  # Characters from which the dialect is found.
+_BLOCK = 1 << 23  # Characters parsed at a time.
+_LONGEST_ROW = 32_000_000
 
 
 def read(path: Path, reading: Reading) -> Cells:
-    encoding = codecs.lookup(reading.encoding or _find_encoding(path)).name
-    try:
-        with io.TextIOWrapper(_open(path), encoding) as file:
-            top = list(islice(file, (reading.header_row or 0) + 10 * TOP_ROWS))
-    except UnicodeError as error:
-        raise _wrong_encoding(path, encoding) from error
-    top[:1] = [line.removeprefix("\ufeff") for line in top[:1]]
-    first = (reading.header_row or 1) - 1
-    delimiter, escape = _find_dialect("".join(top[first:]), reading)
-    lines = csv.reader(top[first:], delimiter=delimiter, escapechar=escape, skipinitialspace=True)
-    try:
-        rows = [(row, first + lines.line_num) for row in islice(lines, TOP_ROWS)]
-    except csv.Error as error:
-        raise _open_quote(path) from error
-    candidates = [row for row, _ in rows[: 1 if reading.header_row else None]]
-    header, lines_above = rows[find_header(candidates, path)]
-    names, unnamed = name_columns(header, path)
-    body = Body(header, path)
-
-    def parse() -> Iterator[pl.DataFrame]:
-        ragged = []
-
-        def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
-            if row.text.replace(delimiter, "").strip():
-                ragged.append(row)
-                return "error"
-            return "skip"
-
-        options = (
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=_BLOCK,
-                skip_rows=lines_above,
-                column_names=names,
-                encoding="utf8" if encoding.startswith("utf-8") else encoding,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter,
-                escape_char=escape or False,
-                newlines_in_values=True,
-                invalid_row_handler=skip_if_blank,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-        last_cell = ""
-        try:
-            with _open(path) as file, pyarrow.csv.open_csv(file, *options) as batches:
-                for batch in filter(len, batches):
-                    last_cell = batch.column(-1)[-1].as_py()
-                    yield pl.DataFrame(batch)
-        except (pa.ArrowInvalid, UnicodeError) as error:
-            if ragged:
-                raise _ragged(path, ragged[0], delimiter) from None
-            if isinstance(error, UnicodeError) or "UTF8" in str(error):
-                raise _wrong_encoding(path, encoding) from error
-            raise _open_quote(path) from error
-        # An open quote in the last column makes one cell of the rest of the file.
-        if last_cell.count(delimiter) >= len(names) - 1 and last_cell.endswith(("\n", "\r")):
-            raise _open_quote(path)
+    n_top = (reading.header_row or 0) + TOP_ROWS
+    first = next(_blocks(path, reading), "")
+    top = "".join(islice(io.StringIO(first.removeprefix("\ufeff"), newline=""), 2 * n_top))
+    quote = '"' if reading.quote is None else reading.quote
+    newline = next(iter(re.findall(r"\r\n?|\n", top)), "\n")
+    dialect = _with_delimiter(Dialect(",", quote, newline), top, reading)
+    with pa.input_stream(path, compression=compression_of(path)) as file:
+        if quote and any(b"\\" in block for block in iter(lambda: file.read(1 << 20), b"")):
+            dialect = _with_escape(dialect, path, reading)
+    layout = Layout(dialect.rows(top)[:n_top], reading, path)
+    if (width := len(layout.names)) > MOST_COLUMNS:
+        raise FairframeError(f"{path} has over {MOST_COLUMNS:,} columns. Save it as Parquet.")
+    header = None if reading.columns else dialect.cut(top)[0][layout.start - 1]
+    is_marked = first[0] == "\ufeff" or codecs.lookup(reading.encoding or "utf-8").name != "utf-8"
 
     def batches() -> Iterator[pl.DataFrame]:
-        return body.rows(parse() if len(top) > lines_above else [])
+        n_above = 0
+        for records in _records(path, reading, dialect):
+            skipped = max(layout.start - n_above, 0)
+            if len(body := records.slice(skipped)):
+                cells = dialect.split(body, width + 1).with_columns(body.alias(RECORD))
+                yield layout.body(_checked(cells, n_above + skipped, dialect, reading, path))
+            n_above += len(records)
 
-    schema = pl.Schema(dict.fromkeys(names, pl.String))
-    return Cells(schema, batches, delimiter, encoding, unnamed)
+    dialect = replace(dialect, header=header, has_bom=is_marked)
+    return Cells(layout.names, batches, dialect)
 
 
-def _open(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, compression=compression_of(path))
+def _blocks(path: Path, reading: Reading) -> Iterator[str]:
+    """Text, in whole lines."""
+    encoding = reading.encoding or "utf-8"
+    stream = pa.input_stream(path, compression=compression_of(path))
+    try:
+        with io.TextIOWrapper(stream, encoding, newline="") as file:
+            while text := file.read(_BLOCK):
+                if len(rest := file.readline(_LONGEST_ROW)) == _LONGEST_ROW:
+                    raise _too_long(path)
+                text += rest
+                yield text if text[-1] in "\r\n" else text + "\n"
+    except UnicodeError as error:
+        raise FairframeError(
+            f"{path} is not all {encoding} text. Save it as UTF-8, or pass its encoding, as in "
+            "encoding='cp1252' for a CSV file from Excel or encoding='utf-16' for its Unicode text."
+        ) from error
 
 
-def _find_encoding(path: Path) -> str:
-    # ASCII is the same in every encoding, and would drown the few cells that are evidence.
-    with _open(path) as file:
-        blocks = iter(lambda: file.read(1 << 20), b"")
-        block = next((block for block in blocks if not block.isascii()), b"")
-    cells = [cell for cell in dict.fromkeys(re.split(rb"[,;\t\r\n]", block)) if not cell.isascii()]
-    era = chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(b" ".join(cells), encoding_era=era, compat_names=False)
-    if (encoding := found["encoding"]) is None:
-        raise FairframeError(f"{path} does not look like text. If it is, pass encoding='utf-8'.")
-    if not encoding.startswith("utf"):
-        example = cells[0].decode(encoding, "replace")[:40]
-        warn(
-            f"{path} is not UTF-8. It was read as {encoding}, which gives {example!r}: "
-            "if that is wrong, pass encoding=."
+def _records(path: Path, reading: Reading, dialect: Dialect) -> Iterator[pl.Series]:
+    blocks, rest = _blocks(path, reading), ""
+    for text in chain([next(blocks).removeprefix("\ufeff")], blocks):
+        records, rest = dialect.cut(rest + text)
+        if len(rest) > _LONGEST_ROW:
+            break
+        yield records
+    if rest:
+        raise _too_long(path)
+
+
+def _with_delimiter(dialect: Dialect, top: str, reading: Reading) -> Dialect:
+    """The one that cuts the most rows into equally many fields."""
+
+    def agreement(candidate: Dialect) -> tuple[int, int]:
+        rows = candidate.rows(top)
+        widths = Counter(len(row) for row in rows[(reading.header_row or 1) - 1 :])
+        wanted = [len(reading.columns)] if reading.columns else set(widths) - {1}
+        return max(((widths[width], width) for width in wanted), default=(0, 0))
+
+    marks = reading.delimiter or [mark for mark in "\t;,|" if mark in top]
+    usual = " " if reading.columns else ","
+    candidates = [replace(dialect, delimiter=m) for m in marks or usual]
+    return max(candidates, key=agreement) if candidates[1:] else candidates[0]
+
+
+def _with_escape(dialect: Dialect, path: Path, reading: Reading) -> Dialect:
+    r"""Spark's, if a field in quotes has a `\"` that standard CSV cannot explain."""
+    escaped = rf'(?s)(^|{re.escape(dialect.delimiter)})".*\\"'
+    for records in _records(path, reading, dialect):
+        if not dialect.are_standard(records.filter(records.str.contains(escaped))).all():
+            return replace(dialect, escape="\\")
+    return dialect
+
+
+def _checked(
+    cells: pl.DataFrame, n_above: int, dialect: Dialect, reading: Reading, path: Path
+) -> pl.DataFrame:
+    """Refuse a record with too few or too many fields, or one that stray quotes made of several."""
+    width, record, mark = cells.width - 2, pl.col(RECORD), dialect.delimiter
+    is_whole = cells[str(width)].eq_missing(END)
+    if is_whole.all() and not cells[RECORD].str.contains(r"[\r\n]").any():
+        return cells.drop(str(width))
+    numbered = cells.with_row_index("row", n_above + 1)
+    # A line of spaces is no row, nor is the fence around a table that was pasted from Markdown.
+    ragged = numbered.filter(~is_whole).filter(record.str.strip_chars(f" \t`{mark}") != "")
+    for row, text in ragged.select("row", RECORD).head(1).rows():
+        raise FairframeError(
+            f"Row {row:,} of {path} has {len(dialect.rows(text + dialect.newline)[0])} fields "
+            f"where the header has {width}: {text[:80]!r}. Fix or delete that row or, if {mark!r} "
+            "or the header is wrong, pass delimiter=, header_row= or columns=."
         )
-    return encoding
+    if reading.quote is None and width > 1:
+        joined = numbered.filter(record.str.contains(r"[\r\n]")).select("row", RECORD)
+        lines = (line for text in joined[RECORD] for line in text.splitlines() if line)
+        if joined.height and all(line.count(mark) == width - 1 for line in lines):
+            row, text = joined.row(0)
+            raise FairframeError(
+                f"Row {row:,} of {path} looks like several rows between stray quotes: "
+                f"{text[:80]!r}. Pass quote='' to read quotes as text, or quote='\"' if it is one."
+            )
+    return cells.filter(is_whole).drop(str(width))
 
 
-def _find_dialect(top: str, reading: Reading) -> tuple[str, str | None]:
-    """The delimiter, and a backslash if that is what escapes quotes, as in Spark's files."""
-    sample = top[:_SAMPLE].replace("\0", "")
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(reading.delimiter or ",;\t|"))
-    escape = "\\" if dialect and dialect.escapechar == "\\" else None
-    return reading.delimiter or (dialect and dialect.delimiter) or ",", escape
-
-
-def _ragged(path: Path, row: pyarrow.csv.InvalidRow, delimiter: str) -> FairframeError:
+def _too_long(path: Path) -> FairframeError:
     return FairframeError(
-        f"Row {row.number:,} of {path} has {row.actual_columns} fields where the header has "
-        f"{row.expected_columns}: {row.text[:80]!r}. Fix or delete that row or, if {delimiter!r} "
-        "or the header is wrong, pass delimiter= or header_row=."
-    )
-
-
-def _wrong_encoding(path: Path, encoding: str) -> FairframeError:
-    return FairframeError(
-        f"{path} is not all {encoding} text. Save it as UTF-8, or pass its encoding, "
-        "as in encoding='cp1252'."
-    )
-
-
-def _open_quote(path: Path) -> FairframeError:
-    return FairframeError(
-        f'{path} has a quote (") that is never closed, or a row too long to read. '
-        "Close the quote, or save the table as Parquet."
+        f'{path} has a quote (") that is never closed, or a row of over {_LONGEST_ROW:,} '
+        "characters. Close the quote, or pass quote='' to read quotes as text."
     )

@@ -1,216 +1,159 @@
-"""The ways that a column of text can spell numbers, dates and Booleans.
-
-A form watches every value of a column go by and counts those that do not fit it. The form that
-fits then reads the column, and spells new values as the file does.
-"""
+"""The ways that text can spell numbers, dates and Booleans, each fitted to a column's values."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache, partial
+from itertools import product
 
 import polars as pl
 
 from fairframe._tables.files.reading import Reading
 
-_UNITS = ("", "$", "€", "£", "%")
-_SPACES = " \u00a0\u202f"
-# Digits that would not survive as a number: a leading zero, a phone number, over 64 bits.
-_CODE = r"^(?:0[0-9]+|\+[0-9]{7,}|[0-9]{20,}|9[2-9][0-9]{17})$"
-_DAY_FORMATS = {
-    **dict.fromkeys(["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y"]),
-    **dict.fromkeys(["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y"]),
-    **dict.fromkeys(["%d/%m/%Y", "%d-%m-%Y"], "day first"),
-    **dict.fromkeys(["%m/%d/%Y", "%m-%d-%Y"], "month first"),
-    **dict.fromkeys(["%d/%m/%y", "%m/%d/%y", "%d-%b-%y"]),
-}
-_FIELDS = {
-    "Y": r"\d{4}",
-    "y": r"\d\d",
-    "m": r"\d\d?",
-    "d": r"\d\d?",
-    "b": "[A-Za-z]{3}",
-    "B": "[A-Za-z]+",
-    "f": ".*",
-}
-_CLOCKS = (
-    *(gap + clock for gap in " T" for clock in ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z")),
-    *(" %I:%M:%S %p", " %I:%M %p"),
-)
+# What would not survive: a plus, a leading zero or a code such as 12E4; a leap second.
+CODE, LEAP = r"^(\+|[^\d.,]*[0\uff10]\d|(\d\d+e|\d+E)\d+$)", r":\d\d:60|\.\d{9}0*[1-9]"
+_SPACE = "[ \u00a0\u202f]"
+_WIDE = {chr(ord(plain) + 0xFEE0): plain for plain in "0123456789."}  # As East Asia types them.
+_BOOLEAN, _TIME = "(?i)^(true|false)$", r"^\d\d:\d\d:\d\d(\.\d+)?$"
+_TWINS = {"%d/%m/%Y": "%m/%d/%Y", "%d-%m-%Y": "%m-%d-%Y", "%d/%m/%y": "%m/%d/%y"}
+_TWINS |= {twin: day for day, twin in _TWINS.items()}
+_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", *_TWINS, "%d-%b-%y", "%d-%b-%Y")
+_DAYS += ("%d %b %Y", "%d %B %Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y")
+_CLOCKS = [gap + clock for gap in " T" for clock in ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z")]
+_CLOCKS += [" %I:%M:%S %p", " %I:%M %p"]
+_FIELDS = {"Y": r"\d{4}", "y": r"\d\d", "m": r"\d\d?", "d": r"\d\d?", "b": "[A-Za-z]{3}", "f": ".*"}
 
 
+@dataclass(frozen=True)
 class Form:
-    """One way to spell a column's values."""
-
     noun: str
     pattern: str
-    # Where two forms can fit the same text, what tells them apart, and the option that says so.
-    convention: str | None = None
-    option = ""
-    most_misfits = 0.5  # Up to this share, misfits are slips in the file. Past it, this is text.
+    dtype: pl.DataType
+    parse: Callable[[pl.Expr], pl.Expr]
+    style: str = ""  # The decimal mark or the date format.
+    option: str = ""  # What picks this form over its twin, which can fit the same text.
+    twin: Callable[[pl.Series], "Form"] | None = None
+    lossy: str = LEAP
+    lost: str | None = None  # A value with more digits than the dtype holds.
 
-    def __init__(self) -> None:
-        self.is_ruled_out = False
-        self.n_misfits = 0
-        self.misfit: tuple[int, str] | None = None  # The first one's row and text.
-        self.example: str | None = None  # A value that another convention would read otherwise.
+    def read(self, text: pl.Expr) -> pl.Expr:
+        """What does not fit is null."""
+        return pl.when(text.str.contains(self.pattern)).then(self.parse(text))
 
-    @property
-    def dtype(self) -> pl.DataType:
-        raise NotImplementedError
+    def values(self, text: pl.Series) -> pl.Series:
+        return text.to_frame().select(self.read(pl.first())).to_series()
 
-    def watch(self, values: pl.Series) -> pl.Series:
-        """Learn from some distinct values, and return those that do not fit."""
-        return values.filter(self.read(values).is_null())
+    def misfits(self, text: pl.Series) -> pl.Series:
+        return text.filter(self.values(text).is_null())
 
-    def read(self, text: pl.Series) -> pl.Series:
-        """The values. What does not fit is null."""
-        raise NotImplementedError
-
-    def spell(self, value: pl.Expr) -> pl.Expr:
-        return value.cast(pl.String)
+    def witnesses(self, text: pl.Expr) -> pl.Expr:
+        """What could overturn the form: misfits, a few of the longest or oddest, and a sample."""
+        size, is_odd = text.str.len_bytes(), text.str.contains(rf"{self.lossy}|[eE].?\d{{3}}")
+        found = text.filter(self.read(text).is_null()).append(text.filter(is_odd).head(100))
+        return found.append(text.filter(size == size.max()).head(100)).append(text.gather_every(97))
 
 
-class Boolean(Form):
-    noun = "true and false"
-    pattern = "(?i)^(true|false)$"
-    dtype = pl.Boolean()
-
-    def watch(self, values: pl.Series) -> pl.Series:
-        self.example = self.example or values[0]
-        return super().watch(values)
-
-    def read(self, text: pl.Series) -> pl.Series:
-        words = {"true": True, "false": False}
-        return text.str.to_lowercase().replace_strict(words, default=None, return_dtype=self.dtype)
-
-    def spell(self, value: pl.Expr) -> pl.Expr:
-        word, seen = value.cast(pl.String), self.example or ""
-        if seen.islower():
-            return word
-        return word.str.to_uppercase() if seen.isupper() else word.str.to_titlecase()
-
-
-class Number(Form):
+def number(mark: str, unit: str, seen: pl.Series) -> Form:
     """Digits with one decimal mark, perhaps grouped in thousands, perhaps with a unit."""
+    other, pattern = ".,".strip(mark), _number_pattern(mark, unit)
+    seen = seen.filter(seen.str.contains(pattern))
+    is_plain = not seen.str.contains(f"[^0-9a-zA-Z{mark.strip(',')}+-]").any()
 
-    noun = "numbers"
+    def plain(text: pl.Expr) -> pl.Expr:
+        marks = {**_WIDE, **dict.fromkeys(_SPACE + "'" + other + unit, ""), mark: "."}
+        return text if is_plain else text.str.replace_many(marks)
 
-    def __init__(self, mark: str, unit: str) -> None:
-        super().__init__()
-        self.convention, self.option, self._unit = mark, f"decimal={mark!r}", unit
-        gaps = _SPACES + "'" + ("," if mark == "." else ".")
-        self._noise = gaps + unit
-        whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{gaps}][0-9]{{3}})+)"
-        digits = f"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]{{1,3}})?"
-        marked = f"[{unit}][{_SPACES}]?-?{digits}|{digits}[{_SPACES}]?[{unit}]"
-        self.pattern = f"^[+-]?(?:{marked if unit else digits + '|(?i:inf|infinity)'})$"
-        self._is_whole, self._is_plain, self._unit_leads = True, True, False
-        self._is_varied = False
-        self._words: set[str] = set()
+    bare = seen.to_frame().select(plain(pl.first())).to_series()
+    is_whole = not (bare.cast(pl.Int64, strict=False).has_nulls() or (bare == "-0").any())
+    dtype = pl.Int64() if is_whole else pl.Float64()
+    long = bare.filter((bare.str.len_bytes() > 15) | bare.str.contains(r"[eE]\D?\d{3}"))
+    longest = long.gather(long.str.len_bytes().arg_sort(descending=True).head(200))
+    lost = None if is_whole else next(filter(_is_too_long, longest), None)
 
-    @property
-    def most_misfits(self) -> float:  # type: ignore[override]
-        """Numbers among many words are codes (250, V57), and a few are ranks (1, 2, 3+)."""
-        return 0.5 if self._is_varied and len(self._words) <= 3 else 0.01
+    def parse(text: pl.Expr) -> pl.Expr:
+        return plain(text).cast(dtype, strict=False)
 
-    @property
-    def dtype(self) -> pl.DataType:
-        return pl.Int64() if self._is_whole else pl.Float64()
-
-    def watch(self, values: pl.Series) -> pl.Series:
-        fits = values.str.contains(self.pattern)
-        numbers = values.filter(fits)
-        self._unit_leads |= bool(self._unit and numbers.str.starts_with(self._unit).any())
-        self._is_plain = self._is_plain and not numbers.str.contains(f"[{self._noise},]").any()
-        self._is_whole = self._is_whole and not self.read(numbers).has_nulls()
-        if self.example is None:
-            self.example = next(iter(numbers.filter(numbers.str.contains("[.,]"))), None)
-        misfits = values.filter(~fits)
-        self._is_varied |= len(numbers) > 20
-        self._words.update(misfits.filter(~misfits.str.contains(r"^-?\d+[.,]\d+$")).head(4))
-        self.is_ruled_out |= numbers.str.contains(_CODE).any()
-        return misfits
-
-    def read(self, text: pl.Series) -> pl.Series:
-        if not self._is_plain:
-            text = text.str.replace_all(f"[{self._noise}]", "").str.replace(",", ".", literal=True)
-        return text.cast(self.dtype, strict=False)
-
-    def spell(self, value: pl.Expr) -> pl.Expr:
-        digits = value.cast(pl.String).str.replace(".", self.convention or ".", literal=True)
-        return self._unit + digits if self._unit_leads else digits + self._unit
+    twin = partial(number, other, unit)
+    return Form("numbers", pattern, dtype, parse, mark, f"decimal={mark!r}", twin, CODE, lost)
 
 
-class Moment(Form):
+@cache
+def _number_pattern(mark: str, unit: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}(({_SPACE}|['{'.,'.strip(mark)}])\d{{3}})+)"
+    digits = rf"({whole}([{mark}\uff0e]\d*)?|[{mark}]\d+)([eE][+-]?\d{{1,3}})?"
+    marked = f"[{unit}]{_SPACE}?-?{digits}|{digits}{_SPACE}?[{unit}]"
+    pattern = f"^[+-]?({marked if unit else digits + '|(?i:inf|infinity)'})$"
+    return pattern.replace(r"\d", "[0-9\uff10-\uff19]")
+
+
+def _is_too_long(digits: str) -> bool:
+    exact, value = Decimal(digits), float(digits)
+    places = len("".join(map(str, exact.as_tuple().digits)).rstrip("0"))
+    return exact not in (Decimal(repr(value)), Decimal(f"{value:.{max(places - 1, 0)}e}"))
+
+
+def moment(day: str, seen: pl.Series) -> Form:
     """A day in one format, with or without a time of day."""
+    pattern, has_time = _moment_pattern(day), bool(re.search("%[HIRTs]", day))
+    left = seen = seen.filter(seen.str.contains(pattern))
+    used: list[str] = []
+    is_fine, is_far = seen.str.contains(r":\d\d\.\d{6}0*[1-9]").any(), False
+    for layout in [day, *(day + clock for clock in _CLOCKS if not has_time)]:
+        if len(left) and (found := left.str.to_datetime(layout, strict=False)).count():
+            is_far |= not found.dt.year().is_between(1700, 2199).all()
+            left, used = left.filter(found.is_null()), [*used, layout]
+    zones = {layout.endswith("z") for layout in used}
+    clock = pl.Datetime("ns" if is_fine else "us", "UTC" if any(zones) else None)
+    dtype = clock if has_time or used != [day] else pl.Date()
+    lost = seen[0] if len(zones) > 1 or (is_fine and is_far) else None  # No dtype holds them all.
+    if is_fine and not is_far:  # So that a far year further down is noticed.
+        pattern = pattern.replace(r"\d{4}", r"(1[7-9]|2[01])\d\d")
 
-    noun = "dates"
+    def parse(text: pl.Expr) -> pl.Expr:
+        return pl.coalesce(text.str.strptime(dtype, f, strict=False) for f in used or [day])
 
-    def __init__(self, day: str, convention: str | None = None, is_given: bool = False) -> None:
-        super().__init__()
-        self.convention, self.option, self._day = convention, f"date_format={day!r}", day
-        self.is_given = is_given
-        self.lacks_century = "%y" in day and not is_given
-        shape = re.sub(
-            r"%[\\.:#\d-]*(.)", lambda field: _FIELDS.get(field[1], ".+"), re.escape(day)
-        )
-        # The parser is lax, and would take 1/2/24 for the year 24. So the shape is checked first.
-        self.pattern = rf"^{shape}(?:[ T]\d\d?:\d\d.*)?$"
-        self._has_time = bool(re.search("%[HIRTs]", day))
-        self._clocks = ("",) if self._has_time else ("", *_CLOCKS)
-        self._formats: list[str] = []  # Those that the column uses, as they were met.
-        self._in_nanoseconds = False
-
-    @property
-    def dtype(self) -> pl.DataType:
-        if not self._has_time and self._formats == [self._day]:
-            return pl.Date()
-        is_zoned = any(used.endswith("z") for used in self._formats)
-        return pl.Datetime("ns" if self._in_nanoseconds else "us", "UTC" if is_zoned else None)
-
-    def watch(self, values: pl.Series) -> pl.Series:
-        fits = values.str.contains(self.pattern)
-        left = values.filter(fits)
-        self._in_nanoseconds |= left.str.contains(r":\d\d\.\d{6}0*[1-9]").any()
-        for layout in dict.fromkeys([*self._formats, *(self._day + c for c in self._clocks)]):
-            if left.is_empty():
-                break
-            moments = left.str.to_datetime(layout, strict=False, cache=False)
-            if moments.count() and layout not in self._formats:
-                self._formats.append(layout)
-            if self.example is None:
-                uneven = left.filter(moments.dt.day() != moments.dt.month())
-                self.example = next(iter(uneven), None)
-            left = left.filter(moments.is_null())
-        return values.filter(~fits).append(left)
-
-    def read(self, text: pl.Series) -> pl.Series:
-        unit = "ns" if self._in_nanoseconds else "us"
-        moments = [
-            pl.first().str.to_datetime(layout, time_unit=unit, strict=False).cast(self.dtype)  # type: ignore[arg-type]
-            for layout in self._formats
-        ]
-        return text.to_frame().select(pl.coalesce(moments)).to_series()
-
-    def spell(self, value: pl.Expr) -> pl.Expr:
-        return value.dt.to_string(max(self._formats, key=len).replace("%#z", "%:z"))
+    twin = partial(moment, _TWINS[day]) if day in _TWINS else None
+    style = max(used, key=len, default=day)
+    return Form("dates", pattern, dtype, parse, style, f"date_format={day!r}", twin, lost=lost)
 
 
-class TimeOfDay(Form):
-    noun = "times"
-    pattern = r"^\d\d:\d\d:\d\d(?:\.\d+)?$"
-    dtype = pl.Time()
-
-    def read(self, text: pl.Series) -> pl.Series:
-        return text.str.to_time("%H:%M:%S%.f", strict=False)
-
-    def spell(self, value: pl.Expr) -> pl.Expr:
-        return value.dt.to_string("%H:%M:%S%.f")
+@cache
+def _moment_pattern(day: str) -> str:
+    """The parser is lax, and would take 1/2/24 for the year 24. So the shape is checked first."""
+    shape = re.sub(r"%[\\.:#\d-]*(.)", lambda field: _FIELDS.get(field[1], ".+"), re.escape(day))
+    return rf"^{shape}(?:[ T]\d\d?:\d\d.*)?$"
 
 
-def every_form(reading: Reading) -> Iterator[Form]:
-    """A fresh one of each. Where several fit and none is in doubt, the first is taken."""
-    if reading.date_format:
-        yield Moment(reading.date_format, is_given=True)
-    yield from (Number(mark, unit) for unit in _UNITS for mark in ".,")
-    yield from (Moment(day, convention) for day, convention in _DAY_FORMATS.items())
-    yield from (Boolean(), TimeOfDay())
+def boolean(_seen: pl.Series) -> Form:
+    return Form("true and false", _BOOLEAN, pl.Boolean(), lambda text: text.str.len_bytes() == 4)
+
+
+def time_of_day(_seen: pl.Series) -> Form:
+    return Form("times", _TIME, pl.Time(), lambda text: text.str.to_time("%T%.f", strict=False))
+
+
+def best_form(
+    seen: pl.Series, reading: Reading, typed: Collection[pl.DataType]
+) -> tuple[Form | None, pl.Series]:
+    """The first form that fits the most values, and those that it does not."""
+    units = ("", "$", "€", "£") if typed else ("", "$", "€", "£", "%")  # A sheet's 12% is 0.12.
+    numbers = product(units, ",." if reading.decimal == "," else ".,")
+    days = [(_moment_pattern(d), partial(moment, d)) for d in (reading.date_format, *_DAYS) if d]
+    fits = [*days[: bool(reading.date_format)]]
+    fits += [(_number_pattern(mark, unit), partial(number, mark, unit)) for unit, mark in numbers]
+    fits += [*days, (_BOOLEAN, partial(boolean)), (_TIME, partial(time_of_day))]
+    best, misfits, first = None, seen, seen.head(20).to_list()
+    for fit in (fit for pattern, fit in fits if any(map(re.compile(pattern).search, first))):
+        if len(misfits) and len(left := (form := fit(seen)).misfits(seen)) < len(misfits):
+            best, misfits = form, left
+    return best, misfits
+
+
+def common_dtype(dtypes: list[pl.DataType]) -> pl.DataType | None:
+    """The one that holds values of all these dtypes, if they are of one kind."""
+    zones = {getattr(dtype, "time_zone", None) for dtype in dtypes}
+    kinds = {{pl.Int64: pl.Float64, pl.Date: pl.Datetime}.get(type(t), type(t)) for t in dtypes}
+    frames = (pl.Schema({"": dtype}).to_frame() for dtype in dtypes)
+    is_one_kind = len(kinds) == len(zones) == 1
+    return pl.concat(frames, how="vertical_relaxed").dtypes[0] if is_one_kind else None

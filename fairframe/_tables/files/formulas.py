@@ -7,12 +7,12 @@ Text that merely starts with a sign, such as a phone number or `-`, is data and 
 import polars as pl
 
 # Whatever follows `=`; after another sign, a function call, a DDE link or a comparison.
-_FORMULA = r"(?s)^('*(?:=.|[+\-@].*(?:[A-Za-z]\s*\(|[|<])))"
+FORMULA = r"(?s)^('*(?:=.|[+\-@].*(?:[A-Za-z]\s*\(|[|<])))"
 
 
 def disarm(text: pl.Expr) -> pl.Expr:
-    return text.str.replace(_FORMULA, "'$1")
+    return text.str.replace(FORMULA, "'$1")
 
 
-def restore(text: pl.Series) -> pl.Series:
-    return text.str.replace(_FORMULA.replace("^", "^'", 1), "$1")
+def restore(text: pl.Expr) -> pl.Expr:
+    return text.str.replace(FORMULA.replace("^", "^'", 1), "$1")

@@ -2,97 +2,126 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import polars as pl
 
 from fairframe._errors import FairframeError, listing, warn
 from fairframe._tables.files import formulas
+from fairframe._tables.files.reading import Reading, named
 
 TOP_ROWS = 100  # How far down a header is looked for.
-_WORD = re.compile(r"[^\W\d]")
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
+_NUMBER = re.compile(r"[^\w]*\d[\d\W]*([eET][\d\W]+Z?)?")  # Or a date: any cell that is no word.
+_TOTAL = r"(?i)\b((sub)?totals?|sum|summe|gesamt|totaal|totale)\b"
 
 
-def find_header(rows: Sequence[Sequence[str | None]], path: Path) -> int:
-    """The position of the header among a file's first rows, below any title.
+class Layout:
+    """What a file's first rows show: `names`, and the row at which the data `start`."""
 
-    It is the first row that is as full as any other, or that has as many words. A title fills the
-    first cell and an index column leaves it blank, so that cell does not count.
-    """
-    filled = {at: row for at, row in enumerate(rows) if any(map(_is_filled, row))}
-    if not filled:
-        raise FairframeError(f"{path} is empty. Check the step that made it.")
-    widths = Counter(len(row) for row in filled.values())
-    width = max(widths, key=lambda width: width * widths[width])
-    cells = {at: list(filter(_is_filled, row[1:width])) for at, row in filled.items()}
-    words = {at: sum(bool(_WORD.search(str(c))) for c in row) for at, row in cells.items()}
-    most_cells, most_words = max(map(len, cells.values())), max(words.values())
-    return next(
-        at
-        for at, row in cells.items()
-        if len(row) == most_cells or (words[at] == most_words and 2 * len(row) > most_cells)
-    )
+    def __init__(self, top: Sequence[Sequence[str]], reading: Reading, path: Path) -> None:
+        self._path, self._totals, self._warn = path, reading.totals, cache(warn)
+        rows = {at: [cell.strip() for cell in row] for at, row in enumerate(top)}
+        first = (reading.header_row or 1) - 1
+        rows = {at: row for at, row in rows.items() if any(row) and at >= first}
+        if not rows or (reading.header_row and first not in rows):
+            place = f"Row {first + 1} of {path}" if reading.header_row else path
+            raise FairframeError(f"{place} is empty. Check the step that made it.")
+        lower = list(rows.values())[len(rows) // 2 :]  # Below any title.
+        filled = [(at, cell) for row in lower for at, cell in enumerate(row) if cell]
+        counts = Counter(at for at, _ in filled)
+        numbers = Counter(at for at, cell in filled if _NUMBER.fullmatch(cell))
+        self._usual = sorted(at for at, n in counts.items() if 2 * n > len(lower))
+        self._numeric = [at for at in self._usual if 2 * numbers[at] > counts[at]]
+        if reading.header_row:
+            self.start = first + 1
+        elif reading.columns:  # A line of one field, above rows of several, is a title.
+            self.start = next((at for at, row in rows.items() if len(row) > 1), 0)
+        else:
+            self.start = self._find_header(rows) + 1
+        given = pl.Series(reading.columns or rows[self.start - 1], dtype=pl.String)
+        self.names = pl.select(formulas.restore(pl.lit(given))).to_series().to_list()
+        if repeated := [name for name, n in Counter(named(self.names)).items() if n > 1]:
+            raise FairframeError(
+                f"{path} has more than one column named {listing(repeated)}. Rename one or, if "
+                "that row is not the header, pass header_row= or columns=."
+            )
 
+    def _find_header(self, rows: dict[int, list[str]]) -> int:
+        """The first row that spans the table. Of the first column, an index may have no name."""
+        spanned = self._usual[1:]
+        gaps = {at: sum(not any(row[c : c + 1]) for c in spanned) for at, row in rows.items()}
+        wide = [at for at in rows if 2 * gaps[at] <= len(spanned)] or list(rows)
+        header, full = wide[0], next((at for at in wide[:3] if not gaps[at]), wide[0])
+        is_open = full != header and not any(map(_NUMBER.fullmatch, rows[full]))
+        # Names of groups of columns, or details of an export, can stand above the header too.
+        above = ("".join(rows[header][c : c + 1]) for c in self._numeric)
+        if is_open and any(not cell or _NUMBER.fullmatch(cell) for cell in above):
+            header, is_open = full, False
+        below = [row for at, row in rows.items() if at > header and row != rows[header]]
+        is_open |= not self._numeric and len(rows) > 2 * len(below) + 1 > 1
+        if is_open or self._is_data(rows[header], below):
+            raise FairframeError(
+                f"Row {header + 1} of {self._path} may be data rather than a header: "
+                f"{listing(rows[header], most=4)}. Name the columns of a file that has no header "
+                "with columns=, or give the header's row number with header_row=."
+            )
+        return header
 
-def name_columns(header: Sequence[str | None], path: Path) -> tuple[list[str], frozenset[str]]:
-    """Each column's name, and the names that were made up for blank header cells."""
-    given = formulas.restore(pl.Series(header, dtype=pl.String).str.strip_chars()).to_list()
-    names = [name or f"column_{number}" for number, name in enumerate(given, start=1)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise FairframeError(
-            f"{path} has more than one column named {listing(repeated)}. Rename one or, if that "
-            "row is not the header, give the header's row number with header_row=."
+    def _is_data(self, row: list[str], below: list[list[str]]) -> bool:
+        """Whether it has numbers where the rows below do, or words that come again in them."""
+        numbers = [row[c] for c in self._numeric if c < len(row) and _NUMBER.fullmatch(row[c])]
+        counting = (map(str, range(n, n + len(numbers))) for n in (0, *range(1900, 2100)))
+        if len(numbers) > 1 and numbers in map(list, counting):  # 0, 1, 2 or 2023, 2024.
+            return False
+        again = sum(
+            any(b[c : c + 1] == [cell] for b in below) for c, cell in enumerate(row) if cell
         )
-    return names, frozenset(names) - set(given)
+        return 2 * len(numbers) > len(self._numeric) or 2 * again >= sum(map(bool, row))
+
+    def body(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """Some rows below the header, less those that cannot be data."""
+        batch = _without(batch, [""] * len(self.names))
+        if self._numeric and (rest := _without(batch, self.names)) is not batch:
+            self._warn(f"{self._path} repeats its header further down. Those rows are left out.")
+            batch = rest
+        return batch if self._totals == "keep" else self._without_totals(batch)
+
+    def _without_totals(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """A row is known for totals by its sums. If it merely looks like them, the user decides."""
+        cells = [pl.col(str(at)).fill_null("") for at in range(len(self.names))]
+        words = [cells[at] for at in self._usual if at not in self._numeric and at < len(cells)]
+        is_hollow = pl.any_horizontal(False, *(cell == "" for cell in words))
+        is_lone = pl.sum_horizontal(cell.str.contains(r"\pL\pL") for cell in cells) == 1
+        is_total = is_lone & pl.any_horizontal(cell.str.contains(_TOTAL) for cell in cells)
+        is_note = is_lone & (pl.sum_horizontal(cell != "" for cell in cells) == 1)
+        last = batch.with_row_index("row").tail(10).filter(~is_note).tail(1).filter(is_total)
+        for row in last["row"]:
+            is_common = batch.head(row).filter(is_total, ~is_hollow).height  # As a category is.
+            if self._totals or (not is_common and _ends_in_sum(batch.head(row + 1).select(cells))):
+                self._warn(f"{self._path} ends in a row of totals, which is left out.")
+                batch = batch.head(row)
+        if (doubted := batch.filter(is_hollow).filter(is_total)).height and not self._totals:
+            shown = [cell for cell in doubted.select(cells).row(0) if cell]
+            raise FairframeError(
+                f"A row of {self._path} may hold totals rather than data: {listing(shown, 4)}. "
+                "Pass totals='drop' to leave such rows out, or totals='keep'."
+            )
+        return batch.filter(~(is_hollow & is_total)) if doubted.height else batch
 
 
-class Body:
-    """Takes out rows of blanks or dashes, repeats of the header, and a last row of totals."""
-
-    def __init__(self, header: Sequence[str | None], path: Path) -> None:
-        self._header = [(cell or "").strip() for cell in header]
-        self._path = path
-        self._warned = False
-
-    def rows(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        last = None
-        for batch in batches:
-            batch = _without(batch, [("", "-")] * batch.width)
-            batch = _without(batch, [(name,) for name in self._header])
-            if batch.height:
-                if last is not None:
-                    yield last
-                last = batch
-        if last is not None:
-            yield last.head(-1) if self._ends_in_totals(last) else last
-
-    def _ends_in_totals(self, batch: pl.DataFrame) -> bool:
-        """Whether the last row says "Total", which the rows above do not, beside only numbers."""
-        filled = {at: cell.strip() for at, cell in enumerate(batch.row(-1)) if _is_filled(cell)}
-        title, *sums = filled.values()
-        above = batch.to_series(min(filled)).head(-1).alias("cell")
-        is_total = (
-            bool(_TOTAL.fullmatch(title))
-            and not any(map(_WORD.search, sums))
-            and not (above.str.strip_chars() == title).any()
-        )
-        if is_total and not self._warned:
-            self._warned = True
-            warn(f"The last row of {self._path} holds totals ({title!r}), so it is left out.")
-        return is_total
+def _ends_in_sum(cells: pl.DataFrame) -> bool:
+    """Whether a last number is the sum of several above it, by either decimal mark."""
+    digits = (c.str.replace_all(f"[^-0-9{mark}]", "") for c in cells for mark in ".,")
+    numbers = (column.str.replace(",", ".").cast(pl.Float64, strict=False) for column in digits)
+    return any(c[-1] and (c != 0).sum() > 2 and abs(c.sum() / c[-1] - 2) < 1e-4 for c in numbers)
 
 
-def _without(batch: pl.DataFrame, choices: Sequence[Sequence[str]]) -> pl.DataFrame:
-    """A batch less the rows made wholly of these cells. The first column mostly settles it."""
-    same = pl.repeat(True, batch.height, eager=True)
-    for column, cells in zip(batch, choices, strict=True):
-        same &= column.alias("cell").str.strip_chars().fill_null("").is_in(cells)
-        if not same.any():
-            return batch
-    return batch.filter(~same)
-
-
-def _is_filled(cell: str | None) -> bool:
-    return bool(cell and cell.strip())
+def _without(batch: pl.DataFrame, row: list[str]) -> pl.DataFrame:
+    """A batch less the rows made of these cells. The first column mostly settles it."""
+    same = (pl.col(str(at)).fill_null("").str.strip_chars() == cell for at, cell in enumerate(row))
+    if not batch.select((first := next(same)).any()).item():
+        return batch
+    rest = batch.filter(~pl.all_horizontal(first, *same))
+    return rest if rest.height < batch.height else batch

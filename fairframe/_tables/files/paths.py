@@ -2,15 +2,18 @@
 
 import glob
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from fnmatch import fnmatch
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
 
-from fairframe._errors import FairframeError, listing
+from fairframe._errors import FairframeError, listing, suggestion
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Partitions: TypeAlias = dict[Path, dict[str, str | None]]  # What Hive folders say of each file.
 
 FORMATS = {
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
@@ -21,7 +24,7 @@ FORMATS = {
     **dict.fromkeys([".duckdb", ".ddb", ".db"], "duckdb"),
     ".json": "json",
 }
-WRITABLE = ("parquet", "csv", "ipc", "ndjson")
+WRITABLE = ("parquet", "csv", "ipc", "ndjson", "excel")
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -42,13 +45,15 @@ def format_of(path: Path, among: Collection[str] = frozenset(FORMATS.values())) 
         raise FairframeError(
             f"The suffix of {path} names no format that can be used here. "
             f"Choose from {listing(suffixes, most=20)}."
+            + " Text with no header is read with columns=, whatever its suffix."
+            * ("json" in among)
         )
     if compression_of(path) and found not in ("csv", "ndjson", "json"):
         raise FairframeError(f"{path}: only CSV and JSON files take {path.suffix}. Leave it off.")
     return found
 
 
-def find_files(path: PathLike) -> list[Path]:
+def find_files(path: PathLike, any_suffix: bool = False) -> Partitions:
     """The files that a path means, in the order of their names."""
     if "://" in str(path):
         raise FairframeError(
@@ -56,49 +61,89 @@ def find_files(path: PathLike) -> list[Path]:
         )
     place = Path(path).expanduser()
     if place.is_file():  # Before globbing, as a name such as "loans [2].csv" is no pattern.
-        return [place]
+        return {place: {}}
     if place.exists() and not place.is_dir():
         raise FairframeError(f"{path} can be read only once, like a pipe. Save it to a file first.")
-    matches = [place] if place.is_dir() else map(Path, glob.glob(str(place), recursive=True))  # noqa: PTH207
-    files = sorted({file for match in matches for file in _data_files(match)})
+    is_folder = place.is_dir()
+    root = place if is_folder else Path(*takewhile(lambda p: glob.escape(p) == p, place.parts))
+    matches = [place] if is_folder else map(Path, glob.glob(str(place), recursive=True))  # noqa: PTH207
+    found = {f for match in matches for f in (_below(match) if match.is_dir() else [match])}
+    for folder in {folder for file in found for folder in file.parents}:
+        if (folder / "_delta_log").is_dir() or any(folder.glob("metadata/*.metadata.json")):
+            raise FairframeError(
+                f"{folder} is a Delta or Iceberg table, whose files include deleted rows. "
+                "Pass the LazyFrame that pl.scan_delta or pl.scan_iceberg gives."
+            )
+    found = {file for file in found if not any(map(_is_hidden, file.relative_to(root).parts))}
+    files = sorted([f for f in found if suffix_of(f) in FORMATS] or (found if any_suffix else []))
     if not files:
-        cause = "holds no table files" if place.is_dir() else "does not exist"
+        cause = "holds no table files" if is_folder or found else "does not exist"
         raise FairframeError(f"{path} {cause}. Check the path.")
-    if len({format_of(file) for file in files}) > 1:
+    if len({FORMATS.get(suffix_of(file)) for file in files}) > 1:
         suffixes = sorted({suffix_of(file) for file in files})
         raise FairframeError(
             f"{path} holds files of several formats ({listing(suffixes)}). "
             f"Pick one with a glob, such as '*{suffixes[0]}'."
         )
-    return files
+    return {file: _partitions(file.parent.relative_to(root)) for file in files}
 
 
-def partitions(file: Path) -> dict[str, str | None]:
-    """The values that Hive folders, such as `year=2024/`, give to the rows of a file."""
-    pairs = (folder.split("=", 1) for folder in file.parent.parts if "=" in folder)
+def _below(folder: Path) -> Iterator[Path]:
+    for child in folder.iterdir():
+        yield from _below(child) if child.is_dir() and not _is_hidden(child.name) else [child]
+
+
+def _is_hidden(name: str) -> bool:
+    """What tools leave beside the data: `_SUCCESS`, `_temporary`, `.crc`, `~$a.xlsx`."""
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
+
+
+def _partitions(folders: Path) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in folders.parts if "=" in folder)
     return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in pairs}
 
 
-def _data_files(place: Path) -> list[Path]:
-    """Those at or below a place, less what tools leave there: `_SUCCESS`, `.crc`, `~$a.xlsx`."""
-    if not place.is_dir():
-        return [place] if _is_data(place) else []
-    if (place / "_delta_log").is_dir() or any(place.glob("metadata/*.metadata.json")):
+def require_same_columns(columns: Mapping[Path, Collection[str]]) -> None:
+    first = next(iter(columns))
+    for file, names in columns.items():
+        if odd := set(names) ^ set(columns[first]):
+            raise FairframeError(
+                f"{first} and {file} differ in the columns {listing(sorted(odd))}. "
+                "Give the files the same columns, or narrow the glob."
+            )
+
+
+def choose(
+    option: str, name: str | None, names: Collection[str], tables: Collection[str], path: Path
+) -> str:
+    """The sheet or table that was named, or else the only one of `tables`."""
+    if name is not None and name not in names:
+        hint = suggestion(name, names)
+        raise FairframeError(f"{option}={name!r} is not a {option} of {path}. {hint}")
+    if name is None and len(tables) != 1:
+        way_out = f"Say which, as in {option}={min(tables)!r}." if tables else "Check the path."
+        raise FairframeError(f"{path} holds {len(tables)} tables ({listing(tables)}). {way_out}")
+    return name or min(tables)
+
+
+@contextmanager
+def blaming(path: PathLike) -> Iterator[None]:
+    """Turns a library's error into ours."""
+    import polars as pl
+    import pyarrow as pa
+
+    try:
+        yield
+    except (OSError, pa.ArrowException, pl.exceptions.PolarsError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
         raise FairframeError(
-            f"{place} is a Delta or Iceberg table, whose files include deleted rows. "
-            "Pass the LazyFrame that pl.scan_delta or pl.scan_iceberg gives."
-        )
-    return [file for child in filter(_is_data, place.iterdir()) for file in _data_files(child)]
-
-
-def _is_data(place: Path) -> bool:
-    hidden = place.name.startswith((".", "_", "~$")) and "=" not in place.name
-    return not hidden and (place.is_dir() or suffix_of(place) in FORMATS)
+            f"Cannot read {path}: {cause}. Check that it is whole, and is what its suffix says."
+        ) from error
 
 
 def check_outputs(outputs: Sequence[Path], given: PathLike) -> None:
     """Refuse to write over the input, into it, or twice to one file."""
-    files, pattern = find_files(given), Path(given).expanduser().resolve()
+    files, pattern = find_files(given, any_suffix=True), Path(given).expanduser().resolve()
     targets = [Path(os.path.realpath(output.expanduser())) for output in outputs]
     for output, target in zip(outputs, targets, strict=True):
         if target.exists() and any(map(target.samefile, files)):

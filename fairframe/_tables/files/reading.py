@@ -1,33 +1,44 @@
 """The options that settle what a file leaves open, and the cells that a reader finds with them."""
 
-import codecs
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
-from fairframe._errors import FairframeError, require
-from fairframe._options import Names, require_count
+from fairframe._errors import require
+from fairframe._options import Names, as_names, require_count
+
+RECORD, TYPED = "record", "typed "
 
 
 @dataclass(frozen=True)
 class Reading:
     """The options of `scan`."""
 
+    columns: Names = ()
     delimiter: str | None = None
+    quote: str | None = None
     encoding: str | None = None
     header_row: int | None = None
+    totals: str | None = None
     decimal: str | None = None
     date_format: str | None = None
     missing: Names = ()
     text: Names = ()
+    numbers: Names = ()
     sheet: str | None = None
     table: str | None = None
+    keys: Names = ()  # Sensitive columns and labels, which keep the file's spelling.
 
     def __post_init__(self) -> None:
+        for name in ("columns", "missing", "text", "numbers", "keys"):
+            object.__setattr__(self, name, tuple(as_names(getattr(self, name) or ())))
         if (mark := self.delimiter) is not None:
             holds = len(mark) == 1 and mark.isascii() and mark not in '"\r\n'
             require(holds, "delimiter", mark, "one character, such as ';'")
+        require(self.quote in (None, '"', ""), "quote", self.quote, "'\"' or ''")
+        require(self.totals in (None, "drop", "keep"), "totals", self.totals, "'drop' or 'keep'")
         require(self.decimal in (None, ".", ","), "decimal", self.decimal, "'.' or ','")
         if self.header_row is not None:
             require_count("header_row", self.header_row, least=1)
@@ -39,19 +50,24 @@ class Reading:
                 holds = False
             require(holds, "date_format", self.date_format, "a format such as '%d/%m/%Y'")
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")
         except LookupError:
-            raise FairframeError(
-                f"encoding={self.encoding!r} is unknown. Name one such as 'utf-8' or 'cp1252'."
-            ) from None
+            require(False, "encoding", self.encoding, "a known one, such as 'cp1252'")
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A file's rows before their text is read as numbers and dates."""
+    """A file's rows before their text is read as numbers and dates.
 
-    schema: pl.Schema
+    A batch has each column's text under its position, "0", "1" and so on, since Polars would take
+    a name such as `^a$` for a pattern. Values that the format has typed are also in "typed 0" and
+    so on, and each row's own text, if it has one, is in "record".
+    """
+
+    names: list[str]  # Blank where the header is.
     batches: Callable[[], Iterator[pl.DataFrame]]  # The same rows at each call.
-    delimiter: str | None = None
-    encoding: str = "utf-8"
-    unnamed: frozenset[str] = frozenset()  # Columns whose header cell is blank.
+    dialect: Any = None  # How a text format spells its records.
+
+
+def named(header: list[str]) -> list[str]:
+    return [name or f"column_{at + 1}" for at, name in enumerate(header)]

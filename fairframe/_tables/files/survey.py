@@ -1,160 +1,168 @@
-"""One pass over every row of a file, to learn what each column of text holds."""
+"""What a column of text holds, learned from all of its rows and from no other column."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
 
 import polars as pl
 
-from fairframe._errors import FairframeError, suggestion
-from fairframe._options import as_names
 from fairframe._tables.files import formulas
-from fairframe._tables.files.forms import Form, Moment, Number, every_form
-from fairframe._tables.files.reading import Cells, Reading
+from fairframe._tables.files.forms import Form, best_form, common_dtype
+from fairframe._tables.files.reading import TYPED, Reading
 
 _SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
 _MISSING = ("", "?", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "\\N", *_SHEET_ERRORS)
 # Among words these can be real values, so they are missing only among numbers and dates.
 _MISSING_IF_TYPED = ("NA", "na", "N/a", "n.a.", "N.A.", "None", "none", "Null", "NAN", "NaT")
-_DASHES = (".", "..", "-", "--", "\u2013", "\u2014")
-# Beside values such as EU and APAC, NA is a region or a country.
-_ABBREVIATION = "^[A-Z]{2,4}$"
-_FEWEST_VALUES = 10  # Among fewer, a value that does not fit cannot be called a stray.
+MARKS = (*_MISSING, *_MISSING_IF_TYPED, ".", "..", "-", "--", "\u2013", "\u2014")
+_MOST_SEEN = 50_000  # Past this many distinct values, only those that may tell more are kept.
+_FEW = 20  # A column with more values than this is a measurement rather than a set of codes.
+_TEXT = pl.col("text")
+Batches = Callable[[], Iterator[tuple[str, pl.DataFrame]]]
 
 
 class Column:
-    """What is known of one column of text. `form` is None for plain text."""
+    """`form` is None for plain text, and `doubt` says why a column cannot be read unaided."""
 
-    def __init__(self, name: str, reading: Reading) -> None:
-        self.name = name
+    def __init__(self, name: str, at: int, reading: Reading, delimiter: str | None) -> None:
+        self.name, self.text, self.typed = name, str(at), TYPED + str(at)
+        self.seen = pl.DataFrame(schema={"text": str, "file": str})
+        self.marks: list[str] = []  # The spellings of a missing value that it has.
+        self.dtypes: set[pl.DataType] = set()  # Of the values that the format has typed.
+        self.dtype: pl.DataType = pl.String()
         self.form: Form | None = None
-        self.doubt: str | None = None  # Why the column cannot be read without the user's help.
-        self.is_blank = True
-        self._reading = reading
-        self._missing = [*_MISSING, *as_names(reading.missing)]
-        self._forms: list[Form] | None = [] if name in as_names(reading.text) else None
-        self._n_values = 0
-        self._is_padded = self._has_marks = self._has_abbreviations = self._is_escaped = False
+        self.doubt = self.note = ""
+        self._reading, self._delimiter = reading, delimiter
+        self._is_padded = self._is_text = False
+        self._new: list[pl.DataFrame] = []
+        self._formulas: set[bool] = set()  # For each that it has, whether it is disarmed.
 
-    @property
-    def dtype(self) -> pl.DataType:
-        return self.form.dtype if self.form else pl.String()
-
-    @property
-    def _marks(self) -> list[str]:
-        return [*self._missing, *_MISSING_IF_TYPED, *_DASHES]
-
-    def watch(self, text: pl.Series, rows_before: int) -> None:
-        text = text.alias("text")  # Polars would take a name such as ^a$ for a pattern.
-        spelled = text.unique(maintain_order=True).drop_nulls()
-        values = _trim(spelled)
-        self._is_padded |= (values != spelled).any()
-        self._is_escaped |= values.str.starts_with("'").any()
-        self.is_blank = self.is_blank and (values == "").all()
-        is_mark = values.is_in(self._marks)
-        marks, values = spelled.filter(is_mark), values.filter(~is_mark)
-        self._has_marks |= not marks.is_empty()
-        if values.is_empty():
-            return
-        if self._forms is None:
-            first = values.head(10).to_list()
-            forms = every_form(self._reading)
-            self._forms = [f for f in forms if any(re.search(f.pattern, v) for v in first)]
-        if self._forms:
-            self._n_values += len(text.filter(~text.is_in(marks.implode())))
-            self._forms = [f for f in self._forms if self._holds(f, text, values, rows_before)]
-        if not self._forms and not self._has_abbreviations:
-            words = values.filter(~values.is_in(["YES", "NO"]))
-            self._has_abbreviations = words.str.contains(_ABBREVIATION).any()
-
-    def _holds(self, form: Form, text: pl.Series, values: pl.Series, rows_before: int) -> bool:
-        """Show a form one batch, and say whether it still describes the column."""
-        if len(misfits := form.watch(values)):
-            rows = _trim(text).is_in(misfits.implode()).arg_true()
-            form.n_misfits += len(rows)
-            form.misfit = form.misfit or (rows_before + rows[0] + 1, text[rows[0]])
-        most = max(1, form.most_misfits * self._n_values) if self._n_values >= _FEWEST_VALUES else 0
-        return form.n_misfits <= most and not form.is_ruled_out
-
-    def rivals(self) -> list[Form]:
-        """The forms that fit best."""
-        fewest = min((form.n_misfits for form in self._forms or ()), default=0)
-        best = [form for form in self._forms or () if form.n_misfits == fewest]
-        return [form for form in best if isinstance(form, Moment) and form.is_given] or best
-
-    def settle(self, conventions: set[str | None], delimiter: str | None) -> None:
-        """Pick a form, given the conventions that the user or the other columns have shown."""
-        if not (rivals := self.rivals()):
-            return
-        known = [form for form in rivals if form.convention in conventions]
-        form = self.form = known[0] if len(known) == 1 else rivals[0]
-        is_open = len(known) != 1 and len(rivals) > 1 and bool(form.convention and form.example)
-        if isinstance(form, Number) and delimiter != ";":
-            # Away from semicolons 1.234 is a decimal, and among commas "1,234" is a thousand.
-            is_open = is_open and delimiter != "," and "," in str(form.example)
-        choices = " or ".join(rival.option for rival in rivals)
-        if form.misfit:
-            row, value = form.misfit
-            self.doubt = (
-                f"holds {form.noun}, but data row {row:,} has {value!r}. Fix that cell, or pass "
-                f"missing=[{value.strip()!r}] to read it as null or text=[{self.name!r}] to read "
-                "the column as text."
-            )
-        elif isinstance(form, Moment) and form.lacks_century:
-            self.doubt = (
-                "has years without a century. Write them in full or, "
-                f"if they all lie in 1970 to 2069, pass {choices}."
-            )
-        elif is_open:
-            self.doubt = f"has {form.example!r}, which can be read two ways. Pass {choices}."
-
-    def read(self, stored: pl.Series) -> pl.Series:
-        return self._read(stored.alias("text")).alias(stored.name)
-
-    def _read(self, text: pl.Series) -> pl.Series:
-        if self._is_padded:
-            text = _trim(text)
+    def news(self, cells: pl.DataFrame) -> pl.Expr:
+        """The distinct texts of a batch that are worth a look, as one list."""
+        text = pl.col(self.text)
+        if self.typed in cells.columns and cells[self.typed].count():
+            self.dtypes.add(cells[self.typed].dtype)
+            text = text.filter(pl.col(self.typed).is_null())
         if self.form:
-            return self.form.read(self._without(text, self._marks))
-        if self._is_escaped:
-            text = formulas.restore(text)
-        if self.name in as_names(self._reading.text):
-            return self._without(text, ["", *as_names(self._reading.missing)])
-        return self._without(text, self._missing + ([] if self._has_abbreviations else ["NA"]))
+            text = self.form.witnesses(text.str.strip_chars() if self._is_padded else text)
+        return text.drop_nulls().unique(maintain_order=True).implode().alias(self.text)
 
-    def _without(self, text: pl.Series, marks: list[str]) -> pl.Series:
-        return text.set(text.is_in(marks).fill_null(False), None) if self._has_marks else text
+    def watch(self, news: pl.Series, file: str) -> None:
+        self._new.append(pl.DataFrame({"text": news, "file": file}, self.seen.schema))
+        if sum(map(len, self._new)) > _MOST_SEEN:
+            self._take_in()
+        if not (self._new or self._is_text) and self.seen.height > _MOST_SEEN:
+            form, misfits = best_form(seen := self.seen["text"], self._reading, self.dtypes)
+            self._is_text = not form or 2 * len(misfits) > len(seen)
+            self.form = None if self._is_text else form
 
+    def _take_in(self) -> None:
+        new, self._new = pl.concat([self.seen.clear(), *self._new]), []
+        trimmed = new.with_columns(_TEXT.str.strip_chars())
+        self._is_padded |= not trimmed["text"].equals(new["text"])
+        is_mark = trimmed["text"].is_in([*MARKS, *self._reading.missing])
+        self.marks = list(dict.fromkeys([*self.marks, *trimmed["text"].filter(is_mark)]))
+        risky = trimmed["text"].filter(trimmed["text"].str.contains(formulas.FORMULA))
+        self._formulas.update(text[0] == "'" for text in risky if self._delimiter)
+        if not self._is_text:
+            self.seen = pl.concat([self.seen, trimmed.filter(~is_mark)]).unique(maintain_order=True)
 
-def survey(cells: Cells, reading: Reading) -> dict[str, Column]:
-    """Every column of text in a file, by name."""
-    for name in set(as_names(reading.text)) - set(cells.schema):
-        hint = suggestion(name, cells.schema)
-        raise FairframeError(f"text={name!r} is not a column of this table. {hint}")
-    columns = {n: Column(n, reading) for n, dtype in cells.schema.items() if dtype == pl.String}
-    n_rows = 0
-    for batch in cells.batches() if columns else ():
-        for name, column in columns.items():
-            column.watch(batch.get_column(name), n_rows)
-        n_rows += batch.height
-    if columns and not n_rows:
-        raise FairframeError("The table has a header but no rows. Check the step that made it.")
-    conventions = _conventions(columns.values(), reading)
-    for column in columns.values():
-        column.settle(conventions, cells.delimiter)
-    return columns
+    def settle(self, batches: Batches) -> None:
+        """Pick the dtype."""
+        self._take_in()
+        reading, seen = self._reading, self.seen["text"].unique(maintain_order=True)
+        self.form, (form, misfits) = None, best_form(seen, reading, self.dtypes)
+        dtype = common_dtype([*self.dtypes, *([form.dtype] if form else [])])
+        if dtype is None or self.name in reading.text or self._is_text:
+            return
+        if self.name not in reading.numbers:
+            # What the other decimal mark or order of days would read is a slip, and never a word.
+            words = (
+                form.twin(seen).misfits(misfits) if form and form.twin and len(misfits) else misfits
+            )
+            if (form and self._loses(form, seen)) or self._is_wordy(words, dtype, batches):
+                return
+        self.form, self.dtype = form, dtype
+        if len(misfits):
+            self.doubt = (
+                f"holds {form.noun if form else dtype}, but {self._place(misfits[0], batches)} has "
+                f"{misfits[0]!r}. Fix that cell, or pass missing=[{misfits[0]!r}] to read it as "
+                f"null or text=[{self.name!r}] to read the column as text."
+            )
 
+    def _is_wordy(self, words: pl.Series, dtype: pl.DataType, batches: Batches) -> bool:
+        """Numbers among many words are codes (250, V57), and a few are ranks (1, 2, 3+)."""
+        if words.is_empty():
+            return False
+        text = pl.col(self.text).str.strip_chars()
+        sums = {"words": text.is_in(words.implode()).sum(), "all": (~text.is_in(self.marks)).sum()}
+        n_words, n_values = pl.concat(cells.select(**sums) for _, cells in batches()).sum().row(0)
+        is_varied = len(words) <= 3 and (self.dtypes or self.seen["text"].n_unique() > _FEW)
+        share = 0.5 if is_varied or not dtype.is_numeric() else 0.01
+        return n_values < 10 or n_words > max(1, share * n_values)
 
-def _conventions(columns: Iterable[Column], reading: Reading) -> set[str | None]:
-    """What the columns that can be read only one way say about those that cannot."""
-    shown = {rivals[0].convention for c in columns if len(rivals := c.rivals()) == 1}
-    if reading.decimal:
-        shown = shown - {".", ","} | {reading.decimal}
-    return shown - {None}
+    def _place(self, value: str, batches: Batches) -> str:
+        file, n_above = self.seen.filter(value == _TEXT)["file"][0], 0
+        for cells in (cells for name, cells in batches() if name == file):
+            if (at := cells[self.text].str.strip_chars().index_of(value)) is not None:
+                return f"data row {n_above + at + 1:,} of {file}"
+            n_above += cells.height
+        return file
 
+    def _loses(self, form: Form, seen: pl.Series) -> bool:
+        """Whether the form would drop a part of some value, or make two values one."""
+        seen = seen.filter((values := form.values(seen)).is_not_null())
+        printed, is_key = values.drop_nulls().cast(pl.String), self.name in self._reading.keys
+        if seen.str.contains(form.lossy).any() or (form.lost or "").isdigit():
+            return True
+        if form.dtype.is_numeric() and not self.dtypes:
+            # 1,2 lists answers, unless semicolons part the fields. 10.100.200 is an address.
+            is_list = form.style == "," and self._delimiter != ";" and form.dtype.is_float()
+            codes = r"^[1-9]\d?(,[1-9]\d?)?$" if is_list else r"^\d+([. ]\d{3}){2,}$"
+            is_level = is_key and len(seen) <= _FEW and not set(values) <= {0, 1, None}
+            if seen.str.contains(codes).all() or (is_level and not printed.equals(seen)):
+                return True
+        may_merge = form.option == f"date_format={self._reading.date_format!r}" and not is_key
+        changed = form.lost or (not may_merge and seen.filter(printed.is_duplicated()).first())
+        if changed and len(seen) > _FEW and not (form.lost and form.dtype.is_temporal()):
+            option = f"numbers=[{self.name!r}]" if form.dtype.is_numeric() else form.option
+            self.note = f"is kept as text, or {changed!r} would lose digits or merge with another "
+            self.note += f"spelling. If it holds {form.noun} all the same, pass {option}."
+        return bool(changed)
 
-def _trim(text: pl.Series) -> pl.Series:
-    """Text without outer spaces, nor the quotes that a space before them hid from the parser."""
-    trimmed = text.str.strip_chars()
-    if (quoted := text.str.starts_with(' "').fill_null(False)).any():
-        return trimmed.str.replace('^"(.*)"$', "$1").zip_with(quoted, trimmed)
-    return trimmed
+    def question(self, has_commas: bool) -> None:
+        """Doubt 01/02/2024 or 1.234 in a file where no other value of the column settles it."""
+        form, reading, text = self.form, self._reading, self.seen["text"]
+        if self.doubt or not form or form.option == f"date_format={reading.date_format!r}":
+            return
+        if form.dtype.is_numeric():
+            # Away from decimal commas 1.234 is a decimal, and among commas "1,234" is a thousand.
+            is_usual = self._delimiter == "," or not text.str.contains(",").any()
+            if reading.decimal or (is_usual and self._delimiter != ";" and not has_commas):
+                return
+        twin = form.twin(text) if form.twin else form
+        options = " or ".join(dict.fromkeys([form.option, twin.option]))
+        if "%y" in form.style:
+            self.doubt = "has years without a century. Write them in full or, if they all lie in "
+            self.doubt += f"1970 to 2069, pass {options}."
+        elif form.twin:
+            both = self.seen.with_columns(agree=form.values(text) == twin.values(text))
+            unsettled = both.filter(pl.col("agree").is_not_null().all().over("file"))
+            for value, file, _ in unsettled.filter(~pl.col("agree")).head(1).rows():
+                self.doubt = f"has {value!r} in {file}, which can be read two ways. Pass {options}."
+
+    def read(self, cells: pl.DataFrame) -> pl.Expr:
+        """The column's values in a batch."""
+        value = text = pl.col(self.text).str.strip_chars() if self._is_padded else pl.col(self.text)
+        if self.dtype != pl.String:
+            values = [pl.col(self.typed)] if self.typed in cells.columns else []
+            values += [self.form.parse(text)] if self.form else []
+            value = pl.coalesce(v.cast(self.dtype) for v in values or [pl.repeat(None, pl.len())])
+        elif self._formulas == {True}:
+            value = formulas.restore(text)
+        marks = [*filter(self.reads_as_null, self.marks), *self._reading.missing]
+        return (pl.when(~text.is_in(marks)).then(value) if marks else value).alias(self.name)
+
+    def reads_as_null(self, mark: str) -> bool:
+        if self.dtype != pl.String or mark in ("", *self._reading.missing):
+            return True
+        is_answer = mark == "NA" and self.seen["text"].str.contains("(?i)^(y|n|yes|no)$").all()
+        return self.name not in self._reading.text and (mark in _MISSING or is_answer)

@@ -1,62 +1,111 @@
-"""A sheet of an Excel or OpenDocument workbook, as text."""
+"""A sheet of an Excel or OpenDocument workbook."""
 
+import re
+import zipfile
+from collections import Counter
+from datetime import date, datetime, time
 from pathlib import Path
+from typing import Any
 
-import fastexcel
 import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from fairframe._errors import FairframeError, listing, suggestion
-from fairframe._tables.files.layout import TOP_ROWS, Body, find_header, name_columns
-from fairframe._tables.files.reading import Cells, Reading
+from fairframe._errors import FairframeError
+from fairframe._tables.files.layout import TOP_ROWS, Layout
+from fairframe._tables.files.paths import choose, suffix_of
+from fairframe._tables.files.reading import TYPED, Cells, Reading
+
+_MOST_CELLS, _MOST_SPARSE_CELLS = 100_000_000, 5_000_000
+_SHEETS = re.compile(r"xl/worksheets/[^/]*xml$|content\.xml")
+_KINDS = {int: float, date: datetime}
+_DAY_ZERO = datetime(1899, 12, 31)
 
 
 def read(path: Path, reading: Reading) -> Cells:
     try:
-        book = fastexcel.read_excel(path.read_bytes())
-        sheet = _choose_sheet(book, reading.sheet, path)
-        numbers = _load(book, sheet.name, "float").to_polars()
-        grid = pl.DataFrame(list(map(_as_typed, sheet.to_polars(), numbers)))
-    except fastexcel.FastExcelError as error:
+        _check_markup(path)
+        grid = _load(path, reading.sheet)
+    except (CalamineError, zipfile.BadZipFile, OverflowError) as error:
         raise FairframeError(
             f"{path} cannot be read as a workbook ({str(error).splitlines()[0]}). "
             "Open it and save it again, without a password."
         ) from error
-    first = (reading.header_row or 1) - 1
-    at = first + find_header(grid.slice(first, 1 if reading.header_row else TOP_ROWS).rows(), path)
-    header, rows = grid.row(at), grid.slice(at + 1)
-    rows.columns, unnamed = name_columns(header, path)
-    data = list(Body(header, path).rows([rows]))
-    return Cells(rows.schema, lambda: iter(data), unnamed=unnamed)
+    columns = [column for column in zip(*grid, strict=True) if column.count("") < len(column)]
+    n_top = (reading.header_row or 0) + TOP_ROWS
+    top = zip(*(map(_text, column[:n_top]) for column in columns), strict=True)
+    layout = Layout(list(top), reading, path)
+    if len(layout.names) != len(columns):
+        raise FairframeError(f"columns= must name each of the {len(columns)} columns of {path}.")
+    parts = [part for at, c in enumerate(columns) for part in _column(at, c[layout.start :])]
+    return Cells(layout.names, lambda: iter([layout.body(pl.DataFrame(parts))]))
 
 
-def _load(book: fastexcel.ExcelReader, name: str, dtype: "fastexcel.DType") -> fastexcel.ExcelSheet:
-    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+def _check_markup(path: Path) -> None:
+    """The reader fills the whole span of a sheet's cells, and cannot see merges in `.ods`."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as package:
+        for part in filter(_SHEETS.match, package.namelist()):
+            markup = package.read(part)
+            if re.search(rb'number-rows-spanned="(?!1")', markup):
+                raise FairframeError(f"{path} has merged rows. Unmerge them, or save it as .xlsx.")
+            places = re.findall(rb' r="([A-Z]+)(\d+)"[^>/]*>', markup) or [(b"A", b"1")]
+            letters = max({letters for letters, _ in places}, key=lambda found: (len(found), found))
+            width = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(letters)))
+            most = min(_MOST_CELLS, max(_MOST_SPARSE_CELLS, 50 * len(places)))
+            if width * (height := int(places[-1][1])) > most:
+                raise FairframeError(
+                    f"A sheet of {path} reaches column {letters.decode()} and row {height:,}, "
+                    f"which is over {most:,} cells. Delete any stray cell, or save it as CSV."
+                )
 
 
-def _choose_sheet(
-    book: fastexcel.ExcelReader, name: str | None, path: Path
-) -> fastexcel.ExcelSheet:
+def _load(path: Path, name: str | None) -> list[list[Any]]:
     """The sheet that was named, or the only visible one that has the shape of a table."""
-    if name is not None:
-        if name not in book.sheet_names:
-            hint = suggestion(name, book.sheet_names)
-            raise FairframeError(f"sheet={name!r} is not a sheet of {path}. {hint}")
-        return _load(book, name, "string")
-    sheets = [_load(book, name, "string") for name in book.sheet_names]
-    tables = [s for s in sheets if s.visible == "visible" and min(s.width, s.height) > 1]
-    if len(tables) > 1:
-        names = [sheet.name for sheet in tables]
-        raise FairframeError(
-            f"{path} has a table on {len(names)} sheets ({listing(names)}). "
-            f"Say which, as in sheet={names[0]!r}."
-        )
-    return (tables or sheets)[0]
+    has_merges = suffix_of(path) != ".ods"
+    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        names = [choose("sheet", name, book.sheet_names, [], path)] if name else shown
+        sheets = {n: book.get_sheet_by_name(n, load_merged_cells=has_merges) for n in names}
+    tables = [n for n, sheet in sheets.items() if min(sheet.width, sheet.height) > 1]
+    sheet = sheets[choose("sheet", None, sheets, tables or names[:1], path)]
+    grid = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
+        for row in grid[top + 1 : bottom + 1]:  # The value is shown beside each of these rows.
+            row[left : left + 1] = grid[top][left : left + 1]
+    return grid
 
 
-def _as_typed(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """A column as someone would type it. The reader's own text rounds numbers to 9 decimals."""
-    rounded = (numbers != text.cast(pl.Float64, strict=False)).fill_null(False)
-    exact = text.zip_with(~rounded, numbers.cast(pl.String))
-    # A workbook stores a date as its midnight, and a time of day on a day of its own.
-    exact = exact.str.replace(r"^1899-12-3[01] (\d\d:\d\d:\d\d)", "$1")
-    return exact.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
+def _column(at: int, cells: tuple[Any, ...]) -> list[pl.Series]:
+    """Each cell's text, and the values of the commonest type that is not text."""
+    kinds = Counter(map(type, cells))
+    if kinds.keys() & {time, datetime} and kinds.keys() - {str} != {time}:
+        days = [cell for cell in cells if isinstance(cell, date)]
+        if all(day.timetuple()[:2] < (1900, 3) for day in days):  # Such as 31:00, stored as a day.
+            cells = tuple(map(_duration, cells))
+    kinds = Counter(_KINDS.get(kind, kind) for kind in map(type, cells) if kind is not str)
+    text = pl.Series(str(at), [_text(cell) or None for cell in cells], pl.String)
+    if not kinds:
+        return [text]
+    kind = max(kinds, key=kinds.__getitem__)
+    values = [cell if _KINDS.get(type(cell), type(cell)) is kind else None for cell in cells]
+    dtype: Any = {float: pl.Float64, datetime: pl.Datetime("us")}.get(kind)
+    typed = pl.Series(f"{TYPED}{at}", values, dtype, strict=False)
+    if plain := {float: pl.Int64, datetime: pl.Date}.get(kind):
+        narrow = typed.cast(plain, strict=False)
+        typed = narrow if narrow.cast(typed.dtype).equals(typed) else typed
+    return [text, typed]
+
+
+def _duration(cell: Any) -> Any:
+    if isinstance(cell, time):
+        cell = datetime.combine(_DAY_ZERO, cell)
+    if isinstance(cell, date):
+        return datetime.fromisoformat(cell.isoformat()) - _DAY_ZERO
+    return cell
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

@@ -1,0 +1,65 @@
+"""New values as text, spelled as the column's own are."""
+
+import re
+
+import polars as pl
+
+from fairframe._tables.files.forms import Form
+from fairframe._tables.files.survey import Column
+
+_MOST_KNOWN = 5_000
+
+
+def speller(column: Column) -> pl.Expr:
+    """Spells the first column of a frame. A value that the file has keeps the file's text."""
+    value, form = pl.first(), column.form
+    if form is None:
+        return plainly(value, column.dtype)
+    seen = column.seen["text"].unique(maintain_order=True).head(_MOST_KNOWN)
+    if form.dtype.is_numeric():
+        fresh = _number(value, form, seen)
+    elif form.dtype == pl.Boolean:
+        fresh = _boolean(value, seen[0])
+    else:
+        fresh = value.dt.to_string(_date_format(form, seen))
+    known = pl.DataFrame({"value": form.values(seen).cast(column.dtype), "text": seen})
+    known = known.unique("value", keep="first")
+    return value.replace_strict(
+        known["value"], known["text"], default=fresh, return_dtype=pl.String
+    )
+
+
+def plainly(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    return value.dt.to_string("iso") if dtype.is_temporal() else value.cast(pl.String)
+
+
+def _number(value: pl.Expr, form: Form, seen: pl.Series) -> pl.Expr:
+    """With the column's unit, thousands, decimal mark and least number of decimals."""
+    mark, plain = form.style, value.cast(pl.String)
+    fewest = seen.str.extract(rf"[{mark}](\d*)").str.len_bytes().fill_null(0).min()
+    whole = plain.str.extract(r"(\d+)")
+    decimals = plain.str.extract(r"\.(\d*[1-9])").fill_null("").str.pad_end(int(fewest or 0), "0")  # type: ignore[arg-type]
+    if gap := seen.str.extract(rf"\d([^\deE{mark}])\d{{3}}").drop_nulls().first():
+        whole = whole.str.reverse().str.replace_all(r"(\d{3})\B", "${1}" + str(gap)).str.reverse()
+    before, after = re.split(r"[\d.,].*\d|\d|(?i:inf\w*)", seen[0].replace("-", ""), maxsplit=1)
+    digits = pl.when(decimals != "").then(whole + mark + decimals).otherwise(whole)
+    digits = (
+        pl.when(plain.str.contains("[a-z]"))
+        .then(plain.str.strip_prefix("-").str.replace(".", mark, literal=True))
+        .otherwise(digits)
+    )
+    return plain.str.extract("^(-?)") + before + digits + after.strip(".,")
+
+
+def _boolean(value: pl.Expr, example: str) -> pl.Expr:
+    word = value.cast(pl.String)
+    if example.islower():
+        return word
+    return word.str.to_uppercase() if example.isupper() else word.str.to_titlecase()
+
+
+def _date_format(form: Form, seen: pl.Series) -> str:
+    style = form.style.replace("%#z", "%:z") or "%T%.f"
+    if seen.str.contains(r"(^|/)\d/").any():  # As in 1/2/2024.
+        return style.replace("%d", "%-d").replace("%m", "%-m")
+    return style.replace("%:z", "Z") if seen[0].endswith("Z") else style

@@ -1,0 +1,91 @@
+"""From a text format to the same one, records come out as they went in, and new ones are alike."""
+
+import json
+
+import polars as pl
+import pytest
+
+from fairframe._tables.files.reading import Reading
+from fairframe._tables.files.scan import open_source
+from fairframe._tables.files.verbatim import CARRIER, rewrite
+
+
+@pytest.fixture
+def grown(tmp_path):
+    """A file's lines after one row is added: its first, with some values changed."""
+
+    def grown(content, name="t.csv", output=None, reading=None, **changes):
+        def change(rows):
+            new = rows.head(1).with_columns(**changes, new=True)
+            return pl.concat([rows.with_columns(new=False), new], how="vertical_relaxed")
+
+        (tmp_path / name).write_bytes(content.encode())
+        output = tmp_path / (output or f"out.{name}")
+        rewrite(open_source(tmp_path / name, reading or Reading()), change, output)
+        return output.read_bytes().decode()
+
+    return grown
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "new"),
+    [
+        ("a, b, n", ["x, y, 1", "z, ?, 2"], "x, w, 3"),
+        ('"a","b","n"', ['"x","y","1"', '"z","","2"'], '"x","w","3"'),
+        ('"a","b","n"', ['"x ""1""","y",1', '"z\nz",NA,2'], '"x ""1""","w",3'),
+        ("a,b,n", [r'"say \"hi\"",y,1', r"DOM\tom,z,2"], r'"say \"hi\"",w,3'),
+        ("a;b;n", ["01;y;$1.200,50", "02;z;$7,00"], "01;w;$1.202,50"),
+        ("a,b,n", ['=A1,y,"1,200"', "x,z,7"], '=A1,w,"1,202"'),
+        ("a,b,n", ["x,y,1.0", "x,z,2.5"], "x,w,3.0"),
+        ("a,b,n", ["x,y,1", "x,z,2.5"], "x,w,3"),
+        ("a,b,n,", ["x,y,-12.50%,", "x,z,2.25%,"], "x,w,-10.50%,"),
+    ],
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_csv(grown, header, rows, new, newline):
+    mark = ";" if ";" in header else ","
+    lines = [f"{header}{mark}new", *(f"{row}{mark}false" for row in rows), f"{new}{mark}true", ""]
+    content = newline.join([header, *rows, ""])
+    assert grown(content, b=pl.lit("w"), n=pl.col("n") + 2) == newline.join(lines)
+
+
+def test_new_dates_booleans_nulls_and_formulas(grown):
+    content = "\ufeffday;member;rate;note\n30/1/2024;FALSE;9,99;a\n31/1/2024;FALSE;NA;b\n"
+    changes = {"member": True, "rate": pl.lit(None, float), "note": pl.lit("=A1;")}
+    output = grown(content, day=pl.col("day").dt.offset_by("2d"), **changes)
+    assert output.startswith("\ufeffday;")
+    assert output.endswith('\n1/2/2024;TRUE;NA;"\'=A1;";true\n')
+
+
+def test_a_row_that_lost_its_record_is_spelled_like_the_first(grown):
+    changes = {CARRIER: None, "id": pl.lit(None, pl.String), "n": pl.lit(7, pl.Int64)}
+    assert grown("n, id\n1, ann\n2, bob\n", **changes).endswith("\n7, ,true\n")
+
+
+def test_the_outputs_suffix_and_columns_shape_the_text(grown):
+    assert grown("a,n\nx,1.50\n", output="o.tsv").splitlines()[:2] == [
+        "a\tn\tnew",
+        "x\t1.50\tfalse",
+    ]
+    lines = grown("x,y 1.50\n", "t.data", "o.csv", Reading(columns=["a", "n"], delimiter=" "))
+    assert lines.splitlines()[:2] == ["a,n,new", '"x,y",1.50,false']
+
+
+def test_files_in_other_orders_and_hive_folders_become_one(tmp_path):
+    for name, content in {"k=1/t.csv": "a,n\nx,1.50\n", "k=2/t.csv": "n;a\n2.50;y,z\n"}.items():
+        (tmp_path / "in" / name).parent.mkdir(parents=True)
+        (tmp_path / "in" / name).write_text(content)
+    rewrite(open_source(tmp_path / "in", Reading()), lambda rows: rows, tmp_path / "o.csv")
+    assert (tmp_path / "o.csv").read_text() == 'a,n,k\nx,1.50,1\n"y,z",2.50,2\n'
+
+
+def test_ndjson(grown):
+    records = [
+        '{"tags": ["01-02-03"], "in": {"at": "2024-01-31T10:00:00+02:00", "day": "31-01-2024"}, '
+        '"id": 12345678901234567890123, "mix": 1, "n": 1.50, "text": "7", "who": "Jos\\u00e9"}',
+        '{"n": 2e0,   "mix": "one", "text": "8"}',
+    ]
+    lines = grown("\n".join(records), "t.ndjson", n=pl.col("n") + 1, text=pl.col("text") + 2)
+    *old, new = lines.splitlines()
+    assert old == [record[:-1] + ', "new": false}' for record in records]
+    assert json.loads(new) == {**json.loads(records[0]), "n": 2.5, "text": "9", "new": True}
