@@ -1,6 +1,6 @@
-"""File to file, against a plain Polars copy of the same file. Each run is a whole process.
+"""File to file, against a plain Polars copy or read of the same file. Each run is a whole process.
 
-python -m benchmarks.etl                          # 10 million rows of Parquet, 1 million of CSV
+python -m benchmarks.etl     # 10 million rows of Parquet, and 1 million of CSV and of NDJSON
 python -m benchmarks.etl parquet:100_000_000 --rounds 1
 """
 
@@ -10,12 +10,14 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.process import best_of, run_python
 
+CASES = ["parquet:10_000_000", "csv:1_000_000", "ndjson:1_000_000"]
 CHUNK_ROWS = 500_000
 GROUPS = ["--sensitive", "race,sex", "--label", "approved"]
 GENERATE = (
     "import sys; from benchmarks.etl import generate; generate(sys.argv[1], int(sys.argv[2]))"
 )
 COPY = "import sys, polars as pl; pl.scan_{0}(sys.argv[1]).sink_{0}(sys.argv[2])"
+READ = "import sys, polars as pl; pl.read_{0}(sys.argv[1])"
 
 
 def generate(path, n_rows):
@@ -48,6 +50,9 @@ def measure(kind, n_rows, rounds):
                 *GROUPS,
             ],
         }
+        if kind == "ndjson":  # What counts here is the reading, so the yardstick is a bare read.
+            plan = "`fairframe plan`"
+            jobs = {"Polars read": ["-c", READ.format(kind), source], plan: jobs[plan]}
         run_python("-c", GENERATE, source, 10_000)
         best_of(1, jobs.values())  # Compiles the kernels, which happens once per install.
         run_python("-c", GENERATE, source, n_rows)
@@ -56,7 +61,7 @@ def measure(kind, n_rows, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=["parquet:10_000_000", "csv:1_000_000"])
+    parser.add_argument("cases", nargs="*", default=CASES)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     lines = []
@@ -69,7 +74,7 @@ def main():
             f"| {cost.peak_bytes / 1e9:.2f} GB |"
             for job, cost in costs.items()
         ]
-    print("| Input (12 columns) | Job | Time | Times the copy | CPU time | Peak memory |")
+    print("| Input (12 columns) | Job | Time | Times Polars | CPU time | Peak memory |")
     print("|---|---|--:|--:|--:|--:|", *lines, sep="\n")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 MOST_COLUMNS = 50_000
-END = "\x03end"  # One more field after each record, which shows where a short one stops.
+END = "0EndOfRecord0"  # One more field after each record, which shows where a short one stops.
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,8 @@ class Reading:
         for name in ("columns", "missing", "text", "numbers", "keys"):
             object.__setattr__(self, name, tuple(as_names(getattr(self, name) or ())))
         if (mark := self.delimiter) is not None:
-            holds = len(mark) == 1 and mark.isascii() and mark not in '"\r\n'
-            require(holds, "delimiter", mark, "one character, such as ';'")
+            holds = len(mark) == 1 and mark.isascii() and not (mark.isalnum() or mark in '"\r\n')
+            require(holds, "delimiter", mark, "one character, and no letter, such as ';'")
         require(self.quote in (None, '"', ""), "quote", self.quote, "'\"' or ''")
         require(self.totals in (None, "drop", "keep"), "totals", self.totals, "'drop' or 'keep'")
         require(self.decimal in (None, ".", ","), "decimal", self.decimal, "'.' or ','")

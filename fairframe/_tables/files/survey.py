@@ -46,7 +46,9 @@ class Column:
         return text.drop_nulls().unique(maintain_order=True).implode().alias(self.text)
 
     def watch(self, news: pl.Series, file: str) -> None:
-        self._new.append(pl.DataFrame({"text": news, "file": file}, self.seen.schema))
+        if news.is_empty():
+            return
+        self._new.append(news.to_frame("text").with_columns(file=pl.lit(file)))
         if sum(map(len, self._new)) > _MOST_SEEN:
             self._take_in()
         if not (self._new or self._is_text) and self.seen.height > _MOST_SEEN:
@@ -55,7 +57,7 @@ class Column:
             self.form = None if self._is_text else form
 
     def _take_in(self) -> None:
-        new, self._new = pl.concat([self.seen.clear(), *self._new]), []
+        new, self._new = pl.concat(self._new), []
         trimmed = new.with_columns(_TEXT.str.strip_chars())
         self._is_padded |= not trimmed["text"].equals(new["text"])
         is_mark = trimmed["text"].is_in([*MARKS, *self._reading.missing])
@@ -67,7 +69,8 @@ class Column:
 
     def settle(self, batches: Batches) -> None:
         """Pick the dtype."""
-        self._take_in()
+        if self._new:
+            self._take_in()
         reading, seen = self._reading, self.seen["text"].unique(maintain_order=True)
         self.form, (form, misfits) = None, best_form(seen, reading, self.dtypes)
         dtype = common_dtype([*self.dtypes, *([form.dtype] if form else [])])
