@@ -14,7 +14,7 @@ def speller(column: Column) -> pl.Expr:
     """Spells the first column of a frame. A value that the file has keeps the file's text."""
     value, form = pl.first(), column.form
     if form is None:
-        return plainly(value, column.dtype)
+        return value.cast(pl.String)
     seen = column.seen["text"].unique(maintain_order=True).head(_MOST_KNOWN)
     if form.dtype.is_numeric():
         fresh = _number(value, form, seen)
@@ -29,26 +29,20 @@ def speller(column: Column) -> pl.Expr:
     )
 
 
-def plainly(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    return value.dt.to_string("iso") if dtype.is_temporal() else value.cast(pl.String)
-
-
 def _number(value: pl.Expr, form: Form, seen: pl.Series) -> pl.Expr:
     """With the column's unit, thousands, decimal mark and least number of decimals."""
-    mark, plain = form.style, value.cast(pl.String)
-    fewest = seen.str.extract(rf"[{mark}](\d*)").str.len_bytes().fill_null(0).min()
-    whole = plain.str.extract(r"(\d+)")
-    decimals = plain.str.extract(r"\.(\d*[1-9])").fill_null("").str.pad_end(int(fewest or 0), "0")  # type: ignore[arg-type]
-    if gap := seen.str.extract(rf"\d([^\deE{mark}])\d{{3}}").drop_nulls().first():
+    mark, plain = form.style, value.abs().cast(pl.String)
+    fewest = min(seen.str.extract(rf"[{mark}](\d*)").str.len_bytes().fill_null(0))
+    whole, decimals = (plain.str.splitn(".", 2).struct[at] for at in (0, 1))
+    decimals = decimals.fill_null("").str.strip_chars_end("0").str.pad_end(fewest, "0")
+    if gap := seen.str.extract(rf"\d([^\deE{mark}-])\d{{3}}").drop_nulls().first():
         whole = whole.str.reverse().str.replace_all(r"(\d{3})\B", "${1}" + str(gap)).str.reverse()
-    before, after = re.split(r"[\d.,].*\d|\d|(?i:inf\w*)", seen[0].replace("-", ""), maxsplit=1)
-    digits = pl.when(decimals != "").then(whole + mark + decimals).otherwise(whole)
-    digits = (
-        pl.when(plain.str.contains("[a-z]"))
-        .then(plain.str.strip_prefix("-").str.replace(".", mark, literal=True))
-        .otherwise(digits)
-    )
-    return plain.str.extract("^(-?)") + before + digits + after.strip(".,")
+    digits = (whole + mark + decimals).str.strip_suffix(mark)
+    # Polars gives these an exponent, or calls them inf.
+    is_extreme = (value != 0) & ~value.abs().is_between(1e-4, 1e15)
+    digits = pl.when(is_extreme).then(plain.str.replace(".", mark, literal=True)).otherwise(digits)
+    before, *_, after = re.split(r"[\d.,].*\d[.,]?|\d[.,]?|(?i:inf\w*)", seen[0].replace("-", ""))
+    return pl.when(value < 0).then(pl.lit("-" + before)).otherwise(pl.lit(before)) + digits + after
 
 
 def _boolean(value: pl.Expr, example: str) -> pl.Expr:

@@ -31,7 +31,7 @@ class Column:
         self.form: Form | None = None
         self.doubt = self.note = ""
         self._reading, self._delimiter = reading, delimiter
-        self._is_padded = self._is_text = False
+        self.is_padded = self._is_text = False
         self._new: list[pl.DataFrame] = []
         self._formulas: set[bool] = set()  # For each that it has, whether it is disarmed.
 
@@ -42,7 +42,7 @@ class Column:
             self.dtypes.add(cells[self.typed].dtype)
             text = text.filter(pl.col(self.typed).is_null())
         if self.form:
-            text = self.form.witnesses(text.str.strip_chars() if self._is_padded else text)
+            text = self.form.witnesses(text.str.strip_chars() if self.is_padded else text)
         return text.drop_nulls().unique(maintain_order=True).implode().alias(self.text)
 
     def watch(self, news: pl.Series, file: str) -> None:
@@ -59,7 +59,7 @@ class Column:
     def _take_in(self) -> None:
         new, self._new = pl.concat(self._new), []
         trimmed = new.with_columns(_TEXT.str.strip_chars())
-        self._is_padded |= not trimmed["text"].equals(new["text"])
+        self.is_padded |= not trimmed["text"].equals(new["text"])
         is_mark = trimmed["text"].is_in([*MARKS, *self._reading.missing])
         self.marks = list(dict.fromkeys([*self.marks, *trimmed["text"].filter(is_mark)]))
         risky = trimmed["text"].filter(trimmed["text"].str.contains(formulas.FORMULA))
@@ -154,7 +154,7 @@ class Column:
 
     def read(self, cells: pl.DataFrame) -> pl.Expr:
         """The column's values in a batch."""
-        value = text = pl.col(self.text).str.strip_chars() if self._is_padded else pl.col(self.text)
+        value = text = pl.col(self.text).str.strip_chars() if self.is_padded else pl.col(self.text)
         if self.dtype != pl.String:
             values = [pl.col(self.typed)] if self.typed in cells.columns else []
             values += [self.form.parse(text)] if self.form else []

@@ -42,8 +42,8 @@ def rewrite(
     changed = change(source.guarded(_with_records(table, writer)))
     own = [column for column in table.columns if int(column.text) < len(table.cells.names)]
     spellers = {column: speller(column) for column in own}
-    added = {n: t for n, t in changed.collect_schema().items() if n != CARRIER}
-    added = {n: t for n, t in added.items() if n not in {column.name for column in own}}
+    stored = {CARRIER, *(column.name for column in own)}
+    added = [name for name in changed.collect_schema() if name not in stored]
     # For a row that comes with no record, another shows the spelling.
     example = writer.records(*next(table.batches()))[0]
 
@@ -53,15 +53,11 @@ def rewrite(
         values = pl.DataFrame([rows[name] for name in table.schema])
         if len(new := values.hash_rows().ne_missing(hashes).arg_true()):
             records.scatter(new, _respell(values[new], records[new], spellers, writer))
-        return writer.extend(records, [rows[name].alias(name) for name in added])
+        return writer.extend(records, [rows[name] for name in added])
 
-    text = changed.map_batches(
-        lines,
-        schema={RECORD: pl.String},
-        streamable=True,
-        projection_pushdown=False,
-    )
-    return writer.sink(text, list(added), path)
+    schema = lines(changed.collect_schema().to_frame()).schema
+    text = changed.map_batches(lines, schema=schema, streamable=True, projection_pushdown=False)
+    return writer.sink(text, added, path)
 
 
 def _with_records(table: TextTable, writer: "_Csv | _Json") -> pl.LazyFrame:
@@ -121,8 +117,11 @@ class _Csv:
         """Between the spaces that the old text had."""
         spell = formulas.disarm(spell) if column.dtype == pl.String else spell
         null = next((mark for mark in column.marks if column.reads_as_null(mark)), "")
-        before, after = (pl.nth(1).str.extract(pad).fill_null("") for pad in ("^( *)", r"\S( *)$"))
-        return pl.DataFrame([value, old]).select(before + spell.fill_null(null) + after).to_series()
+        text = spell.fill_null(null)
+        if column.is_padded:
+            before, after = (pl.nth(1).str.extract(p).fill_null("") for p in ("^( *)", r"\S( *)$"))
+            text = before + text + after
+        return pl.DataFrame([value, old]).select(text).to_series()
 
     def join(self, cells: pl.DataFrame, records: pl.Series) -> pl.Series:
         """A cell is in quotes if it needs them, or if its column was in the old record."""
@@ -144,13 +143,12 @@ class _Csv:
         return pl.when(needs).then('"' + text.str.replace_many(escapes) + '"').otherwise(text)
 
     def extend(self, records: pl.Series, added: list[pl.Series]) -> pl.DataFrame:
-        texts = [csv_text(pl.nth(at + 1), c.name, c.dtype) for at, c in enumerate(added)]
-        texts = [
-            self._quote(t) if c.dtype == pl.String else t.cast(pl.String).fill_null("")
-            for t, c in zip(texts, added, strict=True)
-        ]
-        line = pl.concat_str(pl.first(), *texts, separator=self._dialect.delimiter)
-        return pl.DataFrame([records.alias(CARRIER), *added]).select(line.alias(RECORD))
+        fields = {RECORD: records}
+        for at, column in enumerate(added):
+            text = csv_text(pl.first(), column.name, column.dtype).cast(pl.String)
+            text = text if column.dtype == pl.Boolean else self._quote(text)
+            fields[str(at)] = column.to_frame().select(text).to_series()
+        return pl.DataFrame(fields)
 
     def sink(self, lines: pl.LazyFrame, added: list[str], path: Path) -> None:
         cells, dialect = self._table.cells, self._dialect
@@ -160,7 +158,8 @@ class _Csv:
             header = pl.Series([dialect.header])
         top = self.extend(header, [pl.Series(name, [name]) for name in added])
         # Excel takes a file with no byte-order mark for a Windows one.
-        _sink_lines(pl.concat([top.lazy(), lines]), path, dialect.newline, dialect.has_bom)
+        options = {"line_terminator": dialect.newline, "include_bom": dialect.has_bom}
+        _sink_lines(pl.concat([top.lazy(), lines]), path, separator=dialect.delimiter, **options)
 
 
 class _Json:
@@ -205,7 +204,7 @@ class _Json:
         return records.to_frame(RECORD).select(line)
 
     def sink(self, lines: pl.LazyFrame, _added: list[str], path: Path) -> None:
-        _sink_lines(lines, path, "\n", False)
+        _sink_lines(lines, path)
 
 
 def _as_json(values: pl.Series) -> pl.Series:
@@ -213,6 +212,5 @@ def _as_json(values: pl.Series) -> pl.Series:
     return encoded.str.strip_prefix('{"v":').str.strip_suffix("}")
 
 
-def _sink_lines(lines: pl.LazyFrame, path: Path, newline: str, with_bom: bool) -> None:
-    options = {"quote_style": "never", "line_terminator": newline, "include_bom": with_bom}
-    sink_text(lines.sink_csv, path, include_header=False, **options)
+def _sink_lines(lines: pl.LazyFrame, path: Path, **options: object) -> None:
+    sink_text(lines.sink_csv, path, include_header=False, quote_style="never", **options)
