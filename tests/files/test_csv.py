@@ -163,6 +163,15 @@ def test_a_first_row_of_words_that_come_again_is_no_header(read):
         read("F,yes\nM,no\nF,no\nM,yes\n")
 
 
+def test_a_name_that_is_also_a_value_is_still_a_name(read):
+    assert read("sex,hired\nF,hired\nM,rejected\n").columns == ["sex", "hired"]
+
+
+def test_one_column_of_lists_is_not_a_title_above_a_table(read):
+    with pytest.raises(FairframeError, match="header_row="):
+        read("tags\na;b\nc;d\n")
+
+
 def test_columns_replace_a_header_that_is_pointed_out(read):
     assert read("a,b\n1,2\n", columns=["x", "y"], header_row=1).to_dicts() == [{"x": 1, "y": 2}]
 
@@ -227,6 +236,7 @@ def test_names_that_look_like_patterns(read):
         (CLEAN.replace("yes", '"yes'), {}, "never closed"),
         (CLEAN.replace("age", "sex"), {}, "more than one column named 'sex'"),
         (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "not all utf-8"),
+        (HEADER.encode("utf-16-le"), {}, "encoding='utf-16'"),
         (CLEAN, {"encoding": "klingon"}, "encoding='klingon'"),
         (CLEAN, {"delimiter": ";;"}, "one character"),
         (CLEAN, {"decimal": "x"}, "decimal='x'"),

@@ -262,8 +262,8 @@ def test_json_that_no_dtype_holds_stays_text(read):
 def test_json_with_a_new_key_in_each_record(read):
     nested = "\n".join(json.dumps({"y": 1, "in": {f"key{n}": n}}) for n in range(40_000))
     assert read(nested, "t.jsonl")["in"][-1] == '{"key39999":39999}'
-    with pytest.raises(ff.FairframeError, match="10,000 columns"):
-        read("\n".join(json.dumps({f"key{n}": n}) for n in range(10_001)), "t.jsonl")
+    with pytest.raises(ff.FairframeError, match="1 to 1,000"):
+        read("\n".join(json.dumps({f"key{n}": n}) for n in range(1_001)), "t.jsonl")
 
 
 @pytest.mark.parametrize("line", ["[1, 2]", "3", '{"a": 1, "a": 2}'])

@@ -61,6 +61,8 @@ def _blocks(path: Path, reading: Reading) -> Iterator[str]:
                 if len(rest := file.readline(_LONGEST_ROW)) == _LONGEST_ROW:
                     raise _too_long(path)
                 text += rest
+                if text[:8].count("\0") == 4:  # UTF-16 without its mark can pass for UTF-8.
+                    raise UnicodeError
                 yield text if text[-1] in "\r\n" else text + "\n"
     except UnicodeError as error:
         raise FairframeError(

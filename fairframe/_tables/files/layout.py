@@ -28,12 +28,14 @@ class Layout:
         if not rows or (reading.header_row and first not in rows):
             place = f"Row {first + 1} of {path}" if reading.header_row else path
             raise FairframeError(f"{place} is empty. Check the step that made it.")
-        lower = list(rows.values())[len(rows) // 2 :]  # Below any title.
+        # Below any title, and above any totals.
+        lower = list(rows.values())[len(rows) // 2 : -1 if len(rows) > 5 else None]
         filled = [(at, cell) for row in lower for at, cell in enumerate(row) if cell]
         counts = Counter(at for at, _ in filled)
         numbers = Counter(at for at, cell in filled if _NUMBER.fullmatch(cell))
         self._usual = sorted(at for at, n in counts.items() if 2 * n > len(lower))
         self._numeric = [at for at in self._usual if 2 * numbers[at] > counts[at]]
+        self._repeats = len(set(filled)) < len(filled)
         if reading.header_row:
             self.start = first + 1
         elif reading.columns:  # A line of one field, above rows of several, is a title.
@@ -54,14 +56,14 @@ class Layout:
         gaps = {at: sum(not any(row[c : c + 1]) for c in spanned) for at, row in rows.items()}
         wide = [at for at in rows if 2 * gaps[at] <= len(spanned)] or list(rows)
         header, full = wide[0], next((at for at in wide[:3] if not gaps[at]), wide[0])
-        is_open = full != header and not any(map(_NUMBER.fullmatch, rows[full]))
+        is_open = not (full == header or self._is_data(rows, full))
         # Names of groups of columns, or details of an export, can stand above the header too.
         above = ("".join(rows[header][c : c + 1]) for c in self._numeric)
         if is_open and any(not cell or _NUMBER.fullmatch(cell) for cell in above):
             header, is_open = full, False
-        below = [row for at, row in rows.items() if at > header and row != rows[header]]
-        is_open |= not self._numeric and len(rows) > 2 * len(below) + 1 > 1
-        if is_open or self._is_data(rows[header], below):
+        # A title is known by a blank row below it, or by a header that is unlike its columns.
+        is_open |= header - 1 in rows and not (self._numeric or self._repeats)
+        if is_open or self._is_data(rows, header):
             raise FairframeError(
                 f"Row {header + 1} of {self._path} may be data rather than a header: "
                 f"{listing(rows[header], most=4)}. Name the columns of a file that has no header "
@@ -69,16 +71,16 @@ class Layout:
             )
         return header
 
-    def _is_data(self, row: list[str], below: list[list[str]]) -> bool:
-        """Whether it has numbers where the rows below do, or words that come again in them."""
+    def _is_data(self, rows: dict[int, list[str]], at: int) -> bool:
+        """Whether a row has numbers where those below do, or words that come again in them."""
+        row = rows[at]
         numbers = [row[c] for c in self._numeric if c < len(row) and _NUMBER.fullmatch(row[c])]
         counting = (map(str, range(n, n + len(numbers))) for n in (0, *range(1900, 2100)))
         if len(numbers) > 1 and numbers in map(list, counting):  # 0, 1, 2 or 2023, 2024.
             return False
-        again = sum(
-            any(b[c : c + 1] == [cell] for b in below) for c, cell in enumerate(row) if cell
-        )
-        return 2 * len(numbers) > len(self._numeric) or 2 * again >= sum(map(bool, row))
+        below = {pair for n in rows if n > at and rows[n] != row for pair in enumerate(rows[n])}
+        again = sum(bool(cell) and (c, cell) in below for c, cell in enumerate(row))
+        return 2 * len(numbers) > len(self._numeric) or 2 * again > sum(map(bool, row))
 
     def body(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Some rows below the header, less those that cannot be data."""

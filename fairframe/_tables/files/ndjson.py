@@ -13,7 +13,7 @@ from fairframe._errors import FairframeError
 from fairframe._tables.files.database import connect
 from fairframe._tables.files.reading import RECORD, TYPED, Cells, Reading
 
-_MOST_KEYS, _MOST_NESTED_KEYS = 10_000, 1_000
+_MOST_KEYS, _MOST_SPARSE_KEYS = 10_000, 1_000
 _RECORDS = "read_json_objects({}, format = 'auto', hive_partitioning = false)"
 _WAY_OUT = "Each line must be one JSON object of at most 16 MB, in UTF-8."
 # One record of each layout stands for all of them.
@@ -51,17 +51,17 @@ def read(path: Path, reading: Reading) -> Cells:
     records = _RECORDS.format(_literal(glob.escape(str(path.absolute()))))
     with connect(path, _WAY_OUT) as connection:
         connection.sql(f"{_LAYOUTS} FROM {records} GROUP BY ALL ORDER BY n DESC, record")
-        names: dict[str, None] = {}
-        for keys, is_object in connection.sql("SELECT keys, is_object FROM layouts").fetchall():
-            if not is_object or len(set(keys)) < len(keys):
-                raise FairframeError(f"Cannot read {path}. {_WAY_OUT} No key may come twice.")
-            names.update(dict.fromkeys(keys))
-        if not 0 < len(names) <= _MOST_KEYS:
+        layouts = connection.sql("SELECT keys, is_object FROM layouts").fetchall()
+        if not layouts or any(not is_object or len(set(k)) < len(k) for k, is_object in layouts):
+            raise FairframeError(f"Cannot read {path}. {_WAY_OUT} No key may come twice.")
+        names = list(dict.fromkeys(key for keys, _ in layouts for key in keys))
+        most = min(_MOST_KEYS, max(_MOST_SPARSE_KEYS, 100 * max(len(k) for k, _ in layouts)))
+        if not 0 < len(names) <= most:
             raise FairframeError(
-                f"{path} has {len(names):,} different keys, and a table may have 1 to "
-                f"{_MOST_KEYS:,} columns. Check the step that made it."
+                f"{path} has {len(names):,} different keys, where records like these may have 1 "
+                f"to {most:,}. Move the keys that vary into a nested value."
             )
-        keys = Keys(list(names), _find_nested(connection, list(names)))
+        keys = Keys(names, _find_nested(connection, names))
 
     def batches() -> Iterator[pl.DataFrame]:
         with connect(path, _WAY_OUT) as connection:
@@ -69,7 +69,7 @@ def read(path: Path, reading: Reading) -> Cells:
             for batch in result.arrow(max(100, 1_500_000 // len(names))):
                 yield keys.cells(pl.DataFrame(batch))
 
-    return Cells(list(names), batches, keys)
+    return Cells(names, batches, keys)
 
 
 def _find_nested(connection: duckdb.DuckDBPyConnection, names: list[str]) -> dict[int, str]:
@@ -84,7 +84,7 @@ def _find_nested(connection: duckdb.DuckDBPyConnection, names: list[str]) -> dic
             '"(JSON|DOUBLE|HUGEINT|UBIGINT)"' if has_long else '"JSON"', structure
         )
         is_clear = len({key.lower() for key in keys}) == len(set(keys)) and '"":' not in keys
-        if structure[0] != '"' and not is_ragged and is_clear and len(keys) <= _MOST_NESTED_KEYS:
+        if structure[0] != '"' and not is_ragged and is_clear and len(keys) <= _MOST_SPARSE_KEYS:
             nested[at] = re.sub('"(UBIG|HUGE)INT"', '"BIGINT"', structure)
     return nested
 

@@ -134,7 +134,7 @@ def blaming(path: PathLike) -> Iterator[None]:
 
     try:
         yield
-    except (OSError, pa.ArrowException, pl.exceptions.PolarsError) as error:
+    except (OSError, RecursionError, pa.ArrowException, pl.exceptions.PolarsError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise FairframeError(
             f"Cannot read {path}: {cause}. Check that it is whole, and is what its suffix says."
