@@ -49,6 +49,17 @@ progress = option(
     callback=values.progress,
     help="Show a bar.  [default: on a terminal]",
 )
+output = partial(
+    option,
+    "-o",
+    "--output",
+    metavar="PATH",
+    type=click.Path(path_type=Path),
+    help="A .parquet, .csv, .tsv, .arrow, .ndjson or .xlsx file, or a folder to partition.",
+)
+partition_by = columns_option(
+    "--partition-by", help="Write a folder of Parquet files, with a Hive folder for each value."
+)
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 
 _GROUPS: dict[str, Any] = {"section": "Groups"}
@@ -94,16 +105,19 @@ _GROUPING = [
 ]
 
 _reading = partial(option, section="Reading (needed only when an error asks for one)")
+_reading_names = partial(_reading, metavar="COLUMNS", multiple=True, callback=values.columns)
 _READING = [
+    _reading_names("--columns", help="The names for a file that has no header: age,sex."),
     _reading("--delimiter", metavar="CHAR", callback=values.delimiter, help="Such as ';' or tab."),
+    _reading("--quote", metavar="CHAR", help="'' if quotes are plain text, or '\"'."),
     _reading("--encoding", metavar="NAME", help="Such as utf-8 or cp1252."),
     _reading("--header-row", type=int, metavar="ROW", help="The row of column names, from 1."),
+    _reading("--totals", type=click.Choice(["drop", "keep"]), help="Rows that look like totals."),
     _reading("--decimal", type=click.Choice(".,"), help="The decimal mark."),
     _reading("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y."),
     _reading("--missing", metavar="VALUE", multiple=True, help="One more spelling of null."),
-    _reading(
-        "--text", metavar="COLUMNS", multiple=True, callback=values.columns, help="Keep as text."
-    ),
+    _reading_names("--text", help="Keep as text."),
+    _reading_names("--numbers", help="Read as numbers, even if 12 and 12.0 merge."),
     _reading("--sheet", metavar="NAME", help="The sheet of a workbook."),
     _reading("--table", metavar="NAME", help="The table of a DuckDB file."),
 ]
@@ -119,6 +133,7 @@ def table_command(*own: Decorator, outputs: tuple[str, ...] = ()) -> Callable[..
     def decorate(function: Callable[..., None]) -> click.Command:
         @wraps(function)
         def run(path: str, **options: Any) -> None:
+            from fairframe._groups.spec import as_spelled
             from fairframe._tables.files.paths import check_outputs
             from fairframe._tables.files.reading import Reading
             from fairframe._tables.files.scan import open_source
@@ -127,8 +142,11 @@ def table_command(*own: Decorator, outputs: tuple[str, ...] = ()) -> Callable[..
             check_outputs(written, path)
             if Path(goal := str(options.get("target"))).is_file():
                 check_outputs(written, goal)
-            reading = Reading(**{field.name: options.pop(field.name) for field in fields(Reading)})
-            source = open_source(path, reading)
+            given = {f.name: options.pop(f.name) for f in fields(Reading) if f.name != "keys"}
+            keys = as_spelled(
+                options["sensitive"], *map(options.get, ("label", "favorable", "bins"))
+            )
+            source = open_source(path, Reading(**given, keys=keys))
             names = source.rows.collect_schema().names()
             function(source, **{k: values.respell(value, names) for k, value in options.items()})
 

@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from fairframe._errors import FairframeError
+from fairframe._tables.arrow import from_arrow
 from fairframe._tables.pandas import from_pandas, is_pandas
 
 
@@ -17,9 +18,9 @@ def open_file(
     from fairframe._tables.files.reading import Reading  # A frame needs none of the readers.
     from fairframe._tables.files.scan import open_source
 
-    rows = open_source(path, Reading()).rows
+    rows = open_source(path, Reading(keys=tuple(keys))).rows
     if spelled := [name for name in text if name in rows.collect_schema()]:
-        rows = open_source(path, Reading(text=spelled)).rows
+        rows = open_source(path, Reading(text=spelled, keys=tuple(keys))).rows
     return rows
 
 
@@ -34,10 +35,12 @@ def convert(data: Any) -> pl.DataFrame:
         if is_pandas(data) and data.ndim == 2:
             return from_pandas(data)
         if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
-            return pl.DataFrame(data)
+            return from_arrow(data)
         if hasattr(data, "to_table") and hasattr(data, "scanner"):  # A PyArrow dataset.
-            return pl.DataFrame(data.to_table())
-    except (pa.ArrowException, pl.exceptions.PolarsError, ValueError) as error:
+            return from_arrow(data.to_table())
+    except FairframeError:
+        raise
+    except (pa.ArrowException, pl.exceptions.PolarsError, TypeError, ValueError) as error:
         raise FairframeError(
             f"The table cannot be read as Arrow: {str(error).partition('.')[0]}. "
             "Give each column a name of its own and values of one plain type."

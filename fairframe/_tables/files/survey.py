@@ -30,6 +30,8 @@ class Column:
         self.dtype: pl.DataType = pl.String()
         self.form: Form | None = None
         self.doubt = self.note = ""
+        # The command line takes a name in any letter case.
+        self.is_key = name.casefold() in (key.strip().casefold() for key in reading.keys)
         self._reading, self._delimiter = reading, delimiter
         self.is_padded = self._is_text = False
         self._new: list[pl.DataFrame] = []
@@ -113,7 +115,7 @@ class Column:
     def _loses(self, form: Form, seen: pl.Series) -> bool:
         """Whether the form would drop a part of some value, or make two values one."""
         seen = seen.filter((values := form.values(seen)).is_not_null())
-        printed, is_key = values.drop_nulls().cast(pl.String), self.name in self._reading.keys
+        printed, is_key = values.drop_nulls().cast(pl.String), self.is_key
         if seen.str.contains(form.lossy).any() or (form.lost or "").isdigit():
             return True
         if form.dtype.is_numeric() and not self.dtypes:

@@ -44,7 +44,7 @@ class TextTable:
             column.question(has_commas)
             if column.note:
                 warn(f"Column {column.name!r} of {self.path} {column.note}")
-            is_binary = column.name in reading.keys and column.seen["text"].n_unique() == 2
+            is_binary = column.is_key and column.seen["text"].n_unique() == 2
             if is_binary and "NA" in column.marks and not column.reads_as_null("NA"):
                 warn(f"{column.name!r} has 'NA' as a value. If it is a blank, pass missing=['NA'].")
         self.schema = pl.Schema({column.name: column.dtype for column in self.columns})

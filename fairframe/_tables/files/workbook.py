@@ -28,7 +28,7 @@ def read(path: Path, reading: Reading) -> Cells:
     except (CalamineError, zipfile.BadZipFile, OverflowError) as error:
         raise FairframeError(
             f"{path} cannot be read as a workbook ({str(error).splitlines()[0]}). "
-            "Open it and save it again, without a password."
+            "Save it again, with no password and no stray cell far from the table."
         ) from error
     columns = [column for column in zip(*grid, strict=True) if column.count("") < len(column)]
     n_top = (reading.header_row or 0) + TOP_ROWS
