@@ -1,101 +1,206 @@
-"""Finds the columns that name a person or a row, rather than describe one."""
+"""Finds the columns that name a person or a record, rather than describe one.
+
+The values give a verdict. A name can turn one that is in doubt, and never one that is sure.
+"""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
 
+import numpy as np
 import polars as pl
 
-_KEY_WORDS = {
-    "id",
-    "ids",
-    "idx",
-    "index",
-    "key",
-    "nbr",
-    "no",
-    "nr",
-    "num",
-    "number",
-    "guid",
-    "uuid",
-}
-_DOCUMENTS = {
-    "address",
-    "invoice",
-    "licence",
-    "license",
-    "receipt",
-    "reference",
-    "serial",
-    "ticket",
-}
-_CODE_WORDS = {"id", "code", "cd", "type", "category", "zip", "zipcode", "postcode"}
-_PEOPLE = {
-    *("account", "applicant", "borrower", "candidate", "client", "customer", "cust", "defendant"),
-    *("emp", "employee", "household", "member", "passenger", "patient", "person", "respondent"),
-    *("student", "subject", "user"),
-}
-_PERSONAL = {"email", "phone", "ssn", "iban", "passport", "surname", "username"}
-_NAME_PARTS = {"first", "last", "full", "given", "family", "middle", "maiden"}
-_WHOLE_NAMES = {"id", "index", "rowid", "rownum", "row number", "row nr", "row id", "unnamed 0"}
+from fairframe._columns.names import hint_of
+from fairframe._columns.repeats import Numbers, Repeats
+from fairframe._columns.spacing import Spacing
+from fairframe._groups.spec import Spec
+from fairframe._tables.table import open_table, values_of
+
+FEW_VALUES = 20
+_FEW_ROWS_EACH = 8
+_MANY = 100
+_LONG = 7  # Digits or characters.
+_MOST_MEASURES = 8  # Columns that a size is held against. A cap keeps time linear.
+_MOST_ITEMS = 8  # Of each list.
+_MOST_CHARACTERS = 100
+_GLANCE = 512  # Rows.
+_SPECIMENS = 32  # Values that are held against a pattern.
+
+_EMAIL = r"[^@\s]@[^@\s]+\.\w"
+_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|\D{3,9})[-/. ]\d{2,4})($|[ T]\d\d?:)"
+_AMOUNT = r"^[-+]?([$€£¥₹][\d,. ]+|[\d,. ]+[$€£%]|[\d,]+\.\d+|[\d.]+,\d+)$"
 
 
-def is_identifier(name: str, values: pl.Series, n_distinct: int, n_table_rows: int) -> bool:
-    """Judge a sample of a text or whole-number column, without its nulls.
+class Verdict(IntEnum):
+    """A column is an identifier if this and its name's `Hint` add up to more than 0."""
 
-    A name alone is weak evidence (`admission_type_id` is a code) and so is being distinct (a
-    salary is), so most rules ask for both.
-    """
-    n, words = len(values), _words(name)
-    is_text = not values.dtype.is_numeric()
-    if n_distinct < min(n, 3) or n < 2:
-        return False
-    if _names_a_person(words) and (n_distinct > 20 or n_distinct > n / 2):
+    NO = -3
+    UNLIKELY = -2
+    MAYBE = -1
+    LIKELY = 1
+    YES = 3
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Judges the columns of a sample, which is `share` of its table and in random order."""
+
+    sample: pl.DataFrame
+    share: float
+    groups: Numbers  # Each row's.
+    label: pl.Series
+
+    @classmethod
+    def of(cls, sample: pl.DataFrame, spec: Spec, n_rows: int) -> "Judge":
+        label = values_of(sample, spec.outcome.name)
+        return cls(sample, sample.height / n_rows, group_numbers(sample, spec), label)
+
+    def is_identifier(self, column: pl.Series) -> bool:
+        """A nested column is one if any part of it is."""
+        parts = _leaves(column.name, column.alias(""), np.arange(len(column)))
+        return any(self._verdict(leaf, rows) + hint_of(own) > 0 for own, leaf, rows in parts)
+
+    def _verdict(self, column: pl.Series, rows: Numbers) -> Verdict:
+        dtype = column.dtype
+        is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
+        if not (is_text or dtype == pl.Binary or (dtype.is_numeric() and is_whole(column))):
+            return Verdict.NO
+        if dtype.is_float():
+            column = column.set(~column.is_finite(), None)
+        elif is_text and dtype != pl.String:
+            column = column.cast(pl.String)
+        repeats = self._repeats(column, self.groups[rows])
+        if repeats.n_values < 3:
+            return Verdict.NO
+        if is_text and _mostly(repeats, _EMAIL):
+            return Verdict.YES
+        if _has_few_values(repeats):
+            return Verdict.UNLIKELY if repeats.follows_people else Verdict.NO
+        if _is_common_property(repeats):
+            return Verdict.UNLIKELY
+        return self._of_numbers(repeats, rows) if dtype.is_numeric() else _of_text(repeats)
+
+    def _repeats(self, column: pl.Series, groups: Numbers) -> Repeats:
+        """A glance settles most columns: their values are seen many times, in many groups."""
+        if len(column) > _GLANCE:
+            glance = Repeats.of(
+                column.slice(0, _GLANCE), groups, self.share * _GLANCE / len(column)
+            )
+            glance = glance.without(glance.is_spike)
+            if 3 <= glance.n_values < glance.n_rows / 4 and not glance.follows_people:
+                return glance
+        repeats = Repeats.of(column, groups, self.share)
+        return repeats.without(repeats.is_spike)
+
+    def _of_numbers(self, repeats: Repeats, rows: Numbers) -> Verdict:
+        spacing = Spacing(repeats)
+        is_long = spacing.n_digits >= _LONG
+        if spacing.are_days:
+            return Verdict.MAYBE
+        if spacing.is_issued:
+            return Verdict.LIKELY
+        if spacing.is_round or spacing.is_bunched:
+            return Verdict.MAYBE if is_long or repeats.rows_each < 1.1 else Verdict.UNLIKELY
+        is_personal = repeats.follows_people and not spacing.collides
+        if spacing.are_moments or not (is_long or is_personal):
+            return Verdict.MAYBE
+        return Verdict.MAYBE if self._goes_with_others(rows[spacing.rows]) else Verdict.LIKELY
+
+    def _goes_with_others(self, in_order: Numbers) -> bool:
+        """Whether the label or a measurement rises or falls along some rows, within groups."""
+        groups = self.groups[in_order]
+
+        def centered(values: np.ndarray) -> np.ndarray:
+            return values - np.bincount(groups, values)[groups] / np.bincount(groups)[groups]
+
+        places, least = centered(np.arange(len(groups))), 0.15 + 3 / len(groups) ** 0.5
+        measures = (centered(ranks[in_order]) for ranks in self._measures)
+        return any(
+            abs(places @ ranks) > least * np.linalg.norm(places) * np.linalg.norm(ranks)
+            for ranks in measures
+        )
+
+    @cached_property
+    def _measures(self) -> list[np.ndarray]:
+        """As ranks. Dates and whole numbers are left out: a serial number rises with those too."""
+        floats = (c.alias("") for c in self.sample if c.dtype.is_float())
+        fractions = [column for column in floats if not is_whole(column)][:_MOST_MEASURES]
+        columns = [self.label.to_physical(), *fractions]
+        return [column.rank().fill_null(len(column) / 2).to_numpy() for column in columns]
+
+
+def group_numbers(rows: pl.DataFrame, spec: Spec) -> Numbers:
+    keys = rows.select(spec.groups.columns(open_table(rows)))
+    return np.unique(keys.hash_rows().to_numpy(), return_inverse=True)[1]
+
+
+def is_whole(column: pl.Series) -> bool:
+    """Whether no finite number has a fraction."""
+    if column.dtype.is_integer():
         return True
-    if is_named_as_key(name) or (is_text and {"name", *_DOCUMENTS}.intersection(words[-1:])):
-        return n_distinct > n / 2 and (n >= 20 or " ".join(words) in _WHOLE_NAMES | {"name"})
-    if is_text:
-        return _is_nearly_distinct(values, n_distinct) or _holds_emails(values)
-    # Numbers drawn from so narrow a range would collide ten times over, unless they were issued.
-    span = float(values.max()) - float(values.min()) + 1  # type: ignore[arg-type]
-    return n_distinct == n and span <= min(n * n / 20, 10 * n_table_rows)
+    numbers = column.cast(pl.Float64).to_numpy()
+    return not (numbers > np.floor(numbers)).any()
 
 
-def is_named_as_key(name: str) -> bool:
-    return not _KEY_WORDS.isdisjoint(_words(name)[-1:])
+def _has_few_values(repeats: Repeats) -> bool:
+    """Too few to stand for people, of whom a tiny table has few as well."""
+    n_rows = repeats.n_rows
+    return repeats.n_values <= min(FEW_VALUES, max(n_rows / 8, min(n_rows / 2, 10)))
 
 
-def is_named_as_code(name: str) -> bool:
-    """For a column that is not an identifier, such as `admission_type_id` or `zip`."""
-    return not _CODE_WORDS.isdisjoint(_words(name)[-1:])
+def _of_text(repeats: Repeats) -> Verdict:
+    is_text = repeats.column.dtype == pl.String
+    if is_text and (
+        _mostly(repeats, _DATE) or _mostly(repeats, _AMOUNT) or _spells_amounts(repeats)
+    ):
+        return Verdict.MAYBE
+    if repeats.rows_each < 1.25:
+        if repeats.n_values >= _MANY:
+            return Verdict.YES
+        return Verdict.LIKELY if repeats.n_values >= 10 else Verdict.MAYBE
+    if repeats.follows_people:
+        return Verdict.LIKELY
+    is_token = not is_text or (_mostly(repeats, r"\d") and _mostly(repeats, f".{{{_LONG}}}"))
+    return Verdict.LIKELY if is_token else Verdict.MAYBE
 
 
-def _words(name: str) -> list[str]:
-    """
-    >>> _words("PassengerId"), _words("patient_nbr"), _words("userID")
-    (['passenger', 'id'], ['patient', 'nbr'], ['user', 'id'])
-    """
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
-
-
-def _names_a_person(words: list[str]) -> bool:
-    """Whether a column identifies people even where each of them has many rows."""
-    *_, before, last = "", "", *words
-    joined = {f"{word}{end}" for word in _PEOPLE for end in ("id", "name")}
-    return (
-        last in _PERSONAL | joined | {f"{part}name" for part in _NAME_PARTS}
-        or (before in _PEOPLE | _PERSONAL and last in _KEY_WORDS | {"address"})
-        or (before in {"", *_PEOPLE, *_NAME_PARTS} and last == "name")
-    )
-
-
-def _is_nearly_distinct(values: pl.Series, n_distinct: int) -> bool:
-    """Leaves out the commonest value, which is often a blank or an "unknown"."""
-    if n_distinct < 10:
+def _is_common_property(repeats: Repeats) -> bool:
+    """Whether a value is something that many people have, such as a town or a job."""
+    if repeats.follows_people:
         return False
-    n_others = len(values) - values.unique_counts().to_numpy().max()
-    return n_distinct - 1 >= 0.9 * n_others
+    is_crowded = repeats.follows_people is False and repeats.n_values < _MANY
+    return is_crowded or repeats.rows_each > _FEW_ROWS_EACH
 
 
-def _holds_emails(values: pl.Series) -> bool:
-    first = values.head(20).cast(pl.String).to_list()
-    return sum(bool(re.fullmatch(r"[^@\s]+@[^@\s]+\.\w+", text)) for text in first) > len(first) / 2
+def _spells_amounts(repeats: Repeats) -> bool:
+    """As a column of numbers does that was read as text, for the sake of one "?"."""
+    if not _mostly(repeats, r"^-?[1-9]\d*$", share=0.9):
+        return False
+    numbers = repeats.values.cast(pl.Int64, strict=False).drop_nulls().unique()
+    everyone = np.zeros(len(numbers), dtype=np.int64)
+    return len(numbers) > FEW_VALUES and Spacing(Repeats.of(numbers, everyone, 1)).is_bunched
+
+
+def _mostly(repeats: Repeats, pattern: str, share: float = 0.5) -> bool:
+    """Whether most of the values of a text column match."""
+    specimens = repeats.values.slice(0, _SPECIMENS).to_list()  # In the order of their hashes.
+    matches = [re.search(pattern, text[:_MOST_CHARACTERS]) for text in specimens]
+    return sum(map(bool, matches)) > share * len(specimens)
+
+
+def _leaves(
+    name: str, column: pl.Series, rows: Numbers
+) -> Iterator[tuple[str, pl.Series, Numbers]]:
+    """The plain values inside a column, each with its own name and the rows that it came from."""
+    if isinstance(column.dtype, pl.Struct):
+        for field in column.struct.unnest():
+            yield from _leaves(field.name, field.alias(""), rows)
+    elif isinstance(column.dtype, pl.List | pl.Array):
+        lists = column.arr.to_list() if isinstance(column.dtype, pl.Array) else column
+        lists = lists.list.head(_MOST_ITEMS)
+        lengths = lists.list.len().fill_null(0).to_numpy()
+        yield from _leaves(name, lists.filter(lengths > 0).explode(), np.repeat(rows, lengths))
+    else:
+        yield name, column, rows

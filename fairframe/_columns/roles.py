@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from fairframe._columns.identifiers import is_identifier, is_named_as_code, is_named_as_key
+from fairframe._columns.identifiers import Judge, is_whole
+from fairframe._columns.names import is_named_as_code
+from fairframe._columns.sample import draw_sample, rare_rows
 from fairframe._groups.spec import Spec
 from fairframe._options import ADDED_COLUMNS
 from fairframe._tables.base import AnyTable
-from fairframe._tables.table import Table, values_of
+from fairframe._tables.table import values_of
 
-# Roles come from the first rows, so that a LazyFrame is not read again for them.
-SAMPLE_ROWS = 100_000
-FEW_VALUES = 100  # With fewer among those rows, a column is read further down.
 _GLANCE_ROWS = 2_048
 _MOST_ORDERED_PAIRS = 200
 
@@ -31,49 +30,45 @@ class Roles:
     ordered: tuple[tuple[str, str], ...]  # Pairs of numbers such as start <= end.
 
     @classmethod
-    def of(cls, source: AnyTable, spec: Spec, n_rows: int) -> "Roles":
-        """Decide from the dtypes, and from a sample of a table of `n_rows`."""
-        banded = tuple(key.name for key in spec.groups.keys if key.edges)
-        named = replace(spec.roles, keep=spec.roles.keep + banded)
-        skipped = {*named.ignore, *ADDED_COLUMNS, named.weight, *(set(spec.names) - set(banded))}
-        judged = [
-            name
-            for name, dtype in source.schema.items()
-            if name not in named.ignore
-            and (name in named.categorical or not (dtype.is_nested() or dtype == pl.Binary))
-        ]
-        table: Table = source.sample(judged, n_rows)
-        sample = table.rows.head(SAMPLE_ROWS).collect()
-        numbers, categories, identifiers, whole, stepped = [], [], [], [], []
-        for name, dtype in sample.schema.items():
-            is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
-            if name in skipped:
+    def of(
+        cls, table: AnyTable, spec: Spec, n_rows: int, sample: pl.DataFrame | None = None
+    ) -> "Roles":
+        """Decide from the dtypes, and from the `draw_sample` of a table of `n_rows`."""
+        named = spec.roles
+        if sample is None:
+            sample = draw_sample(table, n_rows, without={*named.ignore} - {*spec.names})
+        banded = {key.name for key in spec.groups.keys if key.edges}
+        used = {*spec.names, *named.keep, *named.categorical, *named.carry, *named.ignore}
+        person = [name for name in [named.person] if name is not None and name not in used]
+        ignored = (*named.ignore, *person)
+        copied = {*named.carry, named.key, named.weight, named.count, *({*spec.names} - banded)}
+        skipped = {*ignored, *copied, *ADDED_COLUMNS}
+        columns = [column for column in sample if column.name not in skipped]
+        coded, kept = {*named.categorical}, {*named.keep, *banded}
+        suspects = [c for c in columns if c.name not in coded and c.name not in kept]
+        identifiers, fractional = _judge(table, spec, n_rows, sample, suspects)
+
+        numbers, categories, whole, stepped = [], [], [], []
+        for column in columns:
+            name, dtype = column.name, column.dtype
+            if name in identifiers:
                 continue
-            if name in named.categorical or dtype == pl.Boolean:
+            if name in coded or dtype in (pl.Boolean, pl.String, pl.Categorical, pl.Enum):
                 categories.append(name)
-            elif dtype.is_temporal():
-                numbers.append(name)
-            elif dtype == pl.Binary and name not in named.keep and is_named_as_key(name):
-                identifiers.append(name)  # Such as a UUID.
-            elif is_text or dtype.is_numeric():
-                values = _present(table, sample, name, n_rows)
-                if not is_text and not _is_whole(values):
-                    numbers.append(name)
-                    continue
-                values, n_distinct = _count_distinct(values)
-                if name not in named.keep and is_identifier(name, values, n_distinct, n_rows):
-                    identifiers.append(name)
-                elif is_text or (name not in named.keep and is_named_as_code(name)):
+            elif dtype.is_numeric() and name not in fractional and is_whole(column.alias("")):
+                if name not in kept and is_named_as_code(name):
                     categories.append(name)
-                else:
-                    numbers.append(name)
-                    whole.append(name)
-                    stepped += [name] * (n_distinct <= 0.9 * len(values))
+                    continue
+                numbers.append(name)
+                whole.append(name)
+                stepped += [name] * _repeats(column.alias(""))
+            elif dtype.is_numeric() or dtype.is_temporal():
+                numbers.append(name)
         return cls(
             numbers=tuple(numbers),
             categories=tuple(categories),
-            identifiers=tuple(identifiers),
-            ignored=named.ignore,
+            identifiers=tuple(column.name for column in columns if column.name in identifiers),
+            ignored=ignored,
             whole=tuple(whole),
             stepped=tuple(stepped),
             ordered=_ordered_pairs(sample.head(_GLANCE_ROWS), numbers),
@@ -86,28 +81,28 @@ class Roles:
         return replace(spec, roles=roles)
 
 
-def _present(table: Table, sample: pl.DataFrame, name: str, n_rows: int) -> pl.Series:
-    """A column's first real values. One that starts out empty may hold names further down."""
-    sampled = values_of(sample, name)
-    if len(sampled) < n_rows and sampled.count() < FEW_VALUES and sampled.has_nulls():
-        later = table.rows.select(table.column(name).alias("")).drop_nulls().head(SAMPLE_ROWS)
-        sampled = later.collect().to_series()
-    values = sampled.drop_nulls() if sampled.has_nulls() else sampled
-    return values.filter(values.is_finite()) if values.dtype.is_float() else values
+def _judge(
+    table: AnyTable, spec: Spec, n_rows: int, sample: pl.DataFrame, suspects: list[pl.Series]
+) -> tuple[set[str], set[str]]:
+    """The identifiers, and the columns that have fractions in rows beyond the sample."""
+    rare = rare_rows(table, suspects, spec.names) if sample.height < n_rows else None
+    judge = Judge.of(sample, spec, n_rows)
+    if rare is None or rare.is_empty():
+        return {c.name for c in suspects if judge.is_identifier(c)}, set()
+    scarce = {column.name: column for column in rare}
+    second = Judge.of(rare, spec, rare.height)
+    identifiers = {
+        c.name
+        for c in suspects
+        if (second.is_identifier(scarce[c.name]) if c.name in scarce else judge.is_identifier(c))
+    }
+    return identifiers, {c.name for c in rare if c.dtype.is_numeric() and not is_whole(c.alias(""))}
 
 
-def _is_whole(values: pl.Series) -> bool:
-    if values.dtype.is_integer():
-        return True
-    numbers = values.cast(pl.Float64).to_numpy()
-    return bool((numbers == np.floor(numbers)).all())
-
-
-def _count_distinct(values: pl.Series) -> tuple[pl.Series, int]:
-    """The values that were counted, and how many differ. A glance settles most columns."""
-    glance = values.gather_every(len(values) // _GLANCE_ROWS + 1)
-    n_distinct = glance.n_unique()
-    return (glance, n_distinct) if n_distinct < len(glance) / 2 else (values, values.n_unique())
+def _repeats(column: pl.Series) -> bool:
+    present = column.drop_nulls() if column.has_nulls() else column
+    glance = present.slice(0, 256)
+    return glance.n_unique() < len(glance) / 2 or present.n_unique() <= 0.9 * len(present)
 
 
 def _ordered_pairs(sample: pl.DataFrame, names: list[str]) -> tuple[tuple[str, str], ...]:

@@ -9,6 +9,7 @@ import polars as pl
 from tqdm import tqdm
 
 from fairframe import _options as default
+from fairframe._columns.splitting import draw_test_rows, require_test_size
 from fairframe._errors import FairframeError, FairframeWarning, warn
 from fairframe._experiments.comparison import Comparison, Run
 from fairframe._experiments.contenders import Split, find_contenders
@@ -16,7 +17,6 @@ from fairframe._experiments.defaults import CONTENDERS, REPEATS
 from fairframe._experiments.study import Numbers, Study
 from fairframe._groups.outcome import group_of
 from fairframe._groups.spec import Spec, as_spelled
-from fairframe._groups.splitting import draw_test_rows, require_test_size
 from fairframe._growth.job import Job
 from fairframe._options import Bins, Names, require_count
 from fairframe._tables.pandas import is_pandas

@@ -1,4 +1,4 @@
-"""A train and test split that keeps every subgroup's share."""
+"""A train and test split that keeps every subgroup's share, and every person on one side."""
 
 from functools import cache, partial
 from threading import Lock
@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from fairframe import _options as default
+from fairframe._columns.splitting import draw_test_rows, require_test_size
 from fairframe._groups.spec import Spec, as_spelled
-from fairframe._groups.splitting import draw_test_rows, require_test_size
 from fairframe._options import Bins, Names, require_count
 from fairframe._tables.table import open_table
 
@@ -20,6 +20,8 @@ def split(
     *,
     test_size: float = default.TEST_SIZE,
     seed: int = 0,
+    person: str | None = None,
+    keep: Names = (),
     favorable: Any = None,
     bins: Bins = None,
     categorical: Names = (),
@@ -32,6 +34,9 @@ def split(
     in the test part inflates every score. Rows keep their order. Without `favorable`, each value
     of the label is a stratum of its own. A LazyFrame gives LazyFrames, which share one read of the
     table, held in memory from when the first of them runs.
+
+    One person's rows all go to the same part. `person` names the column that says whose a row is.
+    Without it, any identifier whose values repeat is taken for that, unless it is named in `keep`.
 
     >>> loans = pl.DataFrame({"sex": ["F", "M"] * 20, "repaid": [0, 0, 1, 1] * 10})
     >>> [len(part) for part in split(loans, "sex", "repaid")]
@@ -48,6 +53,8 @@ def split(
         bins=bins,
         categorical=categorical,
         unknown=unknown,
+        person=person,
+        keep=keep,
         max_groups=max_groups,
     )
 

@@ -1,7 +1,7 @@
 """What every engine can do with a table, wherever its rows are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,8 +51,12 @@ class AnyTable(ABC):
         """A column's distinct values, sorted, or n + 1 exact quantiles if it has more than n."""
 
     @abstractmethod
-    def sample(self, names: Collection[str], n_rows: int) -> Any:
-        """A local `Table` with enough of these columns' `n_rows` values to judge their roles."""
+    def sample(self, names: Sequence[str], size: int, n_rows: int) -> pl.DataFrame:
+        """About `size` of the `n_rows` rows, drawn evenly and shuffled, the same in every run."""
+
+    @abstractmethod
+    def where(self, names: Sequence[str], condition: pl.Expr, most: int) -> pl.DataFrame:
+        """Some columns of the rows that meet a rare condition, up to `most` of them."""
 
     @abstractmethod
     def extended(

@@ -1,7 +1,7 @@
 """One view of whatever container the caller brought, on one machine."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,8 +40,22 @@ class Table(AnyTable):
         is_few = values.n_unique() <= n
         return values.unique().sort() if is_few else values.gather(quantile_ranks(len(values), n))
 
-    def sample(self, names: Collection[str], n_rows: int) -> "Table":
-        return self
+    def sample(self, names: Sequence[str], size: int, n_rows: int) -> pl.DataFrame:
+        random, place = np.random.default_rng(0), self.spare_name("place")
+        rows = self.rows.select(self._exactly(names))
+        if size < n_rows:
+            drawn = pl.Series(random.choice(n_rows, size, replace=False), dtype=pl.get_index_type())
+            # Unlike `gather`, a filter streams, and takes time linear in the columns.
+            rows = rows.with_row_index(place).filter(pl.first().is_in(drawn.implode())).drop(place)
+        sample = rows.collect()
+        return sample[random.permutation(sample.height)]
+
+    def where(self, names: Sequence[str], condition: pl.Expr, most: int) -> pl.DataFrame:
+        return self.rows.filter(condition).select(self._exactly(names)).head(most).collect()
+
+    def _exactly(self, names: Sequence[str]) -> pl.Expr:
+        places = {name: place for place, name in enumerate(self.schema)}
+        return pl.nth([places[name] for name in names])
 
     def extended(
         self,

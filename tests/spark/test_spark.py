@@ -10,7 +10,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fairframe as ff
-from fairframe._columns.roles import SAMPLE_ROWS
 from fairframe._engines.engine import choose_engine
 from fairframe._engines.spark import dealing
 from fairframe._engines.spark import table as spark_table
@@ -142,7 +141,7 @@ def test_spark_s_own_types_survive_and_identifiers_become_null(spark, capsys):
     frame = frame.withMetadata("tags", {"comment": "kept"})
     assert not frame.schema["id"].nullable
     with pytest.warns(ff.FairframeWarning, match="identifiers, and null in new rows: 'id', 'uuid'"):
-        result = ff.rebalance(frame, "g", "y")
+        result = ff.rebalance(frame, "g", "y", target="max", keep=list(nested))
     assert result.dtypes[:-1] == frame.dtypes
     assert result.schema["tags"].metadata == {"comment": "kept"}
     rows = result.selectExpr("is_synthetic", "id", f"string(struct({', '.join(nested)}))").collect()
@@ -159,9 +158,9 @@ def test_spark_s_own_types_survive_and_identifiers_become_null(spark, capsys):
 
 
 def test_names_that_start_below_the_sample_are_found(spark):
-    late = f"if(id < {SAMPLE_ROWS}, NULL, concat(id, '@example.org')) AS contact"
+    late = "if(id < 100000, NULL, concat(id, '@example.org')) AS contact"
     with pytest.warns(ff.FairframeWarning, match="null in new rows: 'contact'"):
-        ff.rebalance(loans(spark, SAMPLE_ROWS + 60, late), "g", "y", block_rows=SAMPLE_ROWS)
+        ff.rebalance(loans(spark, 100_060, late), "g", "y", block_rows=100_000)
 
 
 def test_a_table_that_changes_before_it_is_written_is_refused(spark, tmp_path):

@@ -1,6 +1,6 @@
 """A Spark frame as a table: Polars expressions run on the executors, and counts come back."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,16 +8,15 @@ import polars as pl
 import pyarrow as pa
 
 from fairframe._engines.spark.quantiles import quantiles
-from fairframe._engines.spark.sample import sample
 from fairframe._engines.spark.tasks import Task
 from fairframe._errors import FairframeError, listing
 from fairframe._tables.base import AnyTable, Count, Extension
-from fairframe._tables.table import Table
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
 
 MOST_CELLS = 10_000_000
+_SMALL_TABLE = 100_000
 _CHUNK_ROWS = 1 << 17
 
 
@@ -77,8 +76,18 @@ class SparkTable(AnyTable):
         values, _ = self._map([column.alias("value").drop_nulls()], pl.LazyFrame.collect)
         return quantiles(values, n)
 
-    def sample(self, names: Collection[str], n_rows: int) -> Table:
-        return sample(self._first_rows, self.schema, names, n_rows)
+    def sample(self, names: Sequence[str], size: int, n_rows: int) -> pl.DataFrame:
+        # Spark's draw depends on the partitions, so a small table comes whole and is drawn here.
+        share = 1.0 if n_rows <= _SMALL_TABLE else size / n_rows
+        drawn = self.frame.select(*map(self.alias, names)).sample(fraction=share, seed=0)
+        return self._shuffled(drawn, names).head(size)
+
+    def where(self, names: Sequence[str], condition: pl.Expr, most: int) -> pl.DataFrame:
+        rows, _ = self._map(
+            [*map(self.column, names), condition.alias("is_met")],
+            lambda rows: rows.filter("is_met").drop("is_met").collect(),
+        )
+        return self._shuffled(rows.limit(most), names)
 
     def extended(
         self,
@@ -115,10 +124,23 @@ class SparkTable(AnyTable):
         by_row = functions.arrow_udf(fairframe_by_row, made)  # type: ignore[attr-defined, unused-ignore]
         return by_row(functions.monotonically_increasing_id(), *map(self.alias, schema))
 
-    def _first_rows(self, names: Collection[str], n: int, present: bool) -> pl.DataFrame:
-        rows = self.frame.select(*map(self.alias, names))
-        first = (rows.dropna() if present else rows).limit(n)
-        return to_polars(first.toArrow().columns, {name: self.schema[name] for name in names})
+    def _shuffled(self, frame: "DataFrame", names: Sequence[str]) -> pl.DataFrame:
+        """On the driver, in an order that does not depend on the one in which they arrived."""
+        rows = self.collected(frame, names)
+        return rows[rows.hash_rows().arg_sort().shuffle(seed=0)]
+
+    def collected(self, frame: "DataFrame", names: Sequence[str]) -> pl.DataFrame:
+        """Some of the table's columns, on the driver. `toArrow` fails on a null variant."""
+        schema = {name: self.schema[name] for name in names}
+
+        def pack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for chunk in _chunks(batches):
+                packed = to_polars(chunk.columns, schema).write_ipc(None).getvalue()
+                yield pa.record_batch({"rows": [packed]})
+
+        task = Task(pack)
+        parts = frame.mapInArrow(lambda rows: task(rows), "rows binary").collect()
+        return pl.concat([pl.DataFrame(schema=schema), *(pl.read_ipc(bytes(p[0])) for p in parts)])
 
     def _map(
         self, columns: list[pl.Expr], work: Callable[[pl.LazyFrame], pl.DataFrame]

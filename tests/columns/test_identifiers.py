@@ -1,0 +1,129 @@
+"""Identifiers are found by their values, and no feature is taken for one."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import fairframe as ff
+from fairframe._columns.roles import Roles
+from fairframe._columns.sample import draw_sample
+from fairframe._groups.spec import Spec
+from fairframe._tables.table import open_table
+from tests import real_tables
+from tests.columns import labelled, unseen
+from tests.columns.population import Population
+
+GROUPS = {"sensitive": ["sex", "race"], "label": "label"}
+MADE_UP = {
+    name: (*recipe, kind is module.IDENTIFIERS)
+    for module in (labelled, unseen)
+    for kind in (module.IDENTIFIERS, module.FEATURES)
+    for name, recipe in kind.items()
+}
+KNOWN_ERRORS = {"m2": "Six random digits that never repeat could as well be a price."}
+
+
+def identifiers(data, **options):
+    table = open_table(data)
+    n_rows = table.rows.select(pl.len()).collect().item()
+    return set(Roles.of(table, Spec.of(table, **(options or GROUPS)), n_rows).identifiers)
+
+
+def made_up(names, n, rows_each):
+    people = Population(n, rows_each)
+    return people.table(**{name: MADE_UP[name][1](people) for name in names})
+
+
+def new_rows(table):
+    with pytest.warns(ff.FairframeWarning, match="Taken for identifiers"):
+        return ff.rebalance(table, **GROUPS).lazy().filter("is_synthetic").collect()
+
+
+@pytest.mark.parametrize("name", MADE_UP)
+def test_made_up_columns(name, request):
+    if name in KNOWN_ERRORS:
+        request.applymarker(pytest.mark.xfail(reason=KNOWN_ERRORS[name]))
+    rows_each, _, is_identifier = MADE_UP[name]
+    assert identifiers(made_up([name], 3_000, rows_each)) == ({name} if is_identifier else set())
+
+
+@pytest.mark.parametrize("load", real_tables.WHOLE, ids=lambda load: load.__name__)
+def test_every_column_of_the_public_tables(load):
+    if load is not real_tables.adult and not real_tables.FOLDER.exists():
+        pytest.skip("The public tables are not here.")
+    case = load()
+    assert identifiers(case.data, **case.options) == labelled.REAL_IDENTIFIERS[load.__name__]
+
+
+PERSONAL = ["id_customer", "nhs_number", "driver_id", "home_address", "mobile"]
+NESTED = ["contacts", "profile"]
+LOOKALIKES = ["minutes_on_phone", "opens_per_email", "price_index"]
+
+
+def test_no_new_row_holds_a_value_of_a_person_with_three_rows():
+    new = new_rows(made_up([*PERSONAL, *NESTED, *LOOKALIKES], 3_000, 3))
+    assert new.height > 100
+    assert [column.name for column in new if not column.count()] == PERSONAL + NESTED
+    assert not any(new[name].has_nulls() for name in LOOKALIKES)
+
+
+@pytest.mark.parametrize("n", [300, 60_000])
+def test_neither_names_nor_order_nor_container_matter(n):
+    table = made_up([*PERSONAL, *NESTED, *LOOKALIKES, "salary"], n, 3)
+    names = {name: f"c{place}" for place, name in enumerate(table.columns[5:])}
+    table, expected = table.rename(names), {names[name] for name in PERSONAL + NESTED}
+    for data in (table, table.lazy(), table.sort("c0"), table.sort("label", "sex", "c7").lazy()):
+        assert identifiers(data) == expected
+
+
+def test_people_are_found_though_a_person_s_group_is_drawn_afresh_in_each_row():
+    table = made_up(PERSONAL + NESTED, 3_000, 3)
+    shuffled = table.with_columns(pl.col("sex", "race").shuffle(seed=0))
+    assert identifiers(shuffled) == {*PERSONAL, *NESTED}
+
+
+def test_identifiers_that_start_after_a_long_run_of_placeholders():
+    row = pl.int_range(pl.len())
+    table = Population(250_000).table()
+    table = table.with_columns(
+        email=pl.when(row < 100_000).then(pl.lit("unknown")).otherwise(pl.format("{}@x.org", row)),
+        customer_id=pl.when(row < 100_000).then(-1).otherwise(row // 3),
+    )
+    new = new_rows(table.lazy())
+    assert new["email"].count() == new["customer_id"].count() == 0
+
+
+@pytest.mark.parametrize("filler", [None, "unknown"])
+def test_identifiers_too_rare_for_the_sample(filler):
+    people = Population(100_000)
+    is_rare = pl.int_range(pl.len()) % 4_000 == 7
+    table = people.table(a=people.words(people.person), b=people.words(people.age % 3))
+    table = table.with_columns(
+        pl.when(is_rare).then(pl.col("a", "b")).otherwise(pl.lit(filler)),
+        nested=pl.when(is_rare).then(pl.concat_list("a")).otherwise(pl.lit([], pl.List(str))),
+    )
+    assert identifiers(table.lazy()) == {"a", "nested"}
+
+
+def test_the_sample_is_even_shuffled_and_the_same_from_a_file(tmp_path):
+    rows = pl.DataFrame({"place": np.arange(50_000), "^p.*$": 1})
+    rows.write_parquet(tmp_path / "rows.parquet", row_group_size=7_000)
+    sample = draw_sample(open_table(rows), 50_000)
+    assert sample.equals(draw_sample(open_table(pl.scan_parquet(tmp_path / "*")), 50_000))
+    assert sample.columns == rows.columns
+    assert sample["place"].n_unique() == sample.height < 5_000
+    tenths = np.bincount(sample["place"].head(2_000) // 5_000)
+    assert tenths == pytest.approx([200] * 10, abs=50)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pl.Series([-(2**127) + 1, 2**127 - 1, *range(38)], dtype=pl.Int128),
+        pl.Series([2**64 - 1 - 3 * n for n in range(40)], dtype=pl.UInt64),
+        pl.Series([float("nan"), float("inf"), 1e300, *range(37)], dtype=pl.Float64),
+    ],
+    ids=lambda values: str(values.dtype),
+)
+def test_serial_numbers_at_the_ends_of_a_dtype(values):
+    assert identifiers(Population(40).table(c=values)) == {"c"}
