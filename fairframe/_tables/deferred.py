@@ -24,13 +24,18 @@ def stream(schema: pl.Schema, make_batches: Callable[[list[str]], Batches]) -> p
     def source(
         names: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: int | None
     ) -> Batches:
-        # Polars hands the limit and the filter to the source, and does not apply them again.
-        for batch in make_batches(names or schema.names()):
-            if n_rows is not None:
-                batch = batch.head(n_rows)
-                n_rows -= batch.height
-            yield batch if predicate is None else batch.filter(predicate)
-            if n_rows == 0:
-                return
+        # Called as the query starts. Polars 1 wraps only the errors that come later in its own.
+        return _limited(make_batches(names or schema.names()), predicate, n_rows)
 
     return register_io_source(source, schema=schema)
+
+
+def _limited(batches: Batches, predicate: pl.Expr | None, n_rows: int | None) -> Batches:
+    """Polars hands the limit and the filter to a source, and does not apply them again."""
+    for batch in batches:
+        if n_rows is not None:
+            batch = batch.head(n_rows)
+            n_rows -= batch.height
+        yield batch if predicate is None else batch.filter(predicate)
+        if n_rows == 0:
+            return

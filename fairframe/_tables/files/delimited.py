@@ -35,7 +35,7 @@ def read(path: Path, reading: Reading) -> Cells:
     layout = Layout(dialect.rows(top)[:n_top], reading, path)
     if (width := len(layout.names)) > MOST_COLUMNS:
         raise FairframeError(f"{path} has over {MOST_COLUMNS:,} columns. Save it as Parquet.")
-    header = None if reading.columns else dialect.cut(top)[0][layout.start - 1]
+    header = None if reading.columns else dialect.cut(top)[0][layout.header or 0]
     is_marked = first[0] == "\ufeff" or codecs.lookup(reading.encoding or "utf-8").name != "utf-8"
 
     def batches() -> Iterator[pl.DataFrame]:

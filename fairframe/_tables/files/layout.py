@@ -11,6 +11,7 @@ import polars as pl
 from fairframe._errors import FairframeError, listing, warn
 from fairframe._tables.files import formulas
 from fairframe._tables.files.reading import Reading, named
+from fairframe._tables.files.survey import MARKS
 
 TOP_ROWS = 100  # How far down a header is looked for.
 _NUMBER = re.compile(r"[^\w]*\d[\d\W]*([eET][\d\W]+Z?)?")  # Or a date: any cell that is no word.
@@ -18,7 +19,7 @@ _TOTAL = r"(?i)\b((sub)?totals?|sum|summe|gesamt|totaal|totale)\b"
 
 
 class Layout:
-    """What a file's first rows show: `names`, and the row at which the data `start`."""
+    """What a file's first rows show: `names`, the `header`'s row, and where the data `start`."""
 
     def __init__(self, top: Sequence[Sequence[str]], reading: Reading, path: Path) -> None:
         self._path, self._totals, self._warn = path, reading.totals, cache(warn)
@@ -36,13 +37,14 @@ class Layout:
         self._usual = sorted(at for at, n in counts.items() if 2 * n > len(lower))
         self._numeric = [at for at in self._usual if 2 * numbers[at] > counts[at]]
         self._repeats = len(set(filled)) < len(filled)
-        if reading.header_row:
-            self.start = first + 1
-        elif reading.columns:  # A line of one field, above rows of several, is a title.
+        self.header = first if reading.header_row else None
+        if not (reading.header_row or reading.columns):
+            self.header = self._find_header(rows)
+        if self.header is None:  # A line of one field, above rows of several, is a title.
             self.start = next((at for at, row in rows.items() if len(row) > 1), 0)
         else:
-            self.start = self._find_header(rows) + 1
-        given = pl.Series(reading.columns or rows[self.start - 1], dtype=pl.String)
+            self.start = self.header + 1 + self._holds_units(rows.get(self.header + 1, []))
+        given = pl.Series(reading.columns or rows[self.header or 0], dtype=pl.String)
         self.names = pl.select(formulas.restore(pl.lit(given))).to_series().to_list()
         if repeated := [name for name, n in Counter(named(self.names)).items() if n > 1]:
             raise FairframeError(
@@ -81,6 +83,14 @@ class Layout:
         below = {pair for n in rows if n > at and rows[n] != row for pair in enumerate(rows[n])}
         again = sum(bool(cell) and (c, cell) in below for c, cell in enumerate(row))
         return 2 * len(numbers) > len(self._numeric) or 2 * again > sum(map(bool, row))
+
+    def _holds_units(self, row: list[str]) -> bool:
+        """Whether a row has signs such as `$` or `kg` above numbers, and nothing above words."""
+        filled = {at for at, cell in enumerate(row) if cell not in MARKS}
+        is_worded = self._usual != self._numeric and not any(map(str.isdigit, "".join(row)))
+        if holds := is_worded and bool(filled) and filled <= set(self._numeric):
+            self._warn(f"The row below the header of {self._path} holds units. It is left out.")
+        return holds
 
     def body(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Some rows below the header, less those that cannot be data."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import polars as pl
 
 from fairframe._errors import FairframeError
 from fairframe._options import Names
-from fairframe._tables.deferred import stream
+from fairframe._tables.deferred import deferred, stream
 from fairframe._tables.files.columnar import scan_columnar, stored_schema
 from fairframe._tables.files.paths import (
     FORMATS,
@@ -91,7 +92,7 @@ class Source:
     text: TextTable | None = None
     required: Collection[str] = ()  # Columns that are declared not null.
 
-    @property
+    @cached_property
     def rows(self) -> pl.LazyFrame:
         return self.guarded(self.stored)
 
@@ -105,7 +106,7 @@ class Source:
             return iter(())
 
         schema = rows.collect_schema()
-        return pl.concat([stream(schema, check), rows, stream(schema, check)])
+        return pl.concat([stream(schema, check), rows, deferred(lambda: check([]), schema)])
 
     def require_unchanged(self) -> None:
         for file, stamp in self.stamps.items():

@@ -87,8 +87,9 @@ class Column:
                 return
         self.form, self.dtype = form, dtype
         if len(misfits):
+            noun = form.noun if form else "numbers" if dtype.is_numeric() else f"{dtype} values"
             self.doubt = (
-                f"holds {form.noun if form else dtype}, but {self._place(misfits[0], batches)} has "
+                f"holds {noun}, but {self._place(misfits[0], batches)} has "
                 f"{misfits[0]!r}. Fix that cell, or pass missing=[{misfits[0]!r}] to read it as "
                 f"null or text=[{self.name!r}] to read the column as text."
             )
