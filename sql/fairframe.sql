@@ -42,18 +42,20 @@ CREATE OR REPLACE TEMP MACRO _fair_outcomes(favorable) AS list_transform(
     lambda value: _fair_outcome(value)
 );
 
--- Whether a label is favorable. Null for a null label. A number may have a cut-off, as in '>=70'.
-CREATE OR REPLACE TEMP MACRO _fair_is(v, favorable) AS CASE
-    WHEN regexp_matches(typeof(v), 'INT|FLOAT|DOUBLE|DECIMAL')
-        AND left(favorable::VARCHAR, 1) IN ('<', '>')
-    THEN list_contains(
-        [if(left(favorable::VARCHAR, 1) = '<', -1, 1)]
-            || if(contains(favorable::VARCHAR, '='), [0], []),
-        sign(try_cast(_fair_fold(v) AS DOUBLE)
-            - try_cast(ltrim(favorable::VARCHAR, '<>=') AS DOUBLE))
-    )
-    ELSE list_contains(_fair_outcomes(favorable), _fair_outcome(v))
-END;
+-- Whether `favorable` is a cut-off, as in '>=70'. Only a number can have one.
+CREATE OR REPLACE TEMP MACRO _fair_is_cut(v, favorable) AS
+    regexp_matches(typeof(v), 'INT|FLOAT|DOUBLE|DECIMAL') AND left(favorable::VARCHAR, 1) IN ('<', '>');
+
+CREATE OR REPLACE TEMP MACRO _fair_past(v, cutoff) AS list_contains(
+    [if(left(cutoff::VARCHAR, 1) = '<', -1, 1)] || if(contains(cutoff::VARCHAR, '='), [0], []),
+    sign(nullif(try_cast(v::VARCHAR AS DOUBLE), 'nan') - try_cast(ltrim(cutoff::VARCHAR, '<>=') AS DOUBLE))
+);
+
+-- Whether a label is favorable. Null for a null label.
+CREATE OR REPLACE TEMP MACRO _fair_is(v, favorable) AS if(
+    _fair_is_cut(v, favorable), _fair_past(v, favorable),
+    list_contains(_fair_outcomes(favorable), _fair_outcome(v))
+);
 
 -- Whether some of a group's folded values means "not known": a null, or one of `unknown`.
 -- NULL stands for the usual spellings, and with an empty list every group is known.
@@ -198,50 +200,84 @@ ORDER BY _ff_group;
 
 ------------------------------------------------------------------------------------ Statistics
 
--- One row per _ff_group and measure. Reads trials(_ff_group, measure, hit, _ff_n, _ff_w, _ff_w2,
+-- The value that a variance is taken around. A rate of 0 or 1 has no spread, and one half then
+-- leaves the weights alone to decide (Kish's effective size).
+CREATE OR REPLACE TEMP MACRO _fair_center(rate) AS if(rate > 0 AND rate < 1, rate, 0.5);
+
+-- One row per combination of `keys`. Reads trials(<keys>, hit, _ff_n, _ff_w, _ff_w2,
 -- _ff_synthetic): counts of rows, and the sums of their weights and squared weights. A null `hit`
 -- is outside the measure. `share` holds the rate and its 95% Wilson interval. Its `size` is how
--- many people the evidence is worth (Kish's effective size); synthetic rows add nothing to it.
-CREATE OR REPLACE TEMP MACRO _fair_shares(trials) AS TABLE
+-- many unweighted rows would give a rate of the same variance; synthetic rows add nothing to it.
+CREATE OR REPLACE TEMP MACRO _fair_shares(trials, keys) AS TABLE
 WITH _ff_sums AS (
-    SELECT _ff_group, measure,
-           fsum(_ff_w * hit::INT) AS hits, fsum(_ff_w) AS total,
-           fsum(_ff_w) FILTER (NOT _ff_synthetic) AS real_w,
-           fsum(_ff_w2) FILTER (NOT _ff_synthetic) AS real_w2,
-           sum(_ff_n)::BIGINT AS n, sum(_ff_n * hit::INT)::BIGINT AS n_hits
-    FROM query_table(trials) WHERE hit IS NOT NULL GROUP BY _ff_group, measure
-), _ff_estimates AS (
-    SELECT *, hits / nullif(total, 0) AS rate, real_w / nullif(real_w2, 0) * real_w AS size,
-           3.841458820694124::DOUBLE / size AS pull  -- The square of 1.96, over the size.
+    SELECT COLUMNS(keys), fsum(_ff_w * hit::INT) AS hits, fsum(_ff_w) AS total,
+           fsum(_ff_w * hit::INT) FILTER (NOT _ff_synthetic) AS real_hits,
+           fsum(_ff_w) FILTER (NOT _ff_synthetic) AS real_total,
+           fsum(_ff_w2 * hit::INT) FILTER (NOT _ff_synthetic) AS hits2,
+           fsum(_ff_w2 * (NOT hit)::INT) FILTER (NOT _ff_synthetic) AS misses2,
+           sum(_ff_n)::BIGINT AS n, sum(_ff_n * hit::INT)::BIGINT AS n_hits,
+           sum(_ff_n * _ff_synthetic::INT)::BIGINT AS n_synthetic
+    FROM query_table(trials) WHERE hit IS NOT NULL GROUP BY ALL
+), _ff_centered AS (
+    SELECT *, hits / nullif(total, 0) AS rate, _fair_center(real_hits / real_total) AS c
     FROM _ff_sums
+), _ff_sized AS (
+    SELECT *, real_total / nullif(hits2 * (1 - c) / c + misses2 * c / (1 - c), 0) * real_total AS size
+    FROM _ff_centered
 ), _ff_margins AS (
-    SELECT *, rate + pull / 2 + sqrt(pull * (abs(rate * (1 - rate)) + pull / 4)) AS reach
-    FROM _ff_estimates
+    SELECT *, 3.841458820694124::DOUBLE / size AS pull,  -- The square of 1.96, over the size.
+           rate + pull / 2 + sqrt(pull * (abs(rate * (1 - rate)) + pull / 4)) AS reach
+    FROM _ff_sized
 )
-SELECT _ff_group, measure, {
+SELECT COLUMNS(keys), {
     rate: rate, low: rate * rate / reach,
     high: CASE WHEN rate = 1 AND size > 0 THEN 1 ELSE reach / (1 + pull) END,
-    hits: hits, total: total, size: size, n: n, n_hits: n_hits
+    hits: hits, total: total, size: size, n: n, n_hits: n_hits, n_synthetic: n_synthetic
 } AS share
 FROM _ff_margins;
 
--- The normal distribution's two tails beyond x times the root of 2, to seven digits.
-CREATE OR REPLACE TEMP MACRO _fair_erfc(x) AS exp(list_reduce(
-    [0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807,
-     -0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223]::DOUBLE[],
-    lambda total, term: total / (1 + x / 2) + term
-) - x * x) / (1 + x / 2);
+-- A share again, from a finished audit. The size follows from the ends of the Wilson interval.
+CREATE OR REPLACE TEMP MACRO _fair_share(rate, low, high) AS {
+    'rate': rate, 'low': low, 'high': high, hits: rate, total: 1,
+    size: 3.841458820694124::DOUBLE
+        / ((rate ** 2 + (1 - rate) ** 2) / (low * high + (1 - low) * (1 - high)) - 1)
+};
 
--- Rows with two shares, `a` and `b`, plus `versus`: a's rate over b's, that ratio's 95% interval
--- (MOVER on the Wilson limits, which survives a count of 0), and a two-sided p-value. The test is
--- Fisher's exact one until the count's variance passes 100, then a G-test with Yates' correction.
+-- The normal distribution's two tails beyond x times the root of 2, to seven digits.
+CREATE OR REPLACE TEMP MACRO _fair_erfc(x) AS list_transform([1 / (1 + x / 2)], lambda t: t * exp(
+    -x * x - 1.26551223 + t * (1.00002368 + t * (0.37409196 + t * (0.09678418 + t * (-0.18628806
+    + t * (0.27886807 + t * (-1.13520398 + t * (1.48851587 + t * (-0.82215223 + t * 0.17087277))))))))
+))[1];
+
+-- The value that a normal variable passes with a chance of p, up to one half, to three decimals.
+CREATE OR REPLACE TEMP MACRO _fair_z(p) AS list_transform([sqrt(-2 * ln(p))], lambda t:
+    t - (2.515517 + t * (0.802853 + t * 0.010328))
+        / (1 + t * (1.432788 + t * (0.189269 + t * 0.001308)))
+)[1];
+
+-- The chi-squared distribution's tail beyond x. It is a finite sum for whole degrees of freedom.
+CREATE OR REPLACE TEMP MACRO _fair_chi_squared(x, df) AS CASE WHEN df > 0 AND x IS NOT NULL THEN
+    least(1, df % 2 * _fair_erfc(sqrt(x / 2)) + coalesce(list_sum(list_transform(
+        range(df % 2, df, 2),
+        lambda i: exp(i / 2 * ln(x / 2 + 1e-300) - x / 2 - lgamma(i / 2 + 1))
+    )), 0))
+END;
+
+-- The low end of the 95% interval of a's rate over b's. MOVER, which survives a count of 0.
+CREATE OR REPLACE TEMP MACRO _fair_least_ratio(a, b) AS a.low * (2 * a.rate - a.low) / greatest(
+    a.rate * b.rate + sqrt(abs(
+        (a.rate * b.rate) ** 2 - a.low * (2 * a.rate - a.low) * b.high * (2 * b.rate - b.high)
+    )),
+    1e-300
+);
+
+-- Rows with two shares, `a` and `b`, plus `versus`: a's rate over b's, that ratio's 95% interval,
+-- and a two-sided p-value. The test is Fisher's exact one until the count's variance passes 100,
+-- then a G-test with Yates' correction. (DuckDB 1 mixes up the columns that list_reduce captures.)
 CREATE OR REPLACE TEMP MACRO _fair_compared(shares) AS TABLE
 WITH _ff_counts AS (
     SELECT s AS _ff_row, a, b, round(a.size) AS na, round(b.size) AS nb,
-           round(a.rate * na) AS k, k + round(b.rate * nb) AS m,
-           a.rate * b.rate AS product,
-           a.low * (2 * a.rate - a.low) AS a_low, a.high * (2 * a.rate - a.high) AS a_high,
-           b.low * (2 * b.rate - b.low) AS b_low, b.high * (2 * b.rate - b.high) AS b_high
+           round(a.rate * na) AS k, k + round(b.rate * nb) AS m
     FROM query_table(shares) AS s
 ), _ff_expected AS (
     SELECT *, na * m / (na + nb) AS mean, na * nb * m * (na + nb - m) / (na + nb) ** 3 AS variance,
@@ -255,18 +291,16 @@ WITH _ff_counts AS (
                - lgamma(na + nb + 1) AS margins
     FROM _ff_expected
 ), _ff_tests AS (
-    SELECT _ff_row, a, b, product, a_low, a_high, b_low, b_high,
-           CASE WHEN variance <= 100 THEN list_reduce(
+    SELECT _ff_row, a, b,
+           CASE WHEN variance <= 100 THEN list_sum(list_transform(
                list_transform(
                    generate_series(greatest(0, m - nb, mean - span)::BIGINT,
                                    least(na, m, mean + span)::BIGINT),
                    lambda i: lgamma(i + 1) + lgamma(na - i + 1) + lgamma(m - i + 1)
                        + lgamma(nb - m + i + 1)
                ),
-               lambda p, other: CASE WHEN other >= rarity - 1e-7 THEN p + exp(margins - other)
-                                     ELSE p END,
-               0::DOUBLE
-           ) END AS exact,
+               lambda other: CASE WHEN other >= rarity - 1e-7 THEN exp(margins - other) ELSE 0 END
+           )) END AS exact,
            CASE WHEN variance > 100 THEN sqrt(abs(
                yates * ln(yates / mean) + (na - yates) * ln((na - yates) / (na - mean))
                + (m - yates) * ln((m - yates) / (m - mean))
@@ -277,9 +311,8 @@ WITH _ff_counts AS (
 SELECT unnest(_ff_row), {
     -- One division of whole numbers, so that 48 in 100 against 60 in 100 is exactly 0.8.
     ratio: a.hits * b.total / nullif(a.total * b.hits, 0),
-    low: CASE WHEN b.rate > 0 THEN
-        a_low / greatest(product + sqrt(abs(product ** 2 - a_low * b_high)), 1e-300) END,
-    high: (product + sqrt(abs(product ** 2 - a_high * b_low))) / nullif(b_low, 0),
+    low: CASE WHEN b.rate > 0 THEN _fair_least_ratio(a, b) END,
+    high: 1 / nullif(_fair_least_ratio(b, a), 0),
     p_value: CASE WHEN exact > 1 OR deviation < 1e-6 THEN 1
                   ELSE coalesce(exact, _fair_erfc(deviation)) END
 } AS versus
@@ -287,13 +320,13 @@ FROM _ff_tests;
 
 -- Bonferroni's correction. The reference is picked after the fact, so every pair of groups counts.
 CREATE OR REPLACE TEMP MACRO _fair_adjusted(p, tests) AS
-    CASE WHEN p * tests > 1 THEN 1 ELSE p * tests END;
+    CASE WHEN p * tests > 1 THEN 1 WHEN p IS NOT NULL THEN p * greatest(tests, 1) END;
 
 -- How far below a's rate less b's its 95% interval reaches (Newcombe). Swap them for how far above.
 CREATE OR REPLACE TEMP MACRO _fair_slack(a, b) AS
     sqrt((a.rate - a.low) ** 2 + (b.high - b.rate) ** 2);
 
------------------------------------------------------------------------------------------ Audit
+------------------------------------------------------------------------------------- Decisions
 
 -- Tells 1 from true and from yes, which `_fair_outcome` does not.
 CREATE OR REPLACE TEMP MACRO _fair_style(v) AS CASE
@@ -346,72 +379,168 @@ _ff_seen AS (
 SELECT * EXCLUDE (predicted, reading, selecting), list_contains(selecting, predicted) AS selected
 FROM _ff_spelled, _ff_reading;
 
--- One row per group, with a share for each rate. Reads cells(_ff_group, favorable, selected) with
--- the counts that `_fair_shares` reads. Each rate uses every row that has the values it needs.
-CREATE OR REPLACE TEMP MACRO _fair_rates(cells, has_prediction) AS TABLE
+-- The cells plus `is_picked`: whether the score is from `cutoff` up, or in the top `share` with its
+-- ties, or, with neither, above the median. Reads cells(_ff_score_key, _ff_w).
+CREATE OR REPLACE TEMP MACRO _fair_picked(cells, cutoff, share) AS TABLE
+SELECT * EXCLUDE (_ff_from_here, _ff_here, _ff_all), CASE
+    WHEN _ff_score_key IS NULL THEN NULL
+    WHEN cutoff IS NOT NULL THEN _ff_score_key >= cutoff::DOUBLE
+    WHEN share IS NOT NULL THEN round((_ff_from_here - _ff_here) / _ff_all, 12) < share::DOUBLE
+    ELSE round(_ff_from_here / _ff_all, 12) <= 0.5
+END AS is_picked
+FROM (SELECT *, sum(_ff_w) OVER (ORDER BY _ff_score_key DESC NULLS LAST) AS _ff_from_here,
+             sum(_ff_w) OVER (PARTITION BY _ff_score_key) AS _ff_here,
+             sum(_ff_w) FILTER (_ff_score_key IS NOT NULL) OVER () AS _ff_all
+      FROM query_table(cells));
+
+-- Whether a row counts for each rate or against it: selection, base, tpr, fpr, ppv and accuracy.
+CREATE OR REPLACE TEMP MACRO _fair_hits(favorable, selected) AS [
+    selected, favorable, CASE WHEN favorable THEN selected END,
+    CASE WHEN NOT favorable THEN selected END, CASE WHEN selected THEN favorable END,
+    selected = favorable
+];
+
+---------------------------------------------------------------------------------------- People
+-- Rows of one person tend to agree, so they are worth less than as many strangers. The variance of
+-- a rate then needs the product of the weights of every two such rows, summed by their cells.
+
+-- One row per ordered pair of cells that share a person. Reads one row per person and cell:
+-- people(_ff_person, _ff_period, _ff_cell, _ff_w, _ff_w2). A null person is nobody else.
+CREATE OR REPLACE TEMP MACRO _fair_links(people) AS TABLE
+SELECT a._ff_cell AS one, b._ff_cell AS other,
+       fsum(a._ff_w * b._ff_w - if(a._ff_cell IS NOT DISTINCT FROM b._ff_cell, a._ff_w2, 0)) AS link
+FROM query_table(people) AS a JOIN query_table(people) AS b
+    ON a._ff_person = b._ff_person AND a._ff_period IS NOT DISTINCT FROM b._ff_period
+GROUP BY ALL;
+
+-- The cells plus _ff_design: for each of `_fair_hits`, how many times the links raise its variance
+-- in the cell's group. Reads the cells of `_fair_rates`, each with its own _ff_cell.
+CREATE OR REPLACE TEMP MACRO _fair_clustered(cells, links) AS TABLE
 WITH _ff_trials AS (
-    SELECT _ff_group, _ff_n, _ff_w, _ff_w2, _ff_synthetic, unnest(range(8)) AS measure, unnest([
-        CASE WHEN selected IS NULL THEN NULL ELSE _ff_synthetic END,
-        favorable IS NULL OR selected IS NULL,
-        favorable,
-        selected,
-        CASE WHEN has_prediction AND favorable THEN selected END,
-        CASE WHEN has_prediction AND NOT favorable THEN selected END,
-        CASE WHEN has_prediction AND selected THEN favorable END,
-        CASE WHEN has_prediction THEN selected = favorable END
-    ]) AS hit
+    SELECT _ff_cell, _ff_part, _ff_group, _ff_w, _ff_w2, unnest(range(6)) AS measure,
+           unnest(_fair_hits(favorable, selected))::INT AS hit
+    FROM query_table(cells) WHERE NOT _ff_synthetic
+), _ff_residuals AS (
+    SELECT *, hit - _fair_center(sum(_ff_w * hit) OVER rate / sum(_ff_w + 0 * hit) OVER rate) AS miss
+    FROM _ff_trials WINDOW rate AS (PARTITION BY _ff_part, _ff_group, measure)
+), _ff_terms AS (
+    SELECT _ff_part, _ff_group, measure, _ff_w2 * miss ** 2 AS alone, 0 AS together
+    FROM _ff_residuals
+    UNION ALL
+    SELECT a._ff_part, a._ff_group, a.measure, 0, link * a.miss * b.miss
+    FROM query_table(links) JOIN _ff_residuals AS a ON a._ff_cell IS NOT DISTINCT FROM one
+    JOIN _ff_residuals AS b ON b._ff_cell IS NOT DISTINCT FROM other AND a.measure = b.measure
+        AND a._ff_part = b._ff_part AND a._ff_group IS NOT DISTINCT FROM b._ff_group
+), _ff_effects AS (
+    SELECT _ff_part, _ff_group, list(effect ORDER BY measure) AS _ff_design
+    FROM (SELECT _ff_part, _ff_group, measure,
+                 greatest(1, 1 + sum(together) / nullif(sum(alone), 0)) AS effect
+          FROM _ff_terms GROUP BY ALL)
+    GROUP BY ALL
+)
+SELECT c.*, _ff_design FROM query_table(cells) AS c
+LEFT JOIN _ff_effects AS e
+    ON c._ff_part = e._ff_part AND c._ff_group IS NOT DISTINCT FROM e._ff_group;
+
+----------------------------------------------------------------------------------------- Audit
+-- A part is a period, a class or a cut-off, by number. Each part is an audit of its own.
+-- `is_named` marks the reference that the caller chose, and is null throughout if there is none.
+
+-- One row per part and group, with a share for each rate. Reads cells(_ff_part, _ff_group,
+-- is_unknown, is_named, favorable, selected, _ff_design) with the counts that `_fair_shares`
+-- reads. Each rate uses every row that has the values it needs.
+CREATE OR REPLACE TEMP MACRO _fair_rates(cells, has_label, has_prediction, min_share) AS TABLE
+WITH _ff_trials AS (
+    SELECT _ff_part, _ff_group, is_unknown, is_named, _ff_n, _ff_w, _ff_synthetic,
+           coalesce(_ff_design[1], 1) AS design, unnest(range(7)) AS measure,
+           _ff_w2 * coalesce(unnest(_ff_design), 1) AS _ff_w2,
+           unnest(_fair_hits(favorable, selected)[:if(has_prediction, 6, 2)].list_resize(6)
+               || [has_label AND favorable IS NULL OR selected IS NULL]) AS hit
     FROM query_table(cells)
 ), _ff_listed AS (
-    SELECT _ff_group, map(list(measure), list(share)) AS shares
-    FROM _fair_shares('_ff_trials') GROUP BY _ff_group
+    SELECT _ff_part, _ff_group, is_unknown, is_named, design, map(list(measure), list(share)) AS shares
+    FROM _fair_shares(
+        '_ff_trials', ['_ff_part', '_ff_group', 'is_unknown', 'is_named', 'design', 'measure'])
+    GROUP BY ALL
+), _ff_named AS (
+    SELECT * EXCLUDE (shares), shares[0] AS selection, shares[1] AS base, shares[2] AS tpr,
+           shares[3] AS fpr, shares[4] AS ppv, shares[5] AS accuracy, shares[6].n_hits AS n_missing,
+           coalesce(shares[0].n, 0) AS n, coalesce(shares[0].n_synthetic, 0) AS n_synthetic
+    FROM _ff_listed
 )
-SELECT _ff_group, coalesce(shares[0].n, 0) AS n, coalesce(shares[0].n_hits, 0) AS n_synthetic,
-       shares[1].n_hits AS n_missing, shares[2] AS base, shares[3] AS selection,
-       shares[4] AS tpr, shares[5] AS fpr, shares[6] AS ppv, shares[7] AS accuracy
-FROM _ff_listed;
+SELECT * EXCLUDE (design), NOT _fair_is_large(
+    (n - n_synthetic) / design, sum((n - n_synthetic) / design) OVER (PARTITION BY _ff_part), min_share
+) AS is_small
+FROM _ff_named;
 
--- Rows with a share `a` and `n_people`, plus the reference's share, `b`, and the comparison with
--- it. The reference has the highest rate among the large groups with a rate above 0, if any.
-CREATE OR REPLACE TEMP MACRO _fair_against_best(shares, min_share) AS TABLE
-WITH _ff_sized AS (
-    SELECT *, NOT _fair_is_large(n_people, sum(n_people) OVER (), min_share) AS is_small,
-           count(a.rate) OVER () AS n_groups
+-- Each group beside the groups that it may be held against: their `rival`, its share `b`, and the
+-- comparison. Reads shares(_ff_part, _ff_group, is_unknown, is_named, is_small, n, a). Without
+-- `every`, the rivals are only those that may become the reference. `is_standard` marks the rows
+-- whose rival is the reference.
+--
+-- The reference is the best large group, unless a small one is further ahead than chance explains:
+-- ahead of that group, or of one that is below four fifths of it and would otherwise go unflagged.
+CREATE OR REPLACE TEMP MACRO _fair_rivals(shares, every) AS TABLE
+WITH _ff_ranked AS (
+    SELECT *, count(a.rate) FILTER (NOT is_unknown) OVER part AS n_groups,
+           count(a.rate) FILTER (NOT is_unknown AND is_small) OVER part AS n_small,
+           row_number() OVER usual = 1 AS is_usual, first(a.rate) OVER usual AS usual_rate,
+           a.size > coalesce(max(a.size) OVER ahead, 0) AS is_largest_yet
     FROM query_table(shares)
+    WINDOW part AS (PARTITION BY _ff_part),
+           usual AS (PARTITION BY _ff_part ORDER BY is_named DESC, is_unknown, a.rate = 0 NULLS LAST,
+                     is_small, a.rate DESC, a.size DESC, _ff_group),
+           ahead AS (PARTITION BY _ff_part ORDER BY is_unknown, a.rate DESC NULLS LAST, a.size DESC,
+                     _ff_group ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ), _ff_matched AS (
-    SELECT *, first(a) OVER best AS b, row_number() OVER best = 1 AS is_reference FROM _ff_sized
-    WINDOW best AS (ORDER BY a.rate = 0 NULLS LAST, is_small, a.rate DESC, n_people DESC, _ff_group)
+    SELECT g.*, r._ff_group AS rival, r.a AS b, r.n AS n_rival, r.is_usual AS is_usual_rival
+    FROM _ff_ranked AS g LEFT JOIN (
+        FROM _ff_ranked
+        -- Among many groups, one that is both behind another and smaller adds no evidence.
+        WHERE NOT is_unknown AND coalesce(is_named, is_usual
+            OR (every OR a.rate > usual_rate) AND (n_groups <= 30 OR is_largest_yet))
+    ) AS r USING (_ff_part)
+), _ff_led AS (
+    SELECT *, is_usual_rival OR bool_or(
+        NOT is_unknown AND versus.p_value * n_small < 0.05 AND if(is_usual, a.rate < b.rate,
+            round(versus.ratio, 14) < 0.8 AND round(a.rate / usual_rate, 14) >= 0.8)
+    ) OVER (PARTITION BY _ff_part, rival) AS may_lead
+    FROM _fair_compared('_ff_matched')
 )
-FROM _fair_compared('_ff_matched');
+SELECT *, rival IS NOT DISTINCT FROM _ff_group AS is_self,
+       _fair_adjusted(versus.p_value, n_groups * (n_groups - 1) / 2) AS p_adjusted,
+       row_number() OVER (PARTITION BY _ff_part, _ff_group ORDER BY may_lead DESC NULLS LAST,
+           b.rate DESC, is_usual_rival DESC, b.size DESC, rival) = 1 AS is_standard
+FROM _ff_led;
 
--- One row per group: the audit. Reads the rows of `_fair_rates`.
-CREATE OR REPLACE TEMP MACRO _fair_groups(rates, min_share) AS TABLE
-WITH _ff_selection AS (
-    SELECT _ff_group, selection AS a, n - n_synthetic AS n_people FROM query_table(rates)
-)
-SELECT _ff_group, n, coalesce(a.n_hits, 0) AS n_selected,
+-- One row per part and group: the audit. Reads the rows of `_fair_rates`.
+CREATE OR REPLACE TEMP MACRO _fair_groups(rates) AS TABLE
+WITH _ff_selection AS (SELECT * RENAME (selection AS a) FROM query_table(rates))
+SELECT _ff_part, _ff_group, n, coalesce(a.n_hits, 0) AS n_selected,
        base.rate AS base_rate, a.rate AS selection_rate, versus.ratio AS impact_ratio,
-       CASE WHEN NOT is_reference THEN versus.p_value END AS p_value,
-       CASE WHEN NOT is_reference THEN
-           _fair_adjusted(versus.p_value, n_groups * (n_groups - 1) / 2) END AS p_adjusted,
-       round(versus.ratio, 14) < 0.8 AS is_flagged,  -- Rounding drops the noise of summed weights.
-       is_reference, is_small, n_synthetic, n_missing,
-       tpr.rate AS tpr, fpr.rate AS fpr, 1 - tpr.rate AS fnr, ppv.rate AS ppv,
+       CASE WHEN NOT is_self THEN versus.p_value END AS p_value,
+       CASE WHEN NOT is_self THEN p_adjusted END AS p_adjusted,
+       -- Rounding drops the noise of summed weights.
+       NOT is_unknown AND round(versus.ratio, 14) < 0.8 AS is_flagged,
+       is_self AS is_reference, is_small, n_synthetic, n_missing, is_unknown,
+       n * (b.rate - a.rate) * (a.rate < b.rate)::INT + 0 AS shortfall,
+       tpr.rate AS tpr, fpr.rate AS fpr, 1 - r.tpr.rate AS fnr, ppv.rate AS ppv,
        accuracy.rate AS accuracy,
        base.low AS base_rate_low, base.high AS base_rate_high,
        a.low AS selection_rate_low, a.high AS selection_rate_high,
-       CASE WHEN is_reference THEN versus.ratio ELSE versus.low END AS impact_ratio_low,
-       CASE WHEN is_reference THEN versus.ratio ELSE versus.high END AS impact_ratio_high,
+       CASE WHEN is_self THEN versus.ratio ELSE versus.low END AS impact_ratio_low,
+       CASE WHEN is_self THEN versus.ratio ELSE versus.high END AS impact_ratio_high,
        r.tpr.low AS tpr_low, r.tpr.high AS tpr_high, r.fpr.low AS fpr_low, r.fpr.high AS fpr_high,
        1 - r.tpr.high AS fnr_low, 1 - r.tpr.low AS fnr_high,
        r.ppv.low AS ppv_low, r.ppv.high AS ppv_high,
        r.accuracy.low AS accuracy_low, r.accuracy.high AS accuracy_high
-FROM _fair_against_best('_ff_selection', min_share) JOIN query_table(rates) AS r USING (_ff_group);
+FROM _fair_rivals('_ff_selection', false) AS r WHERE is_standard;
 
--- One row per pair of groups. The unprivileged one, u, has the lower rate of favorable labels.
+-- One row per pair of known groups. The unprivileged one, u, has the lower base rate.
 CREATE OR REPLACE TEMP MACRO _fair_pairs(rates, opportunity_gap) AS TABLE
 WITH _ff_ordered AS (
     SELECT *, row_number() OVER (ORDER BY base.rate, selection.rate, _ff_group) AS place
-    FROM query_table(rates)
+    FROM query_table(rates) WHERE NOT is_unknown
 ), _ff_paired AS (
     SELECT u, p, u.selection AS a, p.selection AS b,
            u.selection.rate - p.selection.rate AS parity,
@@ -442,54 +571,388 @@ SELECT u._ff_group AS unprivileged, p._ff_group AS privileged,
        opportunity + _fair_slack(p.tpr, u.tpr) AS equal_opportunity_difference_high
 FROM _fair_compared('_ff_paired');
 
--- The scan of a table in plain SQL, as the rows of `_fair_rates`.
-CREATE OR REPLACE TEMP MACRO _fair_rates_of(tbl, sensitive, label, favorable, prediction, weight)
-AS TABLE
+---------------------------------------------------------------------------------------- Strata
+
+-- One row per stratum and group, with the share selected. Reads the cells of `_fair_rates`, split
+-- further by `stratum`.
+CREATE OR REPLACE TEMP MACRO _fair_strata(cells) AS TABLE
+WITH _ff_trials AS (
+    SELECT * REPLACE (_ff_w2 * coalesce(_ff_design[1], 1) AS _ff_w2), selected AS hit
+    FROM query_table(cells)
+)
+FROM _fair_shares('_ff_trials', ['_ff_group', 'is_unknown', 'stratum']);
+
+-- One row per ordered pair of known groups that share a stratum. Reads the rows of `_fair_strata`.
+-- The differences are pooled with Mantel and Haenszel's weights and tested with theirs and
+-- Cochran's test. Breslow and Day's test asks whether the strata differ. It misleads in thin
+-- strata, so `strata_differ` leaves those out, and the widest gap passes over them.
+CREATE OR REPLACE TEMP MACRO _fair_conditional(strata) AS TABLE
+WITH _ff_tables AS (
+    SELECT u._ff_group AS unprivileged, p._ff_group AS privileged, u.stratum,
+           u.share.rate - p.share.rate AS gap, 1 / (1 / u.share.total + 1 / p.share.total) AS pull,
+           u.share.size AS na, p.share.size AS nb, na + nb AS n,
+           u.share.rate * na AS k, k + p.share.rate * nb AS m
+    FROM query_table(strata) AS u JOIN query_table(strata) AS p
+        ON u.stratum IS NOT DISTINCT FROM p.stratum AND u._ff_group IS DISTINCT FROM p._ff_group
+    WHERE u.share.total > 0 AND p.share.total > 0 AND NOT (u.is_unknown OR p.is_unknown)
+), _ff_pooled AS (
+    SELECT *, abs(na * nb * m * (n - m) / (n * n * (n - 1))) AS variance,
+           sum(k * (nb - m + k) / n) OVER pair / sum((na - k) * (m - k) / n) OVER pair AS odds
+    FROM _ff_tables WINDOW pair AS (PARTITION BY unprivileged, privileged)
+), _ff_expected AS (
+    -- The count at which a stratum would have the pooled odds ratio.
+    SELECT *, nb - m + odds * (na + m) AS slope,
+           CASE WHEN variance > 1e-9 AND odds BETWEEN 1e-9 AND 1e9 THEN 2 * odds * na * m
+               / (slope + sqrt(abs(slope ** 2 + 4 * (1 - odds) * odds * na * m))) END AS e
+    FROM _ff_pooled
+), _ff_misses AS (
+    SELECT *, 1 / e + 1 / (na - e) + 1 / (m - e) + 1 / (nb - m + e) AS sharpness,
+           (k - e) ** 2 * sharpness AS miss, coalesce(1 / sharpness, variance) < 1 AS is_thin
+    FROM _ff_expected
+), _ff_sums AS (
+    SELECT unprivileged, privileged, weighted_avg(gap, pull) AS pooled,
+           1.959963984540054 * sqrt(sum(variance * (pull * n / na / nb) ** 2)) / sum(pull) AS margin,
+           abs(sum(k - na * m / n)) / sqrt(2 * nullif(sum(variance), 0)) AS deviation,
+           sum(miss) AS misses, count(miss) - 1 AS df,
+           sum(miss) FILTER (NOT is_thin) AS firm_misses,
+           count(miss) FILTER (NOT is_thin) - 1 AS firm_df,
+           first({stratum: stratum, gap: gap} ORDER BY is_thin, abs(gap) DESC, stratum) AS widest
+    FROM _ff_misses GROUP BY ALL
+)
+SELECT unprivileged, privileged, pooled AS conditional_parity_difference,
+       pooled - margin AS conditional_parity_difference_low,
+       pooled + margin AS conditional_parity_difference_high,
+       _fair_adjusted(_fair_erfc(deviation), 1) AS conditional_p_value,
+       _fair_chi_squared(misses, df) AS homogeneity_p_value,
+       (_fair_chi_squared(firm_misses, firm_df) * count(*) OVER () / 2 < 0.05) IS TRUE
+           AS strata_differ,
+       widest.stratum AS widest_stratum, widest.gap AS widest_stratum_difference
+FROM _ff_sums;
+
+---------------------------------------------------------------------------------------- Checks
+-- These read the rows of `_fair_groups` for one part, with `is_named`, so a saved audit will do.
+-- Each gives the rows that `_fair_verdicts` judges: one per measure and group.
+
+-- A group's ratio is to the reference. Where that passes, but fails against another group that is
+-- ahead beyond chance, it is to that group: so no choice of reference can hide a real gap.
+CREATE OR REPLACE TEMP MACRO _fair_ratio_checks(groups, least_ratio, min_rows, significant) AS TABLE
+WITH _ff_shares AS (
+    SELECT _ff_part, _ff_group, is_unknown, is_named, is_small, n,
+           _fair_share(selection_rate, selection_rate_low, selection_rate_high) AS a
+    FROM query_table(groups) WHERE least_ratio IS NOT NULL
+)
+SELECT 'impact_ratio' AS measure, _ff_group, is_unknown, n,
+       CASE WHEN NOT is_self THEN rival END AS against, round(versus.ratio, 14) AS value,
+       if(is_self, value, versus.low) AS low, if(is_self, value, versus.high) AS high,
+       least_ratio::DOUBLE AS "limit", value < least_ratio AS is_beyond,
+       (significant AND (p_adjusted < 0.05) IS NOT TRUE AND is_beyond) IS TRUE AS is_excused
+FROM _fair_rivals('_ff_shares', true)
+WHERE is_standard OR n_rival >= min_rows AND versus.p_value < 0.05
+QUALIFY row_number() OVER (PARTITION BY _ff_group
+    ORDER BY (is_beyond AND NOT is_excused) IS TRUE DESC, is_standard DESC, value, rival) = 1;
+
+-- A group's difference is to the highest group. `limits` maps the measures to theirs.
+CREATE OR REPLACE TEMP MACRO _fair_gap_checks(groups, limits, min_rows) AS TABLE
+WITH _ff_spreads AS (
+    SELECT _ff_group, is_unknown, n, {rate: tpr, low: tpr_low, high: tpr_high} AS t,
+           {rate: fpr, low: fpr_low, high: fpr_high} AS f,
+           {rate: ppv, low: ppv_low, high: ppv_high} AS p,
+           {rate: selection_rate, low: selection_rate_low, high: selection_rate_high} AS s,
+           {rate: (tpr + fpr) / 2,
+            low: (tpr + fpr - sqrt((tpr - tpr_low) ** 2 + (fpr - fpr_low) ** 2)) / 2,
+            high: (tpr + fpr + sqrt((tpr_high - tpr) ** 2 + (fpr_high - fpr) ** 2)) / 2} AS o
+    FROM query_table(groups)
+), _ff_rates AS (
+    SELECT _ff_group, is_unknown, n, unnest(range(7)) AS side, unnest([s, t, f, p, o, t, f]) AS a,
+           unnest(['demographic_parity', 'equal_opportunity', 'predictive_equality',
+                   'predictive_parity', 'average_odds', 'equalized_odds', 'equalized_odds'])
+               || '_difference' AS measure
+    FROM _ff_spreads
+), _ff_matched AS (
+    SELECT *, first(a) OVER best AS b, first(_ff_group) OVER best AS rival,
+           limits[measure]::DOUBLE AS "limit"
+    FROM _ff_rates WHERE limits[measure] IS NOT NULL
+    WINDOW best AS (PARTITION BY side
+        ORDER BY is_unknown, n < min_rows, a.rate DESC NULLS LAST, n DESC, _ff_group)
+)
+SELECT measure, _ff_group, is_unknown, n,
+       CASE WHEN rival IS DISTINCT FROM _ff_group THEN rival END AS against,
+       round(a.rate - b.rate, 14) AS value,
+       if(against IS NULL, value, value - _fair_slack(a, b)) AS low,
+       if(against IS NULL, value, value + _fair_slack(b, a)) AS high,
+       "limit", -value > "limit" AS is_beyond, false AS is_excused
+FROM _ff_matched
+QUALIFY row_number() OVER (PARTITION BY measure, _ff_group
+    ORDER BY is_beyond IS TRUE DESC, value NULLS FIRST, side) = 1;
+
+-- A group's difference is its widest to any other. Reads the rows of `_fair_conditional` too. Where
+-- the strata differ, pooling could cancel their gaps, so the widest stratum is held to the limit.
+CREATE OR REPLACE TEMP MACRO _fair_strata_checks(groups, conditional, most, min_rows) AS TABLE
+WITH _ff_gaps AS (
+    SELECT unprivileged, privileged,
+           if(strata_differ, widest_stratum_difference, conditional_parity_difference) AS gap,
+           CASE WHEN NOT strata_differ THEN conditional_parity_difference_low END AS low,
+           CASE WHEN NOT strata_differ THEN conditional_parity_difference_high END AS high
+    FROM query_table(conditional) JOIN query_table(groups) ON privileged IS NOT DISTINCT FROM _ff_group
+    WHERE n >= min_rows
+)
+SELECT 'conditional_parity_difference' AS measure, _ff_group, is_unknown, n, privileged AS against,
+       round(gap, 14) AS value, low, high, most::DOUBLE AS "limit", -value > most AS is_beyond,
+       false AS is_excused
+FROM query_table(groups) LEFT JOIN _ff_gaps ON unprivileged IS NOT DISTINCT FROM _ff_group
+WHERE most IS NOT NULL
+QUALIFY row_number() OVER (PARTITION BY _ff_group ORDER BY value, privileged) = 1;
+
+-- A group's impact ratio, against the least that chance explains given the `earlier` audit. It must
+-- have fallen from its earlier ratio to today's reference, and from its earlier impact ratio too,
+-- which is lower if the reference has changed. All the pairs share a 1% chance of a false alarm: a
+-- baseline serves for many nights, and may itself be a lucky draw.
+CREATE OR REPLACE TEMP MACRO _fair_baseline_checks(groups, earlier) AS TABLE
+WITH _ff_then AS (
+    SELECT _ff_group AS known, n AS n_then, is_small AS was_small, is_unknown AS was_unknown,
+           impact_ratio AS ratio_then, impact_ratio_low AS least_then,
+           {rate: selection_rate, low: selection_rate_low, high: selection_rate_high} AS a
+    FROM query_table(earlier)
+), _ff_joined AS (
+    SELECT *, first(a) OVER best AS b, first(_ff_group) OVER best AS rival,
+           count(impact_ratio) FILTER (NOT is_unknown) OVER () AS n_groups
+    FROM query_table(groups) FULL JOIN _ff_then ON _ff_group IS NOT DISTINCT FROM known
+    WINDOW best AS (ORDER BY is_reference DESC NULLS LAST)
+), _ff_limits AS (
+    SELECT *, _fair_z(0.01 / greatest(n_groups * (n_groups - 1), 2)) / 1.959963984540054 AS stretch,
+           {rate: impact_ratio, high: impact_ratio_high} AS tonight,
+           {rate: ratio_then, low: least_then} AS own,
+           {rate: a.rate / nullif(b.rate, 0), low: _fair_least_ratio(a, b)} AS paired
+    FROM _ff_joined
+)
+SELECT 'baseline' AS measure, coalesce(_ff_group, known) AS _ff_group,
+       coalesce(is_unknown, was_unknown) AS is_unknown, coalesce(n, n_then) AS n,
+       CASE WHEN NOT is_reference THEN rival END AS against, impact_ratio AS value,
+       impact_ratio_low AS low, impact_ratio_high AS high,
+       CASE WHEN ratio_then IS NOT NULL AND impact_ratio_high IS NOT NULL THEN greatest(0, least(
+           own.rate - stretch * _fair_slack(own, tonight),
+           paired.rate - stretch * _fair_slack(paired, tonight)
+       )) END AS "limit",
+       round(value - "limit", 14) < 0 AS is_beyond,
+       -- Small groups come and go.
+       is_beyond IS NULL AND is_small IS NOT FALSE AND was_small IS NOT FALSE AS is_excused
+FROM _ff_limits;
+
+-- One row per measure and known group, with its `status`, and whether it `stops` the job. A check
+-- that cannot be made stops it too, unless the group is too small to count. Where no two groups
+-- could be compared, every row stops it.
+CREATE OR REPLACE TEMP MACRO _fair_verdicts(checks, min_rows) AS TABLE
+WITH _ff_judged AS (
+    SELECT *, n < min_rows OR is_excused OR is_unknown AS is_let_through,
+           NOT is_let_through AND is_beyond IS NOT NULL AS is_judged,
+           bool_or(NOT is_unknown AND n >= min_rows AND is_beyond IS NOT NULL AND against IS NOT NULL)
+               OVER (PARTITION BY measure) AS is_made
+    FROM query_table(checks)
+    QUALIFY NOT is_unknown OR bool_and(is_unknown) OVER ()
+)
+SELECT measure, _ff_group, against, n, value, low, high, "limit",
+       CASE WHEN NOT (is_judged AND is_made) THEN 'too few' WHEN is_beyond THEN 'fail' ELSE 'pass' END
+           AS status,
+       NOT is_made OR NOT is_let_through AND status <> 'pass' AS stops
+FROM _ff_judged;
+
+------------------------------------------------------------------------------ A table, audited
+-- Binding a step takes longer than running it on the counts. So an optional step is chosen by
+-- name, with query_table(if(...)), and DuckDB never looks at the one that is not chosen.
+
+-- A struct as text that ignores the order of its fields and their spelling. Null for anything else.
+CREATE OR REPLACE TEMP MACRO _fair_fields(fields) AS list_sort(list_transform(
+    map_entries(try_cast(fields AS MAP(VARCHAR, VARCHAR))),
+    lambda field: [lower(field.key), _fair_outcome(field.value)]
+));
+
+-- Whether a group is `reference`: a value or, with several `sensitive` columns, a struct of them.
+CREATE OR REPLACE TEMP MACRO _fair_is_named(fields, sensitive, reference) AS
+    _fair_fields(fields) IS NOT DISTINCT FROM
+        coalesce(_fair_fields(reference), [[lower(sensitive[1]), _fair_outcome(reference)]]);
+
+-- The scan of a table in plain SQL, as the cells of `_fair_rates`, with _ff_stratum and _ff_period.
+-- An option that is null reads some other column, and ignores it.
+CREATE OR REPLACE TEMP MACRO _fair_cells_of(
+    tbl, sensitive, label, favorable, prediction, score, cutoff, top, weight, count, person, strata,
+    dated, period, reference, unknown
+) AS TABLE
 WITH _ff_rows AS (
-    SELECT COLUMNS(sensitive), COLUMNS([label]) AS _ff_label,
-           COLUMNS([coalesce(prediction, label)]) AS _ff_prediction,
-           CASE WHEN weight IS NULL THEN 1
-                ELSE try_cast(COLUMNS([coalesce(weight, label)])::VARCHAR AS DOUBLE) END AS _ff_weight,
-           coalesce(is_synthetic::BOOLEAN, false) AS _ff_synthetic
+    SELECT COLUMNS(sensitive),
+           if(coalesce(label, prediction) IS NULL, NULL,
+              COLUMNS([coalesce(label, prediction, score)])) AS _ff_label,
+           if(prediction IS NULL, NULL, COLUMNS([coalesce(prediction, label, score)]))
+               AS _ff_prediction,
+           if(score IS NULL OR prediction IS NOT NULL, NULL,
+              nullif(COLUMNS([coalesce(score, sensitive[1])])::VARCHAR::DOUBLE, 'nan'))
+               AS _ff_score_key,
+           if(person IS NULL, NULL, COLUMNS([coalesce(person, sensitive[1])])) AS _ff_person,
+           if(strata IS NULL, NULL, COLUMNS([coalesce(strata, sensitive[1])])) AS _ff_stratum,
+           CASE WHEN dated IS NULL THEN NULL
+                WHEN period IS NULL THEN COLUMNS([coalesce(dated, sensitive[1])])
+                ELSE cast_to_type(date_trunc(period::VARCHAR,
+                                             COLUMNS([coalesce(dated, sensitive[1])])::TIMESTAMP),
+                                  COLUMNS([coalesce(dated, sensitive[1])]))
+           END AS _ff_period,
+           coalesce(is_synthetic::BOOLEAN, false) AS _ff_synthetic,
+           _fair_amount('count', count, COLUMNS([coalesce(count, sensitive[1])])) AS _ff_n,
+           _fair_amount('weight', weight, COLUMNS([coalesce(weight, sensitive[1])])) AS _ff_w
     -- The union supplies is_synthetic to a table that lacks it.
     FROM (FROM query_table(tbl) UNION ALL BY NAME SELECT NULL AS is_synthetic WHERE false)
+), _ff_scanned AS (
+    SELECT * EXCLUDE (_ff_n, _ff_w), sum(_ff_n) AS _ff_n, sum(_ff_n * _ff_w) AS _ff_w,
+           sum(_ff_n * _ff_w * _ff_w) AS _ff_w2
+    FROM _ff_rows WHERE _ff_n > 0 GROUP BY ALL
+), _ff_scored AS (
+    SELECT * EXCLUDE (_ff_score_key, is_picked, _ff_n, _ff_w, _ff_w2), is_picked::INT AS _ff_score_key,
+           sum(_ff_n) AS _ff_n, sum(_ff_w) AS _ff_w, sum(_ff_w2) AS _ff_w2
+    FROM _fair_picked('_ff_scanned', cutoff, top) GROUP BY ALL
+), _ff_people AS (
+    SELECT *, row(*COLUMNS(* EXCLUDE (_ff_person, _ff_n, _ff_w, _ff_w2))) AS _ff_cell
+    FROM query_table(if(score IS NULL, '_ff_scanned', '_ff_scored'))
 ), _ff_cells AS (
-    SELECT * EXCLUDE (_ff_weight), count(*) AS _ff_n,
-           CASE WHEN bool_and((_ff_weight >= 0 AND isfinite(_ff_weight)) IS TRUE)
-                THEN fsum(_ff_weight)
-                ELSE error('weight must be a number, 0 or more, in every row') END AS _ff_w,
-           fsum(_ff_weight * _ff_weight) AS _ff_w2
-    FROM _ff_rows GROUP BY ALL
+    SELECT * EXCLUDE (_ff_person, _ff_n, _ff_w, _ff_w2),
+           sum(_ff_n) AS _ff_n, sum(_ff_w) AS _ff_w, sum(_ff_w2) AS _ff_w2
+    FROM _ff_people GROUP BY ALL
+), _ff_spelled AS (
+    -- A label with a cut-off goes on as true or false.
+    SELECT COLUMNS('^_ff_'), _ff_prediction AS prediction,
+           if(_fair_is_cut(_ff_label, favorable), _fair_past(_ff_label, favorable)::VARCHAR,
+              _ff_label::VARCHAR) AS _ff_text,
+           if(_fair_is_cut(_ff_label, favorable), ['1.0'], _fair_outcomes(favorable)) AS wanted_outcomes
+    FROM _fair_grouped('_ff_cells', sensitive)
 ), _ff_labelled AS (
-    SELECT _ff_group, _ff_n, _ff_w, _ff_w2, _ff_synthetic,
-           _ff_label AS label, _ff_prediction AS prediction,
-           _fair_outcome(_ff_label) AS outcome, _fair_outcomes(favorable) AS wanted_outcomes,
-           list_contains(wanted_outcomes, outcome) AS favorable
-    FROM (SELECT _ff_group, _ff_n, _ff_w, _ff_w2, _ff_synthetic, _ff_label, _ff_prediction
-          FROM _fair_grouped('_ff_cells', sensitive))
+    SELECT *, _ff_text AS label, _fair_outcome(_ff_text) AS outcome,
+           _fair_is_unknown(_ff_words, unknown) AS is_unknown
+    FROM _ff_spelled
 ), _ff_checked AS (
-    FROM _ff_labelled AS cell
-    QUALIFY CASE WHEN bool_or(cell.favorable) OVER () OR count(DISTINCT outcome) OVER () = 1 THEN true
-                 ELSE error('no label is favorable: check the favorable value') END
+    SELECT *, list_contains(wanted_outcomes, outcome) AS _ff_favorable FROM _ff_labelled
+    QUALIFY CASE WHEN NOT bool_or(_ff_favorable) OVER () AND min(outcome) OVER () < max(outcome) OVER ()
+                 THEN error('no label is favorable: check the favorable value') ELSE true END
+), _ff_predicted AS (
+    FROM _fair_decided('_ff_checked') WHERE if(refusal IS NULL, true, error('prediction ' || refusal))
+), _ff_unpredicted AS (
+    SELECT *, if(score IS NULL, _ff_favorable, _ff_score_key = 1) AS selected FROM _ff_checked
 ), _ff_decisions AS (
-    FROM _fair_decided('_ff_checked')
-    WHERE if(refusal IS NULL, true, error('prediction ' || refusal))
-)
-FROM _fair_rates('_ff_decisions', prediction IS NOT NULL);
+    SELECT _ff_cell, _ff_group, _ff_period, _ff_stratum, is_unknown, _ff_favorable AS favorable,
+           selected, _ff_synthetic, _ff_n, _ff_w, _ff_w2,
+           if(dated IS NULL, 0, dense_rank() OVER (ORDER BY _ff_period)) AS _ff_part
+    FROM query_table(if(prediction IS NULL, '_ff_unpredicted', '_ff_predicted'))
+), _ff_unnamed AS (SELECT *, NULL::BOOLEAN AS is_named FROM _ff_decisions),
+_ff_named AS (
+    SELECT *, _fair_is_named(_ff_group, sensitive, reference) AS is_named FROM _ff_decisions
+    QUALIFY if(bool_or(is_named AND NOT is_unknown) OVER (), true,
+               error('reference is not a known group. With several columns, pass a struct'))
+), _ff_ready AS (FROM query_table(if(reference IS NULL, '_ff_unnamed', '_ff_named'))),
+_ff_links AS (FROM _fair_links('_ff_people')),
+_ff_strangers AS (SELECT *, NULL::DOUBLE[] AS _ff_design FROM _ff_ready),
+_ff_clustered AS (FROM _fair_clustered('_ff_ready', '_ff_links'))
+FROM query_table(if(person IS NULL, '_ff_strangers', '_ff_clustered'));
+
+-- The rows of `_fair_conditional` for those cells. Spellings of a stratum are one stratum.
+CREATE OR REPLACE TEMP MACRO _fair_conditional_of(cells) AS TABLE
+WITH _ff_split AS (
+    SELECT *, min(_ff_stratum) FILTER (_fair_fold(_ff_stratum) IS NOT NULL)
+                  OVER (PARTITION BY _fair_fold(_ff_stratum)) AS stratum
+    FROM query_table(cells)
+), _ff_strata AS (FROM _fair_strata('_ff_split'))
+FROM _fair_conditional('_ff_strata');
 
 -- One row per group: its rates, its impact ratio, their intervals, and whether it could be chance.
+-- With `over`, one per period and group.
 CREATE OR REPLACE TEMP MACRO fair_audit(
-    tbl, sensitive, label, favorable, prediction := NULL, weight := NULL, min_share := 0.01
+    tbl, sensitive, label := NULL, favorable := 1, prediction := NULL, weight := NULL,
+    min_share := 0.01, reference := NULL, unknown := NULL, count := NULL, person := NULL,
+    score := NULL, cutoff := NULL, "select" := NULL, "over" := NULL, period := NULL
 ) AS TABLE
-WITH _ff_rates AS (FROM _fair_rates_of(tbl, sensitive, label, favorable, prediction, weight))
-SELECT unnest(_ff_group), * EXCLUDE (_ff_group)
-FROM _fair_groups('_ff_rates', min_share)
-ORDER BY _ff_group;
+WITH _ff_cells AS (
+    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, cutoff, "select", weight,
+                        count, person, NULL, "over", period, reference, unknown)
+), _ff_rates AS (
+    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score) IS NOT NULL, min_share)
+), _ff_groups AS (FROM _fair_groups('_ff_rates')),
+_ff_whole AS (
+    SELECT unnest(_ff_group), * EXCLUDE (_ff_part, _ff_group) FROM _ff_groups ORDER BY _ff_group
+), _ff_periods AS (
+    -- The struct gives the period its column's name.
+    SELECT unnest(cast_to_type(row(_ff_period), _ff_heading)), unnest(_ff_group),
+           g.* EXCLUDE (_ff_part, _ff_group)
+    FROM _ff_groups AS g JOIN (SELECT DISTINCT _ff_part, _ff_period FROM _ff_cells) USING (_ff_part)
+    LEFT JOIN (SELECT struct_pack(*COLUMNS([coalesce("over", sensitive[1])])) AS _ff_heading
+               FROM query_table(tbl) LIMIT 0) ON true
+    ORDER BY _ff_period, _ff_group
+)
+FROM query_table(if("over" IS NULL, '_ff_whole', '_ff_periods'));
 
--- One row per pair of groups: the ratio and the differences of their rates.
+-- One row per pair of known groups: the ratio and the differences of their rates.
 CREATE OR REPLACE TEMP MACRO fair_pairs(
-    tbl, sensitive, label, favorable, prediction := NULL, weight := NULL, opportunity_gap := 0.1
+    tbl, sensitive, label := NULL, favorable := 1, prediction := NULL, weight := NULL,
+    opportunity_gap := 0.1, unknown := NULL, count := NULL, person := NULL, score := NULL,
+    cutoff := NULL, "select" := NULL, strata := NULL
 ) AS TABLE
-WITH _ff_rates AS (FROM _fair_rates_of(tbl, sensitive, label, favorable, prediction, weight))
-FROM _fair_pairs('_ff_rates', opportunity_gap)
+WITH _ff_cells AS (
+    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, cutoff, "select", weight,
+                        count, person, strata, NULL, NULL, NULL, unknown)
+), _ff_rates AS (
+    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score) IS NOT NULL, 0)
+), _ff_pairs AS (FROM _fair_pairs('_ff_rates', opportunity_gap)),
+_ff_within AS (
+    SELECT p.*, c.* EXCLUDE (unprivileged, privileged)
+    FROM _ff_pairs AS p LEFT JOIN _fair_conditional_of('_ff_cells') AS c
+        ON p.unprivileged IS NOT DISTINCT FROM c.unprivileged
+        AND p.privileged IS NOT DISTINCT FROM c.privileged
+)
+FROM query_table(if(strata IS NULL, '_ff_pairs', '_ff_within'))
 ORDER BY disparate_impact, unprivileged, privileged;
+
+-- The rows that fail a check, or with `every`, one row per measure and group. `baseline` is a
+-- table, view or file that holds the result of an earlier `fair_audit`.
+CREATE OR REPLACE TEMP MACRO fair_check(
+    tbl, sensitive, label := NULL, favorable := 1, prediction := NULL, weight := NULL,
+    min_share := 0.01, reference := NULL, unknown := NULL, count := NULL, person := NULL,
+    score := NULL, cutoff := NULL, "select" := NULL, strata := NULL, impact_ratio := 0.8,
+    demographic_parity_difference := NULL, conditional_parity_difference := NULL,
+    equal_opportunity_difference := NULL, predictive_equality_difference := NULL,
+    average_odds_difference := NULL, equalized_odds_difference := NULL,
+    predictive_parity_difference := NULL, baseline := NULL, min_rows := 0, significant := false,
+    every := false
+) AS TABLE
+WITH _ff_cells AS (
+    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, cutoff, "select", weight,
+                        count, person, strata, NULL, NULL, reference, unknown)
+), _ff_rates AS (
+    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score) IS NOT NULL, min_share)
+), _ff_groups AS (
+    SELECT *, CASE WHEN reference IS NOT NULL THEN is_reference END AS is_named
+    FROM _fair_groups('_ff_rates')
+), _ff_conditional AS (FROM _fair_conditional_of('_ff_cells') WHERE strata IS NOT NULL),
+_ff_today AS (SELECT unnest(_ff_group), * EXCLUDE (_ff_group) FROM _ff_groups),
+_ff_saved AS (
+    SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_saved, * FROM query_table(coalesce(baseline, '_ff_today'))
+), _ff_earlier AS (
+    SELECT if(g._ff_part IS NULL, _ff_saved, g._ff_group) AS _ff_group, s.*
+    FROM _ff_saved AS s LEFT JOIN _ff_groups AS g
+        ON _fair_fields(_ff_saved) IS NOT DISTINCT FROM _fair_fields(g._ff_group)
+), _ff_checks AS (
+    FROM _fair_ratio_checks('_ff_groups', impact_ratio, min_rows, significant)
+    UNION ALL FROM _fair_gap_checks('_ff_groups', MAP {
+        'demographic_parity_difference': demographic_parity_difference,
+        'equal_opportunity_difference': equal_opportunity_difference,
+        'predictive_equality_difference': predictive_equality_difference,
+        'average_odds_difference': average_odds_difference,
+        'equalized_odds_difference': equalized_odds_difference,
+        'predictive_parity_difference': predictive_parity_difference
+    }, min_rows)
+    UNION ALL
+    FROM _fair_strata_checks('_ff_groups', '_ff_conditional', conditional_parity_difference, min_rows)
+    UNION ALL FROM _fair_baseline_checks('_ff_groups', '_ff_earlier') WHERE baseline IS NOT NULL
+)
+SELECT unnest(_ff_group), * EXCLUDE (_ff_group)
+FROM (
+    FROM _fair_verdicts('_ff_checks', min_rows)
+    UNION ALL BY NAME  -- An empty table must not pass for want of rows to fail.
+    SELECT 'impact_ratio' AS measure, 0::BIGINT AS n, 'too few' AS status, true AS stops
+    WHERE NOT EXISTS (FROM _ff_groups)
+)
+WHERE every OR stops
+ORDER BY measure, _ff_group;

@@ -1,20 +1,23 @@
-"""Runs the audit's SQL over the counts. Each table is made on first use, by group number."""
+"""Runs the audit's SQL over the counts. Groups go by number here, in the column `group`."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import polars as pl
 
+from fairframe._audit.scan import Counts, deciding_keys, summed
 from fairframe._audit.subject import Subject
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.census import Census
-from fairframe._groups.group_set import GroupSet
 from fairframe._groups.outcome import NO, YES
 from fairframe._groups.sql import query
 
 MAX_PAIRED_GROUPS = 1_000
-_SUMS = ("_ff_n", "_ff_w", "_ff_w2", "_ff_score")
+# What `_fair_rates` reads.
+CELL = (
+    *("_ff_part", "_ff_group", "is_unknown", "is_named", "favorable", "selected"),
+    *("_ff_design", "_ff_synthetic", "_ff_n", "_ff_w", "_ff_w2"),
+)
 # The columns that are null throughout when the decision is the label.
 _NEED_PREDICTION = (
     "^(tpr|fpr|fnr|ppv|accuracy|equal|predictive|average|tp_to|.*theil|balanced|precision|recall"
@@ -23,156 +26,160 @@ _NEED_PREDICTION = (
 
 
 class Measures:
-    """Everything that follows from the counts of `scan`, which are checked at once."""
+    """What follows from the counts of `scan`, which are checked at once.
 
-    def __init__(self, subject: Subject, counts: pl.DataFrame) -> None:
-        self.subject, self.counts = subject, counts
-        _refuse_scores_as_predictions(counts, subject)
-        self.census = Census.from_cells(_without(counts, "score", "stratum"), subject.spec)
+    `cells` has the columns of `CELL` and of the census. Other tables split it further by `split`,
+    or put other decisions in its `selected`, and then ask `groups_of`.
+    """
+
+    def __init__(self, subject: Subject, counts: Counts) -> None:
+        self.subject, self.counts, self.keys = subject, counts, deciding_keys(subject)
+        _refuse_scores_as_predictions(counts.cells, subject)
+        whole = counts.cells
+        if subject.score is not None or subject.strata or subject.periods:
+            whole = summed(whole, [*self.keys, "_ff_synthetic", "_ff_cell"])
+        self.census = Census.from_cells(whole, subject.spec)
         _check_label(self.census)
-        cells = self.census.cells.drop("_ff_group").rename({"group": "_ff_group"})
-        self._decisions = _decided(cells, subject)
-        self._rates = query(
-            "FROM _fair_rates('decisions', $predicted)",
-            {"predicted": subject.prediction is not None},
-            decisions=self._decisions,
+        named = subject.reference.number_in(self.census) if subject.reference else None
+        cells = self.census.cells.with_columns(
+            _ff_part=0,
+            _ff_group="group",
+            is_named=pl.lit(None, pl.Boolean) if named is None else pl.col("group") == named,
+            selected=_selected(self.census.cells, subject),
         )
+        if named is not None and cells.filter("is_named")["is_unknown"].any():
+            raise FairframeError(
+                f"reference={self.census.names()[named]!r} means that the group is not known. "
+                "Name another, or say which values are not known with unknown=."
+            )
+        self.cells = self.clustered(cells)
 
     @property
     def n_people(self) -> int:
-        return int(self.counts.filter(~pl.col("_ff_synthetic"))["_ff_n"].sum())
+        return int(self.cells.filter(~pl.col("_ff_synthetic"))["_ff_n"].sum())
 
-    def by(self, names: Sequence[str]) -> "Measures":
+    def by(self, names: list[str]) -> "Measures":
         """The same counts, grouped by some of the sensitive columns."""
-        spec = self.subject.spec
-        aliases, fewer = (
-            dict(zip(spec.groups.names, spec.groups.aliases, strict=True)),
-            spec.groups.only(names),
-        )
-        kept = {new: aliases[name] for new, name in zip(fewer.aliases, names, strict=True)}
-        counts = self.counts.select(pl.exclude(spec.groups.aliases), **kept)
-        return Measures(replace(self.subject, spec=replace(spec, groups=fewer)), counts)
+        groups, fewer = self.subject.spec.groups, self.subject.by(names)
+        aliases = dict(zip(groups.names, groups.aliases, strict=True))
+        kept = {new: aliases[name] for new, name in zip(groups.aliases, names, strict=False)}
+        cells = self.counts.cells.select(pl.exclude(groups.aliases), **kept)
+        return Measures(fewer, replace(self.counts, cells=cells))
+
+    @cached_property
+    def rates(self) -> pl.DataFrame:
+        """The rows of `_fair_rates`."""
+        return self._query("FROM rates", self.cells, self.subject.is_predicted)
 
     @cached_property
     def groups(self) -> pl.DataFrame:
-        share = {"share": float(self.subject.spec.groups.min_share)}
-        groups = self._relevant(
-            query("FROM _fair_groups('rates', $share)", share, rates=self._rates)
-        )
-        if self.subject.score is not None:
-            groups = groups.join(self._scores(self._scored), "_ff_group", how="left")
-        return groups.rename({"_ff_group": "group"}).sort("group")
+        return self.groups_of(self.cells).drop("_ff_part")
 
     @cached_property
     def pairs(self) -> pl.DataFrame:
-        self._refuse_many_pairs()
-        pairs = query(
+        self.refuse_many_pairs()
+        return self._over_rates(
             "FROM _fair_pairs('rates', $gap) ORDER BY disparate_impact, unprivileged, privileged",
-            {"gap": float(self.subject.opportunity_gap)},
-            rates=self._rates,
+            self.cells,
+            gap=float(self.subject.opportunity_gap),
         )
-        if self.subject.strata is not None:
-            on = ["unprivileged", "privileged"]
-            pairs = pairs.join(self._conditional, on, how="left", maintain_order="left")
-        return self._relevant(pairs)
 
     @cached_property
     def summary(self) -> pl.DataFrame:
-        groups = self.groups
-        worst = groups.drop_nulls("impact_ratio").sort("impact_ratio", -pl.col("n"), "group")[:1]
-        summary = groups.select(
+        worst = lowest_ratios(self.groups).head(1)
+        totals = self.groups.select(
             pl.col("n", "n_synthetic", "n_missing").sum(),
+            n_unknown=pl.col("n").filter("is_unknown").sum(),
             n_groups=pl.len().cast(pl.Int64),
             n_flagged=pl.col("is_flagged").sum().cast(pl.Int64),
             worst_group=pl.lit(next(iter(self.census.names(worst["group"])), None), pl.String),
-            impact_ratio=pl.col("impact_ratio").min(),
+            impact_ratio=pl.lit(worst["impact_ratio"].min(), pl.Float64),
         )
-        beta = {"beta": float(self.subject.beta)}
-        overall = query("FROM _fair_summary('rates', $beta)", beta, rates=self._rates)
-        summary = summary.hstack(self._relevant(overall))
-        if self.subject.strata is not None:
-            summary = summary.hstack(self._conditional.select(pl.last().max()))
-        if self.subject.score is not None:
-            pooled = self._scores(self._scored.with_columns(_ff_group=0))
-            summary = summary.hstack(pooled.select("auc", "calibration_error"))
-            summary = summary.hstack(groups.select(pl.col("scoring_ratio").min()))
-        return summary
-
-    @cached_property
-    def calibration(self) -> pl.DataFrame:
-        tenths = query("FROM _fair_calibration('cells') ORDER BY score_up_to", cells=self._scored)
-        return tenths.drop("total").rename({"_ff_group": "group"})
-
-    @cached_property
-    def strata(self) -> tuple[GroupSet, pl.DataFrame]:
-        """The strata, numbered as groups are, and each group's rate in each."""
-        if self.subject.strata is None:
-            raise FairframeError("This audit has no strata. Name a column with strata=.")
-        cells = self._refined(_without(self.counts, "score")).rename({"_ff_group": "owner"})
-        cells = cells.select("owner", "selected", "_ff_synthetic", *_SUMS[:3], key0="stratum")
-        strata = GroupSet.of(cells, self.subject.strata)
-        cells = strata.cells.drop("_ff_group").rename({"owner": "_ff_group", "group": "stratum"})
-        return strata, query("FROM _fair_strata('cells')", cells=cells)
-
-    @cached_property
-    def _conditional(self) -> pl.DataFrame:
-        self._refuse_many_pairs()
-        return query("FROM _fair_conditional('strata')", strata=self.strata[1])
-
-    @cached_property
-    def _scored(self) -> pl.DataFrame:
-        if self.subject.score is None:
-            raise FairframeError("This audit has no scores. Name a column with score=.")
-        cells = self._refined(self.counts.drop_nulls("score"))
-        return cells.select("_ff_group", "favorable", "score", "_ff_synthetic", *_SUMS)
-
-    def _scores(self, cells: pl.DataFrame) -> pl.DataFrame:
-        share = {"share": float(self.subject.spec.groups.min_share)}
-        return query("FROM _fair_scores('cells', $share)", share, cells=cells)
+        beta = float(self.subject.beta)
+        overall = self._over_rates("FROM _fair_summary('rates', $beta)", self.cells, beta=beta)
+        return totals.hstack(overall)
 
     @cached_property
     def meanings(self) -> pl.DataFrame:
-        """`_ff_group`, `favorable` and `selected` for each combination of the other columns."""
-        keys = [*self.subject.spec.groups.aliases, "label"]
-        keys += ["prediction"] if self.subject.prediction else []
-        return self._decisions.select(*keys, "_ff_group", "favorable", "selected").unique()
+        """What each combination of `keys` means: its group, its label and its decision."""
+        return self.cells.select(*self.keys, *CELL[:7]).unique(self.keys)
 
-    def _refined(self, counts: pl.DataFrame) -> pl.DataFrame:
-        return counts.join(self.meanings, self.meanings.columns[:-3], nulls_equal=True)
+    def split(self, *by: str) -> pl.DataFrame:
+        """The cells, split further by other columns of the counts."""
+        counts = summed(self.counts.cells, [*self.keys, "_ff_synthetic", *by])
+        return counts.join(self.meanings, self.keys, nulls_equal=True)
 
-    def _relevant(self, result: pl.DataFrame) -> pl.DataFrame:
-        return result if self.subject.prediction else result.select(pl.exclude(_NEED_PREDICTION))
+    def clustered(self, cells: pl.DataFrame, number: str = "_ff_cell") -> pl.DataFrame:
+        """The cells with their `_ff_design`, for which a person's rows count as a cluster."""
+        if not self.counts.links:
+            return cells.with_columns(_ff_design=pl.lit(None, pl.List(pl.Float64)))
+        bare = cells.select(*(name for name in CELL if name != "_ff_design"), _ff_cell=number)
+        designs = query(
+            "SELECT DISTINCT _ff_part, _ff_group, _ff_design "
+            "FROM _fair_clustered('cells', 'links')",
+            cells=bare,
+            links=self.counts.links[number],
+        )
+        return cells.drop("_ff_design", strict=False).join(designs, ["_ff_part", "_ff_group"])
 
-    def _refuse_many_pairs(self) -> None:
-        if self._rates.height > MAX_PAIRED_GROUPS:
+    def groups_of(self, cells: pl.DataFrame, is_predicted: bool = True) -> pl.DataFrame:
+        """One row per part and group: the audit of any cells."""
+        return self._over_rates(
+            "SELECT * RENAME (_ff_group AS \"group\") FROM _fair_groups('rates') ORDER BY 1, 2",
+            cells,
+            is_predicted,
+        )
+
+    def refuse_many_pairs(self) -> None:
+        if len(self.census) > MAX_PAIRED_GROUPS:
             raise FairframeError(
-                f"{listing(self.subject.spec.groups.names)} make {self._rates.height:,} groups, "
+                f"{listing(self.census.groups.names)} make {len(self.census):,} groups, "
                 f"and at most {MAX_PAIRED_GROUPS:,} are compared in pairs. "
                 "Read .groups, or pick fewer columns with .by()."
             )
 
+    def _over_rates(
+        self, sql: str, cells: pl.DataFrame, is_predicted: bool = True, **parameters: object
+    ) -> pl.DataFrame:
+        """Run a query that reads `rates`. The columns that it cannot fill are left out."""
+        is_predicted &= self.subject.is_predicted
+        result = self._query(sql, cells, is_predicted, **parameters)
+        if not self.subject.has_label:
+            result = result.select(pl.exclude("^base_rate.*$"))
+        return result if is_predicted else result.select(pl.exclude(_NEED_PREDICTION))
 
-def _without(counts: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    """The counts, summed over some of their keys."""
-    if not set(keys) & set(counts.columns):
-        return counts
-    sums = [name for name in _SUMS if name in counts.columns]
-    return counts.group_by(pl.exclude(*keys, *sums)).agg(pl.col(sums).sum())
+    def _query(
+        self, sql: str, cells: pl.DataFrame, is_predicted: bool, **parameters: object
+    ) -> pl.DataFrame:
+        share = float(self.census.groups.min_share)
+        return query(
+            f"WITH rates AS (FROM _fair_rates('cells', true, $predicted, $share)) {sql}",
+            {"predicted": is_predicted, "share": share, **parameters},
+            cells=cells.select(CELL),
+        )
 
 
-def _decided(cells: pl.DataFrame, subject: Subject) -> pl.DataFrame:
-    """The cells, and whether each is `selected`."""
+def lowest_ratios(groups: pl.DataFrame, ratio: str = "impact_ratio") -> pl.DataFrame:
+    """The known groups that have a ratio, the lowest first. One alone has nobody to compare."""
+    rated = groups.filter(~pl.col("is_unknown"), pl.col(ratio).is_not_null())
+    return rated.sort(ratio, -pl.col("n"), maintain_order=True) if rated.height > 1 else rated[:0]
+
+
+def _selected(cells: pl.DataFrame, subject: Subject) -> pl.Series:
     if subject.prediction is None:
-        return cells.with_columns(selected="favorable")
-    cells = query("FROM _fair_decided('cells')", cells=cells)
-    if refusal := cells["refusal"][0]:
+        return cells["prediction" if subject.is_predicted else "favorable"]
+    decided = query(
+        "SELECT selected, refusal FROM _fair_decided('cells') ORDER BY index",
+        cells=cells.select("label", "outcome", "wanted_outcomes", "prediction").with_row_index(),
+    )
+    if refusal := decided["refusal"][0]:
         raise FairframeError(f"prediction={subject.prediction.name!r} {refusal}")
-    return cells
+    return decided["selected"]
 
 
 def _refuse_scores_as_predictions(counts: pl.DataFrame, subject: Subject) -> None:
     """The SQL would refuse them too, but only after a long census of every value."""
-    if subject.prediction is None:
+    if subject.prediction is None or counts.height <= 100:
         return
     if (n := counts["prediction"].n_unique()) > 100 + 10 * counts["label"].n_unique():
         raise FairframeError(
@@ -183,7 +190,7 @@ def _refuse_scores_as_predictions(counts: pl.DataFrame, subject: Subject) -> Non
 
 def _check_label(census: Census) -> None:
     """A plan needs both outcomes, but an audit may well find that everyone got the same one."""
-    outcomes = set(census.cells["outcome"].drop_nulls().unique())
+    outcomes = set(census.cells["outcome"].drop_nulls())
     if len(outcomes) != 1:
         census.checked()
     elif census.outcome.favorable is None and not outcomes <= {YES, NO}:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import inf
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from fairframe._audit.measures import Measures
 from fairframe._audit.scan import is_synthetic, key_columns
 from fairframe._columns.roles import Roles
 from fairframe._errors import FairframeError
-from fairframe._groups.tally import as_weight
+from fairframe._groups.tally import as_score, as_weight
 from fairframe._options import FLAG, Names, as_names
 from fairframe._tables.table import Table
 
@@ -34,9 +35,7 @@ class People:
     categories: list[str]
 
     @classmethod
-    def of(cls, table: Table | None, measures: Measures, ignore: Names, seed: int) -> "People":
-        if table is None:
-            raise FairframeError("This audit holds only counts. Audit a local sample of the rows.")
+    def of(cls, table: Table, measures: Measures, ignore: Names, seed: int) -> "People":
         subject, meanings = measures.subject, measures.meanings
         for name in as_names(ignore):
             table.column(name, "ignore")
@@ -50,9 +49,18 @@ class People:
         numbers, categories = roles.numbers, roles.categories
         aliases = {name: f"feature{i}" for i, name in enumerate([*numbers, *categories])}
         features = {alias: table.column(name) for name, alias in aliases.items()}
-        rows = real.rows.select(
-            *key_columns(table, subject), weight=as_weight(table, subject.weight), **features
-        ).join(meanings.lazy(), meanings.columns[:-3], nulls_equal=True, maintain_order="left")
+        keys = key_columns(table, subject)
+        if subject.score is not None and subject.is_scored:
+            lowest = measures.counts.lowest_selected
+            is_picked = as_score(table.column(subject.score)) >= (inf if lowest is None else lowest)
+            keys.append(is_picked.alias(measures.keys[-1]))
+        weight = as_weight(table, subject.spec.roles.weight)
+        rows = real.rows.select(*keys, weight=weight, **features).join(
+            meanings.select(*measures.keys, "_ff_group", "favorable", "selected").lazy(),
+            measures.keys,
+            nulls_equal=True,
+            maintain_order="left",
+        )
         return cls(
             rows=rows,
             measures=measures,

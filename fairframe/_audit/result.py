@@ -1,24 +1,30 @@
-"""`Audit`: the measures as the user knows the groups, and the ways to show and save them."""
+"""`Audit`: the results as the user knows them, and the ways to check, show and save them."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from os import PathLike
+from typing import Any
 
 import polars as pl
 
-from fairframe._audit.check import check
+from fairframe._audit.check import Limits, checks, raise_failures
+from fairframe._audit.computed import Computed
+from fairframe._audit.doubts import counts_as_weights, unused_weight
+from fairframe._audit.local_law import LEAST_SHARE, local_law_tables
 from fairframe._audit.measures import Measures
 from fairframe._audit.people import People
 from fairframe._audit.proxies import proxies
-from fairframe._audit.report.record import as_json
+from fairframe._audit.report import wording
 from fairframe._audit.report.tables import as_text
+from fairframe._audit.results import Results
+from fairframe._audit.saved import AUDIT, Saved, as_json
 from fairframe._audit.scan import scan
 from fairframe._audit.subgroups import subgroups
-from fairframe._audit.subject import Subject
+from fairframe._audit.subject import FOUR_FIFTHS, Subject
 from fairframe._errors import FairframeError, require, suggestion
-from fairframe._options import Names, as_names, require_count
+from fairframe._options import Names, as_names, require_count, require_share
 from fairframe._output.stored import saved
 from fairframe._tables.base import AnyTable
+from fairframe._tables.origin import origin
 from fairframe._tables.table import Table
 
 _MOST_SUBGROUPS = 5
@@ -27,57 +33,72 @@ _MOST_SUBGROUPS = 5
 class Audit:
     """What `audit` found. Each table is worked out on first use, from counts.
 
-    Only `proxies`, `subgroups` and `consistency` go back to the rows.
+    Only `proxies`, `subgroups` and `consistency` go back to the rows, and a pickle has none.
     """
 
-    def __init__(self, measures: Measures, table: Table | None = None) -> None:
-        self._measures, self._table = measures, table
-        self._census = measures.census
+    def __init__(self, results: Results, table: Table | None = None) -> None:
+        self._results, self._table = results, table
 
-    @cached_property
+    @classmethod
+    def from_json(cls, path: str | PathLike[str]) -> "Audit":
+        """Open what `to_json` saved, in this release or an earlier one."""
+        return cls(AUDIT.load(path, Saved))
+
+    @property
     def groups(self) -> pl.DataFrame:
         """One row per group: its counts, rates and impact ratio, with intervals and p-values."""
-        return self._census.show(self._measures.groups)
+        return self._results.table("groups")
 
-    @cached_property
+    @property
     def pairs(self) -> pl.DataFrame:
-        """One row per pair of groups, the lowest disparate impact first."""
-        pairs = self._measures.pairs
-        return pairs.with_columns(map(self._census.structs, pairs["unprivileged", "privileged"]))
+        """One row per pair of known groups, the lowest disparate impact first."""
+        return self._results.table("pairs")
 
     @property
     def summary(self) -> pl.DataFrame:
         """One row: the worst case of each measure, and the overall performance."""
-        return self._measures.summary
+        return self._results.table("summary")
 
-    @cached_property
+    @property
+    def periods(self) -> pl.DataFrame:
+        """`groups` for each period of `over`, each against its own reference."""
+        return self._results.table("periods")
+
+    @property
+    def classes(self) -> pl.DataFrame:
+        """`groups` for each class of the prediction or the label, taken alone as favorable."""
+        return self._results.table("classes")
+
+    @property
+    def curve(self) -> pl.DataFrame:
+        """`groups` at each `cutoff` of the score, with the `share` of everyone that passes it."""
+        return self._results.table("curve")
+
+    @property
     def calibration(self) -> pl.DataFrame:
         """One row per group and tenth of the scores: the mean score beside the rate observed."""
-        return self._census.show(self._measures.calibration)
+        return self._results.table("calibration")
 
-    @cached_property
+    @property
     def strata(self) -> pl.DataFrame:
         """One row per group and stratum: its selection rate, and its gap to the best one there."""
-        strata, rates = self._measures.strata
-        rates = rates.with_columns(strata.values(rates["stratum"]).to_series().alias("stratum"))
-        rates = rates.sort("stratum", nulls_last=True).drop("total")
-        return self._census.show(rates.rename({"_ff_group": "group"}))
+        return self._results.table("strata")
 
     def by(self, sensitive: Names, *more: str) -> "Audit":
         """The audit of some of the sensitive columns. The table is not read again."""
         names = as_names([*as_names(sensitive), *more])
-        known = self._census.groups.names
+        known = self._results.sensitive.names
         require(bool(names), "sensitive", sensitive, "one column or more")
         for name in names:
             if name not in known:
                 raise FairframeError(
                     f"{name!r} is not a sensitive column of this audit. {suggestion(name, known)}"
                 )
-        return Audit(self._measures.by(names), self._table)
+        return Audit(self._results.by(list(names)), self._table)
 
-    def check(
+    def checks(
         self,
-        impact_ratio: float | None = 0.8,
+        impact_ratio: float | None = FOUR_FIFTHS,
         *,
         demographic_parity_difference: float | None = None,
         conditional_parity_difference: float | None = None,
@@ -86,14 +107,19 @@ class Audit:
         average_odds_difference: float | None = None,
         equalized_odds_difference: float | None = None,
         predictive_parity_difference: float | None = None,
+        baseline: "Audit | str | PathLike[str] | None" = None,
         min_rows: int = 0,
         significant: bool = False,
-    ) -> None:
-        """Raise `FairnessCheckError`, which lists the failing groups, if a limit is broken.
+    ) -> pl.DataFrame:
+        """One row per measure and known group: its value, interval, limit and `status`.
 
         `impact_ratio` is the least that any group may have, and each difference is the most that
-        any pair may have. `None` skips a limit. Groups of fewer than `min_rows` rows are let
-        through, and so, with `significant=True`, is an impact ratio that could be chance.
+        any pair may have. `None` skips a limit. With a `baseline`, an earlier audit or its path,
+        no group's impact ratio may be lower than it was by more than chance.
+
+        The status is ``"pass"``, ``"fail"`` or ``"too few"``, and `stops` marks the rows for which
+        `check` raises. A check that cannot be made stops, but groups of fewer than `min_rows` rows
+        are let through, and so, with `significant=True`, is an impact ratio that could be chance.
         """
         differences = {
             "demographic_parity_difference": demographic_parity_difference,
@@ -104,7 +130,24 @@ class Audit:
             "equalized_odds_difference": equalized_odds_difference,
             "predictive_parity_difference": predictive_parity_difference,
         }
-        check(self._measures, impact_ratio, differences, min_rows, significant)
+        if isinstance(self._results, Computed) and counts_as_weights(self._results.measures):
+            significant = False  # On a handful of rows, every gap could be chance.
+        given = {name: limit for name, limit in differences.items() if limit is not None}
+        limits = Limits(impact_ratio, given, _opened(baseline), min_rows, significant)
+        return checks(self._results, limits)
+
+    def check(self, impact_ratio: float | None = FOUR_FIFTHS, **limits: Any) -> None:
+        """Raise `FairnessCheckError`, which lists the rows of `checks` that stop the job."""
+        raise_failures(self._results, self.checks(impact_ratio, **limits))
+
+    def local_law_144(self, min_share: float = LEAST_SHARE) -> dict[str, pl.DataFrame]:
+        """The tables of a New York City bias audit, by title. The last counts the unknown.
+
+        A category with less than `min_share` of the people keeps its count and rate, but is left
+        out of the ratios.
+        """
+        require_share("min_share", min_share)
+        return local_law_tables(self._results, min_share)
 
     def proxies(self, *, ignore: Names = (), seed: int = 0) -> pl.DataFrame:
         """The other columns, ranked by how far each gives a sensitive one away.
@@ -145,12 +188,19 @@ class Audit:
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
         """The options, findings and tables as JSON text, which is also saved if given a `path`."""
-        return as_json(self, self._measures, path)
+        return as_json(self._results, path)
+
+    def to_excel(self, path: str | PathLike[str], *, title: str | None = None) -> None:
+        """Save a workbook with one sheet for each table. No text in it becomes a formula."""
+        from fairframe._audit.report.workbook import save_workbook
+
+        save_workbook(self._results, title or wording.title(self._results), path)
 
     def to_html(
         self,
         path: str | PathLike[str],
         *,
+        title: str | None = None,
         after: "Audit | None" = None,
         checks: Mapping[str, pl.DataFrame] | None = None,
     ) -> None:
@@ -161,33 +211,54 @@ class Audit:
         """
         from fairframe._audit.report.page import as_page
 
-        audits = {"": self._measures}
+        results, audits = self._results, {"": self._results}
         if after is not None:
-            names = self._census.groups.names
-            if not isinstance(after, Audit) or after._census.groups.names != names:
+            names = results.sensitive.names
+            if not isinstance(after, Audit) or after._results.sensitive.names != names:
                 raise FairframeError(f"after must be an audit by the same columns: {names}.")
-            audits = {"Before": self._measures, "After": after._measures}
+            audits = {"Before": results, "After": after._results}
         found: tuple[pl.DataFrame | None, pl.DataFrame | None] = None, None
-        if self._table is not None and self._measures.n_people:
+        if self._table is not None and isinstance(results, Computed) and results.measures.n_people:
             people = self._people((), seed=0)
             found = proxies(people), subgroups(people, "selection_rate", _MOST_SUBGROUPS)
-        saved(as_page(audits, *found, checks or {}), path)
+        saved(as_page(title or wording.title(results), audits, *found, checks or {}), path)
 
     def __repr__(self) -> str:
-        return as_text(self._measures)
+        return as_text(self._results)
 
     def _repr_html_(self) -> str:
         from fairframe._audit.report.page import as_snippet
 
-        return as_snippet(self._measures)
+        return as_snippet(self._results)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_results": self._results, "_table": None}
 
     def _people(self, ignore: Names, seed: int) -> People:
         require_count("seed", seed)
-        return People.of(self._table, self._measures, ignore, seed)
+        return People.of(*self._rows(), ignore, seed)
+
+    def _rows(self) -> tuple[Table, Measures]:
+        if self._table is None or not isinstance(self._results, Computed):
+            raise FairframeError(
+                "This audit holds only counts. Audit a local table with a row for each person, "
+                "or a sample of one."
+            )
+        return self._table, self._results.measures
 
 
 def audit_of(table: AnyTable, subject: Subject) -> Audit:
-    """Scan a table. Only rows on this machine can be gone back to."""
-    return Audit(
-        Measures(subject, scan(table, subject)), table if isinstance(table, Table) else None
-    )
+    """Scan a table. Only rows on this machine, each of one person, can be gone back to."""
+    measures = Measures(subject, scan(table, subject))
+    made = origin(table, measures.census.n_rows)
+    results = Computed(measures, made, unused_weight(table, measures))
+    results.voice_doubts()
+    is_counted = subject.spec.roles.count is not None
+    return Audit(results, table if isinstance(table, Table) and not is_counted else None)
+
+
+def _opened(baseline: "Audit | str | PathLike[str] | None") -> Results | None:
+    if isinstance(baseline, str | PathLike):
+        return AUDIT.load(baseline, Saved)
+    require(isinstance(baseline, Audit | None), "baseline", baseline, "an audit or its JSON file")
+    return None if baseline is None else baseline._results

@@ -30,7 +30,7 @@ _SCHEMA = {"subgroup": pl.String, "n": pl.Int64} | dict.fromkeys(
 
 def subgroups(people: People, measure: str, most: int) -> pl.DataFrame:
     require(measure in _MEASURES, "measure", measure, "'selection_rate', 'tpr' or 'accuracy'")
-    if measure != "selection_rate" and people.measures.subject.prediction is None:
+    if measure != "selection_rate" and not people.measures.subject.is_predicted:
         raise FairframeError(f"measure={measure!r} needs an audit with a prediction= column.")
     hit = _MEASURES[measure]
     sample = people.sample.select("weight", hit=hit).with_row_index()
@@ -56,10 +56,12 @@ def subgroups(people: People, measure: str, most: int) -> pl.DataFrame:
             value_name="measure",
         )
     )
+    # A person's rows agree as much within a subgroup as they do within the groups.
+    design = people.measures.cells.select(pl.col("_ff_design").list.first().mean()).item() or 1
     found = query(
         "FROM _fair_subgroups('trials', $tests) ORDER BY _ff_group::INT",
         {"tests": float(sum(comb(len(conditions), size) for size in (1, 2, 3)))},
-        trials=trials.with_columns(_ff_synthetic=False),
+        trials=trials.with_columns(pl.col("_ff_w2") * design, _ff_synthetic=False),
     )
     texts = [" and ".join(map(str, pick)) for pick in picks]
     found = found.with_columns(subgroup=pl.Series(texts)).select(list(_SCHEMA))

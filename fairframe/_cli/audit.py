@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fairframe._cli import options
+from fairframe._cli import audit_options, options
 from fairframe._cli.options import column_option, option
+from fairframe._errors import FairframeError, printable
 
 if TYPE_CHECKING:
     from fairframe._tables.files.scan import Source
@@ -21,11 +22,21 @@ _MEASURES = (
 @options.table_command(
     column_option("--prediction", help="The decisions. Without it, the label is audited."),
     column_option("--score", help="A number that is higher for the favorable outcome."),
-    column_option("--weight", help="Sample weights."),
+    option("--cutoff", type=float, help="The decision is a score from this value up."),
+    option("--select", type=float, metavar="SHARE", help="Or a score in this top share: 0.3."),
+    options.weight,
+    options.count,
+    column_option("--person", help="Whose row it is, if a person can have several."),
+    audit_options.reference,
+    audit_options.over,
+    audit_options.period,
     column_option("--strata", help="What may explain a gap, such as a department."),
     option("--beta", type=float, help="The weight of recall against precision in f_beta."),
     option("--opportunity-gap", type=float, help="The gap that tp_to_gain aims to get within."),
     options.file_option("--html", help="Also save a report as one page."),
+    options.file_option("--excel", help="Also save a workbook with a sheet for each table."),
+    option("--title", help="The title of the report and of the workbook."),
+    option("--local-law-144", is_flag=True, help="Add the tables of a New York City bias audit."),
     options.as_json,
     option(
         "--fail-under",
@@ -42,18 +53,25 @@ _MEASURES = (
         help="The most that two groups may differ, as in: equal_opportunity_difference 0.1.",
         **_CHECK,
     ),
+    options.file_option(
+        "--baseline", help="An earlier --json. No group may be worse than there.", **_CHECK
+    ),
     option("--min-rows", default=0, help="Let smaller groups through.", **_CHECK),
     option(
         "--significant", is_flag=True, help="Let a ratio through if it may be chance.", **_CHECK
     ),
-    outputs=("html",),
+    outputs=("html", "excel"),
 )
 def audit(
     source: "Source",
     html: Path | None,
+    excel: Path | None,
+    title: str | None,
+    local_law_144: bool,
     as_json: bool,
     fail_under: float | None,
     fail_over: tuple[tuple[str, float], ...],
+    baseline: Path | None,
     min_rows: int,
     significant: bool,
     **settings: Any,
@@ -64,12 +82,29 @@ def audit(
     fairframe audit hires.xlsx --sensitive race,sex --label hired --fail-under 0.8
     """
     from fairframe._audit import api
+    from fairframe._output.grid import table_text
 
-    found = api.audit(
-        source.rows, **{k: value for k, value in settings.items() if value is not None}
-    )
+    is_gate = fail_under is not None or bool(fail_over) or baseline is not None
+    if (min_rows or significant) and not is_gate:
+        raise FairframeError(
+            "Nothing would be checked. Add --fail-under, --fail-over or --baseline."
+        )
+    given = {name: value for name, value in settings.items() if value is not None}
+    found = api.audit(source.rows, **given)
+    tables = found.local_law_144() if local_law_144 else {}
     click.echo(found.to_json().rstrip() if as_json else found)
+    for name, table in () if as_json else tables.items():
+        click.echo(f"\n{printable(name)}\n{table_text(table)}")
     if html:
-        found.to_html(html)
-    if fail_under is not None or fail_over:
-        found.check(fail_under, **dict(fail_over), min_rows=min_rows, significant=significant)
+        found.to_html(
+            html, title=title, checks={f"Local Law 144. {k}": t for k, t in tables.items()}
+        )
+    if excel:
+        found.to_excel(excel, title=title)
+    if is_gate:
+        limits = {"baseline": baseline, "min_rows": min_rows, "significant": significant}
+        found.check(fail_under, **dict(fail_over), **limits)
+
+
+# A score needs no label.
+next(setting for setting in audit.params if setting.name == "label").required = False

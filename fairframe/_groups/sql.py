@@ -1,10 +1,11 @@
 """Runs the macros in `sql/` over Polars frames.
 
-Users' values reach DuckDB only as Arrow data or bound parameters, and their column names never do.
+Users' values reach DuckDB only as Arrow data or parameters, and their column names never do.
 """
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -12,19 +13,30 @@ import duckdb
 import polars as pl
 import pyarrow as pa
 
+from fairframe._groups.prepared import Plans, Unsuited
+
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the SQL inside the package; a checkout holds it beside the package.
 _FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
-_PUBLIC_MACROS = "fairframe"
+_PUBLIC_MACROS = ["fairframe", "gaps"]  # Each may use those before it.
 _VIEWS = pl.CompatLevel.newest()  # Text crosses to Arrow without a copy.
 
 
-def register(connection: duckdb.DuckDBPyConnection) -> None:
-    """Install fairframe's table macros, such as `fair_plan`, on a DuckDB connection.
+def register(connection: duckdb.DuckDBPyConnection, *, stored: bool = False) -> None:
+    """Install fairframe's table macros, such as `fair_audit`, on a DuckDB connection.
 
-    They last as long as the connection, and nothing is written to its database.
+    They last as long as the connection, and nothing is written to its database. With `stored=True`
+    they are written to it, so that every later connection has them, as dbt needs.
     """
-    connection.execute(_source(_PUBLIC_MACROS))
+    install(connection, stored)
+
+
+def install(connection: duckdb.DuckDBPyConnection, stored: bool, private: bool = False) -> None:
+    files = {path.stem: path for path in sorted(_FOLDER.glob("*.sql"))}
+    public = [files.pop(name) for name in _PUBLIC_MACROS if name in files]
+    for path in [*public, *files.values()] if private else public:
+        source = path.read_text(encoding="utf-8")
+        connection.execute(source.replace("TEMP MACRO", "MACRO") if stored else source)
 
 
 def query(
@@ -36,6 +48,8 @@ def query(
 
     A LazyFrame streams through DuckDB in batches, and the query may read it only once.
     """
+    with suppress(Unsuited):
+        return _plans(os.getpid()).run(sql, parameters or {}, tables)
     failures: list[Exception] = []
     with _database(os.getpid()).cursor() as cursor:
         for name, table in tables.items():
@@ -76,12 +90,11 @@ def limit_threads(threads: int) -> None:
 def _database(process: int) -> duckdb.DuckDBPyConnection:
     """One database per process: opening it costs more than a small job, and it cannot fork."""
     database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-    others = sorted(path.stem for path in _FOLDER.glob("*.sql") if path.stem != _PUBLIC_MACROS)
-    for name in [_PUBLIC_MACROS, *others]:
-        # A temporary macro would belong to one cursor, and every query takes its own.
-        database.execute(_source(name).replace("TEMP MACRO", "MACRO"))
+    # A temporary macro would belong to one cursor, and every query takes its own.
+    install(database, stored=True, private=True)
     return database
 
 
-def _source(name: str) -> str:
-    return (_FOLDER / f"{name}.sql").read_text(encoding="utf-8")
+@cache
+def _plans(process: int) -> Plans:
+    return Plans(_database(process))

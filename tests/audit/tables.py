@@ -47,3 +47,24 @@ def complete(table):
     kinds = pl.DataFrame({"y": [0, 0, 1, 1], "p": [0, 1, 0, 1], "s": 0.5, "w": 1.0})
     groups = pl.DataFrame({"a": list("xxyyzz"), "b": [0, 1] * 3})
     return pl.concat([table, groups.join(kinds, how="cross")])
+
+
+def counts(**groups):
+    """The same as `with_counts`, as a table for `count="n"`."""
+    rows = [(g, y, k if y else n - k) for g, (k, n) in groups.items() for y in (1, 0)]
+    return pl.DataFrame(rows, ["g", "y", "n"], orient="row")
+
+
+def stratified(**groups):
+    """A table for `count="n"` from each group's (favorable rows, rows) in strata A, B and so on."""
+    return pl.concat(
+        counts(**dict(zip(groups, sizes, strict=True))).with_columns(dept=pl.lit(dept))
+        for dept, *sizes in zip("ABCDEFGH", *groups.values(), strict=False)
+    )
+
+
+# Graduate admissions in 1973, from Bickel, Hammel and O'Connell (1975).
+BERKELEY = stratified(
+    men=[(512, 825), (353, 560), (120, 325), (138, 417), (53, 191), (22, 373)],
+    women=[(89, 108), (17, 25), (202, 593), (131, 375), (94, 393), (24, 341)],
+)

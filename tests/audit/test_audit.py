@@ -63,7 +63,7 @@ def test_everyone_may_get_the_same_outcome(value, favorable, rate):
     assert column(result, "selection_rate") == [rate, rate]
     assert column(result, "impact_ratio") == [rate or None] * 2
     assert str(result).startswith("Everybody" if rate else "Nobody")
-    result.check()
+    assert set(result.checks()["status"]) == {"pass" if rate else "too few"}
 
 
 def test_null_groups_and_spellings_are_the_same_from_every_container(container):

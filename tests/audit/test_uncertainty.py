@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from fairframe._audit.api import audit
-from tests.audit.tables import with_counts
+from tests.audit.tables import random_table, with_counts
 
 
 def many_groups(n_groups, size, rates, seed=0):
@@ -53,8 +54,8 @@ def test_synthetic_rows_move_rates_but_are_not_evidence():
     padded = pl.concat([real, *[real.with_columns(is_synthetic=True)] * 9])
     before, after = audit(real, "g", "y").groups, audit(padded, "g", "y").groups
     assert after.select("n", "n_synthetic").rows() == [(200, 180), (200, 180)]
-    same = pl.exclude("n", "n_selected", "n_synthetic")
-    assert after.select(same).equals(before.select(same))
+    same = pl.exclude("n", "n_selected", "n_synthetic", "shortfall")
+    assert_frame_equal(after.select(same), before.select(same))
     added = with_counts(a=(10, 10)).with_columns(is_synthetic=True)
     assert audit(pl.concat([real, added]), "g", "y").groups["impact_ratio"].to_list() == [1, 1]
 
@@ -74,3 +75,71 @@ def test_the_scale_of_the_weights_changes_nothing():
             scaled.groups.drop("g").cast(pl.Float64), plain.drop("g").cast(pl.Float64)
         )
         scaled.check()
+
+
+def draws(n_draws, make):
+    """An audit of two equal groups, with each draw as a period."""
+    random = np.random.default_rng(0)
+    table = make(random, np.arange(2 * n_draws))
+    return table.with_columns(draw=pl.col("g") // 2, g=pl.col("g") % 2)
+
+
+def assert_honest(periods, truth):
+    """Both groups have the same rate, so a ratio of 1 is true and every small p-value is false."""
+    others = periods.filter(~pl.col("is_reference"))
+    assert 0.93 <= coverage(periods, "selection_rate", truth) <= 0.97
+    assert 0.93 <= coverage(others, "impact_ratio", 1) <= 0.97
+    assert 0.025 <= (others["p_value"] < 0.05).mean() <= 0.07
+
+
+def test_intervals_cover_with_weights_that_are_tied_to_the_outcome():
+    def make(random, g):
+        """Of 2,000 people, the favorable ones are kept at 1 in 10, and weighted 10."""
+        favorable = random.binomial(2_000, 0.3, len(g))
+        kept = pl.DataFrame({"g": g, "y": 1, "w": 10.0, "n": random.binomial(favorable, 0.1)})
+        return pl.concat([kept, pl.DataFrame({"g": g, "y": 0, "w": 1.0, "n": 2_000 - favorable})])
+
+    found = audit(draws(1_500, make), "g", "y", weight="w", count="n", over="draw")
+    assert_honest(found.periods, 0.3)
+
+
+def test_intervals_cover_with_several_rows_a_person():
+    def make(random, g):
+        """Each of 120 people has a chance of their own, and 1 to 8 rows."""
+        n_people = 120 * len(g)
+        person = np.repeat(np.arange(n_people), random.integers(1, 9, n_people))
+        chance = random.beta(0.3, 0.7, n_people)[person]
+        return pl.DataFrame(
+            {"g": person // 120, "id": person, "y": random.random(len(person)) < chance}
+        )
+
+    table = draws(800, make)
+    assert_honest(audit(table, "g", "y", person="id", over="draw").periods, 0.3)
+    assert coverage(audit(table, "g", "y", over="draw").periods, "selection_rate", 0.3) < 0.8
+
+
+def test_clustered_errors_agree_with_statsmodels():
+    import statsmodels.api as sm
+
+    table = random_table(3_000).with_columns(id=pl.row_index() // 6)
+    table = table.with_columns(pl.col("p", "a").first().over("id"))
+    found = audit(table, ["a", "b"], "y", prediction="p", weight="w", person="id").by("a")
+    for group in found.groups.rows(named=True):
+        own = table.filter(a=group["a"])
+        for name, rows in {"selection_rate": own, "tpr": own.filter(y=1)}.items():
+            fit = sm.WLS(rows["p"].to_numpy(), np.ones(rows.height), rows["w"].to_numpy()).fit(
+                cov_type="cluster",
+                cov_kwds={"groups": rows["id"].to_numpy(), "use_correction": False},
+            )
+            size = group[name] * (1 - group[name]) / fit.bse[0] ** 2
+            wilson = sm.stats.proportion_confint(group[name] * size, size, method="wilson")
+            assert (group[f"{name}_low"], group[f"{name}_high"]) == pytest.approx(wilson)
+
+
+@pytest.mark.parametrize("nobody", [None, " "])
+def test_repeating_a_row_adds_nothing_but_rows_without_a_person_are_strangers(nobody):
+    table = with_counts(a=(15, 50), b=(25, 50)).with_columns(id=pl.row_index().cast(pl.String))
+    evidence = pl.col("^.*(_low|_high)$", "p_value")
+    once = audit(table, "g", "y").groups.select(evidence)
+    for same in (pl.concat([table] * 5), table.with_columns(id=pl.lit(nobody, pl.String))):
+        assert_frame_equal(audit(same, "g", "y", person="id").groups.select(evidence), once)

@@ -1,6 +1,6 @@
 """The charts of an audit's page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,16 @@ from matplotlib.colors import LinearSegmentedColormap, TwoSlopeNorm
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from matplotlib.transforms import offset_copy
 
-from fairframe._output.charts import BAND, BLUE, RED, RULE, as_image, chart_style, placed_axes
+from fairframe._output.charts import (
+    BAND,
+    BLUE,
+    MUTED,
+    RED,
+    RULE,
+    as_image,
+    chart_style,
+    placed_axes,
+)
 from fairframe._output.words import percent, ratio_text
 
 _INCHES_PER_LETTER = 0.075
@@ -18,7 +27,7 @@ _INCHES_PER_LETTER = 0.075
 def rates(groups: pl.DataFrame, reference: float, top: float, width: float) -> str:
     """Selection rates and their intervals, against the band from four fifths of the reference."""
     narrow = width < 5  # Then a name stands above its mark, not beside it.
-    names = _shortened(groups["name"], 46 if narrow else 38)
+    names = shortened(groups["name"], 46 if narrow else 38)
     pitch = 0.42 if narrow else 0.29 if len(names) <= 20 else 0.21
     left = 0.15 if narrow else _room(names)
     with chart_style():
@@ -39,20 +48,14 @@ def rates(groups: pl.DataFrame, reference: float, top: float, width: float) -> s
         return as_image(axes)
 
 
-def heat_map(groups: pl.DataFrame, pairs: pl.DataFrame) -> str:
+def heat_map(groups: pl.DataFrame) -> str:
     """Each row's selection rate over each column's."""
     n = groups.height
-    place = {group: index for index, group in enumerate(groups["group"])}
-    ratios = np.full((n, n), np.nan)
-    for one, other, ratio in pairs.select("unprivileged", "privileged", "disparate_impact").rows():
-        if ratio is not None:
-            ratios[place[one], place[other]] = ratio
-            ratios[place[other], place[one]] = 1 / ratio if ratio else np.nan
-    # A ratio to a rate of 0 has no value, but it is plain which group does better.
     chosen = groups["selection_rate"].to_numpy()
-    left_out = np.outer(chosen == 0, chosen > 0)
-    ratios[left_out], ratios[left_out.T] = 0, np.inf
-    names = [f"{name} ({i})" for i, name in enumerate(_shortened(groups["name"], 38), start=1)]
+    with np.errstate(all="ignore"):  # A ratio to a rate of 0 has no value, but it has a colour.
+        ratios = np.divide.outer(chosen, chosen)
+    np.fill_diagonal(ratios, np.nan)
+    names = [f"{name} ({i})" for i, name in enumerate(shortened(groups["name"], 38), start=1)]
     side = min(0.56, 7 / n) if n <= 14 else max(0.125, 6.2 / n)
     size = 10 if n <= 25 else 7
     left = _room(names) * size / 10
@@ -79,7 +82,10 @@ def _mark_rates(axes: Axes, groups: pl.DataFrame, top: float) -> None:
     """Each kind of mark is drawn for all the groups at once, which is much quicker."""
     rated = groups.with_row_index("place").drop_nulls("selection_rate")
     places, rates = rated["place"].to_numpy(), rated["selection_rate"].to_numpy()
-    colors = [RED if is_flagged else BLUE for is_flagged in rated["is_flagged"]]
+    colors = [
+        MUTED if is_unknown else RED if is_flagged else BLUE
+        for is_unknown, is_flagged in rated["is_unknown", "is_flagged"].iter_rows()
+    ]
     fills = np.where(rated["is_small"], "white", colors)
     ends = rated["selection_rate_low"].to_numpy(), rated["selection_rate_high"].to_numpy()
     axes.hlines(places, 0, rates, colors, alpha=0.25, lw=0.7)
@@ -97,7 +103,7 @@ def _name_rows(axes: Axes, names: Sequence[str], first: float, size: float) -> N
         axes.text(0, first + place, name, size=size, ha="right", va="center", transform=beside)
 
 
-def _shortened(names: pl.Series, most: int) -> list[str]:
+def shortened(names: Iterable[str], most: int) -> list[str]:
     half = most // 2
     return [name if len(name) <= most else f"{name[:half]}…{name[1 - half :]}" for name in names]
 

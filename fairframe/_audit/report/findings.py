@@ -1,126 +1,176 @@
 """What an audit shows, in plain sentences. They describe; none is a legal verdict."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import polars as pl
 
-from fairframe._audit.measures import Measures
+from fairframe._audit.check import Limits, checks
+from fairframe._audit.measures import Measures, lowest_ratios
 from fairframe._audit.one_sided import is_one_sided
-from fairframe._audit.subject import ALPHA
+from fairframe._audit.report.within import within_parts
+from fairframe._audit.results import Results
+from fairframe._audit.subject import FOUR_FIFTHS
 from fairframe._errors import printable
-from fairframe._output.words import counted, interval, percent, ratio_text
-
-_SIGNIFICANT = (pl.col("p_adjusted") < ALPHA).fill_null(False)
+from fairframe._output.words import interval, percent, ratio_text
 
 
-def ranked(measures: Measures) -> pl.DataFrame:
-    """The groups with their `name` and `is_significant`, the lowest selection rate first."""
-    groups = measures.groups.sort("selection_rate", "is_reference", "group", nulls_last=True)
-    names = pl.Series(measures.census.names(groups["group"]), dtype=pl.String)
-    return groups.with_columns(name=names, is_significant=_SIGNIFICANT)
-
-
-def title(measures: Measures) -> str:
-    subject = measures.subject
-    decision = subject.prediction or subject.spec.outcome.label
-    *most, last = subject.spec.groups.names
-    columns = f"{', '.join(most)} and {last}" if most else last
-    return printable(f"Audit of {decision.name} by {columns}")
-
-
-def scope(measures: Measures) -> str:
-    """What was counted, and what counts as favorable."""
-    subject, summary = measures.subject, measures.summary.row(0, named=True)
-    wanted = " or ".join(map(str, subject.spec.outcome.favorable or ["1, true or yes"]))
-    weighted = f", weighted by {subject.weight}" if subject.weight else ""
-    return printable(
-        f"{counted(summary['n'], 'row')} in {counted(summary['n_groups'], 'group')}{weighted}. "
-        f"Favorable: {subject.spec.outcome.name} is {wanted}."
-    )
-
-
-def findings(measures: Measures) -> list[str]:
-    """The main finding, then the other gaps, then what the reader must know about the rows."""
-    groups = ranked(measures)
-    main = [*_one_sided(measures), *_selection(groups)]
-    return [*main, *_other_gaps(measures, groups), *_caveats(measures, groups)]
-
-
-def _one_sided(measures: Measures) -> list[str]:
-    selected, deserved = measures.summary.select("selection_rate", "base_rate").row(0)
-    if None in (selected, deserved) or not 0 < selected < 1 or not is_one_sided(selected, deserved):
-        return []
+def findings(results: Results, measures: Measures) -> list[str]:
+    groups = results.ranked()
+    known = groups.filter(~pl.col("is_unknown"))
     return [
-        f"Nearly everyone gets the same decision: {percent(selected)} are selected, where "
-        f"{percent(deserved)} have a favorable label. That looks fair, and is of little use."
+        *_one_sided(measures),
+        *_selection(known.drop_nulls("selection_rate"), measures),
+        *_further_ahead(results, known),
+        *_other_rates(known, results.is_scored),
+        *within_parts(results),
+        *_real_rows(measures),
+        *_caveats(groups),
     ]
 
 
-def _selection(groups: pl.DataFrame) -> list[str]:
-    rated = groups.drop_nulls("selection_rate")
+def _outcome(measures: Measures) -> tuple[str, str | None]:
+    """What those who were selected did, and, unless the caller named it, what that outcome is."""
+    subject = measures.subject
+    outcome, lowest = subject.spec.outcome, measures.counts.lowest_selected
+    is_assumed = subject.has_label and outcome.favorable is None
+    if subject.is_scored:
+        if subject.select is not None:
+            what = f"{subject.score} in the top {100 * subject.select:g}% ({lowest:g} or more)"
+        elif subject.cutoff is not None:
+            what = f"{subject.score} of {subject.cutoff:g} or more"
+        else:
+            what = f"{subject.score} above the median"
+    elif is_assumed:
+        key = subject.prediction or outcome.label
+        column = "prediction" if subject.prediction else "label"
+        chosen = measures.cells.filter("selected").sort("_ff_n", column)[column].tail(1)
+        what = f"{key.name} = {next(iter(key.decode(chosen)), '1, true or yes')}"
+    else:
+        return "got the favorable outcome", None
+    what = printable(what + " (assumed to be the good outcome)" * is_assumed)
+    return f"had {what}", what
+
+
+def _selection(rated: pl.DataFrame, measures: Measures) -> list[str]:
+    did, what = _outcome(measures)
     if rated.height < 2:
-        return ["There are not two groups to compare."]
+        return ["There are not two known groups to compare."]
     if rated["selection_rate"].max() == 0:
-        return ["Nobody got the favorable outcome, so no group has an impact ratio."]
+        return [f"Nobody {did}, so no group has an impact ratio."]
     if rated["selection_rate"].min() == 1:
-        return ["Everybody got the favorable outcome."]
-    best = rated.row(by_predicate=pl.col("is_reference"), named=True)
+        return [f"Everybody {did}."]
+    best = next(rated.filter("is_reference").iter_rows(named=True), None)
+    if best is None or not best["selection_rate"]:
+        return [f"Nobody in the reference group {did}, so no group has an impact ratio."]
     others = rated.filter(~pl.col("is_reference"))
     # A gap that is both wide and real comes before a wider one in a handful of rows.
     sure = others.filter("is_flagged", "is_significant")
     worst = (sure if sure.height else others).row(0, named=True)
+    if n_flagged := int(others["is_flagged"].sum()):
+        return [
+            _gap(worst, best, did),
+            f"{n_flagged:,} of {rated.height:,} groups {'is' if n_flagged == 1 else 'are'} below "
+            f"four fifths of the reference group's rate; the gap is more than chance for "
+            f"{sure.height:,}.",
+        ]
+    return [
+        f"No group is below four fifths of the reference group's rate{f' of {what}' * bool(what)}.",
+        _gap(worst, best, "had that outcome" if what else did),
+    ]
+
+
+def _gap(worst: dict[str, Any], best: dict[str, Any], did: str) -> str:
     gap = (
-        f"{worst['name']} got the favorable outcome in {percent(worst['selection_rate'])} of "
-        f"cases, against {percent(best['selection_rate'])} for {best['name']}: an impact ratio of "
+        f"{worst['name']} {did} in {percent(worst['selection_rate'])} of cases, against "
+        f"{percent(best['selection_rate'])} for {best['name']}: an impact ratio of "
         f"{ratio_text(worst['impact_ratio'])}"
     )
     if worst["impact_ratio_high"] is not None:
         gap += f" (95% interval {interval(worst['impact_ratio_low'], worst['impact_ratio_high'])})"
-    gap += ". That is more than chance." if worst["is_significant"] else ". That could be chance."
-    n_flagged = int(others["is_flagged"].sum())
-    if not n_flagged:
-        return ["No group is below four fifths of the reference group's rate.", gap]
-    return [
-        gap,
-        f"{n_flagged:,} of {rated.height:,} groups {'is' if n_flagged == 1 else 'are'} below four "
-        f"fifths of the reference group's rate; the gap is more than chance for {sure.height:,}.",
-    ]
+    if (short := round(worst["shortfall"])) > 0:
+        gap += f", and a shortfall of {short:,} {'person' if short == 1 else 'people'}"
+    chance = "is more than chance" if worst["is_significant"] else "could be chance"
+    return f"{gap}. That {chance}."
 
 
-def _other_gaps(measures: Measures, groups: pl.DataFrame) -> list[str]:
+def _one_sided(measures: Measures) -> Iterator[str]:
+    if not measures.subject.is_predicted:
+        return
+    selected, deserved = measures.summary.select("selection_rate", "base_rate").row(0)
+    if None not in (selected, deserved) and 0 < selected < 1 and is_one_sided(selected, deserved):
+        yield (
+            f"Nearly everyone gets the same decision: {percent(selected)} are selected, where "
+            f"{percent(deserved)} have a favorable label. That looks fair, and is of little use."
+        )
+
+
+def _further_ahead(results: Results, known: pl.DataFrame) -> Iterator[str]:
+    """Groups that do much better than the reference, because they are small or it was named."""
+    ahead = known.filter(pl.col("impact_ratio") > 1)
+    if ahead.is_empty():
+        return
+    best = ahead.row(-1, named=True)
+    lead = f"{best['name']} (n = {best['n']:,}) is at {percent(best['selection_rate'])}"
+    if results.options["reference"]:
+        if best["impact_ratio"] * FOUR_FIFTHS > 1:
+            yield f"The reference group is itself below four fifths of another's rate: {lead}."
+        return
+    reference = known.filter("is_reference")["name"].item()
+    rows = checks(results, Limits())
+    hidden = rows.filter(pl.col("status") == "fail", pl.col("against") != reference)
+    if hidden.height:
+        row = hidden.sort("value").head(1)
+        name = results.sensitive.describe(
+            pl.DataFrame(row.get_columns()[: len(results.sensitive.keys)])
+        )
+        yield (
+            f"Against {row['against'].item()}, a small group, {name[0]} has a ratio of "
+            f"{ratio_text(row['value'].item())}. That fails a check."
+        )
+    elif best["impact_ratio"] * FOUR_FIFTHS > 1:
+        yield f"{lead}, but it is small and its lead could be chance, so it is not the reference."
+
+
+def _other_rates(known: pl.DataFrame, is_scored: bool) -> list[str]:
     sentences = []
-    large = groups.filter(~pl.col("is_small"))
-    pool, among = (large, " Small groups are left out.") if large.height > 1 else (groups, "")
-    for column, meaning in {
+    large = known.filter(~pl.col("is_small"))
+    pool, among = (large, " Small groups are left out.") if large.height > 1 else (known, "")
+    meanings = {
         "tpr": "Of those with a favorable label, the share selected",
         "fpr": "Of those with an unfavorable label, the share selected",
-        "scoring_rate": "The share scoring above the median",
-    }.items():
+    } | ({} if is_scored else {"scoring_rate": "The share scoring above the median"})
+    for column, meaning in meanings.items():
         if column in pool.columns and pool[column].drop_nulls().n_unique() > 1:
-            rates = pool.select("name", column).drop_nulls().sort(column)
+            rates = pool.select("name", column).drop_nulls().sort(column, maintain_order=True)
             (low, least), (high, most) = rates.row(0), rates.row(-1)
             sentences.append(
                 f"{meaning} runs from {percent(least)} for {low} to {percent(most)} for {high}."
             )
-    if sentences and large.height < groups.height:
+    if sentences and large.height < known.height:
         sentences[-1] += among
-    if strata := measures.subject.strata:
-        summary = measures.summary.row(0, named=True)
-        if (within := summary["conditional_parity_difference"]) is not None:
-            sentences.append(
-                f"Within the same {printable(strata.names[0])}, the widest gap in selection "
-                f"rates is {100 * within:.1f} points; overall it is "
-                f"{100 * summary['demographic_parity_difference']:.1f}."
-            )
     return sentences
 
 
-def _caveats(measures: Measures, groups: pl.DataFrame) -> list[str]:
-    keys = measures.census.encoded[groups["group"]]
-    unknown = groups.filter(keys.select(pl.any_horizontal(pl.all().is_null())).to_series())
+def _real_rows(measures: Measures) -> Iterator[str]:
+    """Synthetic rows close whatever gap the real ones have, so they cannot vouch for those."""
+    real = measures.cells.filter(~pl.col("_ff_synthetic"))
+    if 0 < real.height < measures.cells.height:
+        worst = lowest_ratios(measures.groups_of(real)).head(1)
+        for name, ratio in zip(
+            measures.census.names(worst["group"]), worst["impact_ratio"], strict=True
+        ):
+            yield f"On the real rows alone, the lowest ratio is {ratio_text(ratio)}, for {name}."
+
+
+def _caveats(groups: pl.DataFrame) -> list[str]:
     counts = {
         "Synthetic rows, which count in the rates but not as people in intervals and tests": (
             groups["n_synthetic"]
         ),
-        "Rows whose sensitive value is unknown, shown as groups of their own": unknown["n"],
+        "Rows whose group is not known, which are shown but neither lead nor fail": (
+            groups.filter("is_unknown")["n"]
+        ),
         "Rows without a label or a decision, left out of the rates that need it": (
             groups["n_missing"]
         ),

@@ -1,15 +1,15 @@
 """An audit as one HTML file that needs no network, and as a notebook's output."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from fairframe import __version__
-from fairframe._audit.measures import Measures
-from fairframe._audit.report.findings import findings, ranked, scope, title
 from fairframe._audit.report.tables import MOST_PRINTED, group_grid, shortlist
+from fairframe._audit.report.wording import provenance, scope, title
+from fairframe._audit.results import Results
 from fairframe._errors import printable
 from fairframe._output.grid import Grid
 from fairframe._output.html import render
@@ -21,38 +21,38 @@ _MOST_PROXIES = 6
 _WIDE, _NARROW = 9.2, 3.5  # Inches.
 
 
-def as_snippet(measures: Measures) -> str:
+def as_snippet(results: Results) -> str:
     return render(
         __package__,
         "snippet.html",
-        findings=findings(measures),
-        grid=group_grid(measures, MOST_PRINTED),
-        footing=f"{title(measures)}: {scope(measures)}",
+        findings=results.findings(),
+        grid=group_grid(results.ranked(), MOST_PRINTED),
+        footing=f"{title(results)}: {scope(results)}",
     )
 
 
 def as_page(
-    audits: Mapping[str, Measures],
+    heading: str,
+    audits: Mapping[str, Results],
     proxies: pl.DataFrame | None,
     subgroups: pl.DataFrame | None,
     checks: Mapping[str, pl.DataFrame],
 ) -> str:
     """`audits` holds one audit under an empty name, or two under "Before" and "After"."""
-    first = next(iter(audits.values()))
     # One scale for both audits, or the eye would compare unlike things.
-    drawn = {name: shortlist(ranked(measures), _MOST_DRAWN) for name, measures in audits.items()}
+    drawn = {name: shortlist(results.ranked(), _MOST_DRAWN) for name, results in audits.items()}
     reach = pl.max_horizontal("selection_rate", "selection_rate_high", 0.05).max()
     top = min(1, 1.03 * max(groups.select(reach).item() for groups in drawn.values()))
     order = {name: place for place, name in enumerate(next(iter(drawn.values()))["name"])}
     place = pl.col("name").replace_strict(order, default=len(order))
     sides = [
-        _side(name, measures, drawn[name].sort(place, maintain_order=True), top, len(audits))
-        for name, measures in audits.items()
+        _side(name, results, drawn[name].sort(place, maintain_order=True), top, len(audits))
+        for name, results in audits.items()
     ]
     return render(
         __package__,
         "page.html",
-        title=title(first),
+        title=heading,
         sides=sides,
         proxies=None if proxies is None else _strongest(proxies),
         subgroups=None if subgroups is None else _subgroup_grid(subgroups),
@@ -62,37 +62,90 @@ def as_page(
 
 
 def _side(
-    name: str, measures: Measures, drawn: pl.DataFrame, top: float, n_sides: int
+    name: str, results: Results, drawn: pl.DataFrame, top: float, n_sides: int
 ) -> dict[str, Any]:
     from fairframe._audit.report import charts  # A notebook's snippet needs no matplotlib.
 
-    summary, sensitive = measures.summary.row(0, named=True), measures.subject.spec.groups.names
-    reference = drawn.filter("is_reference")["selection_rate"].item() or 0
-    is_paired = 1 < summary["n_groups"] <= _MOST_DRAWN
+    summary, sensitive = results.table("summary").row(0, named=True), results.sensitive.names
+    reference = float(drawn.filter("is_reference")["selection_rate"].sum())
+    groups = results.ranked()
+    known = drawn.filter(~pl.col("is_unknown"))
+    is_paired = known.height > 1 and groups.height <= _MOST_DRAWN
     tiles = {
         "lowest impact ratio": ratio_text(summary["impact_ratio"]),
-        "groups below 4/5": f"{summary['n_flagged']:,} of {summary['n_groups']:,}",
+        "groups below 4/5": f"{summary['n_flagged']:,} of {(~groups['is_unknown']).sum():,}",
         "favorable overall": percent(summary["selection_rate"]),
     }
     if "accuracy" in summary:
         tiles["accuracy"] = percent(summary["accuracy"])
+    widths = {"wide": _WIDE if n_sides == 1 else 4.6, "narrow": _NARROW}
     return {
         "name": name,
-        "scope": scope(measures),
-        "findings": findings(measures),
+        "scope": f"{scope(results)} {provenance(results)}",
+        "findings": results.findings(),
         "tiles": tiles,
         "is_flagged": summary["n_flagged"] > 0,
-        "wide": charts.rates(drawn, reference, top, _WIDE if n_sides == 1 else 4.6),
-        "narrow": charts.rates(drawn, reference, top, _NARROW),
-        "n_undrawn": summary["n_groups"] - drawn.height,
-        "heat_map": charts.heat_map(drawn, measures.pairs) if is_paired else None,
-        "groups": group_grid(measures, _MOST_LISTED),
+        "rates": {size: charts.rates(drawn, reference, top, w) for size, w in widths.items()},
+        "n_undrawn": groups.height - drawn.height,
+        "heat_map": charts.heat_map(known) if is_paired else None,
+        "groups": group_grid(groups, _MOST_LISTED),
         "by": {
-            printable(column): group_grid(measures.by([column]), _MOST_LISTED)
+            printable(column): group_grid(results.by([column]).ranked(), _MOST_LISTED)
             for column in (sensitive if len(sensitive) > 1 else ())
         },
+        "lines": _line_charts(results, known, widths),
+        "classes": _class_grids(results),
+        "strata": _strata_grid(results),
         "summary": {key: cell_text(value) for key, value in summary.items()},
     }
+
+
+def _line_charts(
+    results: Results, known: pl.DataFrame, widths: Mapping[str, float]
+) -> dict[str, dict[str, Any]]:
+    """The lines are the reference's, then those of the large groups that do worst."""
+    from fairframe._audit.report import lines
+
+    first = known.sort(~pl.col("is_reference"), "is_small", "selection_rate", nulls_last=True)
+    names = first.head(lines.MOST_LINES).sort("selection_rate")["name"].to_list()
+    used = results.table("summary")["selection_rate"].item() if results.is_scored else None
+    painters: dict[str, Callable[[pl.DataFrame, float], str]] = {
+        "periods": lambda rows, width: lines.trend(rows, names, width),
+        "curve": lambda rows, width: lines.curve(rows, names, used, width),
+        "calibration": lambda rows, width: lines.calibration(rows, names, min(width, 6)),
+    }
+    n_known = int((~results.named()["is_unknown"]).sum())
+    return {
+        name: {size: paint(results.named(name), width) for size, width in widths.items()}
+        | {"n_undrawn": n_known - len(names)}
+        for name, paint in painters.items()
+        if names and (table := results.get(name)) is not None and table.height
+    }
+
+
+def _class_grids(results: Results) -> dict[str, Grid]:
+    if results.get("classes") is None:
+        return {}
+    classes = results.ranked("classes").sort("part", maintain_order=True)
+    return {
+        printable(value): group_grid(groups, _MOST_DRAWN)
+        for (value,), groups in classes.group_by("part", maintain_order=True)
+    }
+
+
+def _strata_grid(results: Results) -> Grid | None:
+    if results.get("strata") is None:
+        return None
+    strata = results.named("strata").sort("stratum", maintain_order=True, nulls_last=True)
+    shown = strata.head(_MOST_LISTED)
+    cells = shown["stratum", "name", "n", "selection_rate", "demographic_parity_difference"]
+    rows = [
+        [cell_text(stratum), name, f"{n:,}", percent(rate), percent(gap)]
+        for stratum, name, n, rate, gap in cells.iter_rows()
+    ]
+    headings = [printable(results.options["strata"]), "group", "n", "rate", "gap to the best"]
+    numeric = [False, False, True, True, True]
+    return Grid(headings, numeric, rows, [False] * len(rows), strata.height - len(rows))
 
 
 def _strongest(proxies: pl.DataFrame) -> dict[str, list[tuple[str, float]]]:

@@ -4,8 +4,8 @@ from textwrap import fill
 
 import polars as pl
 
-from fairframe._audit.measures import Measures
-from fairframe._audit.report.findings import findings, ranked, scope, title
+from fairframe._audit.report.wording import scope, title
+from fairframe._audit.results import Results
 from fairframe._output.grid import Grid
 from fairframe._output.words import cell_text, interval, p_text, percent, ratio_text
 
@@ -19,8 +19,8 @@ def shortlist(groups: pl.DataFrame, most: int) -> pl.DataFrame:
     return kept.sort("index").drop("index")
 
 
-def group_grid(measures: Measures, most: int) -> Grid:
-    everyone = ranked(measures)
+def group_grid(everyone: pl.DataFrame, most: int) -> Grid:
+    """The rows of `Results.ranked`, or of one part of the audit."""
     groups = shortlist(everyone, most)
     columns = {"group": groups["name"].to_list(), "n": list(map(cell_text, groups["n"]))}
     if everyone["n_synthetic"].sum():
@@ -33,13 +33,20 @@ def group_grid(measures: Measures, most: int) -> Grid:
         ),
         "adjusted p": list(map(p_text, groups["p_adjusted"])),
     }
+    if groups["shortfall"].max():
+        short = (None if n is None else round(n) for n in groups["shortfall"])
+        columns["shortfall"] = list(map(cell_text, short))
     for name in ("tpr", "fpr"):
         if name in groups.columns:
             columns[name.upper()] = list(map(percent, groups[name]))
     if "auc" in groups.columns:
         columns["AUC"] = list(map(cell_text, groups["auc"]))
+    if "scoring_rate" in groups.columns and not groups["scoring_rate"].equals(
+        groups["selection_rate"]
+    ):
         columns["above median"] = list(map(percent, groups["scoring_rate"]))
     marks = {"is_reference": "reference", "is_flagged": "below 4/5", "is_small": "small"}
+    marks["is_unknown"] = "unknown"
     columns["note"] = [
         ", ".join(word for word, applies in zip(marks.values(), row, strict=True) if applies)
         for row in groups.select(*marks).iter_rows()
@@ -53,12 +60,12 @@ def group_grid(measures: Measures, most: int) -> Grid:
     )
 
 
-def as_text(measures: Measures) -> str:
+def as_text(results: Results) -> str:
     """The finding, then the groups, then the rest."""
-    grid = group_grid(measures, MOST_PRINTED)
+    grid = group_grid(results.ranked(), MOST_PRINTED)
     lines = grid.lines()
     if grid.n_omitted:
         lines.append(f"... and {grid.n_omitted:,} more")
-    said = [fill(sentence, 96) for sentence in findings(measures)]
-    footing = fill(f"{title(measures)}: {scope(measures)}", 96)
+    said = [fill(sentence, 96) for sentence in results.findings()]
+    footing = fill(f"{title(results)}: {scope(results)}", 96)
     return "\n".join([*said[:2], "", *lines, "", *said[2:], footing])

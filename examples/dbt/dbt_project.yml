@@ -1,0 +1,4 @@
+name: hiring
+profile: hiring
+flags:
+  send_anonymous_usage_stats: false

@@ -1,0 +1,1 @@
+SELECT month, sex, outcome = 'hired' AS hired, people FROM {{ ref('applications') }}

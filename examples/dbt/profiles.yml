@@ -1,0 +1,6 @@
+hiring:
+  target: local
+  outputs:
+    local:
+      type: duckdb
+      path: warehouse.duckdb

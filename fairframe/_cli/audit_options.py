@@ -1,0 +1,31 @@
+"""The options of every command that holds groups against each other."""
+
+import click
+
+from fairframe._cli.options import column_option, option
+from fairframe._cli.values import ColumnName
+
+
+def _reference(
+    _context: click.Context, _option: click.Parameter, given: tuple[str, ...]
+) -> str | dict[str, str] | None:
+    """One value, or a setting for each column. The `=` in a band such as `>=60` sets nothing."""
+    settings = [text.partition("=") for text in given]
+    if all(sign and name and name[-1] not in "<>" for name, sign, _ in settings):
+        return {ColumnName(name): value for name, _, value in settings} or None
+    if len(given) > 1:
+        raise click.BadParameter("give one value, or COLUMN=VALUE for each sensitive column.")
+    return given[0]
+
+
+reference = option(
+    "--reference",
+    metavar="VALUE|COLUMN=VALUE",
+    multiple=True,
+    callback=_reference,
+    help="The group that others are held against. With several columns, repeat it for each.",
+)
+over = column_option("--over", help="Also measure each period, or each value, of this column.")
+period = option(
+    "--period", metavar="day|week|month|quarter|year", help="The period, if --over holds dates."
+)

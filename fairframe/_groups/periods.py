@@ -1,0 +1,73 @@
+"""How rows fall into periods: by the values of a column, or by a date's month, say."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from fairframe._errors import FairframeError, require
+from fairframe._groups.group_set import GroupSet
+from fairframe._groups.groups import Groups
+from fairframe._groups.keys import Key
+from fairframe._tables.base import AnyTable, column_name
+
+PERIODS = {"day": "1d", "week": "1w", "month": "1mo", "quarter": "1q", "year": "1y"}
+MOST_PERIODS = 5_000
+
+
+@dataclass(frozen=True)
+class Periods:
+    """With a `period`, a row's value is the first day of its own. A week starts on Monday."""
+
+    key: Key
+    period: str | None = None
+
+    @classmethod
+    def of(cls, table: AnyTable, over: str | None, period: str | None) -> "Periods | None":
+        """Check the options against the table's schema. No row is read."""
+        name = column_name(table, "over", over)
+        if name is None:
+            require(period is None, "period", period, "given with over=, a column of dates")
+            return None
+        dtype = table.schema[name]
+        if period is not None:
+            require(period in PERIODS, "period", period, f"one of {', '.join(PERIODS)}")
+            if dtype not in (pl.Date, pl.Datetime):
+                raise FairframeError(
+                    f"over={name!r} holds {dtype}, not dates. Cast it first, or leave period out "
+                    "to make each value a period."
+                )
+        return cls(Key(name, dtype if period is None else pl.Date(), None, True), period)
+
+    @property
+    def name(self) -> str:
+        return self.key.name
+
+    def column(self, table: AnyTable) -> pl.Expr:
+        """Each row's encoded period, as `period`."""
+        column = table.column(self.name)
+        if self.period is not None:
+            column = column.dt.date().dt.truncate(PERIODS[self.period])
+        return self.key.encode(column).alias("period")
+
+    def refuse_many(self, periods: pl.Series) -> None:
+        if periods.n_unique() > MOST_PERIODS:
+            raise FairframeError(
+                f"over={self.name!r} has more than {MOST_PERIODS:,} values. If it holds dates, "
+                "name a longer period, as in period='month'."
+            )
+
+    def numbered(self, counts: pl.DataFrame) -> tuple[GroupSet, pl.DataFrame]:
+        """The periods, in order and with their spellings merged, and the counts with their number.
+
+        `counts` has `period` and `_ff_n`, and the number takes the place of `period`.
+        """
+        self.refuse_many(counts["period"])
+        return numbered_by(counts, "period", Groups((self.key,), max_groups=MOST_PERIODS))
+
+
+def numbered_by(counts: pl.DataFrame, column: str, kind: Groups) -> tuple[GroupSet, pl.DataFrame]:
+    """The values of one more key of the counts, as groups, and the counts with their numbers."""
+    found = GroupSet.of(counts.group_by(key0=column).agg(pl.sum("_ff_n")), kind)
+    numbers = found.cells.select(pl.col("key0").cast(counts[column].dtype).alias(column), "group")
+    joined = counts.select(column).join(numbers, column, nulls_equal=True, maintain_order="left")
+    return found, counts.with_columns(joined["group"].alias(column))

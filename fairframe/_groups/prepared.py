@@ -1,0 +1,93 @@
+"""Queries over a few rows, which DuckDB plans once and then runs many times.
+
+Planning a macro takes several times as long as running it on a table of counts. DuckDB plans again
+whenever a table changes, so here the rows arrive as a parameter instead: JSON, spelled in hex.
+"""
+
+import re
+from collections.abc import Mapping
+from json import dumps
+from math import isfinite
+from typing import Any
+
+import duckdb
+import polars as pl
+
+_MOST_ROWS = 500
+_MOST_PLANS = 64
+_TYPES: dict[Any, str] = {
+    pl.Boolean: "BOOLEAN",
+    pl.String: "VARCHAR",
+    pl.Float64: "DOUBLE",
+    pl.Int8: "TINYINT",
+    pl.Int16: "SMALLINT",
+    pl.Int32: "INTEGER",
+    pl.Int64: "BIGINT",
+    pl.UInt8: "UTINYINT",
+    pl.UInt32: "UINTEGER",
+}
+
+
+class Unsuited(Exception):
+    """The rows are too many, or JSON would not bring them back as they are."""
+
+
+class Plans:
+    """The plans that were used last. Each has a cursor, which one thread at a time takes out."""
+
+    def __init__(self, database: duckdb.DuckDBPyConnection) -> None:
+        self._database = database
+        self._idle: dict[str, duckdb.DuckDBPyConnection] = {}
+
+    def run(
+        self, sql: str, parameters: Mapping[str, object], tables: Mapping[str, Any]
+    ) -> pl.DataFrame:
+        if not tables:
+            raise Unsuited
+        reads = ", ".join(_reading(name, table) for name, table in tables.items())
+        sql = re.sub(r"\$(\w+)", lambda found: _literal(parameters[found[1]]), sql.strip())
+        sql = f"WITH {reads}, {sql[5:]}" if sql.startswith("WITH ") else f"WITH {reads} {sql}"
+        rows = (f"{name} := '{t.write_json().encode().hex()}'" for name, t in tables.items())
+        if (cursor := self._idle.pop(sql, None)) is None:
+            cursor = self._database.cursor()
+            cursor.execute(f"PREPARE plan AS {sql}")
+        result = pl.DataFrame(cursor.sql(f"EXECUTE plan({', '.join(rows)})"))
+        self._idle[sql] = cursor
+        for stale in list(self._idle)[:-_MOST_PLANS]:
+            self._idle.pop(stale, None)
+        return result
+
+
+def _reading(name: str, table: Any) -> str:
+    if not isinstance(table, pl.DataFrame) or not 0 < table.height <= _MOST_ROWS:
+        raise Unsuited
+    shape = _literal(dumps([{column.name: _shape(column) for column in table}]))
+    rows = f"from_json(decode(unhex(${name}::VARCHAR)), {shape})"
+    return f"{name} AS (SELECT unnest({rows}, max_depth := 2))"
+
+
+def _shape(column: pl.Series) -> object:
+    dtype = column.dtype
+    if isinstance(dtype, pl.Struct):
+        return {field.name: _shape(field) for field in column.struct.unnest()}
+    if isinstance(dtype, pl.List) and dtype.inner in (pl.String, pl.Float64):
+        return [_shape(column.explode() if dtype.inner == pl.Float64 else pl.Series([""]))]
+    is_lossy = dtype == pl.Float64 and not isfinite(column.sum())
+    if is_lossy or type(dtype) not in _TYPES:
+        raise Unsuited
+    return _TYPES[type(dtype)]
+
+
+def _literal(value: object) -> str:
+    """A constant. Text is spelled in hex, so nothing in it can be read as SQL."""
+    if isinstance(value, str):
+        return f"decode(unhex('{value.encode().hex()}'))"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, float):
+        return f"('{float(value)!r}'::DOUBLE)"
+    if isinstance(value, int):
+        return f"({value})"
+    if value is None:
+        return "NULL"
+    raise Unsuited
