@@ -7,7 +7,7 @@ import pytest
 import fairframe as ff
 from tests.audit import test_audit, test_peers
 from tests.spark.session import local_spark
-from tests.spark.tables import to_spark
+from tests.spark.tables import local, to_spark
 
 SETTINGS = {
     # Jobs are tiny, so the JVM should spend its time on them and not on compiling.
@@ -48,7 +48,7 @@ def engine(spark, monkeypatch):
         data = send(traced.reverse()).repartition(3) if is_lazy else send(traced)
         result = function(data, *arguments, **options)
         assert result.dtypes == [*data.dtypes, ("is_synthetic", "boolean")]
-        back = pl.DataFrame(result.toArrow()).unnest(PARENT).cast(rows.schema)
+        back = local(result).unnest(PARENT).cast(rows.schema)
         back = back.sort("is_synthetic", PARENT, maintain_order=True)
         back = back if provenance else back.drop(PARENT)
         return back.lazy() if is_lazy else back

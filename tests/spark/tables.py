@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import polars as pl
+import pyarrow as pa
 
 MOMENT = datetime(2024, 3, 31, 0, 59, 59, 999_999)
 EVERY_TYPE = pl.DataFrame(
@@ -41,4 +42,17 @@ def to_spark(spark, rows):
     from pyspark.sql.pandas.types import from_arrow_schema
 
     arrow = rows.with_columns(pl.col(pl.UInt32).cast(pl.Int64)).to_arrow()
-    return spark.createDataFrame(arrow, from_arrow_schema(arrow.schema, prefer_timestamp_ntz=True))
+    schema = from_arrow_schema(arrow.schema, prefer_timestamp_ntz=True)
+    return spark.createDataFrame(arrow if is_recent(spark) else rows.rows(), schema)
+
+
+def local(frame):
+    recent = is_recent(frame.sparkSession)
+    return pl.DataFrame(
+        frame.toArrow() if recent else pa.Table.from_batches(frame._collect_as_arrow())
+    )
+
+
+def is_recent(spark):
+    """Whether it has variants, and takes and gives Arrow tables."""
+    return spark.version >= "4"

@@ -16,7 +16,7 @@ from fairframe._engines.spark import table as spark_table
 from fairframe._tables.table import open_table
 from tests.audit.tables import random_table
 from tests.spark.session import ROOT
-from tests.spark.tables import EVERY_TYPE, to_spark
+from tests.spark.tables import EVERY_TYPE, is_recent, local, to_spark
 
 pytestmark = [
     pytest.mark.xdist_group("spark"),
@@ -24,12 +24,8 @@ pytestmark = [
 ]
 
 
-def local(frame):
-    return pl.DataFrame(frame.toArrow())
-
-
 def loans(spark, n, *more):
-    """Group 0 has a third of its rows favorable and group 1 two thirds, so n / 2 rows are added."""
+    """Group 0 has a third of its rows favorable and group 1 two thirds, so n / 3 rows are added."""
     label = "int(id % 3 < 1 + id % 2) AS y"
     return spark.range(0, n, 1, 2).selectExpr("id % 2 AS g", label, *more)
 
@@ -107,7 +103,7 @@ def test_blocks_are_even_and_repeat_though_rows_are_copies_and_tasks_fail(spark,
 
     frame = loans(spark, 2_406, "id % 5 / 2 AS x", "'' AS seen")
     frame = frame.mapInArrow(shuffled, frame.schema).repartition(3)
-    result = ff.rebalance(frame, "g", "y", method=report, block_rows=100)
+    result = ff.rebalance(frame, "g", "y", method=report, block_rows=100, target=2)
     first, second = (local(result.where("is_synthetic")) for _ in range(2))
     assert first["seen"].sort().equals(second["seen"].sort())
     assert first.group_by("g", "y").len().rows() == [(0, 1, 1_203)]
@@ -130,7 +126,7 @@ def test_spark_s_own_types_survive_and_identifiers_become_null(spark, capsys):
 
     nested = {
         "tags": "map('k', id)",
-        "payload": "if(id < 12, NULL, parse_json(string(id)))",
+        "payload": f"if(id < 12, NULL, {'parse_json' if is_recent(spark) else ''}(string(id)))",
         "visits": "array(timestamp_seconds(id))",
         "empty": "NULL",
         "vector": "array(id / 1)",
@@ -155,6 +151,22 @@ def test_spark_s_own_types_survive_and_identifiers_become_null(spark, capsys):
     assert "Range" in originals
     assert "Exchange" not in originals
     assert "Arrow" not in originals
+
+
+def test_large_arrow_types_and_types_that_arrow_lacks(spark):
+    frame = loans(spark, 24, "string(id % 3) AS kind", "id / 7 AS x")
+    spark.conf.set("spark.sql.execution.arrow.useLargeVarTypes", "true")
+    try:
+        assert ff.rebalance(frame, "g", "y").count() == 32
+        assert local(ff.reweigh(frame, "g", "y"))["weight"].sum() == pytest.approx(24)
+    finally:
+        spark.conf.unset("spark.sql.execution.arrow.useLargeVarTypes")
+    place = "st_geomfromwkb(X'0101000000000000000000F03F0000000000000040')"
+    odd = frame.selectExpr("*", f"{place if spark.version >= '4.2' else 'make_interval(1)'} AS odd")
+    assert ff.plan(odd, "g", "y").height == 2
+    for function in (ff.rebalance, ff.reweigh):
+        with pytest.raises(ff.FairframeError, match="Arrow cannot carry 'odd'"):
+            function(odd, "g", "y")
 
 
 def test_names_that_start_below_the_sample_are_found(spark):

@@ -5,11 +5,13 @@ hash of their content, and row r goes to block r mod n. Rows that tie are equal,
 matter which goes where. Blocks differ by at most a row, and the copies of a row spread over them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import polars as pl
+import pyarrow as pa
 
+from fairframe._engines.spark.batches import broadcast, mapped, to_polars
 from fairframe._engines.spark.table import SparkTable
 from fairframe._groups.census import Census
 from fairframe._groups.outcome import SUBGROUP
@@ -35,26 +37,30 @@ def deal(table: SparkTable, census: Census, cuts: Mapping[int, Cut]) -> "DataFra
         ["subgroup", "size", "n_blocks", "n_rounds"],
         orient="row",
     )
-
-    def subgroups(rows: pl.DataFrame, _: object) -> pl.DataFrame:
-        found = census.by_row(open_table(rows), SUBGROUP.fill_null(-1)).collect()
-        require_unchanged(not found.to_series().has_nulls())
-        return found
-
     keys = [*census.groups.names, census.outcome.name]
-    subgroup = table.beside(keys, {"subgroup": pl.Int64()}, subgroups)["added0"]
-    rows = (
-        table.frame.withColumn("subgroup", subgroup)
-        # Given a key that can be null, the join would look every row up once more, to filter.
-        .selectExpr(*table.frame.columns, "coalesce(subgroup, -1) AS subgroup")
-        .join(_broadcast(table, shapes), "subgroup")
-        .selectExpr("*", f"{fingerprint(table)} AS hash")
-        .selectExpr("*", f"pmod(hash, least(n_blocks, {_MOST_PILES})) AS pile")
-    )
+    read, aliases = {name: table.schema[name] for name in keys}, list(map(table.alias, keys))
+
+    def number(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        for chunk in chunks:
+            rows = open_table(to_polars(chunk.select(aliases).columns, read))
+            found = census.by_row(rows, SUBGROUP.fill_null(-1)).collect().to_series()
+            require_unchanged(not found.has_nulls())
+            numbered = chunk.set_column(0, chunk.field(0), found.cast(pl.Int64).to_arrow())
+            yield numbered.filter(found.is_in(list(cuts)).to_arrow())
+
+    def in_piles(*columns: str) -> "DataFrame":
+        rows = table.frame.selectExpr("0L AS subgroup", f"{fingerprint(table)} AS hash", *columns)
+        return (
+            mapped(rows, number, rows.schema)
+            .join(broadcast(rows, shapes), "subgroup")
+            .selectExpr("*", f"pmod(hash, least(n_blocks, {_MOST_PILES})) AS pile")
+        )
+
+    rows, starts = in_piles(*table.frame.columns), _starts(in_piles(*aliases), shapes)
     # No task ranks a whole subgroup: each ranks a pile, and adds the rows of the piles before it.
     place = "start + row_number() OVER (PARTITION BY subgroup, pile ORDER BY hash) - 1 AS place"
     return (
-        rows.join(_broadcast(table, _starts(rows, shapes)), ["subgroup", "pile"])
+        rows.join(broadcast(rows, starts), ["subgroup", "pile"])
         .selectExpr("*", place)
         .selectExpr(
             *table.frame.columns,
@@ -83,12 +89,9 @@ def _starts(rows: "DataFrame", shapes: pl.DataFrame) -> pl.DataFrame:
     """For each pile, how many of its subgroup's rows lie in earlier piles."""
     if shapes["n_blocks"].max() == 1:
         return shapes.select("subgroup", pile=0, start=0)
-    piles = pl.DataFrame(rows.groupBy("subgroup", "pile").count().toArrow())
+    counts = rows.groupBy("subgroup", "pile").count()
+    piles = pl.DataFrame(list(map(tuple, counts.collect())), counts.columns, orient="row")
     sizes = piles.group_by("subgroup").agg(pl.col("count").sum())
     require_unchanged(dict(sizes.rows()) == dict(shapes.select("subgroup", "size").rows()))
     start = (pl.col("count").cum_sum() - pl.col("count")).over("subgroup")
     return piles.sort("pile").select("subgroup", "pile", start=start.cast(pl.Int64))
-
-
-def _broadcast(table: SparkTable, small: pl.DataFrame) -> "DataFrame":
-    return table.frame.sparkSession.createDataFrame(small.to_arrow()).hint("broadcast")

@@ -1,19 +1,20 @@
 """`rebalance` for a Spark frame: the plan is made at once, and the rows when Spark asks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from itertools import chain, groupby
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 import pyarrow as pa
 
 from fairframe._columns.roles import Roles
+from fairframe._engines.spark.batches import mapped, to_polars
 from fairframe._engines.spark.dealing import deal, n_rounds
-from fairframe._engines.spark.table import SparkTable, arrow_schema, to_polars
-from fairframe._engines.spark.tasks import Task
+from fairframe._engines.spark.table import SparkTable
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.census import Census
-from fairframe._growth.block import Block
+from fairframe._growth.block import Block, Order
 from fairframe._growth.cutting import Cut, cut_subgroups
 from fairframe._growth.driver import grow
 from fairframe._growth.job import Job
@@ -24,47 +25,75 @@ from fairframe._tables.table import require_unchanged
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+_BLOCK = ["subgroup", "block", "round"]
+
 
 def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
     """The table's own rows, which no shuffle or Python worker touches, and the new ones."""
     _refuse_whole_table_options(job)
-    if unfit := [name for name, dtype in table.schema.items() if dtype == pl.Object]:
-        raise FairframeError(f"Arrow cannot carry {listing(unfit)}. Cast to text or numbers first.")
+    table.require_portable(table.schema)
     census = Census.take(table, job.spec)
     cuts = cut_subgroups(job.plan(census), job.block_rows)
     result = table.frame.selectExpr("*", "false")
     if cuts:
         roles = job.roles(table, census)
-        made = table.frame.schema.toNullable()  # Identifiers are null in new rows.
-        task = Task(_Grower(job, roles, cuts, table.schema, arrow_schema(made)))
-        blocks = deal(table, census, cuts).groupBy("subgroup", "block", "round")
-        new_rows = blocks.applyInArrow(lambda rows: task(rows), made)
+        dealt = (
+            deal(table, census, cuts).repartition(*_BLOCK).sortWithinPartitions(*_BLOCK, "place")
+        )
+        new_rows = mapped(dealt, _Grower(job, roles, cuts, table.schema), _nullable(table.frame))
         result = result.union(new_rows.selectExpr("*", "true"))
     return result.toDF(*table.schema, FLAG)
 
 
 @dataclass(frozen=True)
 class _Grower:
-    """Runs on an executor, from one group of the rows of `deal` to its new rows."""
+    """Runs on an executor, from a partition of the rows of `deal` to their new rows."""
 
     job: Job
     roles: Roles
     cuts: Mapping[int, Cut]
     schema: pl.Schema
-    made: pa.Schema
 
-    def __call__(self, dealt: pa.Table) -> pa.Table:
-        subgroup, number, turn = (dealt[key][0].as_py() for key in ("subgroup", "block", "round"))
-        cut, dealt = self.cuts[subgroup], dealt.sort_by("place")
-        places = dealt["place"].to_numpy()
+    def __call__(self, chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        if (first := next(chunks, None)) is None:
+            return
+        # New rows go back in the Arrow types that the real ones came in.
+        made = pa.schema([field.with_nullable(True) for field in first.schema][: len(self.schema)])
+        orders = (self._order(dealt) for dealt in _by_block(chain([first], chunks)))
+        for new_rows, _ in grow(self.job, (order for order in orders if order[1])):
+            yield pa.table(list(map(_to_arrow, new_rows, made.types)), schema=made)
+
+    def _order(self, dealt: pa.Table) -> Order:
+        subgroup, number, turn = _block_of(dealt)
+        cut, places = self.cuts[subgroup], dealt["place"].to_numpy()
         require_unchanged(places.tolist() == list(range(number, cut.size, cut.n_blocks)))
-        quota = len(range(turn, cut.quota_of(number), n_rounds(cut)))
-        if not quota:
-            return self.made.empty_table()
-        rows = to_polars(dealt.columns[: len(self.schema)], self.schema)
+        rows = to_polars(dealt.columns[: len(self.schema)], self.schema).rechunk()
         block = Block(subgroup, number + turn * cut.n_blocks, rows, places, self.roles)
-        ((new_rows, _),) = grow(self.job, [(block, quota)])
-        return pa.table(list(map(_to_arrow, new_rows, self.made.types)), schema=self.made)
+        return block, len(range(turn, cut.quota_of(number), n_rounds(cut)))
+
+
+def _by_block(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Sorted rows, cut wherever another block starts."""
+
+    def pieces() -> Iterator[pa.Table]:
+        for chunk in chunks:
+            runs = pl.DataFrame(chunk.select(_BLOCK)).to_struct().rle().struct.field("len")
+            yield from (
+                chunk.slice(end - n, n) for n, end in zip(runs, runs.cum_sum(), strict=True)
+            )
+
+    return (pa.concat_tables(parts) for _, parts in groupby(pieces(), _block_of))
+
+
+def _block_of(dealt: pa.Table) -> tuple[int, ...]:
+    return tuple(dealt[key][0].as_py() for key in _BLOCK)
+
+
+def _nullable(frame: "DataFrame") -> Any:
+    """A frame's schema with nulls allowed, since identifiers are null in new rows."""
+    from pyspark.sql.types import StructField, StructType
+
+    return StructType([StructField(f.name, f.dataType, True, f.metadata) for f in frame.schema])
 
 
 def _to_arrow(column: pl.Series, wanted: pa.DataType) -> pa.Array:
