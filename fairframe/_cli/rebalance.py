@@ -52,7 +52,9 @@ if TYPE_CHECKING:
     options.progress,
     outputs=("output", "record"),
 )
-def rebalance(source: "Source", output: Path, partition_by: list[str], record: Path | None, **settings: Any) -> None:
+def rebalance(
+    source: "Source", output: Path, partition_by: list[str], record: Path | None, **settings: Any
+) -> None:
     """Add synthetic rows until every group has the same share of favorable labels.
 
     INPUT streams, so it may be larger than memory. The output appears whole or not at all.

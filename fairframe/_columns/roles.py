@@ -13,7 +13,6 @@ from fairframe._options import ADDED_COLUMNS
 from fairframe._tables.base import AnyTable
 
 
-
 @dataclass(frozen=True)
 class Roles:
     """Column names, in table order. Any other column is copied from the parent."""

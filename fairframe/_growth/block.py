@@ -93,7 +93,7 @@ class Draft:
         """A copy of a real row is always valid, so that is how every new row starts."""
         copies, roles = block.rows[pl.Series(parents.astype(np.uint32))], block.traits.roles
         blank = {*roles.identifiers, *roles.ignored}
-        columns = [c.clear(len(parents)) if c.name in blank else c for c in copies.get_columns()]
+        columns = [nulls_like(c) if c.name in blank else c for c in copies.get_columns()]
         return cls(Values(columns), Values(columns), {}, parents)
 
     def change(self, name: str, column: pl.Series, where: NDArray[np.bool_]) -> None:
@@ -101,6 +101,10 @@ class Draft:
         if not where.all():
             column = column.zip_with(pl.Series(where), self.donors[name])
         self.rows[name], self.changed[name] = column, where
+
+
+def nulls_like(column: pl.Series, n: int | None = None) -> pl.Series:
+    return column.alias("").clear(len(column) if n is None else n).alias(column.name)
 
 
 Grow = Callable[[Block, np.random.Generator], Draft]

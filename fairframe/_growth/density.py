@@ -6,7 +6,7 @@ say at which eps it turns core or stops being noise, and they join nearly all of
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -141,7 +141,7 @@ def _exceeds(
     leaves: Leaves,
     neighbors: Neighbors,
     core_from: Distances,
-    bounds: tuple[np.int64, ...],
+    bounds: tuple[Any, ...],
     eps: np.float32,
     allowed: int,
     forest: _Forest,

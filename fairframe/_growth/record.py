@@ -21,7 +21,9 @@ def write_record(
 ) -> None:
     census, traits, blocks_of = table.census, table.traits, defaultdict(list)
     for findings in blocks:
-        for part in pl.DataFrame(findings).drop("block").filter(pl.col("added") > 0).iter_rows(named=True):
+        for part in (
+            pl.DataFrame(findings).drop("block").filter(pl.col("added") > 0).iter_rows(named=True)
+        ):
             blocks_of[part.pop("subgroup")].append(part)
     numbers = sorted(blocks_of)
     groups = census.structs(group_of(pl.Series(numbers, dtype=pl.Int64)))

@@ -19,7 +19,7 @@ TABLE = pl.DataFrame(
 
 
 def grow(generator, **options):
-    options |= {"bins": {"age": [25]}, "ignore": "email", "method": generator, "target": 1}
+    options |= {"bins": {"age": [25]}, "ignore": "email", "method": generator, "target": 1, "keep": "tags"}
     return ff.rebalance(TABLE, "age", "good", **options)[len(TABLE) :]
 
 

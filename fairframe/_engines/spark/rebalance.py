@@ -47,7 +47,9 @@ def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
         dealt = (
             deal(table, census, cuts).repartition(*_BLOCK).sortWithinPartitions(*_BLOCK, "place")
         )
-        new_rows = mapped(dealt, _Grower(job, traits, lesson, cuts, table.schema), _nullable(table.frame))
+        new_rows = mapped(
+            dealt, _Grower(job, traits, lesson, cuts, table.schema), _nullable(table.frame)
+        )
         result = result.union(new_rows.selectExpr("*", "true"))
     return result.toDF(*table.schema, FLAG)
 
@@ -68,7 +70,9 @@ class _Grower:
         # New rows go back in the Arrow types that the real ones came in.
         made = pa.schema([field.with_nullable(True) for field in first.schema][: len(self.schema)])
         blocks = (self._block(dealt) for dealt in _by_block(chain([first], chunks)))
-        for new_rows, found in grow(self.job, (b for b in blocks if b.parts.quotas[0]), self.lesson):
+        for new_rows, found in grow(
+            self.job, (b for b in blocks if b.parts.quotas[0]), self.lesson
+        ):
             if keys := self.traits.keys:
                 n_before = self._n_before(int(found["subgroup"][0]), int(found["block"][0]))
                 new_rows = keys.given(new_rows, n_before)

@@ -11,7 +11,7 @@ import polars as pl
 from fairframe._columns.amounts import Amount, as_floats
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.spec import Spec
-from fairframe._growth.block import Block, Draft
+from fairframe._growth.block import Block, Draft, nulls_like
 from fairframe._growth.moves import as_column
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import Rows
@@ -72,7 +72,7 @@ class Generator:
         def finish(own: pl.Series) -> pl.Series:
             name = own.name
             if name not in made.columns:
-                return own[stand_ins] if name in keys else own.clear(quota)
+                return own[stand_ins] if name in keys else nulls_like(own, quota)
             new = _cast(made.get_column(name), own.dtype)
             if name not in keys:
                 return new
