@@ -22,7 +22,8 @@ FEW_VALUES = 20
 _FEW_ROWS_EACH = 8
 _MANY = 100
 _LONG = 7  # Digits or characters.
-_MOST_MEASURES = 8  # Columns that a size is held against. A cap keeps time linear.
+_LONGEST_AMOUNT = 8
+_MOST_MEASURES = 12  # Columns that a size is held against. A cap keeps time linear.
 _MOST_ITEMS = 8  # Of each list.
 _MOST_CHARACTERS = 100
 _GLANCE = 512  # Rows.
@@ -97,7 +98,7 @@ class Judge:
     def _of_numbers(self, repeats: Repeats, rows: Numbers) -> Verdict:
         spacing = Spacing(repeats)
         is_long = spacing.n_digits >= _LONG
-        if spacing.are_days:
+        if spacing.are_days or (spacing.are_moments and spacing.step % 60 == 0):
             return Verdict.MAYBE
         if spacing.is_issued:
             return Verdict.LIKELY
@@ -106,29 +107,38 @@ class Judge:
         is_personal = repeats.follows_people and not spacing.collides
         if spacing.are_moments or not (is_long or is_personal):
             return Verdict.MAYBE
-        return Verdict.MAYBE if self._goes_with_others(rows[spacing.rows]) else Verdict.LIKELY
+        others = self._measures[False]
+        # A serial number rises with years and with other serials, so those count only against
+        # a number that is short enough for an amount, and is no person's own.
+        if spacing.n_digits <= _LONGEST_AMOUNT and not is_personal:
+            others = others + self._measures[True]
+        return Verdict.MAYBE if self._goes_with(others, rows[spacing.rows]) else Verdict.LIKELY
 
-    def _goes_with_others(self, in_order: Numbers) -> bool:
-        """Whether the label or a measurement rises or falls along some rows, within groups."""
+    def _goes_with(self, others: list[np.ndarray], in_order: Numbers) -> bool:
+        """Whether one of some columns rises or falls along some rows, within groups."""
         groups = self.groups[in_order]
 
         def centered(values: np.ndarray) -> np.ndarray:
             return values - np.bincount(groups, values)[groups] / np.bincount(groups)[groups]
 
         places, least = centered(np.arange(len(groups))), 0.15 + 3 / len(groups) ** 0.5
-        measures = (centered(ranks[in_order]) for ranks in self._measures)
+        along = (ranks[in_order] for ranks in others)
+        measures = (centered(ranks) for ranks in along if not (np.diff(ranks) > 0).all())  # Itself.
         return any(
             abs(places @ ranks) > least * np.linalg.norm(places) * np.linalg.norm(ranks)
             for ranks in measures
         )
 
     @cached_property
-    def _measures(self) -> list[np.ndarray]:
-        """As ranks. Dates and whole numbers are left out: a serial number rises with those too."""
-        floats = (c.alias("") for c in self.sample if c.dtype.is_float())
-        fractions = [column for column in floats if not is_whole(column)][:_MOST_MEASURES]
-        columns = [self.label.to_physical(), *fractions]
-        return [column.rank().fill_null(len(column) / 2).to_numpy() for column in columns]
+    def _measures(self) -> dict[bool, list[np.ndarray]]:
+        """The ranks of the label and of some numbers, by whether they are whole."""
+        found = {False: [self.label.to_physical()], True: []}
+        for column in (c.alias("") for c in self.sample if c.dtype.is_numeric()):
+            found[is_whole(column)].append(column)
+        return {
+            whole: [c.rank().fill_null(len(c) / 2).to_numpy() for c in columns[:_MOST_MEASURES]]
+            for whole, columns in found.items()
+        }
 
 
 def group_numbers(rows: pl.DataFrame, spec: Spec) -> Numbers:

@@ -17,8 +17,8 @@ _PEOPLE = _set(
 _PERSONAL = _set("email phone mobile ssn iban passport surname username")
 _NAME_PARTS = _set("first last full given family middle maiden")
 _MEASURES = _set(
-    "age amount balance cost count date day income price rank revenue salary score time "
-    "timestamp total value wage weight year"
+    "age amount balance bonus cents cost count date day income pay price rank revenue salary "
+    "score time timestamp total value wage weight year"
 )
 _KINDS = _set(
     "category city country county item job postal postcode product shop store title type zip "

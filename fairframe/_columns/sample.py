@@ -8,6 +8,7 @@ import polars as pl
 from fairframe._tables.base import AnyTable
 
 _LEAST_ROWS, _MOST_ROWS = 4_096, 200_000
+_OURS = "_ff_"  # Columns that fairframe adds for a while, which new rows copy.
 _RARE = 20  # A sample with fewer of a column's real values says too little of them.
 
 
@@ -20,7 +21,11 @@ def draw_sample(
     rows, however large the table.
     """
     size = size or min(max(_LEAST_ROWS, 20 * isqrt(n_rows)), _MOST_ROWS)
-    names = [n for n, dtype in table.schema.items() if n not in without and dtype != pl.Object]
+    names = [
+        name
+        for name, dtype in table.schema.items()
+        if not (name in without or name.startswith(_OURS) or dtype == pl.Object)
+    ]
     return table.sample(names, min(size, n_rows), n_rows)
 
 

@@ -127,3 +127,10 @@ def test_the_sample_is_even_shuffled_and_the_same_from_a_file(tmp_path):
 )
 def test_serial_numbers_at_the_ends_of_a_dtype(values):
     assert identifiers(Population(40).table(c=values)) == {"c"}
+
+
+def test_long_and_even_numbers_that_go_with_others_are_amounts():
+    people = Population(2_000)
+    a, b, c = (people.between(2 * 10**6, 9 * 10**6) for _ in range(3))
+    hourly = 1_700_000_000 + 3_600 * np.arange(people.n)
+    assert identifiers(people.table(a=a, b=b, both=a + b, c=c, t=hourly)) == {"c"}

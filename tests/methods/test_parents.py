@@ -12,9 +12,7 @@ import fairframe as ff
 from fairframe._growth.methods import clusters, neighborhoods
 from tests import naive
 
-pytestmark = pytest.mark.filterwarnings("ignore:The favorable share moves")
-
-OPTIONS = {"sensitive": "group", "label": "label", "provenance": True, "target": "max"}
+OPTIONS = {"sensitive": "group", "label": "label", "provenance": True}
 
 
 def people(n, seed=0):
