@@ -9,7 +9,7 @@ import click
 import fairframe as ff
 from fairframe import _options as default
 from fairframe._cli import options
-from fairframe._cli.options import file_option, option
+from fairframe._cli.options import column_option, columns_option, file_option, option
 from fairframe._tables.files.atomic import replacing
 
 if TYPE_CHECKING:
@@ -17,9 +17,8 @@ if TYPE_CHECKING:
 
 
 @options.table_command(
-    file_option(
-        "-o", "--output", required=True, help="A .parquet, .csv, .tsv, .arrow or .ndjson file."
-    ),
+    options.output(required=True),
+    options.partition_by,
     option(
         "--method",
         metavar="NAME",
@@ -32,6 +31,16 @@ if TYPE_CHECKING:
     options.seed,
     options.ignore,
     options.keep,
+    columns_option("--carry", help="Leave out of the distance, and copy from the parent."),
+    column_option("--key", help="Give new rows fresh values of this unique column."),
+    option(
+        "--rule",
+        "--rules",
+        "rules",
+        metavar="SQL",
+        multiple=True,
+        help="A condition that every new row meets, such as 'debt <= limit'; repeat for several.",
+    ),
     option("--provenance", is_flag=True, help="Add the input rows that each new row came from."),
     options.limit_option(
         "--block-rows",
@@ -43,7 +52,9 @@ if TYPE_CHECKING:
     options.progress,
     outputs=("output", "record"),
 )
-def rebalance(source: "Source", output: Path, record: Path | None, **settings: Any) -> None:
+def rebalance(
+    source: "Source", output: Path, partition_by: list[str], record: Path | None, **settings: Any
+) -> None:
     """Add synthetic rows until every group has the same share of favorable labels.
 
     INPUT streams, so it may be larger than memory. The output appears whole or not at all.
@@ -66,6 +77,6 @@ def rebalance(source: "Source", output: Path, record: Path | None, **settings: A
 
     # The record takes its name after the table does, so it never describes a run that failed.
     with replacing(record) if record else nullcontext() as draft:
-        rewrite(source, change, output)
+        rewrite(source, change, output, partition_by)
     n_rows, n_synthetic = map(sum, zip((0, 0), *counts, strict=True))
     click.echo(f"Wrote {n_rows:,} rows to {output}, {n_synthetic:,} of them synthetic.", err=True)

@@ -11,10 +11,6 @@ from fairframe._columns.sample import draw_sample, rare_rows
 from fairframe._groups.spec import Spec
 from fairframe._options import ADDED_COLUMNS
 from fairframe._tables.base import AnyTable
-from fairframe._tables.table import values_of
-
-_GLANCE_ROWS = 2_048
-_MOST_ORDERED_PAIRS = 200
 
 
 @dataclass(frozen=True)
@@ -27,7 +23,6 @@ class Roles:
     ignored: tuple[str, ...]
     whole: tuple[str, ...]  # Numbers without fractions, whatever their dtype.
     stepped: tuple[str, ...]  # Whole numbers that repeat, such as codes and counts.
-    ordered: tuple[tuple[str, str], ...]  # Pairs of numbers such as start <= end.
 
     @classmethod
     def of(
@@ -71,7 +66,6 @@ class Roles:
             ignored=ignored,
             whole=tuple(whole),
             stepped=tuple(stepped),
-            ordered=_ordered_pairs(sample.head(_GLANCE_ROWS), numbers),
         )
 
     def pinned(self, spec: Spec) -> Spec:
@@ -103,23 +97,6 @@ def _repeats(column: pl.Series) -> bool:
     present = column.drop_nulls() if column.has_nulls() else column
     glance = present.slice(0, 256)
     return glance.n_unique() < len(glance) / 2 or present.n_unique() <= 0.9 * len(present)
-
-
-def _ordered_pairs(sample: pl.DataFrame, names: list[str]) -> tuple[tuple[str, str], ...]:
-    """Pairs whose ranges overlap, though the first never exceeds the second in any one row."""
-    if len(names) < 2:
-        return ()
-    columns = [values_of(sample, name) for name in names]
-    values = np.stack([comparable(column) for column in columns])
-    lows, highs = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-    kinds = np.array([str(c.dtype) if c.dtype.is_temporal() else "" for c in columns])
-    pairs = []
-    for first, column in enumerate(values):
-        others = np.flatnonzero((kinds == kinds[first]) & (lows < highs[first]))
-        for rows in (slice(32), slice(None)):  # A few rows rule out nearly every pair.
-            others = others[~(column[rows] > values[others, rows]).any(axis=1)]
-        pairs += [(names[first], names[other]) for other in others if other != first]
-    return tuple(pairs[:_MOST_ORDERED_PAIRS])
 
 
 def comparable(column: pl.Series) -> np.ndarray:

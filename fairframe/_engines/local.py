@@ -1,21 +1,27 @@
 """Runs a job on one machine: counts the table, then streams its own rows and the new ones."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from threading import Lock
+from typing import Any
 
+import numpy as np
 import polars as pl
 from tqdm import tqdm
 
+from fairframe._columns.ties import Values
 from fairframe._groups.census import Census
-from fairframe._growth.block import Order
-from fairframe._growth.cutting import cut_subgroups, stream_blocks
-from fairframe._growth.driver import Findings, grow
+from fairframe._groups.outcome import SUBGROUP, group_of
+from fairframe._growth.cutting import Chunk
+from fairframe._growth.driver import deal, grow
 from fairframe._growth.job import Job
+from fairframe._growth.parts import Counts
 from fairframe._growth.picks import PlannedTable, RowPicks
 from fairframe._growth.record import write_record
+from fairframe._growth.rules import Rule, broken, refuse_unfit, report_breaks
 from fairframe._tables.deferred import deferred
-from fairframe._tables.table import Table, open_table
+from fairframe._tables.table import Table, open_table, require_unchanged
+
+_CHUNK_ROWS = 1 << 17
 
 
 def rebalance_here(table: Table, job: Job) -> pl.DataFrame | pl.LazyFrame:
@@ -50,14 +56,15 @@ def rebalance_here(table: Table, job: Job) -> pl.DataFrame | pl.LazyFrame:
 
 def _planned(job: Job, table: Table) -> PlannedTable:
     census = Census.take(table, job.spec)
-    plan, roles = job.plan(census), job.with_distance(job.roles(table, census), table, census)
-    return PlannedTable(table, job.spec, census, plan, roles, job.seed, job.block_rows)
+    plan, n_breaking = job.plan(census), report_breaks(job.rules, table, census.n_rows)
+    traits = job.with_distance(job.traits(table, census), table, census)
+    return PlannedTable(table, job.spec, census, plan, traits, job.seed, job.block_rows, n_breaking)
 
 
 def _rows(job: Job, table: PlannedTable, with_originals: bool) -> Iterator[pl.DataFrame]:
     census, method = table.census, job.method
     picks = method.choose(table) if method.choose else RowPicks()
-    findings: Findings = []
+    findings: list[dict[str, Any]] = []
     new_rows: Iterable[pl.DataFrame] = _new_rows(job, table, picks, findings)
     if method.screen:
         picks, new_rows = method.screen(table, list(new_rows))
@@ -66,27 +73,50 @@ def _rows(job: Job, table: PlannedTable, with_originals: bool) -> Iterator[pl.Da
         yield picks.apply(table.source.rows.with_columns(**job.added_columns).collect(), census)
     n_added = 0
     for rows in new_rows:
+        yield table.traits.keys.given(rows, n_added) if table.traits.keys else rows
         n_added += rows.height
-        yield rows
     if job.record is not None:
         write_record(job, table, findings, {"added": n_added, **picks.counts})
 
 
 def _new_rows(
-    job: Job, table: PlannedTable, picks: RowPicks, findings: Findings
+    job: Job, table: PlannedTable, picks: RowPicks, findings: list[dict[str, Any]]
 ) -> Iterator[pl.DataFrame]:
-    cuts = cut_subgroups(table.plan, job.block_rows)
-    total = sum(cut.quota for cut in cuts.values())
-    if picks.draws is not None:  # Then any block may hold parents.
-        cuts = {subgroup: replace(cut, quota=cut.size) for subgroup, cut in cuts.items()}
-    blocks = stream_blocks(table.source, table.census, cuts, table.roles)
-    orders: Iterable[Order]
-    if picks.draws is None:
-        orders = ((block, cuts[block.subgroup].quota_of(block.number)) for block in blocks)
+    sizes, quotas = table.by_subgroup("n"), table.by_subgroup("add")
+    lesson, rules = job.lesson(table.source, table.census, table.roles), tuple[Rule, ...]()
+    if lesson is not None:
+        cuts = job.cuts(sizes, None)
+    elif picks.draws is not None:
+        cuts = job.cuts(sizes * (quotas > 0), None)
     else:
-        orders = picks.orders(blocks)
+        if any(table.n_breaking):  # In a sorted table, those rows could fill whole blocks.
+            rules = job.rules
+            sizes = _count_fit(table, rules, quotas)
+        cuts = job.cuts(sizes, quotas)
+    blocks = deal(job, _chunks(table, rules), cuts, table.traits)
+    blocks = blocks if picks.draws is None else picks.drawn(blocks)
+    total = int(quotas.sum()) or None
     with tqdm(total=total, unit=" rows", unit_scale=True, disable=not job.progress) as bar:
-        for rows, found in grow(job, orders):
-            findings += found
+        for rows, found in grow(job, blocks, lesson):
+            findings.append(found)
             bar.update(rows.height)
             yield rows
+
+
+def _chunks(table: PlannedTable, rules: tuple[Rule, ...]) -> Iterator[Chunk]:
+    """The table once more. A row that breaks one of `rules` is in no subgroup."""
+    n_rows = 0
+    for chunk in table.source.rows.collect_batches(chunk_size=_CHUNK_ROWS):
+        numbers = table.census.by_row(open_table(chunk), SUBGROUP).collect().to_series()
+        subgroups = numbers.fill_null(-1).to_numpy()
+        yield chunk, np.where(broken(rules, Values(chunk)), -1, subgroups) if rules else subgroups
+        n_rows += chunk.height
+    require_unchanged(n_rows == table.census.n_rows)
+
+
+def _count_fit(table: PlannedTable, rules: tuple[Rule, ...], quotas: Counts) -> Counts:
+    counts = (np.bincount(own + 1, minlength=len(quotas) + 1) for _, own in _chunks(table, rules))
+    sizes = np.sum(list(counts), axis=0)[1:]
+    if len(lacking := np.flatnonzero((quotas > 0) & (sizes == 0))):
+        refuse_unfit(table.census.names(group_of(pl.Series(lacking))))
+    return sizes

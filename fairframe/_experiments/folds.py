@@ -1,60 +1,44 @@
 """Cross-validation of a set of targets: rebalance inside each fold, and judge on its real rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from fairframe._columns.roles import Roles
 from fairframe._errors import FairframeError
 from fairframe._experiments.study import Numbers, Study, lined_up
 from fairframe._groups.outcome import is_favorable
-from fairframe._growth.block import Block
-from fairframe._growth.cutting import Cut
-from fairframe._growth.driver import grow
+from fairframe._growth.driver import grow_frame
+from fairframe._growth.traits import Traits
 from fairframe._models.encoding import Floats
 from fairframe._models.estimators import Flags
-from fairframe._options import FLAG, MODELS
+from fairframe._options import MODELS
 
 N_FOLDS = 3
 
 
 @dataclass
 class Fold:
-    """One training part. Its blocks are kept, and so are their neighbours and clusters."""
+    """One training part."""
 
     study: Study
     rows: pl.DataFrame
     subgroups: Numbers
-    blocks: dict[int, list[Block]] = field(default_factory=dict)
 
     def rebalanced(self, shifts: Floats) -> pl.DataFrame:
         """The rows, with each group's imbalance ratio multiplied by `exp(shift)`."""
         job, sizes = self.study.job, np.bincount(self.subgroups, minlength=2 * len(shifts))
-        orders = []
-        for subgroup, quota in enumerate(quotas(sizes, shifts).tolist()):
-            if quota:
-                cut = Cut(int(sizes[subgroup]), quota, job.block_rows)
-                blocks = self._blocks(subgroup, cut)
-                orders += [(b, n) for b in blocks if (n := cut.quota_of(b.number))]
-        return pl.concat([self.rows, *(rows.drop(FLAG) for rows, _ in grow(job, orders))])
+        new = grow_frame(job, self._traits, self.rows, self.subgroups, quotas(sizes, shifts))
+        return pl.concat([self.rows, new])
 
     @cached_property
-    def _roles(self) -> Roles:
+    def _traits(self) -> Traits:
         """HVDM learns from the labels, and so must not see those that are held out."""
         part = self.study.on(self.rows)
-        return part.job.with_distance(part.roles, part.table, part.census)
-
-    def _blocks(self, subgroup: int, cut: Cut) -> list[Block]:
-        if subgroup not in self.blocks:
-            ends = [cut.end_of(number) for number in range(cut.n_blocks - 1)]
-            parts = np.split(np.flatnonzero(self.subgroups == subgroup), ends)
-            self.blocks[subgroup] = [
-                Block(subgroup, number, self.rows[part], part, self._roles)
-                for number, part in enumerate(parts)
-            ]
-        return self.blocks[subgroup]
+        return part.job.with_distance(
+            part.job.traits(part.table, part.census), part.table, part.census
+        )
 
 
 class Folds:

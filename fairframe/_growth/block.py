@@ -1,82 +1,110 @@
 """What a method is given, and what it gives back."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._columns.roles import Roles
+from fairframe._columns.ties import Values
 from fairframe._growth.density import Density, min_points
 from fairframe._growth.distance import points
+from fairframe._growth.parts import Counts, Parts
+from fairframe._growth.traits import Traits
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import Leaves, Rows, sort_into_leaves
 from fairframe._neighbors.search import Neighbors, search
 
 N_NEIGHBORS = 5
 
+Findings = Mapping[str, NDArray[Any]]  # For the record. Each array has a place for every part.
+
 
 @dataclass
 class Block:
-    """Rows of one subgroup. What is derived from them is computed once, on demand."""
+    """Real rows, and how many new ones they owe. What is derived is computed once, on demand."""
 
-    subgroup: int
-    number: int  # Its place among the subgroup's blocks.
     rows: pl.DataFrame
-    positions: NDArray[np.int64]  # Of those rows in the table.
-    roles: Roles
+    positions: Counts  # Of those rows in the table.
+    parts: Parts
+    number: int  # Its place among the blocks of its first subgroup.
+    traits: Traits
     # How often each row is a parent, where a method has settled that from the whole table.
-    draws: NDArray[np.int64] | None = None
+    draws: Counts | None = None
 
     def __len__(self) -> int:
         return self.rows.height
 
     def random(self, seed: int) -> np.random.Generator:
         """A stream that does not depend on threads, or on how the table arrived."""
-        return np.random.default_rng([seed, self.subgroup, self.number])
+        return np.random.default_rng([seed, int(self.parts.subgroups[0]), self.number])
+
+    def take(self, rows: NDArray[np.integer], parts: Parts, draws: Counts | None = None) -> "Block":
+        taken = self.rows[pl.Series(rows.astype(np.uint32))]
+        return replace(self, rows=taken, positions=self.positions[rows], parts=parts, draws=draws)
+
+    def parents(self, candidates: NDArray[np.integer], random: np.random.Generator) -> Rows:
+        return self.weighed(self.parts.in_turn(candidates, random), random)
+
+    def weighed(self, parents: Rows, random: np.random.Generator) -> Rows:
+        """The parents, with a few exchanged so that they weigh what the plan expects."""
+        if self.traits.weight is None:
+            return parents
+        return self.parts.at_mean(self.values.numbers(self.traits.weight), parents, random)
+
+    @cached_property
+    def values(self) -> Values:
+        return Values(self.rows.get_columns())
 
     @cached_property
     def features(self) -> Features:
-        return Features.of(self.rows, self.roles.numbers, self.roles.categories)
+        return Features.of(self.rows, self.traits.roles.numbers, self.traits.roles.categories)
 
     @cached_property
     def leaves(self) -> Leaves:
-        return sort_into_leaves(points(self.rows, self.features, self.roles))
+        edges = self.parts.edges
+        return sort_into_leaves(points(self.rows, self.features, self.traits.roles, edges), edges)
 
     @cached_property
     def neighbors(self) -> Neighbors:
-        return search(self.leaves, max(N_NEIGHBORS, min_points(len(self)) - 1))
+        return search(self.leaves, max(N_NEIGHBORS, int(min_points(self.parts.sizes).max()) - 1))
 
     @cached_property
     def density(self) -> Density:
-        return Density.search(self.leaves, self.neighbors)
+        return Density.search(self.leaves, self.neighbors, self.parts)
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """New rows, in terms of a block's own. The last axis of every array is the new row.
+class Draft:
+    """New rows, part by part, before they are checked."""
 
-    A number lies `shares` of the way from the parent's value to that of row `towards`. Both
-    broadcast to (numbers, new rows). A category is that of row `donors`: (categories, new rows).
-    """
-
-    parents: Rows
-    neighbors: Rows
-    towards: Rows
-    shares: NDArray[np.float64]
-    donors: Rows
-    findings: Mapping[str, float] = field(default_factory=dict)  # For the record.
-
-
-@dataclass(frozen=True)
-class ReadyRows:
-    """New rows that need no assembling: copies, or a generator's."""
-
-    rows: pl.DataFrame
+    rows: Values
+    donors: Values  # The real row that each one falls back to.
+    changed: dict[str, NDArray[np.bool_]]  # Where a column may differ from the donor's.
     parents: Rows | None = None
+    neighbors: Rows | None = None
+    findings: Findings = field(default_factory=dict)
+
+    @classmethod
+    def of_copies(cls, block: Block, parents: Rows) -> "Draft":
+        """A copy of a real row is always valid, so that is how every new row starts."""
+        copies, roles = block.rows[pl.Series(parents.astype(np.uint32))], block.traits.roles
+        blank = {*roles.identifiers, *roles.ignored}
+        columns = [nulls_like(c) if c.name in blank else c for c in copies.get_columns()]
+        return cls(Values(columns), Values(columns), {}, parents)
+
+    def change(self, name: str, column: pl.Series, where: NDArray[np.bool_]) -> None:
+        """Give some rows these values of a column, and the rest their donors'."""
+        if not where.all():
+            column = column.zip_with(pl.Series(where), self.donors[name])
+        self.rows[name], self.changed[name] = column, where
 
 
-Order = tuple[Block, int]  # A block and its quota.
-Grow = Callable[[Block, int, np.random.Generator], Recipe | ReadyRows]
+def nulls_like(column: pl.Series, n: int | None = None) -> pl.Series:
+    return column.alias("").clear(len(column) if n is None else n).alias(column.name)
+
+
+Grow = Callable[[Block, np.random.Generator], Draft]

@@ -4,13 +4,14 @@ The eps search is Algorithm 1 of Deiana (2024). It never runs DBSCAN: each row's
 say at which eps it turns core or stops being noise, and they join nearly all of the clusters.
 """
 
-import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairframe._growth.parts import Counts, Parts
 from fairframe._neighbors import lanes
 from fairframe._neighbors.jit import kernel, step
 from fairframe._neighbors.leaves import Leaves, Rows, distances_to_box, distances_to_rows
@@ -19,55 +20,49 @@ from fairframe._neighbors.search import Neighbors
 Distances = NDArray[np.float32]
 
 
-def min_points(n_rows: int) -> int:
+def min_points(n_rows: Counts) -> Counts:
     """How many rows within eps, itself included, make a row core."""
-    return max(2, round(math.log(n_rows)))
+    return np.maximum(2, np.rint(np.log(n_rows))).astype(np.int64)
 
 
 @dataclass(frozen=True)
 class Density:
-    eps: float
+    parts: Parts
+    eps: NDArray[np.float64]  # For each part.
     core_from: Distances  # Each row is core at this eps and above,
     clustered_from: Distances  # and noise below this one.
 
     @classmethod
-    def search(cls, leaves: Leaves, neighbors: Neighbors) -> "Density":
-        n_rows = len(neighbors.rows)
-        n_others = min(min_points(n_rows) - 1, neighbors.rows.shape[1])
-        core_from = np.ascontiguousarray(neighbors.distances[:, n_others - 1])
+    def search(cls, leaves: Leaves, neighbors: Neighbors, parts: Parts) -> "Density":
+        n_rows, k = neighbors.rows.shape
+        ranks = np.repeat(np.minimum(min_points(parts.sizes) - 1, k) - 1, parts.sizes)
+        core_from = neighbors.distances.take(np.arange(0, n_rows * k, k) + ranks)
         clustered_from = np.empty_like(core_from)
         _find_clustered_from(neighbors, core_from, clustered_from)
-        first_core, last_noise = core_from.min(), clustered_from.max()
+        first_core = np.minimum.reduceat(core_from, parts.edges[:-1])
+        last_noise = np.maximum.reduceat(clustered_from, parts.edges[:-1])
         forest = _Forest(*np.empty((4, n_rows), dtype=np.int32))
         owners = np.empty(len(leaves.rows), dtype=np.int32)
-
-        low, high = 0.01, 1.1
-        while high - low > 0.001:
-            middle = (low + high) / 2
-            eps = np.float32(middle)
-            allowed = 1 if eps < last_noise else 2  # Two labels, and noise counts as one.
-            if eps < first_core or _exceeds(
-                leaves, neighbors, core_from, eps, allowed, forest, owners
-            ):
-                low = middle
-            else:
-                high = middle
-        return cls(high, core_from, clustered_from)
+        eps = np.empty(len(parts))
+        _bisect(
+            leaves, neighbors, core_from, parts.edges, first_core, last_noise, forest, owners, eps
+        )
+        return cls(parts, eps, core_from, clustered_from)
 
     def with_noise_at_most(self, share: float) -> "Density":
         """The same, with eps raised as little as needed."""
-        last = len(self.clustered_from) - 1 - int(share * len(self.clustered_from))
-        return replace(
-            self, eps=max(self.eps, float(np.partition(self.clustered_from, last)[last]))
-        )
+        parts = self.parts
+        ranked = np.sort(parts.of_rows.astype(np.int64) << 32 | self.clustered_from.view(np.int32))
+        lasts = ranked[parts.edges[1:] - 1 - (share * parts.sizes).astype(np.int64)]
+        return replace(self, eps=np.maximum(self.eps, lasts.astype(np.int32).view(np.float32)))
 
-    @property
+    @cached_property
     def is_core(self) -> NDArray[np.bool_]:
-        return self.core_from <= np.float32(self.eps)
+        return self.core_from <= np.repeat(self.eps.astype(np.float32), self.parts.sizes)
 
-    @property
+    @cached_property
     def is_noise(self) -> NDArray[np.bool_]:
-        return self.clustered_from > np.float32(self.eps)
+        return self.clustered_from > np.repeat(self.eps.astype(np.float32), self.parts.sizes)
 
 
 @kernel
@@ -113,22 +108,53 @@ def _join(forest: _Forest, a: int, b: int) -> bool:
 
 
 @kernel
+def _bisect(
+    leaves: Leaves,
+    neighbors: Neighbors,
+    core_from: Distances,
+    edges: Counts,
+    first_core: Distances,
+    last_noise: Distances,
+    forest: _Forest,
+    owners: Rows,
+    found: NDArray[np.float64],
+) -> None:
+    leaf = np.int64(0)
+    for part in range(len(found)):
+        bounds = edges[part], edges[part + 1], leaf, np.int64(leaves.spans[leaf, 1])
+        low, high = 0.01, 1.1
+        while high - low > 0.001:
+            middle = (low + high) / 2
+            eps = np.float32(middle)
+            allowed = 1 if eps < last_noise[part] else 2  # Two labels, and noise counts as one.
+            if eps < first_core[part] or _exceeds(
+                leaves, neighbors, core_from, bounds, eps, allowed, forest, owners
+            ):
+                low = middle
+            else:
+                high = middle
+        found[part], leaf = high, bounds[3]
+
+
+@step
 def _exceeds(
     leaves: Leaves,
     neighbors: Neighbors,
     core_from: Distances,
+    bounds: tuple[Any, ...],
     eps: np.float32,
     allowed: int,
     forest: _Forest,
     owners: Rows,
 ) -> bool:
-    """Whether there are more than `allowed` clusters at `eps`."""
+    """Whether there are more than `allowed` clusters at `eps`, in a run of rows and leaves."""
     parents, unsearched, first, following = forest
-    n_rows, n_sets = len(core_from), 0
-    for row in range(n_rows):
+    first_row, end_row, first_leaf, end_leaf = bounds
+    n_rows, n_sets = end_row - first_row, 0
+    for row in range(first_row, end_row):
         parents[row], unsearched[row], first[row] = row, 1, -1
         n_sets += core_from[row] <= eps
-    for row in range(n_rows):
+    for row in range(first_row, end_row):
         root = _root(parents, row)
         for rank in range(neighbors.rows.shape[1] if core_from[row] <= eps else 0):
             other = neighbors.rows[row, rank]
@@ -141,8 +167,8 @@ def _exceeds(
 
     # Two sets may still touch through rows that are not each other's nearest. List their rows,
     # and note the set that owns each leaf: -1 if it has no core row, -2 if several sets share it.
-    largest = 0
-    for leaf in range(len(owners)):
+    largest = first_row
+    for leaf in range(first_leaf, end_leaf):
         owners[leaf] = -1
         for lane in range(lanes.WIDTH):
             row = leaves.rows[leaf, lane]
@@ -156,7 +182,7 @@ def _exceeds(
     # Small sets first: one search usually joins a set to the largest, or shows it to be a cluster.
     n_closed, size_limit = 0, 8
     while size_limit < 8 * n_rows + 8:
-        for start in range(n_rows):
+        for start in range(first_row, end_row):
             if first[start] < 0 or unsearched[_root(parents, start)] > size_limit:
                 continue
             place, first[start] = first[start], -1
@@ -184,7 +210,7 @@ def _join_within(
 ) -> int:
     """Join one row to every core row within eps of it. Gives the number of joins."""
     row, limit, n_joins = leaves.rows[home, lane], lanes.repeat(eps), 0
-    for leaf in range(len(owners)):
+    for leaf in range(leaves.spans[home, 0], leaves.spans[home, 1]):
         owner = owners[leaf]
         if owner == -1 or (
             owner >= 0 and _root(forest.parents, owner) == _root(forest.parents, row)

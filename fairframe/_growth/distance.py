@@ -42,10 +42,12 @@ class HvdmRoles(Roles):
         )
 
 
-def points(rows: pl.DataFrame, features: Features, roles: Roles) -> Points:
+def points(
+    rows: pl.DataFrame, features: Features, roles: Roles, edges: NDArray[np.int64] | None = None
+) -> Points:
     """Rows as points. Their distance is the mean gap of their columns, each at most 1."""
     if not isinstance(roles, HvdmRoles):
-        return features.points()
+        return features.points(edges)
     halves = features.numbers / 2  # The range of two finite floats can overflow.
     halves -= np.fmin.reduce(halves, axis=1, keepdims=True)
     numbers = halves / np.where(roles.deviations > 0, roles.deviations, np.inf)[:, None] / 2

@@ -7,67 +7,102 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from fairframe._growth.assemble import assemble
-from fairframe._growth.block import Block, Order, ReadyRows, Recipe
-from fairframe._growth.job import Job
+from fairframe._groups.outcome import is_favorable
+from fairframe._growth.block import Block, Draft
+from fairframe._growth.check import check, fit_rows
+from fairframe._growth.cutting import Chunk, Cut, stream_blocks
+from fairframe._growth.job import Job, Lesson
+from fairframe._growth.parts import Counts, Parts
+from fairframe._growth.rules import broken
+from fairframe._growth.traits import Traits
 from fairframe._neighbors.jit import in_parallel
 from fairframe._options import FLAG, PROVENANCE
-
-_BATCH_ROWS = 2_048
-
-Findings = list[tuple[int, dict[str, Any]]]  # For each block, with its subgroup's number.
 
 
 class Grown(NamedTuple):
     rows: pl.DataFrame
-    findings: Findings
+    findings: dict[str, Any]  # Arrays with a place for each part, `subgroup` and `block` too.
 
 
-def grow(job: Job, orders: Iterable[Order]) -> Iterator[Grown]:
+def grow(job: Job, blocks: Iterable[Block], lesson: Lesson | None = None) -> Iterator[Grown]:
     """New rows in the order of their blocks, with only a few blocks in memory at once."""
     each = in_parallel if job.method.is_thread_safe else map
-    return each(partial(_grow_batch, job), _batches(orders))
+    return filter(None, each(partial(_grow_block, job, lesson), blocks))
 
 
-def _batches(orders: Iterable[Order]) -> Iterator[list[Order]]:
-    """Small blocks travel together."""
-    batch, n_rows = [], 0
-    for block, quota in orders:
-        batch.append((block, quota))
-        n_rows += len(block) + quota
-        if n_rows >= _BATCH_ROWS:
-            yield batch
-            batch, n_rows = [], 0
-    if batch:
-        yield batch
+def deal(
+    job: Job, chunks: Iterable[Chunk], cuts: dict[int, Cut], traits: Traits
+) -> Iterator[Block]:
+    # A shared block has one random stream. The published method's subgroups keep their own,
+    # unless they are too many for that.
+    return stream_blocks(chunks, cuts, traits, job.seed, job.method.keeps_ties or len(cuts) > 100)
 
 
-def _grow_batch(job: Job, orders: list[Order]) -> Grown:
-    assert job.method.grow, "This method adds no rows."
-    grown = [(b, job.method.grow(b, quota, b.random(job.seed))) for b, quota in orders]
-    if recipes := [(block, made) for block, made in grown if isinstance(made, Recipe)]:
-        rows = assemble(recipes)
-    else:
-        rows = pl.concat(made.rows for _, made in grown if isinstance(made, ReadyRows))
-    rows = rows.hstack([pl.Series(FLAG, np.ones(rows.height, dtype=bool))])
-    if job.provenance:
-        rows = rows.hstack(pl.concat(_lineage(block, made) for block, made in grown))
-    return Grown(rows, [(block.subgroup, _findings(block, made)) for block, made in grown])
+def grow_frame(
+    job: Job,
+    traits: Traits,
+    rows: pl.DataFrame,
+    subgroups: Counts,
+    quotas: Counts | None = None,
+    lesson: Lesson | None = None,
+) -> pl.DataFrame:
+    """New rows for a frame in memory, by subgroup's `quotas` or by a lesson. -1 is no subgroup."""
+    sizes = np.bincount(subgroups + 1, minlength=1 if quotas is None else len(quotas) + 1)[1:]
+    blocks = deal(job, [(rows, subgroups)], job.cuts(sizes, quotas), traits)
+    return pl.concat(
+        [rows.clear(), *(new[:, : rows.width] for new, _ in grow(job, blocks, lesson))]
+    )
 
 
-def _lineage(block: Block, made: Recipe | ReadyRows) -> pl.DataFrame:
+def _grow_block(job: Job, lesson: Lesson | None, block: Block) -> Grown | None:
+    method, ties, signs = job.method, block.traits.ties, None
+    assert method.grow, "This method adds no rows."
+    if lesson is not None:
+        block, signs = _by_lesson(
+            block, lesson.draws(block.rows) * ~broken(job.rules, block.values)
+        )
+        if not len(block):
+            return None
+    kept_ties = (ties.all if method.mixes_rows else ties.of_amounts) * method.keeps_ties
+    with np.errstate(all="ignore"):
+        block = fit_rows(block, kept_ties, job.rules, job.seed)
+        draft = method.grow(block, block.random(job.seed))
+        check(draft, kept_ties, job.rules)
+    parts, findings = block.parts, dict(draft.findings)
+    if draft.parents is not None:
+        findings["parents"] = parts.total(np.bincount(draft.parents, minlength=len(block)) > 0)
+    if lesson is not None and signs is not None:
+        findings["turned"] = _turn(job, draft, parts, signs > 0, lesson.labels)
+    added = [pl.Series(FLAG, np.ones(draft.rows.height, dtype=bool))]
+    added += _lineage(block, draft) if job.provenance else []
+    counts = {"subgroup": parts.subgroups, "rows": parts.sizes, "added": parts.quotas}
+    counts["block"] = np.full(len(parts), block.number)
+    return Grown(draft.rows.frame().hstack(added), counts | findings)
+
+
+def _by_lesson(block: Block, draws: Counts) -> tuple[Block, Counts]:
+    """The parents alone, in a part for each subgroup and number of draws. And those numbers."""
+    rows, of_rows = np.flatnonzero(draws), block.parts.of_rows
+    rows = rows[np.lexsort((draws[rows], of_rows[rows]))]
+    starts = np.flatnonzero(np.diff(draws[rows], prepend=0) | np.diff(of_rows[rows], prepend=-1))
+    sizes, firsts = np.diff(starts, append=len(rows)), rows[starts]
+    parts = Parts(block.parts.subgroups[of_rows[firsts]], sizes, sizes * np.abs(draws[firsts]))
+    return block.take(rows, parts, np.abs(draws[rows])), draws[firsts]
+
+
+def _turn(job: Job, draft: Draft, parts: Parts, wanted: np.ndarray, labels: pl.Series) -> Counts:
+    """Give each part's new rows the wanted side of the label. Says how many changed sides."""
+    name, is_turned = job.spec.outcome.name, wanted != is_favorable(parts.subgroups)
+    turned = labels.gather(np.repeat(wanted, parts.quotas).astype(np.uint32))
+    where = pl.Series(np.repeat(is_turned, parts.quotas))
+    draft.rows[name] = turned.zip_with(where, draft.rows[name])
+    return parts.quotas * is_turned
+
+
+def _lineage(block: Block, draft: Draft) -> list[pl.Series]:
     """A copy has no neighbour, and a generator's row has no parent either."""
-    if isinstance(made, Recipe):
-        columns = [block.positions[made.parents], block.positions[made.neighbors]]
-        return pl.DataFrame(dict(zip(PROVENANCE, columns, strict=True)))
-    unknown = pl.Series(dtype=pl.Int64).clear(made.rows.height)
-    parents = unknown if made.parents is None else block.positions[made.parents]
-    return pl.DataFrame(dict(zip(PROVENANCE, [parents, unknown], strict=True)))
-
-
-def _findings(block: Block, made: Recipe | ReadyRows) -> dict[str, Any]:
-    if made.parents is None:
-        return {"rows": len(block), "added": made.rows.height}
-    n_parents = int(np.count_nonzero(np.bincount(made.parents)))
-    found = made.findings if isinstance(made, Recipe) else {}
-    return {"rows": len(block), "added": len(made.parents), **found, "parents": n_parents}
+    unknown = pl.Series(dtype=pl.Int64).clear(draft.rows.height)
+    return [
+        (unknown if rows is None else pl.Series(block.positions[rows], dtype=pl.Int64)).alias(name)
+        for name, rows in zip(PROVENANCE, (draft.parents, draft.neighbors), strict=True)
+    ]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from numbers import Real
 from os import PathLike
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -11,16 +11,35 @@ from numpy.typing import NDArray
 
 from fairframe import _options as default
 from fairframe._columns.roles import Roles
+from fairframe._columns.sample import draw_sample
+from fairframe._columns.ties import Ties
 from fairframe._errors import FairframeError, listing, require, warn
 from fairframe._groups.census import Census
 from fairframe._groups.outcome import by_subgroup
 from fairframe._groups.spec import Spec
 from fairframe._groups.targets import Target, warn_of_groups_left_alone, warn_of_shifted_share
+from fairframe._growth.cutting import Cut
 from fairframe._growth.distance import HvdmRoles
+from fairframe._growth.keys import FreshKeys, require_key
 from fairframe._growth.methods import METHODS, Method
+from fairframe._growth.methods.sizes import warn_of_gap
+from fairframe._growth.parts import Counts
+from fairframe._growth.rules import Rule
+from fairframe._growth.traits import Traits
 from fairframe._options import FLAG, PROVENANCE, RELABELED, require_choice, require_count
 from fairframe._tables.base import AnyTable
-from fairframe._tables.table import Table
+from fairframe._tables.table import Table, values_of
+
+
+class Lesson(Protocol):
+    """Settles new rows parent by parent, where a plan would settle them subgroup by subgroup."""
+
+    @property
+    def labels(self) -> pl.Series:
+        """An unfavorable value, then a favorable one."""
+
+    def draws(self, rows: pl.DataFrame) -> Counts:
+        """For each row, n for n favorable new rows, or -n for unfavorable ones."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +54,7 @@ class Job:
     provenance: bool = False
     record: str | PathLike[str] | None = None
     progress: bool = False
+    rules: tuple[Rule, ...] = ()
 
     def __post_init__(self) -> None:
         require_count("seed", self.seed)
@@ -49,6 +69,7 @@ class Job:
         table.require_free(FLAG, "Rebalance the original rows instead, or drop that column first.")
         for name in self.added_columns:
             table.require_free(name)
+        require_key(table, self.spec)
         self.method.check_target(self.target)
         return replace(self, spec=self.spec.on(table))
 
@@ -62,7 +83,8 @@ class Job:
         """The options that made it, for the record."""
         own = ("seed", "distance", "provenance", "block_rows", "max_growth")
         chosen = {"method": self.method.name, "target": self.target.goal}
-        return self.spec.options() | chosen | {name: getattr(self, name) for name in own}
+        rules = {"rules": [rule.text for rule in self.rules]}
+        return self.spec.options() | chosen | rules | {name: getattr(self, name) for name in own}
 
     def plan(self, census: Census) -> pl.DataFrame:
         plan = self.target.plan(census)
@@ -81,20 +103,43 @@ class Job:
             )
         warn_of_groups_left_alone(census, plan)
         warn_of_shifted_share(census, _growth(plan))
+        if self.method.leaves_gaps:
+            warn_of_gap(self.method.name, census, _growth(plan) * by_subgroup(plan, "n"))
         return plan
 
-    def roles(self, table: AnyTable, census: Census) -> Roles:
-        roles = Roles.of(table, self.spec, census.n_rows)
+    def traits(self, table: AnyTable, census: Census) -> Traits:
+        named = self.spec.roles
+        sample = draw_sample(table, census.n_rows, without={*named.ignore} - {named.key})
+        roles = Roles.of(table, self.spec, census.n_rows, sample)
         if roles.identifiers and self.method.grow:
             warn(
                 f"Taken for identifiers, and null in new rows: {listing(roles.identifiers)}. "
                 "Name them in ignore to agree, or in keep to use them as features."
             )
-        return roles
+        key = named.key
+        keys = None if key is None else FreshKeys.of(table, key, values_of(sample, key))
+        # A copy can break no tie.
+        seeks = self.method.grow is not None and self.method.invents
+        features = (roles.numbers, roles.categories, self.spec.names) if seeks else ((), (), ())
+        return Traits(roles, Ties.find(sample, *features), keys, named.weight)
 
-    def with_distance(self, roles: Roles, table: Table, census: Census) -> Roles:
-        """The roles, with whatever the distance has to learn from a whole table."""
-        return HvdmRoles.learn(roles, table, census) if self.distance == "hvdm" else roles
+    def with_distance(self, traits: Traits, table: Table, census: Census) -> Traits:
+        """The traits, with whatever the distance has to learn from a whole table."""
+        if self.distance != "hvdm":
+            return traits
+        return replace(traits, roles=HvdmRoles.learn(traits.roles, table, census))
+
+    def lesson(self, table: AnyTable, census: Census, roles: Roles) -> Lesson | None:
+        return None
+
+    def cuts(self, sizes: Counts, quotas: Counts | None) -> dict[int, Cut]:
+        """By subgroup, for those that grow. Without `quotas`, any row may be a parent."""
+        thins = self.method.thins and quotas is not None and self.spec.roles.weight is None
+        quotas = sizes if quotas is None else quotas
+        return {
+            at: Cut.of(int(sizes[at]), int(quotas[at]), self.block_rows, thins)
+            for at in np.flatnonzero(quotas).tolist()
+        }
 
 
 def _growth(plan: pl.DataFrame) -> NDArray[np.float64]:

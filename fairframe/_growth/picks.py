@@ -13,8 +13,9 @@ from fairframe._errors import warn
 from fairframe._groups.census import Census
 from fairframe._groups.outcome import SUBGROUP, by_subgroup
 from fairframe._groups.spec import Spec
-from fairframe._growth.block import Block, Order
+from fairframe._growth.block import Block
 from fairframe._growth.distance import points
+from fairframe._growth.traits import Traits
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import Points
 from fairframe._options import RELABELED
@@ -32,9 +33,14 @@ class PlannedTable:
     spec: Spec
     census: Census
     plan: pl.DataFrame
-    roles: Roles
+    traits: Traits
     seed: int
     block_rows: int | None
+    n_breaking: list[int]  # The real rows that break each rule.
+
+    @property
+    def roles(self) -> Roles:
+        return self.traits.roles
 
     @cached_property
     def random(self) -> np.random.Generator:
@@ -114,13 +120,14 @@ class RowPicks:
                 flagged = f" The column {RELABELED} flags them." if verb == "relabeled" else ""
                 warn(f"method={method!r} {verb} {count:,} of the table's {n_rows:,} rows.{flagged}")
 
-    def orders(self, blocks: Iterable[Block]) -> Iterator[Order]:
-        """The blocks that hold parents, each with its quota."""
+    def drawn(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """The blocks that hold parents, each with its draws and the quotas that they add up to."""
         assert self.draws is not None
         for block in blocks:
             draws = self.draws[block.positions]
-            if quota := int(draws.sum()):
-                yield replace(block, draws=draws), quota
+            if draws.any():
+                parts = replace(block.parts, quotas=block.parts.total(draws))
+                yield replace(block, parts=parts, draws=draws)
 
     def apply(self, rows: pl.DataFrame, census: Census) -> pl.DataFrame:
         """The table's own rows, less the dropped and with the new labels."""

@@ -2,28 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 import polars as pl
 
 from fairframe import __version__
-from fairframe._columns.roles import Roles
 from fairframe._groups.outcome import group_of, is_favorable
-from fairframe._growth.driver import Findings
 from fairframe._growth.job import Job
 from fairframe._growth.picks import PlannedTable
 from fairframe._output.stored import Format
 
 RECORD = Format("record", version=1)
+_ROLES = ("numbers", "categories", "identifiers", "ignored", "whole", "stepped")
 
 
 def write_record(
-    job: Job, table: PlannedTable, blocks: Findings, changes: Mapping[str, int]
+    job: Job, table: PlannedTable, blocks: list[dict[str, Any]], changes: Mapping[str, Any]
 ) -> None:
-    census, blocks_of = table.census, defaultdict(list)
-    for subgroup, findings in blocks:
-        blocks_of[subgroup].append(findings)
+    census, traits, blocks_of = table.census, table.traits, defaultdict(list)
+    for findings in blocks:
+        for part in (
+            pl.DataFrame(findings).drop("block").filter(pl.col("added") > 0).iter_rows(named=True)
+        ):
+            blocks_of[part.pop("subgroup")].append(part)
     numbers = sorted(blocks_of)
     groups = census.structs(group_of(pl.Series(numbers, dtype=pl.Int64)))
     record = {
@@ -31,7 +32,19 @@ def write_record(
         "options": job.options(),
         "rows": census.n_rows,
         **changes,
-        "columns": {role.name: getattr(table.roles, role.name) for role in fields(Roles)},
+        "columns": {
+            **{role: getattr(traits.roles, role) for role in _ROLES},
+            "ordered": traits.ties.ordered,
+            "moved": traits.ties.moving if job.method.keeps_ties else traits.roles.numbers,
+        },
+        "ties": [
+            {"kind": tie.kind, "columns": tie.columns, "text": str(tie)}
+            for tie in traits.ties.all * job.method.keeps_ties
+        ],
+        "rules": [
+            {"text": rule.text, "rows_breaking": count}
+            for rule, count in zip(job.rules, table.n_breaking, strict=True)
+        ],
         "plan": census.show(table.plan),
         "subgroups": [
             {"group": group, "favorable": is_favorable(subgroup), **_totals(blocks_of[subgroup])}

@@ -36,11 +36,20 @@ class Features:
             column[:], _ = factorize(values_of(frame, name).to_frame().hash_rows().to_numpy())
         return cls(values, codes)
 
-    def points(self) -> Points:
-        """Numbers scaled to their range, then codes. Two codes that differ are at least 1 apart."""
+    def points(self, edges: NDArray[np.int64] | None = None) -> Points:
+        """Numbers scaled to their range, then codes. Two codes that differ are at least 1 apart.
+
+        The rows from one of the `edges` to the next have a range of their own.
+        """
         halves = self.numbers / 2  # The range of two finite floats can overflow.
-        halves -= np.fmin.reduce(halves, axis=1, keepdims=True)
-        ranges = np.fmax.reduce(halves, axis=1, keepdims=True)
+        edges = np.array([0, halves.shape[1]]) if edges is None else edges
+
+        def extremes(find: np.ufunc) -> NDArray[np.float64]:
+            found = find.reduceat(halves, edges[:-1], axis=1)
+            return found if len(edges) == 2 else np.repeat(found, np.diff(edges), axis=1)
+
+        halves -= extremes(np.fmin)
+        ranges = extremes(np.fmax)
         halves /= np.where(ranges > 0, ranges, 1)
         return np.concatenate([np.fmax(halves, MISSING), self.codes], dtype=np.float32)
 

@@ -27,11 +27,16 @@ class Leaves(NamedTuple):
     boxes: Points  # (boxes, columns, 2): lowest and highest values. Each leaf's, then wider ones.
     levels: NDArray[np.int64]  # Where each level starts in `boxes`, and where the last one ends.
     scale: np.float32
+    spans: Rows  # (leaves, 2): the first leaf of the part that a leaf is in, and that part's end.
 
 
-def sort_into_leaves(points: Points) -> Leaves:
-    """`points` is (columns, rows), from `Features.points`."""
+def sort_into_leaves(points: Points, edges: NDArray[np.int64] | None = None) -> Leaves:
+    """`points` is (columns, rows), from `Features.points`.
+
+    The rows from one of the `edges` to the next are a part, which no search leaves.
+    """
     n_columns, n_rows = points.shape
+    edges = np.array([0, n_rows]) if edges is None else edges
     # A constant column adds nothing to any distance, but it still counts in the mean.
     lows, highs = points.min(axis=1), points.max(axis=1)
     varies = lows < highs
@@ -39,8 +44,9 @@ def sort_into_leaves(points: Points) -> Leaves:
     is_code &= np.cumsum(is_code) < 256  # Their mismatches are counted in a byte, too.
     points = np.concatenate([points[is_code], points[varies & ~is_code]])
     order = np.arange(n_rows, dtype=np.int32)
-    ends = np.empty(2 * n_rows // WIDTH + 2, dtype=np.int32)
-    n_leaves = _partition(points, order, np.empty_like(order), ends, np.empty_like(ends))
+    ends = np.empty(2 * n_rows // WIDTH + len(edges), dtype=np.int32)
+    n_leaves = _partition(points, edges, order, np.empty_like(order), ends, np.empty_like(ends))
+    firsts = np.searchsorted(ends[:n_leaves], edges, side="right").astype(np.int32)
     counts = [n_leaves]
     while counts[-1] > 1:
         counts.append(-(-counts[-1] >> LEVEL_BITS))
@@ -53,6 +59,7 @@ def sort_into_leaves(points: Points) -> Leaves:
         boxes=np.empty((sum(counts), len(points), 2), dtype=np.float32),
         levels=np.cumsum([0, *counts]),
         scale=np.float32(1 / max(n_columns, 1)),
+        spans=np.repeat(np.column_stack([firsts[:-1], firsts[1:]]), np.diff(firsts), axis=0),
     )
     _fill(leaves, points, order, ends)
     # Negative codes wrap around, and stay distinct.
@@ -73,10 +80,13 @@ def _aligned(shape: tuple[int, int, int], dtype: type[np.generic]) -> NDArray[An
 
 
 @kernel
-def _partition(points: Points, order: Rows, spare: Rows, ends: Rows, stack: Rows) -> int:
+def _partition(
+    points: Points, edges: NDArray[np.int64], order: Rows, spare: Rows, ends: Rows, stack: Rows
+) -> int:
     """Reorder rows by cutting at the mean of the widest column. Fills in each leaf's end."""
-    n_leaves, start, depth = 0, 0, 0
-    stack[0] = len(order)
+    n_leaves, start, depth = 0, 0, len(edges) - 2
+    for part in range(depth + 1):
+        stack[depth - part] = edges[part + 1]
     while depth >= 0:
         stop = stack[depth]
         size = stop - start

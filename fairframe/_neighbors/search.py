@@ -20,11 +20,14 @@ from fairframe._neighbors.leaves import (
 
 # A candidate is one int64: the bits of its distance, then its row. So candidates sort by distance.
 _FAR = int(np.float32(2).view(np.int32)) << 32
-_LEAVES_PER_JOB = 512
+_LEAVES_PER_JOB = 256
 
 
 class Neighbors(NamedTuple):
-    """Both are (rows asked about, k), nearest first."""
+    """Both are (rows asked about, k), nearest first.
+
+    Where a row's part has too few other rows, the row itself fills the rest, at a distance of 2.
+    """
 
     rows: Rows
     distances: NDArray[np.float32]
@@ -59,22 +62,22 @@ def search(
     offered = leaves.used
     if among is not None:
         offered = offered & np.packbits(among[leaves.rows], bitorder="little").view(np.int64)
-    k = min(k, (n_rows if among is None else int(among.sum())) - 1, RANKS)
+    k = min(k, max(n_rows - 1, 1) if among is None else int(among.sum()) - 1, RANKS)
     n_asked = n_rows if rows is None else len(rows)
     answer_of_row = np.full(n_rows, -1, dtype=np.int32)
     answer_of_row[slice(None) if rows is None else rows] = np.arange(n_asked)
     found = Neighbors(np.empty((n_asked, k), np.int32), np.empty((n_asked, k), np.float32))
 
-    def run(first: int) -> None:
+    def run(first: int, n: int = _LEAVES_PER_JOB) -> None:
         radii, scratch = np.empty((2, WIDTH), np.float32)
         best = _Best(np.empty((WIDTH, RANKS), np.int64), radii, scratch, k, offered)
-        last = min(first + _LEAVES_PER_JOB, n_leaves)
+        last = min(first + n, n_leaves)
         _search(leaves, first, last, answer_of_row, found, best)
 
-    if k > 0 and n_leaves > _LEAVES_PER_JOB:
+    if k > 0 and n_leaves > 2 * _LEAVES_PER_JOB:
         list(in_parallel(run, range(0, n_leaves, _LEAVES_PER_JOB)))
     elif k > 0:
-        run(0)
+        run(0, n_leaves)
     return found
 
 
@@ -91,12 +94,14 @@ def _search(
             asked |= is_asked << lane
             best.radii[lane] = 2 * is_asked
             for rank in range(RANKS):
-                best.candidates[lane, rank] = _FAR
+                best.candidates[lane, rank] = _FAR | leaves.rows[home, lane]
         # XOR walks outwards from home, and each close row shrinks the radius for the rest.
-        turn, level = 0, top
+        turn, level, start, stop = 0, top, leaves.spans[home, 0], leaves.spans[home, 1]
         while asked and turn >> LEVEL_BITS * top == 0:
             box = levels[level] + ((home ^ turn) >> LEVEL_BITS * level)
-            waiting = _reaching(leaves, box, home, best) if box < levels[level + 1] else 0
+            shift = LEVEL_BITS * level
+            is_own = start >> shift <= (home ^ turn) >> shift <= stop - 1 >> shift
+            waiting = _reaching(leaves, box, home, best) if is_own else 0
             if waiting and level:
                 level -= 1
                 continue

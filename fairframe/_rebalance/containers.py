@@ -39,6 +39,17 @@ def to_frame(data: Any, name: str) -> pl.DataFrame:
         raise FairframeError(f"Each column of {name} must hold one type: {error}") from error
 
 
+def require_same_order(features: Any, labels: Any) -> None:
+    """Rows are paired by position, which is wrong where two pandas indexes say otherwise."""
+    if not (is_pandas(features) and is_pandas(labels)) or features.index.equals(labels.index):
+        return
+    if labels.index.isin(features.index).all():
+        raise FairframeError(
+            "y has the index of X, but in another order. Pass y.loc[X.index] to pair them by "
+            "index, or y.to_numpy() to pair them by position."
+        )
+
+
 def like(model: Any, frame: pl.DataFrame) -> Any:
     """The inverse of `to_frame(model)`, for a frame with other rows."""
     if is_pandas(model):
@@ -52,7 +63,8 @@ def like(model: Any, frame: pl.DataFrame) -> Any:
     if isinstance(model, pl.DataFrame | pl.LazyFrame):
         return frame.lazy() if isinstance(model, pl.LazyFrame) else frame
     if isinstance(model, pa.Table):
-        schema = pa.schema([field.with_nullable(True) for field in model.schema])
+        fields = zip(model.schema, frame, strict=True)
+        schema = pa.schema([f.with_nullable(f.nullable or c.has_nulls()) for f, c in fields])
         return frame.to_arrow().cast(schema)
     if isinstance(model, list | tuple):
         is_flat = not isinstance(model[0], list | tuple | np.ndarray)

@@ -11,6 +11,7 @@ from fairframe._groups.spec import Spec, as_spelled
 from fairframe._groups.targets import Target
 from fairframe._growth.job import Job
 from fairframe._growth.methods import find_method
+from fairframe._growth.rules import read_rules
 from fairframe._options import Bins, Names
 from fairframe._tables.files.paths import check_outputs
 
@@ -30,6 +31,9 @@ def rebalance(
     unknown: Any = None,
     weight: str | None = None,
     keep: Names = (),
+    carry: Names = (),
+    key: str | None = None,
+    rules: Any = (),
     distance: str = default.DISTANCE,
     provenance: bool = False,
     block_rows: int | None = default.BLOCK_ROWS,
@@ -73,6 +77,12 @@ def rebalance(
         A column of sample weights. Ratios are weighted, and a new row has its parent's weight.
     keep
         Columns that look like identifiers, but are features.
+    carry
+        Columns to leave out of the distance, and to copy from the parent.
+    key
+        A column of unique values. New rows get fresh ones, which no other row has.
+    rules
+        Polars expressions or SQL conditions that every new row meets, such as `"debt <= limit"`.
     distance
         `"gower"`, or `"hvdm"`, by which categories with similar outcomes are near each other.
     provenance
@@ -100,13 +110,13 @@ def rebalance(
     --------
     >>> import polars as pl
     >>> loans = pl.DataFrame({
-    ...     "sex": list("FFFFFFMMMM"),
-    ...     "income": [30.5, 32.5, 20.0, 21.0, 22.0, 23.0, 40.0, 41.0, 24.0, 25.0],
-    ...     "repaid": [1, 1, 0, 0, 0, 0, 1, 1, 0, 0],
+    ...     "sex": list("FFFFFFMMMMMM"),
+    ...     "income": [30.5, 32.5, 20.0, 21.0, 22.0, 23.0, 40.0, 41.0, 42.5, 44.0, 24.0, 25.0],
+    ...     "repaid": [1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 0, 0],
     ... })
     >>> new = rebalance(loans, "sex", "repaid").filter("is_synthetic")
     >>> new.select("sex", "repaid").sort("sex").rows()
-    [('F', 1), ('M', 0)]
+    [('F', 1), ('F', 1), ('M', 0), ('M', 0)]
     """
     if record is not None and isinstance(data, str | PathLike):
         check_outputs([Path(record)], data)
@@ -124,6 +134,8 @@ def rebalance(
         max_groups=max_groups,
         ignore=ignore,
         keep=keep,
+        carry=carry,
+        key=key,
     )
     job = Job(
         spec,
@@ -136,5 +148,6 @@ def rebalance(
         provenance=provenance,
         record=record,
         progress=progress,
+        rules=read_rules(rules, engine.table.schema),
     )
     return engine.rebalance(job)

@@ -14,6 +14,7 @@ from fairframe._groups.spec import Spec
 from fairframe._groups.targets import Target
 from fairframe._growth.job import Job
 from fairframe._growth.methods import find_method
+from fairframe._growth.rules import read_rules
 from fairframe._options import FLAG, Bins
 from fairframe._rebalance import containers
 from fairframe._tables.pandas import coded_columns
@@ -37,10 +38,10 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
 
     Examples
     --------
-    >>> X = pl.DataFrame({"sex": list("FFFFFFMMMM"), "income": [30.5, 32.5, 20, 21, 22] * 2})
-    >>> X, y = Rebalancer("sex").fit_resample(X, [1, 1, 0, 0, 0, 0, 1, 1, 0, 0])
-    >>> X.shape, y[-2:]
-    ((12, 2), [1, 1])
+    >>> X = pl.DataFrame({"sex": list("FFFFFFMMMMMM"), "income": [30.5, 32.5, 20, 21] * 3})
+    >>> X, y = Rebalancer("sex").fit_resample(X, [1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 0, 0])
+    >>> X.shape, y[-4:]
+    ((16, 2), [1, 1, 0, 0])
     """
 
     def __init__(
@@ -55,6 +56,10 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         ignore: Any = (),
         categorical: Any = (),
         keep: Any = (),
+        carry: Any = (),
+        key: Any = None,
+        rules: Any = (),
+        weight: Any = None,
         unknown: Any = None,
         distance: str = default.DISTANCE,
         block_rows: int | None = default.BLOCK_ROWS,
@@ -71,6 +76,10 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         self.ignore = ignore
         self.categorical = categorical
         self.keep = keep
+        self.carry = carry
+        self.key = key
+        self.rules = rules
+        self.weight = weight
         self.unknown = unknown
         self.distance = distance
         self.block_rows = block_rows
@@ -96,6 +105,7 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
                 f"y must hold one label for each of the {features.height:,} rows of X, "
                 f"but its shape is {labels.shape}."
             )
+        containers.require_same_order(X, y)
         label = open_table(features).spare_name("y")
         rows = open_table(features.hstack([labels[:, 0].alias(label)]))
         engine = OneMachine(replace(rows, coded=coded_columns(X)))
@@ -123,7 +133,11 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
             max_groups=self.max_groups,
             ignore=self.ignore,
             keep=self.keep,
+            carry=self.carry,
+            key=self.key,
+            weight=self.weight,
             unknown=self.unknown,
         )
         method, target = find_method(self.method, spec), Target.of(self.target, spec.groups)
-        return Job(spec, method, target, self.seed, self.distance, self.max_growth, self.block_rows)
+        job = Job(spec, method, target, self.seed, self.distance, self.max_growth, self.block_rows)
+        return replace(job, rules=read_rules(self.rules, table.schema))

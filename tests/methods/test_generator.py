@@ -5,6 +5,8 @@ import pytest
 
 import fairframe as ff
 
+pytestmark = pytest.mark.filterwarnings("ignore:The favorable share moves")
+
 TABLE = pl.DataFrame(
     {
         "email": [f"{n}@example.org" for n in range(12)],
@@ -17,7 +19,7 @@ TABLE = pl.DataFrame(
 
 
 def grow(generator, **options):
-    options |= {"bins": {"age": [25]}, "ignore": "email", "method": generator}
+    options |= {"bins": {"age": [25]}, "ignore": "email", "method": generator, "target": 1, "keep": "tags"}
     return ff.rebalance(TABLE, "age", "good", **options)[len(TABLE) :]
 
 

@@ -12,7 +12,9 @@ import fairframe as ff
 from fairframe._growth.methods import clusters, neighborhoods
 from tests import naive
 
-OPTIONS = {"sensitive": "group", "label": "label", "provenance": True}
+pytestmark = pytest.mark.filterwarnings("ignore:The favorable share moves")
+
+OPTIONS = {"sensitive": "group", "label": "label", "provenance": True, "target": "max"}
 
 
 def people(n, seed=0):

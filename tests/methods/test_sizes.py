@@ -78,7 +78,7 @@ def test_a_method_says_how_many_rows_it_changed(method, lazy, loans, tmp_path):
         result = ff.rebalance(data, "sex", "good", method=method, record=path).lazy().collect()
     verb = "relabeled" if method == "massage" else "dropped"
     n = len(loans.join(result.filter(~pl.col("is_synthetic")), loans.columns, how="anti"))
-    (warning,) = caught
+    (warning,) = (warning for warning in caught if "of the table's" in str(warning.message))
     assert f"{verb} {n} of the table's 1,000 rows" in str(warning.message)
     record = json.loads(path.read_text())
     assert (record[verb], record["added"]) == (n, result["is_synthetic"].sum())
@@ -140,10 +140,11 @@ def table_of(counts):
     return pl.DataFrame(rows, ["a", "b", "y"], orient="row")
 
 
+@quiet
 @pytest.mark.parametrize("seed", range(6))
 def test_remedy_agrees_with_a_loop_over_regions(seed):
     sizes = np.random.default_rng(seed).integers(100, 400, (6, 2))
-    counts = dict(zip(product("xyz", [0, None]), sizes, strict=True))
+    counts = dict(zip(product("xyz", [0, 1]), sizes, strict=True))
     result = ff.rebalance(table_of(counts), ["a", "b"], "y", method="remedy")
     expected = naive_remedy(counts)
     for a, b, y, n in result.group_by("a", "b", "y").len().rows():
@@ -151,6 +152,7 @@ def test_remedy_agrees_with_a_loop_over_regions(seed):
     assert result["is_synthetic"].any()
 
 
+@quiet
 @pytest.mark.parametrize(
     ("first", "second", "added"),
     [

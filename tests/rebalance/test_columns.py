@@ -74,10 +74,10 @@ def test_whole_numbers_stay_whole(dtype):
     assert set(values) == set(range(3, 10))
 
 
-def test_repeating_codes_take_the_nearest_value_that_the_block_holds(random):
+def test_as_published_repeating_codes_take_the_nearest_value_that_the_block_holds(random):
     codes = random.choice([10, 20, 70, 1000], 300)
     noise = {f"x{at}": random.random(300) for at in range(9)}
-    new = new_rows({"level": codes, **noise}, provenance=True)
+    new = new_rows({"level": codes, **noise}, method="dbscan-strict", provenance=True)
     start, end = (noise["x0"][new[row]] for row in ("parent_row", "neighbor_row"))
     share = (new["x0"].to_numpy() - start) / (end - start)
     wanted = (1 - share) * codes[new["parent_row"]] + share * codes[new["neighbor_row"]]
@@ -191,7 +191,7 @@ def test_measurements_and_codes_are_not_identifiers(name):
 
 
 def test_roles_can_be_overruled(random):
-    columns = {"id": [1, 500, 999], "zone": [1, 50, 99], "secret": random.random(3)}
+    columns = {"id": [1, 500, 999], "zone": [50, 1, 99], "secret": random.random(3)}
     new = new_rows(columns, keep="id", categorical="zone", ignore="secret", target=20)
     assert new["id"].n_unique() > 3
     assert set(new["zone"]) <= {1, 50, 99}

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fairframe._growth.density import Density
+from fairframe._growth.parts import Parts
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import sort_into_leaves
 from fairframe._neighbors.search import nearest, search
@@ -50,7 +51,7 @@ def points(frame):
 
 def density(frame):
     leaves = sort_into_leaves(points(frame))
-    return Density.search(leaves, search(leaves, 8))
+    return Density.search(leaves, search(leaves, 8), Parts(*np.array([[0], [len(frame)], [0]])))
 
 
 @given(blocks, st.integers(1, 16))
@@ -101,9 +102,9 @@ def test_the_noise_guard_raises_eps_no_more_than_it_must(frame):
     strict = density(frame)
     guarded = strict.with_noise_at_most(0.1)
     matrix = naive.gower(frame)
-    assert (naive.classify(matrix, guarded.eps + 1e-6)[0] == -1).mean() <= 0.1
+    assert (naive.classify(matrix, guarded.eps[0] + 1e-6)[0] == -1).mean() <= 0.1
     if guarded.eps != strict.eps:
-        assert (naive.classify(matrix, guarded.eps - 1e-6)[0] == -1).mean() > 0.1
+        assert (naive.classify(matrix, guarded.eps[0] - 1e-6)[0] == -1).mean() > 0.1
 
 
 def test_shifting_or_scaling_a_column_changes_no_distance():

@@ -11,9 +11,9 @@ from polars.testing import assert_frame_equal
 
 import fairframe as ff
 from fairframe._groups.census import Census
+from fairframe._groups.outcome import SUBGROUP, by_subgroup
 from fairframe._groups.spec import Spec
 from fairframe._growth import driver
-from fairframe._growth.cutting import cut_subgroups, stream_blocks
 from fairframe._growth.job import Job
 from fairframe._growth.methods import METHODS
 from fairframe._options import DISTANCES
@@ -111,11 +111,12 @@ def test_each_group_that_can_change_ends_within_a_row_of_its_target(method, tabl
 @given(strategies.tables(), block_sizes)
 def test_each_group_keeps_its_size_and_takes_the_overall_rate(method, table, rows):
     result = ff.rebalance(table, "group", "label", method=method, block_rows=rows)
-    for group in table["group"].unique():
+    known = table.drop_nulls("group")
+    for group in known["group"].unique():
         before, after = counts(table, group), counts(result, group)
         assert sum(after) == sum(before)
         if min(before) > 0 or method == "massage":
-            assert abs(after[0] - sum(before) * table["label"].mean()) <= 0.5 + 1e-9
+            assert abs(after[0] - sum(before) * known["label"].mean()) <= 0.5 + 1e-9
 
 
 @pytest.mark.parametrize("kind", strategies.NUMBERS, ids=lambda kind: str(kind[0]))
@@ -171,8 +172,8 @@ def test_a_blockwise_method_runs_from_a_pickled_job(method, awkward):
     named = {name: value for name, value in options.items() if name not in ("method", "distance")}
     job = Job(Spec.of(table, **named), METHODS[method], distance="hvdm")
     census = Census.take(table, job.spec)
-    cuts = cut_subgroups(job.plan(census), job.block_rows)
-    roles = job.with_distance(job.roles(table, census), table, census)
-    orders = [(b, cuts[b.subgroup].quota) for b in stream_blocks(table, census, cuts, roles)]
-    grown = pl.concat(rows for rows, _ in driver.grow(*pickle.loads(pickle.dumps((job, orders)))))
-    assert grown.rows() == ff.rebalance(frame, **options)[len(frame) :].rows()
+    plan, subgroups = job.plan(census), census.by_row(table, SUBGROUP).collect().to_series()
+    traits = job.with_distance(job.traits(table, census), table, census)
+    job, traits = pickle.loads(pickle.dumps((job, traits)))
+    grown = driver.grow_frame(job, traits, frame, subgroups.to_numpy(), by_subgroup(plan, "add"))
+    assert grown.rows() == ff.rebalance(frame, **options)[len(frame) :, :-1].rows()

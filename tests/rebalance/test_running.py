@@ -12,7 +12,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fairframe as ff
-from fairframe._growth import cutting
+from fairframe._engines import local
 from tests import real_tables
 
 OPTIONS = {"sensitive": ["race", "sex"], "label": "income", "favorable": ">50K", "block_rows": 300}
@@ -48,7 +48,7 @@ def test_text_and_categorical_columns_give_the_same_rows(adult, expected):
 
 
 def test_the_chunks_that_a_table_arrives_in_do_not_show(adult, expected, monkeypatch):
-    monkeypatch.setattr(cutting, "_CHUNK_ROWS", 777)
+    monkeypatch.setattr(local, "_CHUNK_ROWS", 777)
     assert_frame_equal(ff.rebalance(adult, **OPTIONS), expected)
 
 
@@ -141,10 +141,23 @@ def test_the_record_keeps_its_format(tmp_path):
         {"sex": list("FFFFFFFFMMMM"), "label": [1, 1, 1, 0, 0, 0, 0, 0, 1, 1, 0, 0]}
     )
     table = table.with_columns(income=pl.Series([30.5, 31.5, 40.5] * 4))
-    ff.rebalance(table, "sex", "label", record=tmp_path / "record.json")
+    with pytest.warns(ff.FairframeWarning, match="favorable share"):
+        ff.rebalance(table, "sex", "label", target="max", record=tmp_path / "record.json")
     written = json.loads((tmp_path / "record.json").read_text())
     stored = json.loads(Path(__file__).with_name("record_v1.json").read_text())
-    assert written == stored | {"fairframe_version": ff.__version__}
+    assert_holds(written, stored | {"fairframe_version": ff.__version__})
+
+
+def assert_holds(written, stored):
+    """Later releases add keys, and change none."""
+    if isinstance(stored, dict):
+        for name, value in stored.items():
+            assert_holds(written[name], value)
+    elif isinstance(stored, list):
+        for pair in zip(written, stored, strict=True):
+            assert_holds(*pair)
+    else:
+        assert written == stored
 
 
 def test_progress_goes_to_stderr_when_asked_for(adult, capsys):
@@ -195,7 +208,7 @@ def test_a_bad_option_names_its_cause(adult, options, message):
     ("spoil", "message"),
     [
         (lambda table: table.head(0), "empty"),
-        (lambda table: table.with_columns(income=pl.row_index()), "at most 10,000"),
+        (lambda table: table.with_columns(income=pl.row_index()), "at most 10,000|cut-off"),
         (lambda table: table.filter(income=">50K"), "has one value, '>50K'"),
         (lambda table: table.with_columns(income=None), "only nulls"),
         (lambda table: table.with_columns(is_synthetic=False), "already has.*'is_synthetic'"),

@@ -33,8 +33,11 @@ def n_rounds(cut: Cut) -> int:
 def deal(table: SparkTable, census: Census, cuts: Mapping[int, Cut]) -> "DataFrame":
     """The rows of the subgroups in `cuts`, then `subgroup`, `block`, `round` and `place`."""
     shapes = pl.DataFrame(
-        [(subgroup, cut.size, cut.n_blocks, n_rounds(cut)) for subgroup, cut in cuts.items()],
-        ["subgroup", "size", "n_blocks", "n_rounds"],
+        [
+            (subgroup, cut.size, cut.used, cut.n_blocks, n_rounds(cut))
+            for subgroup, cut in cuts.items()
+        ],
+        ["subgroup", "size", "used", "n_blocks", "n_rounds"],
         orient="row",
     )
     keys = [*census.groups.names, census.outcome.name]
@@ -62,6 +65,7 @@ def deal(table: SparkTable, census: Census, cuts: Mapping[int, Cut]) -> "DataFra
     return (
         rows.join(broadcast(rows, starts), ["subgroup", "pile"])
         .selectExpr("*", place)
+        .where("place < used")
         .selectExpr(
             *table.frame.columns,
             "subgroup",

@@ -5,20 +5,24 @@ from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from fairframe._columns.roles import Roles
 from fairframe._engines.spark.batches import mapped, to_polars
 from fairframe._engines.spark.dealing import deal, n_rounds
 from fairframe._engines.spark.table import SparkTable
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.census import Census
-from fairframe._growth.block import Block, Order
-from fairframe._growth.cutting import Cut, cut_subgroups
+from fairframe._groups.outcome import by_subgroup
+from fairframe._growth.block import Block
+from fairframe._growth.cutting import Cut
 from fairframe._growth.driver import grow
-from fairframe._growth.job import Job
+from fairframe._growth.job import Job, Lesson
 from fairframe._growth.methods import METHODS
+from fairframe._growth.parts import Parts
+from fairframe._growth.rules import report_breaks
+from fairframe._growth.traits import Traits
 from fairframe._options import FLAG
 from fairframe._tables.table import require_unchanged
 
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _BLOCK = ["subgroup", "block", "round"]
+_MOST_DRAWS = 1_000  # From one parent, under a lesson.
 
 
 def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
@@ -33,14 +38,18 @@ def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
     _refuse_whole_table_options(job)
     table.require_portable(table.schema)
     census = Census.take(table, job.spec)
-    cuts = cut_subgroups(job.plan(census), job.block_rows)
+    plan, traits = job.plan(census), job.traits(table, census)
+    report_breaks(job.rules, table, census.n_rows)
+    lesson = job.lesson(table, census, traits.roles)
+    cuts = job.cuts(by_subgroup(plan, "n"), None if lesson else by_subgroup(plan, "add"))
     result = table.frame.selectExpr("*", "false")
     if cuts:
-        roles = job.roles(table, census)
         dealt = (
             deal(table, census, cuts).repartition(*_BLOCK).sortWithinPartitions(*_BLOCK, "place")
         )
-        new_rows = mapped(dealt, _Grower(job, roles, cuts, table.schema), _nullable(table.frame))
+        new_rows = mapped(
+            dealt, _Grower(job, traits, lesson, cuts, table.schema), _nullable(table.frame)
+        )
         result = result.union(new_rows.selectExpr("*", "true"))
     return result.toDF(*table.schema, FLAG)
 
@@ -50,7 +59,8 @@ class _Grower:
     """Runs on an executor, from a partition of the rows of `deal` to their new rows."""
 
     job: Job
-    roles: Roles
+    traits: Traits
+    lesson: Lesson | None
     cuts: Mapping[int, Cut]
     schema: pl.Schema
 
@@ -59,17 +69,32 @@ class _Grower:
             return
         # New rows go back in the Arrow types that the real ones came in.
         made = pa.schema([field.with_nullable(True) for field in first.schema][: len(self.schema)])
-        orders = (self._order(dealt) for dealt in _by_block(chain([first], chunks)))
-        for new_rows, _ in grow(self.job, (order for order in orders if order[1])):
+        blocks = (self._block(dealt) for dealt in _by_block(chain([first], chunks)))
+        for new_rows, found in grow(
+            self.job, (b for b in blocks if b.parts.quotas[0]), self.lesson
+        ):
+            if keys := self.traits.keys:
+                n_before = self._n_before(int(found["subgroup"][0]), int(found["block"][0]))
+                new_rows = keys.given(new_rows, n_before)
             yield pa.table(list(map(_to_arrow, new_rows, made.types)), schema=made)
 
-    def _order(self, dealt: pa.Table) -> Order:
+    def _block(self, dealt: pa.Table) -> Block:
         subgroup, number, turn = _block_of(dealt)
         cut, places = self.cuts[subgroup], dealt["place"].to_numpy()
-        require_unchanged(places.tolist() == list(range(number, cut.size, cut.n_blocks)))
+        require_unchanged(places.tolist() == list(range(number, cut.used, cut.n_blocks)))
         rows = to_polars(dealt.columns[: len(self.schema)], self.schema).rechunk()
-        block = Block(subgroup, number + turn * cut.n_blocks, rows, places, self.roles)
-        return block, len(range(turn, cut.quota_of(number), n_rounds(cut)))
+        quota = len(range(turn, cut.quota_of(number), n_rounds(cut)))
+        parts = Parts(*np.array([[subgroup], [len(places)], [quota]]))
+        return Block(rows, places, parts, number + turn * cut.n_blocks, self.traits)
+
+    def _n_before(self, subgroup: int, block: int) -> int:
+        """The new rows of the blocks before this one. A lesson's are not known: leave them room."""
+        cut = self.cuts[subgroup]
+        turn, number = divmod(block, cut.n_blocks)
+        earlier = sum(other.quota for at, other in self.cuts.items() if at < subgroup)
+        whole, rest = divmod(cut.quota_of(number), n_rounds(cut))
+        before = earlier + number * cut.quota // cut.n_blocks + turn * whole + min(turn, rest)
+        return before * (1 if self.lesson is None else _MOST_DRAWS)
 
 
 def _by_block(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -15,6 +15,6 @@ def find_method(method: Any, spec: Spec) -> Method:
     """The method of a name, or the one that wraps a user's generator."""
     if callable(method):
         name = getattr(method, "__name__", type(method).__name__)
-        return Method(name, grow=Generator.of(method, spec), is_thread_safe=False)
+        return Method(name, grow=Generator.of(method, spec), is_thread_safe=False, mixes_rows=True)
     require_choice("method", method, METHODS)
     return METHODS[method]

@@ -3,55 +3,45 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fairframe._growth.block import Block, Recipe
+from fairframe._columns.amounts import Flags
+from fairframe._growth.block import Block, Draft, Findings
 from fairframe._growth.density import Density
-from fairframe._growth.smote import in_turn, smote_nc
+from fairframe._growth.published import smote_nc
+from fairframe._growth.smote import interpolate
 
-_MOST_NOISE = 0.1
-_MOST_ROWS_PER_PARENT = 2
-_MOST_VOTED_PER_PARENT = 4
+_MOST_NOISE = 0.05
 
 
-def dbscan_strict(block: Block, quota: int, random: np.random.Generator) -> Recipe:
+def dbscan_strict(block: Block, random: np.random.Generator) -> Draft:
     """The method as published."""
-    return _grow(block, block.density, _parents(block.density), quota, random)
+    density = block.density
+    parents = block.parents(np.flatnonzero(_is_parent(density)), random)
+    return replace(smote_nc(block, parents, random, density.is_noise), findings=_findings(density))
 
 
-def dbscan(block: Block, quota: int, random: np.random.Generator) -> Recipe:
+def dbscan(block: Block, random: np.random.Generator) -> Draft:
     """With guards, since a real subgroup can be mostly noise, lack a border, or be tiny."""
-    density = block.density.with_noise_at_most(_MOST_NOISE)
-    parents = _parents(density)
-    lacking = -(-quota // _MOST_ROWS_PER_PARENT) - len(parents)
-    if lacking > 0 and not density.is_core[parents[0]]:
-        # Ties are common among duplicates. Shuffling keeps them from favoring the first rows.
-        core = random.permutation(np.flatnonzero(density.is_core))
-        keys = density.core_from[core].view(np.int32).astype(np.int64) << 32 | np.arange(len(core))
-        sparsest = core[np.sort(keys)[::-1][:lacking] & 0xFFFFFFFF]
-        parents = np.concatenate([parents, sparsest])
-    recipe = _grow(block, density, parents, quota, random)
-    # A parent's vote is the same every time, and erases rare categories. A tree learns to fence off
-    # a pile of such rows, so the later ones keep their parent's categories.
-    later = slice(_MOST_VOTED_PER_PARENT * len(parents), None)
-    recipe.donors[:, later] = recipe.parents[later]
-    return recipe
+    parts, density = block.parts, block.density.with_noise_at_most(_MOST_NOISE)
+    is_parent = _is_parent(density)
+    # No row is a parent twice while another could be one: a pile of near copies is easy to spot.
+    others = parts.grouped(random.permutation(np.flatnonzero(density.is_core & ~is_parent)))
+    lacking = parts.quotas - parts.total(is_parent)
+    is_parent[parts.first(others, lacking.clip(0, parts.count(others)))] = True
+    parents = block.parents(np.flatnonzero(is_parent), random)
+    draft = interpolate(block, parents, random, density.is_noise)
+    return replace(draft, findings=_findings(density))
 
 
-def _parents(density: Density) -> NDArray[np.intp]:
-    """The border rows or, where there are none, the core rows."""
-    is_border = ~density.is_core & ~density.is_noise
-    return np.flatnonzero(is_border if is_border.any() else density.is_core)
+def _is_parent(density: Density) -> Flags:
+    """A part's border rows or, where there are none, its core rows."""
+    parts, is_border = density.parts, ~density.is_core & ~density.is_noise
+    is_parent = np.where((parts.total(is_border) > 0)[parts.of_rows], is_border, density.is_core)
+    return is_parent | (parts.total(is_parent) == 0)[parts.of_rows]
 
 
-def _grow(
-    block: Block,
-    density: Density,
-    parents: NDArray[np.intp],
-    quota: int,
-    random: np.random.Generator,
-) -> Recipe:
-    recipe = smote_nc(block, in_turn(parents, quota, random), random, density.is_noise)
-    n_core, n_noise = int(density.is_core.sum()), int(density.is_noise.sum())
-    findings = {"core": n_core, "border": len(block) - n_core - n_noise, "noise": n_noise}
-    return replace(recipe, findings={"eps": density.eps, **findings})
+def _findings(density: Density) -> Findings:
+    parts = density.parts
+    n_core, n_noise = parts.total(density.is_core), parts.total(density.is_noise)
+    n_border = parts.sizes - n_core - n_noise
+    return {"eps": density.eps, "core": n_core, "border": n_border, "noise": n_noise}

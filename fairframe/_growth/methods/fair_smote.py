@@ -1,39 +1,42 @@
 """Fair-SMOTE (Chakraborty et al. 2021): equal subgroups, then situation testing."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
-from fairframe._growth.block import Block, Recipe
+from fairframe._groups.outcome import SUBGROUP, is_favorable
+from fairframe._growth.block import Block, Draft
 from fairframe._growth.methods.ranker import fit_logistic, in_chunks
+from fairframe._growth.methods.sizes import warn_of_gap
+from fairframe._growth.moves import moved
 from fairframe._growth.picks import PlannedTable, RowPicks
-from fairframe._growth.smote import in_turn
 from fairframe._tables.table import open_table
 
 _STEP = _CROSSOVER = 0.8
 
 
-def mutate(block: Block, quota: int, random: np.random.Generator) -> Recipe:
-    """From a parent x and its nearest rows a and b. In a block of two rows, b is x."""
-    parents = in_turn(np.arange(len(block)), quota, random)
-    nearest = block.neighbors.rows
-    a, b = nearest[parents, 0], nearest[parents, 1] if len(block) > 2 else parents
-
+def mutate(block: Block, random: np.random.Generator) -> Draft:
+    """From a parent x and its nearest rows a and b. In a part of two rows, b is x."""
+    parts, ties, nearest = block.parts, block.traits.ties, block.neighbors.rows
+    parents = block.parents(np.arange(len(block)), random)
+    a, b = nearest[parents, 0], nearest[parents, 1] if nearest.shape[1] > 1 else parents
+    towards = np.empty((len(ties.moving), len(parents)), dtype=np.int32)
+    shares = np.empty(towards.shape)
     # x + 0.8 (a - b), clipped, is a share of the way from x to the column's maximum or minimum.
-    values = block.features.numbers / 2  # The gap between two finite floats can overflow.
-    lowest = np.nan_to_num(values, nan=np.inf).argmin(axis=1, keepdims=True)
-    highest = np.nan_to_num(values, nan=-np.inf).argmax(axis=1, keepdims=True)
-    steps = _STEP * (values[:, a] - values[:, b])
-    towards = np.where(steps > 0, highest, lowest)
-    with np.errstate(all="ignore"):
-        shares = np.abs(steps / (np.take_along_axis(values, towards, axis=1) - values[:, parents]))
-    moves = (random.random(steps.shape) < _CROSSOVER) & (shares > 0)  # Not where one is null.
-
-    picks = random.integers(3, size=(len(block.features.codes), quota))
-    donors = np.stack([parents, a, b])[picks, np.arange(quota)]
-    towards = np.where(moves, towards, parents).astype(np.int32)
-    return Recipe(parents, a, towards, np.where(moves, np.minimum(shares, 1), 0), donors)
+    for at, name in enumerate(ties.moving):
+        values = block.values.numbers(name)
+        stretches = ties.amounts[name].stretch_of(values)
+        values = np.where(stretches > 0, values / 2, np.nan)  # Or a gap could overflow.
+        runs, steps = parts.of_rows.astype(np.int64) << 16 | stretches, values[a] - values[b]
+        order = np.lexsort((values, runs))
+        lowest, end = (np.searchsorted(runs[order], runs, side) for side in ("left", "right"))
+        towards[at] = order[np.where(steps > 0, end[parents] - 1, lowest[parents])]
+        share = np.abs(_STEP * steps / (values[towards[at]] - values[parents]))
+        moves = (random.random(len(parents)) < _CROSSOVER) & (share > 0)  # Not where one is null.
+        shares[at] = np.where(moves & (stretches[a] == stretches[b]), np.minimum(share, 1), 0)
+    return replace(moved(block, parents, towards, shares), neighbors=a)
 
 
 def situation_test(
@@ -45,10 +48,13 @@ def situation_test(
     originals = table.source.rows.collect()
     own_columns = (pl.DataFrame(batch.get_columns()[: originals.width]) for batch in new)
     rows = pl.concat([originals, *own_columns], rechunk=True)
-    labels = table.census.by_row(open_table(rows), pl.col("favorable")).collect().to_series()
-    labeled = labels.is_not_null().to_numpy()
-    model = fit_logistic(table, rows, labels.fill_null(False).to_numpy(), labeled)
+    found = table.census.by_row(open_table(rows), SUBGROUP).collect().to_series()
+    subgroups = found.fill_null(-1).to_numpy()
+    labeled = subgroups >= 0
+    model = fit_logistic(table, rows, labeled & is_favorable(subgroups), labeled)
     dropped = flips(partial(in_chunks, model.predict), rows, table.census) & labeled
+    sizes = np.bincount(subgroups[labeled & ~dropped], minlength=2 * len(table.census))
+    warn_of_gap("fair-smote", table.census, sizes)
     ends = np.cumsum([batch.height for batch in (originals, *new)])
     of_originals, *of_new = np.split(dropped, ends[:-1])
     kept = [batch.filter(~gone) for batch, gone in zip(new, of_new, strict=True)]

@@ -2,16 +2,22 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fairframe._columns.amounts import Amount, as_floats
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.spec import Spec
-from fairframe._growth.block import Block, ReadyRows
-from fairframe._tables.table import open_table
+from fairframe._growth.block import Block, Draft, nulls_like
+from fairframe._growth.moves import as_column
+from fairframe._neighbors.features import Features
+from fairframe._neighbors.leaves import Rows
+from fairframe._tables.table import open_table, values_of
+
+_CANDIDATES = 128
 
 
 @dataclass(frozen=True)
@@ -33,24 +39,40 @@ class Generator:
             ) from error
         return cls(function, spec, takes_seed)
 
-    def __call__(self, block: Block, quota: int, random: np.random.Generator) -> ReadyRows:
-        roles = block.roles
-        blank = {*roles.identifiers, *roles.ignored}  # A generator could only leak these.
-        shown = pl.DataFrame([column for column in block.rows if column.name not in blank])
+    def __call__(self, block: Block, random: np.random.Generator) -> Draft:
+        parts, roles, named = block.parts, block.traits.roles, self.spec.roles
+        # It could only leak identifiers, and what is carried comes from the donor.
+        hidden = {*roles.identifiers, *roles.ignored, *named.carry, named.key, named.weight}
+        shown = [c for c in block.rows if c.name not in hidden and not c.name.startswith("_ff_")]
+        runs = zip(parts.edges.tolist(), parts.sizes.tolist(), parts.quotas.tolist(), strict=False)
+        made = pl.concat(
+            self._ask(pl.DataFrame(shown).slice(start, size), quota, block, random)
+            for start, size, quota in runs
+        )
+        draft = Draft.of_copies(block, _donors(block, made, random))
+        for name in made.columns:
+            column, is_usable = values_of(made, name), np.ones(made.height, dtype=bool)
+            if name in roles.numbers and name not in self.spec.names:
+                column, is_usable = _on_grid(column, block, name)
+            draft.change(name, column, is_usable & column.ne_missing(draft.donors[name]).to_numpy())
+        return replace(draft, parents=None)
+
+    def _ask(
+        self, shown: pl.DataFrame, quota: int, block: Block, random: np.random.Generator
+    ) -> pl.DataFrame:
+        """One part's rows, with the columns and the dtypes that the generator was shown."""
         seed = {"seed": int(random.integers(2**31))} if self.takes_seed else {}
-        made = _as_frame(self.function(shown, quota, **seed), quota)
+        made, roles = _as_frame(self.function(shown, quota, **seed), quota), block.traits.roles
         keys = {key.name: key for key in (*self.spec.groups.keys, self.spec.outcome.label)}
         needed = (*roles.numbers, *roles.categories)
         if missing := [name for name in needed if name not in made.columns and name not in keys]:
             raise FairframeError(f"The generator's rows lack {listing(missing)}. Return those too.")
-        stand_ins = random.integers(len(block), size=quota)
+        stand_ins = random.integers(shown.height, size=quota)
 
         def finish(own: pl.Series) -> pl.Series:
-            name, is_given = own.name, own.name in made.columns
-            if name in blank or not (is_given or name in keys):
-                return own.clear(quota)
-            if not is_given:
-                return own[stand_ins]
+            name = own.name
+            if name not in made.columns:
+                return own[stand_ins] if name in keys else nulls_like(own, quota)
             new = _cast(made.get_column(name), own.dtype)
             if name not in keys:
                 return new
@@ -58,10 +80,47 @@ class Generator:
             values, held = pl.lit(new), pl.lit(own)
             fits = values.is_in(held.implode())
             if keys[name].edges:
-                fits = values.is_between(held.min(), held.max())
+                new = _on_grid(new.alias(""), block, name)[0].alias(name) if name in needed else new
+                fits = pl.lit(new).is_between(held.min(), held.max())
             return new.zip_with(pl.select(fits.fill_null(False)).to_series(), own[stand_ins])
 
-        return ReadyRows(pl.DataFrame([finish(column) for column in block.rows]))
+        return pl.DataFrame([finish(column) for column in shown])
+
+
+def _donors(block: Block, made: pl.DataFrame, random: np.random.Generator) -> Rows:
+    """For each made row, the most similar of some real rows from its part."""
+    parts, roles = block.parts, block.traits.roles
+    real = pl.DataFrame([block.rows.get_column(name) for name in made.columns])
+    points = Features.of(pl.concat([real, made]), roles.numbers, roles.categories).points()
+    starts, sizes = np.repeat(parts.edges[:-1], parts.quotas), np.repeat(parts.sizes, parts.quotas)
+    turns = random.integers(sizes)
+    donors, least = starts + turns, np.full(made.height, np.inf)
+    shuffled = parts.grouped(random.permutation(len(block)))
+    for turn in range(min(_CANDIDATES, int(sizes.max()))):
+        rows = shuffled[starts + (turns + turn) % sizes]
+        gaps = np.minimum(np.abs(points[:, rows] - points[:, len(block) :]), 1).sum(axis=0)
+        donors, least = np.where(gaps < least, rows, donors), np.minimum(gaps, least)
+    return donors.astype(np.int32)
+
+
+def _on_grid(column: pl.Series, block: Block, name: str) -> tuple[pl.Series, np.ndarray]:
+    """Values of the column's own kind, and where they do not lie in one of its wide gaps."""
+    amount: Amount = block.traits.ties.amounts[name]
+    values, levels = as_floats(column), amount.levels
+    if not len(levels):
+        return column, np.ones(len(column), dtype=bool)
+    is_real = np.isin(values, block.values.numbers(name)) | np.isin(values, levels)
+    is_inside = (levels[0] < values) & (values < levels[-1]) & ~is_real
+    if amount.held is not None:
+        nearest = np.searchsorted(levels[:-1] / 2 + levels[1:] / 2, values).astype(np.uint32)
+        column = amount.held[pl.Series(nearest)].zip_with(pl.Series(is_inside), column)
+    elif amount.step and amount.moves:
+        origin, step = amount.stretches[0, 0], amount.step
+        points = (origin + np.rint((values - origin) / step) * step).round(amount.decimals or 0)
+        is_off = ~is_real & (np.abs(points - values) > 0)
+        column = as_column(points, column.dtype).zip_with(pl.Series(is_off), column)
+    is_in_gap = is_inside & (amount.stretch_of(values) == 0) & (amount.held is None)
+    return column, ~is_in_gap
 
 
 def _as_frame(made: Any, quota: int) -> pl.DataFrame:

@@ -33,6 +33,11 @@ class Method:
     # For a method that `target` does not steer: the targets that it takes without a warning.
     own_targets: tuple[str, ...] = ()
     is_thread_safe: bool = True
+    invents: bool = True  # Whether new rows can hold other values than their parents.
+    keeps_ties: bool = True
+    mixes_rows: bool = False  # Whether a row's discrete values can come from several real rows.
+    leaves_gaps: bool = False  # Whether its plan can leave the groups' shares apart.
+    thins: bool = False  # Whether a random part of a large subgroup will do for a small quota.
 
     @property
     def is_blockwise(self) -> bool:

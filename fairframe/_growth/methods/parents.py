@@ -1,21 +1,21 @@
-"""Plain SMOTE-NC, from parents taken evenly or drawn by weight."""
+"""Plain SMOTE, from parents taken evenly or drawn by weight."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairframe._growth.block import Block, Recipe
+from fairframe._growth.block import Block, Draft
 from fairframe._growth.picks import PlannedTable, RowPicks
-from fairframe._growth.smote import in_turn, smote_nc
+from fairframe._growth.smote import interpolate
 from fairframe._neighbors.leaves import Rows
 
 
-def smote(block: Block, quota: int, random: np.random.Generator) -> Recipe:
+def smote(block: Block, random: np.random.Generator) -> Draft:
     """Chawla et al. (2002): any row is a parent."""
-    return smote_nc(block, in_turn(np.arange(len(block)), quota, random), random)
+    return interpolate(block, block.parents(np.arange(len(block)), random), random)
 
 
-def smote_drawn(block: Block, quota: int, random: np.random.Generator) -> Recipe:
-    return smote_nc(block, drawn(block), random)
+def smote_drawn(block: Block, random: np.random.Generator) -> Draft:
+    return interpolate(block, block.weighed(drawn(block), random), random)
 
 
 def drawn(block: Block) -> Rows:

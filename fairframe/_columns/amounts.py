@@ -1,0 +1,167 @@
+"""The values that a numeric or temporal column can take: its grid, its spikes and its gaps."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+FEW_LEVELS = 20
+_MOST_DECIMALS = 8
+EXACT = 2.0**50  # Below this, a float holds a whole number with digits to spare.
+_TICKS_PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+
+
+@dataclass(frozen=True)
+class Amount:
+    """What a sample shows of one column. Values are in the units of `as_floats`."""
+
+    moves: bool  # If not, the column is discrete, or too seldom filled to be understood.
+    step: float  # Between neighbouring points of the grid, or 0 if there is none.
+    decimals: int | None  # Of those points.
+    spikes: Floats
+    stretches: Floats  # (2, n): the first and last value of each run that has no wide gap.
+    levels: Floats  # The distinct values, sorted.
+    counts: NDArray[np.intp]  # Of each level, but 0 for a spike.
+    # The levels in the column's own dtype, if a new row may take no other value.
+    held: pl.Series | None
+    is_regular: bool  # Whether each point of the grid is a value of the right kind.
+
+    @classmethod
+    def of(cls, column: pl.Series, values: Floats) -> "Amount":
+        """`values` is `as_floats(column)`."""
+        present = np.flatnonzero(~np.isnan(values))
+        levels, counts = np.unique(values[present], return_counts=True)
+        is_spike = _spikes(levels, counts)
+        usual, n_usual = levels[~is_spike], int(counts[~is_spike].sum())
+        step, decimals = _grid(column, usual)
+        is_blurred = not column.dtype.is_float() and np.abs(levels).max(initial=0) >= EXACT
+        n_hidden = column.drop_nulls().n_unique() - len(levels) if is_blurred else 0
+        is_discrete = len(levels) + n_hidden <= min(FEW_LEVELS, len(present) / 2)
+        is_rare = len(present) < len(values) / 50 or n_usual < len(present) / 10
+        is_regular = _is_regular(column, usual, step)
+        # Whole numbers that repeat may be codes. Other values must repeat far more to be a set.
+        repeats = len(usual) + n_hidden <= (0.9 if step >= 1 else 0.5) * n_usual
+        held = None
+        if len(levels) and (is_discrete or repeats or not is_regular):
+            rows = np.empty(len(levels), dtype=np.uint32)
+            rows[np.searchsorted(levels, values[present])] = present
+            held = column[pl.Series(rows)]
+        return cls(
+            moves=len(usual) > 0 and not is_discrete and not is_rare,
+            step=step,
+            decimals=decimals,
+            spikes=levels[is_spike],
+            stretches=_stretches(usual),
+            levels=levels,
+            counts=np.where(is_spike, 0, counts),
+            held=held,
+            is_regular=is_regular,
+        )
+
+    def place_of(self, values: Floats) -> NDArray[np.intp]:
+        """The first level that is not below each value."""
+        low, span = self.levels[0], self.levels[-1] - self.levels[0]
+        if self.step < 1 or not span / self.step < len(values):
+            return np.searchsorted(self.levels, values)
+        # A search for each point of a short grid is far less work than one for each value.
+        places = np.searchsorted(self.levels, low + self.step * np.arange(span / self.step + 1))
+        return places.take(np.nan_to_num((values - low) / self.step).astype(np.intp), mode="clip")
+
+    def stretch_of(self, values: Floats) -> NDArray[np.int16]:
+        """Each value's stretch, from 1. It is 0 for a spike, a null, and a value in no stretch."""
+        found = np.zeros(len(values), dtype=np.int16)
+        for number, (first, last) in enumerate(self.stretches.T, start=1):
+            found += ((first <= values) & (values <= last)) * np.int16(number)
+        for spike in self.spikes:
+            found *= values != spike
+        return found
+
+
+def as_floats(column: pl.Series) -> Floats:
+    """Numbers as they are, and dates and times as ticks. NaN where null or infinite."""
+    values = column.cast(pl.Float64).to_numpy()
+    return np.where(np.isinf(values), np.nan, values) if column.dtype.is_float() else values
+
+
+def ticks_per_day(dtype: pl.DataType) -> int:
+    """1 for a Date, and for what is not temporal."""
+    unit = "ns" if dtype == pl.Time else getattr(dtype, "time_unit", "")
+    return _TICKS_PER_DAY.get(unit, 1)
+
+
+def _spikes(levels: Floats, counts: NDArray[np.intp]) -> Flags:
+    """Values far commoner than those around them, and those that stand for "none" by their sign."""
+    if len(levels) < 3:
+        return np.zeros(len(levels), dtype=bool)
+    beside = np.minimum(np.append(counts[1:], counts[-2]), np.append(counts[1], counts[:-1]))
+    excess = counts - beside
+    is_spike = (counts >= 3 * beside) & (excess >= min(5, counts.sum() / 8) * np.sqrt(beside))
+    is_spike &= counts >= counts.sum() / 200
+    n_negative = np.searchsorted(levels, 0)
+    if n_negative == 0 or (n_negative <= 3 and n_negative <= len(levels) / 20):
+        is_spike |= levels <= 0
+    return is_spike
+
+
+def _stretches(levels: Floats) -> Floats:
+    """Cut at each gap that is several times as wide as the ten gaps to either side of it."""
+    if len(levels) < 4:
+        return np.array([levels[:1], levels[-1:]])
+    halves = levels / 2  # The gap between two finite floats can overflow.
+    n_beside = min(10, len(levels) - 2)
+    widths, none = halves[n_beside:] - halves[:-n_beside], np.zeros(n_beside)
+    around = np.maximum(np.append(none, widths[:-1]), np.append(widths[1:], none))
+    factor = max(3, 1000 ** (1 / n_beside))  # So that chance seldom makes such a gap.
+    cuts = np.flatnonzero((np.diff(halves) / factor > around) & (around > 0))
+    return np.array([levels[np.append(0, cuts + 1)], levels[np.append(cuts, -1)]])
+
+
+def _grid(column: pl.Series, levels: Floats) -> tuple[float, int | None]:
+    """The widest step that fits all but a few stray values, and the decimals that it has."""
+    dtype = column.dtype
+    if dtype.is_temporal() and dtype != pl.Date:
+        ticks = column.drop_nulls().cast(pl.Int64).to_numpy()
+        return float(np.gcd.reduce(ticks, initial=ticks_per_day(dtype))), 0
+    scale = dtype.scale if isinstance(dtype, pl.Decimal) else 0
+    precision = 1e-3 if dtype == pl.Float16 else 1.2e-7 if dtype == pl.Float32 else 1e-15
+    for decimals in range(_MOST_DECIMALS + 1 if dtype.is_float() else scale + 1):
+        if not len(levels) or max(-levels[0], levels[-1]) >= EXACT / 10**decimals:
+            break
+        scaled = levels * 10**decimals
+        whole = np.rint(scaled)
+        fits = np.abs(scaled - whole) <= np.minimum(2 * precision * np.abs(scaled), 0.1)
+        if np.count_nonzero(fits) >= 0.97 * len(levels):
+            points = whole[fits].astype(np.int64)
+            # A few values can share any difference by chance, but seldom a round one.
+            step = np.gcd.reduce(np.diff(points) if len(points) > 5 else np.append(points, 10**15))
+            return max(int(step), 1) / 10**decimals, decimals
+    return (0.0, None) if dtype.is_float() else (10.0**-scale, scale)
+
+
+def _is_regular(column: pl.Series, levels: Floats, step: float) -> bool:
+    """Not so for working days, office hours, month ends, YYYYMMDD, HHMM or prices like 4.99."""
+    if len(levels) < 2:
+        return True
+    if column.dtype in (pl.Date, pl.Datetime):
+        day = ticks_per_day(column.dtype)
+        days = (levels // day).astype(np.int64)
+        dates = days.astype("datetime64[D]")
+        cycles = [(days % 7, 7), ((dates - dates.astype("datetime64[M]")).astype(np.int64), 28)]
+        if step < day:
+            cycles.append(((levels // (day / 24) % 24).astype(np.int64), 24))
+        return all(np.count_nonzero(np.bincount(parts)) >= n for parts, n in cycles)
+    if not step or levels[0] < 0 or levels[-1] >= EXACT * step:
+        return True
+    unit = 1 if step >= 1 else 0.01
+    hundreds, endings = np.divmod(np.rint(levels / unit).astype(np.int64), 100)
+    if hundreds[0] == hundreds[-1] or step < unit or column.dtype.is_temporal():
+        return True
+    n_possible = 100 // math.gcd(round(step / unit), 100)
+    by_chance = n_possible * -math.expm1(-len(levels) / n_possible)
+    is_clock = step == 1 and endings.max() < 60
+    return not is_clock and len(np.unique(endings)) > 0.65 * by_chance

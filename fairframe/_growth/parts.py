@@ -1,0 +1,75 @@
+"""A block's rows in runs, one for each subgroup. Small subgroups share a block, and so its cost."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairframe._neighbors.leaves import Rows
+
+Counts = NDArray[np.int64]
+
+_EXCHANGES = 6
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Each array has a place for every part. No part is empty."""
+
+    subgroups: Counts
+    sizes: Counts
+    quotas: Counts
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def edges(self) -> Counts:
+        """Where each part starts, and where the last one ends."""
+        return np.append(0, np.cumsum(self.sizes))
+
+    @cached_property
+    def of_rows(self) -> Rows:
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
+
+    def total(self, by_row: NDArray[Any]) -> Counts:
+        """The sum over each part."""
+        return np.add.reduceat(by_row, self.edges[:-1], dtype=np.int64)
+
+    def count(self, rows: NDArray[np.integer]) -> Counts:
+        """How many of some rows lie in each part."""
+        return np.bincount(self.of_rows[rows], minlength=len(self))
+
+    def grouped(self, rows: NDArray[np.integer]) -> Rows:
+        """Some rows part by part, and otherwise in the order given."""
+        narrow = self.of_rows[rows].astype(np.min_scalar_type(len(self)))  # For a radix sort.
+        return rows[np.argsort(narrow, kind="stable")].astype(np.int32)
+
+    def first(self, rows: Rows, counts: Counts) -> Rows:
+        """So many of each part's `grouped` rows. If it has fewer, they go round again."""
+        held = self.count(rows)
+        turns = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        if (counts > held).any():
+            turns %= np.repeat(held, counts)
+        return rows[np.repeat(np.cumsum(held) - held, counts) + turns]
+
+    def in_turn(self, candidates: NDArray[np.integer], random: np.random.Generator) -> Rows:
+        """Parents for each part's quota: its candidates in shuffled order, over and over."""
+        return self.first(self.grouped(random.permutation(candidates)), self.quotas)
+
+    def at_mean(self, weights: NDArray[Any], parents: Rows, random: np.random.Generator) -> Rows:
+        """Exchange parents for other rows, until their mean weight is about that of their part."""
+        own, n = self.of_rows[parents], len(self)
+        wanted = np.bincount(self.of_rows, weights) / self.sizes * self.quotas
+        firsts = (np.cumsum(self.quotas) - self.quotas)[own]
+        for _ in range(_EXCHANGES):
+            lacking = (wanted - np.bincount(own, weights[parents], n))[own]
+            others = (self.edges[own] + random.integers(self.sizes[own])).astype(np.int32)
+            gains = (weights[others] - weights[parents]) * np.sign(lacking)
+            gains[(gains < 0) | (gains > 2 * np.abs(lacking))] = 0
+            before = np.cumsum(gains) - gains
+            helps = (gains > 0) & (before - before[firsts] + gains / 2 < np.abs(lacking))
+            parents = np.where(helps, others, parents)
+        return parents

@@ -1,0 +1,104 @@
+"""The `rules` option: conditions that every new row meets."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+import polars as pl
+
+from fairframe._columns.amounts import Flags
+from fairframe._columns.ties import Tie, Values
+from fairframe._errors import FairframeError, listing, suggestion, warn
+from fairframe._tables.base import AnyTable
+
+
+@dataclass(frozen=True, eq=False)
+class Rule(Tie):
+    """As in SQL's CHECK, a row meets a rule unless it comes out false: null will do."""
+
+    condition: pl.Expr
+    text: str
+    kind: ClassVar[str] = "rule"
+
+    def __str__(self) -> str:
+        return self.text
+
+    def breaks(self, rows: Values) -> Flags:
+        frame = pl.DataFrame([rows.columns[name] for name in self.columns])
+        try:
+            holds = frame.select(self.condition).to_series()
+        except pl.exceptions.PolarsError as error:
+            raise FairframeError(f"The rule {self.text!r} cannot be run: {error}") from error
+        if holds.dtype != pl.Boolean or len(holds) != rows.height:
+            raise FairframeError(f"The rule {self.text!r} must give true or false for each row.")
+        return ~holds.fill_null(True).to_numpy()
+
+    def keeps(self, new: Values, donors: Values) -> Flags:
+        return ~self.breaks(new)
+
+
+def read_rules(rules: Any, schema: Mapping[str, pl.DataType]) -> tuple[Rule, ...]:
+    """One rule or several, checked against a table's schema."""
+    is_one = isinstance(rules, str | pl.Expr) or not isinstance(rules, Iterable)
+    return tuple(_read(rule, schema) for rule in ([rules] if is_one else rules) if rule is not None)
+
+
+def _read(given: Any, schema: Mapping[str, pl.DataType]) -> Rule:
+    if not isinstance(given, str | pl.Expr):
+        raise FairframeError(
+            f"rules holds a {type(given).__name__}. Give Polars expressions, or SQL conditions "
+            'such as "start <= finish".'
+        )
+    text = str(given)
+    try:
+        condition = pl.sql_expr(given) if isinstance(given, str) else given
+    except pl.exceptions.PolarsError as error:
+        raise FairframeError(f"The rule {text!r} is not an SQL condition: {error}") from error
+    names = tuple(dict.fromkeys(condition.meta.root_names()))
+    for name in names:
+        if name not in schema:
+            raise FairframeError(
+                f"The rule {text!r} reads {name!r}, which is not a column of this table. "
+                + suggestion(name, schema)
+            )
+    # A selector reads columns that it does not name.
+    reads_more = not names or any(word in str(condition) for word in ("cs.", "^", "*)", "nth("))
+    rule = Rule(tuple(schema) if reads_more else names, condition, text)
+    rule.breaks(Values(pl.DataFrame(schema=schema).clear(2)))
+    return rule
+
+
+def broken(rules: Iterable[Tie], rows: Values) -> Flags:
+    """The rows that break any of some rules."""
+    return np.logical_or.reduce([np.zeros(rows.height, bool), *(r.breaks(rows) for r in rules)])
+
+
+def refuse_unfit(groups: Collection[str] = ()) -> NoReturn:
+    raise FairframeError(
+        f"No real row meets every rule in a subgroup that has to grow{': ' * bool(groups)}"
+        f"{listing(groups)}. A new row starts from one, so loosen the rules or leave out the group."
+    )
+
+
+def report_breaks(rules: tuple[Rule, ...], table: AnyTable, n_rows: int) -> list[int]:
+    """Count the real rows that break each rule, and warn of those."""
+    if not rules:
+        return []
+    names = list({name: None for rule in rules for name in rule.columns})
+
+    def count(rows: pl.LazyFrame) -> pl.DataFrame:
+        named = rows.rename({f"read{at}": name for at, name in enumerate(names)})
+        totals = ((~rule.condition).sum().cast(pl.Int64) for rule in rules)
+        sums = named.select(total.alias(f"rule{at}") for at, total in enumerate(totals))
+        return sums.collect(engine="streaming")
+
+    reads = [table.column(name).alias(f"read{at}") for at, name in enumerate(names)]
+    counts = list(table.tally(reads, count).row(0))
+    for rule, n_broken in zip(rules, counts, strict=True):
+        if n_broken:
+            warn(
+                f"The rule {rule.text!r} is broken by {n_broken:,} of the table's {n_rows:,} rows. "
+                "They are kept as they are, and no new row grows from them."
+            )
+    return counts
