@@ -84,7 +84,7 @@ def test_windows_encodings(read, encoding, words):
     assert read(content, encoding=encoding)["word"].to_list() == words * 10
 
 
-@pytest.mark.parametrize("edge", [1 << 20, 1 << 23])
+@pytest.mark.parametrize("edge", [1 << 20, 1 << 22])
 def test_an_accent_across_the_edge_of_a_block(read, edge):
     top = "word,n\n" + ("x" * 997 + ",1\n") * (edge // 1000 - 1)
     name = "J" + "o" * (edge - len(top) - 3) + "sé"

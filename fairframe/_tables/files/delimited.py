@@ -18,7 +18,7 @@ from fairframe._tables.files.layout import TOP_ROWS, Layout
 from fairframe._tables.files.paths import compression_of
 from fairframe._tables.files.reading import RECORD, Cells, Reading
 
-_BLOCK = 1 << 23  # Characters parsed at a time.
+_BLOCK = 1 << 22  # Characters parsed at a time.
 _LONGEST_ROW = 32_000_000
 
 

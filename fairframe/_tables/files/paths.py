@@ -146,10 +146,12 @@ def check_outputs(outputs: Sequence[Path], given: PathLike) -> None:
     files, pattern = find_files(given, any_suffix=True), Path(given).expanduser().resolve()
     targets = [Path(os.path.realpath(output.expanduser())) for output in outputs]
     for output, target in zip(outputs, targets, strict=True):
+        if target.is_dir() and any(target in file.resolve().parents for file in files):
+            raise FairframeError(f"{output} holds the input. Write to another folder.")
         if target.exists() and any(map(target.samefile, files)):
             raise FairframeError(f"{output} is the input. Write to another file.")
         # The next run would take it for more rows.
-        if suffix_of(target) in FORMATS and any(
+        if suffix_of(target) in (*FORMATS, "") and any(
             _matches(place, pattern) for place in (target, *target.parents)
         ):
             raise FairframeError(f"{output} would become part of {given}. Write to another folder.")

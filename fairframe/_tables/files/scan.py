@@ -22,6 +22,7 @@ from fairframe._tables.files.paths import (
 )
 from fairframe._tables.files.reading import Reading
 from fairframe._tables.files.text import TextTable
+from fairframe._tables.origin import remember_files
 
 # Each reader loads a library that the other formats do not need.
 _READERS = {"csv": "delimited", "excel": "workbook", "ndjson": "ndjson", "json": "ndjson"}
@@ -106,7 +107,9 @@ class Source:
             return iter(())
 
         schema = rows.collect_schema()
-        return pl.concat([stream(schema, check), rows, deferred(lambda: check([]), schema)])
+        rows = pl.concat([stream(schema, check), rows, deferred(lambda: check([]), schema)])
+        remember_files(rows, list(self.stamps))
+        return rows
 
     def require_unchanged(self) -> None:
         for file, stamp in self.stamps.items():

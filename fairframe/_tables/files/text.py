@@ -32,8 +32,8 @@ class TextTable:
                 hint = suggestion(name, names)
                 raise FairframeError(f"{option}={name!r} is not a column of this table. {hint}")
         columns = [Column(name, at, reading, delimiter) for at, name in enumerate(names)]
-        self._kept: list[tuple[str, pl.DataFrame]] = []
-        self._kept = self._survey(columns)
+        self.kept: list[tuple[str, pl.DataFrame]] = []
+        self.kept = self._survey(columns)
         for column in columns:
             column.settle(self.batches)
         unnamed = [c for c, name in zip(columns, self.cells.names, strict=False) if not name]
@@ -65,8 +65,8 @@ class TextTable:
 
     def batches(self) -> Iterator[tuple[str, pl.DataFrame]]:
         """Each file's cells, in the first file's order of columns, while the next are parsed."""
-        if self._kept:
-            yield from self._kept
+        if self.kept:
+            yield from self.kept
             return
         batches, thread = self._parse(), ThreadPoolExecutor(1)  # It ends when it is dropped.
         coming = thread.submit(next, batches, None)

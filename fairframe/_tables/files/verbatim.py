@@ -69,7 +69,9 @@ def _with_records(table: TextTable, writer: "_Csv | _Json") -> pl.LazyFrame:
                 values = values.hstack([pl.DataFrame(carried).to_struct(CARRIER)])
             yield pl.DataFrame([values[name] for name in names])
 
-    return stream(pl.Schema({**table.schema, CARRIER: _CARRIED}), batches)
+    schema = pl.Schema({**table.schema, CARRIER: _CARRIED})
+    # A job reads its rows several times. Where the cells are in memory, they are converted once.
+    return pl.concat(batches(schema.names())).lazy() if table.kept else stream(schema, batches)
 
 
 def _respell(
