@@ -24,7 +24,7 @@ def snapshot():
         (f"{REBALANCE} {BY_SEX} --max-growth 0", "raise --max-growth."),
         (f"{REBALANCE} {BY_SEX} --block-rows many", "--block-rows 'many' is not valid"),
         (f"{REBALANCE} {BY_SEX} --method dbscn", "Closest match: 'dbscan'"),
-        (f"rebalance loans.parquet -o fair.xlsx {BY_SEX}", "names no format"),
+        (f"rebalance loans.parquet -o fair.doc {BY_SEX}", "names no format"),
         (f"rebalance loans.parquet -o absent/fair.csv {BY_SEX}", "folder does not exist"),
         (f"rebalance loans.parquet -o ./loans.parquet {BY_SEX}", "is the input"),
         (f"rebalance loans.parquet -o link.parquet {BY_SEX}", "is the input"),

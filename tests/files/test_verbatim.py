@@ -57,6 +57,10 @@ def test_new_dates_booleans_nulls_and_formulas(grown):
     assert output.endswith('\n1/2/2024;TRUE;NA;"\'=A1;";true\n')
 
 
+def test_a_new_null_is_not_in_quotes(grown):
+    assert grown('"id","n"\n"ann","1"\n', id=pl.lit(None, pl.String)).endswith('\n,"1",true\n')
+
+
 def test_a_row_that_lost_its_record_is_spelled_like_the_first(grown):
     changes = {CARRIER: None, "id": pl.lit(None, pl.String), "n": pl.lit(7, pl.Int64)}
     assert grown("n, id\n1, ann\n2, bob\n", **changes).endswith("\n7, ,true\n")

@@ -123,7 +123,8 @@ class _Csv:
         if column.is_padded:
             before, after = (pl.nth(1).str.extract(p).fill_null("") for p in ("^( *)", r"\S( *)$"))
             text = before + text + after
-        return pl.DataFrame([value, old]).select(text).to_series()
+        texts = pl.DataFrame([value, old]).select(text).to_series()
+        return texts.set(texts == "", None)  # Or it could be written in quotes, as empty text.
 
     def join(self, cells: pl.DataFrame, records: pl.Series) -> pl.Series:
         """A cell is in quotes if it needs them, or if its column was in the old record."""
@@ -137,12 +138,13 @@ class _Csv:
         return cells.select(pl.concat_str(texts, separator=self._dialect.delimiter)).to_series()
 
     def _quote(self, text: pl.Expr, was_quoted: pl.Expr | bool = False) -> pl.Expr:
-        dialect, text = self._dialect, text.fill_null("")
+        dialect = self._dialect
         if not dialect.quote:
-            return text
+            return text.fill_null("")
         escapes = {'"': dialect.escape + '"', dialect.escape: 2 * dialect.escape}
         needs = text.str.contains(rf'["\r\n{dialect.patterns[0]}]') | was_quoted
-        return pl.when(needs).then('"' + text.str.replace_many(escapes) + '"').otherwise(text)
+        quoted = '"' + text.str.replace_many(escapes) + '"'
+        return pl.when(needs).then(quoted).otherwise(text).fill_null("")
 
     def extend(self, records: pl.Series, added: list[pl.Series]) -> pl.DataFrame:
         fields = {RECORD: records}

@@ -1,0 +1,31 @@
+"""The options for reading and writing files."""
+
+from pathlib import Path
+
+import polars as pl
+from polars.testing import assert_frame_equal
+
+import fairframe as ff
+
+GROUPS = "--sensitive sex --label approved"
+
+
+def test_a_file_without_a_header(run, loans):
+    loans.write_csv("loans.data", include_header=False)
+    assert "--columns" in run(f"plan loans.data {GROUPS}", code=2).stderr
+    named = run(f"plan loans.data --columns {','.join(loans.columns)} {GROUPS}")
+    assert named.stdout == run(f"plan loans.parquet {GROUPS}").stdout
+
+
+def test_groups_keep_their_spelling_however_the_column_is_typed(run):
+    Path("t.csv").write_text("Grade,y\n" + "1.10,1\n1.10,0\n1.20,1\n1.20,0\n" * 10)
+    lines = run("plan t.csv --sensitive grade --label y").stdout.splitlines()
+    assert [line.split()[0] for line in lines] == ["Grade", "1.10", "1.20"]
+    assert ff.plan("t.csv", "Grade", "y")["Grade"].to_list() == ["1.10", "1.20"]
+
+
+def test_a_workbook_holds_the_rows_that_parquet_does(run):
+    for name in ("fair.xlsx", "fair.parquet"):
+        run(f"rebalance loans.parquet -o {name} {GROUPS}")
+    rows = pl.read_parquet("fair.parquet")
+    assert_frame_equal(ff.scan("fair.xlsx").collect(), rows, check_dtypes=False, check_exact=True)
