@@ -16,12 +16,13 @@ settings.register_profile(
 settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=1000)
 settings.load_profile("seeded")
 
+DATABASE = duckdb.connect()  # In DuckDB 1, a relation does not keep its connection open.
 CONTAINERS = {
     "polars": lambda frame: frame,
     "lazy": pl.DataFrame.lazy,
     "pandas": pl.DataFrame.to_pandas,
     "arrow": pl.DataFrame.to_arrow,
-    "duckdb": lambda frame: duckdb.connect().from_arrow(frame.to_arrow()),
+    "duckdb": lambda frame: DATABASE.from_arrow(frame.to_arrow()),
 }
 
 

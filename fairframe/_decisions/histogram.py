@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairframe._audit.scores import is_backwards
 from fairframe._errors import FairframeError
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec
@@ -103,9 +104,8 @@ def _refuse_backwards(steps: pl.DataFrame, score: str) -> None:
     """A risk score ranks the wrong way round, by more than chance could."""
     pooled = steps.group_by("step").agg(pl.col("p", "u").sum().cast(pl.Float64)).sort("step")
     p, u = pooled["p"].to_numpy(), pooled["u"].to_numpy()
-    pairs = p.sum() * u.sum()
-    auc = p @ (u.cumsum() - u / 2) / pairs
-    if auc < 0.5 - 3 * np.sqrt((p.sum() + u.sum() + 1) / (12 * pairs)):
+    auc = p @ (u.cumsum() - u / 2) / (p.sum() * u.sum())
+    if is_backwards(auc, p.sum(), u.sum()):
         raise FairframeError(
             f"score={score!r} is lower for favorable rows (its AUC is {auc:.2f}), and higher must "
             "mean more favorable. Turn it round, as in 1 - probability, or check favorable."

@@ -170,9 +170,13 @@ def _tickets(table: Table, identifier: str) -> Array:
     dtype = table.schema[identifier]
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
         raise FairframeError(f"identifier={identifier!r} holds {dtype}. Cast it to text first.")
-    text = table.column(identifier).cast(pl.String)
-    if dtype.is_float():  # 7.0 is 7.
-        text = text.str.strip_suffix(".0").replace("NaN", None)
+    column = table.column(identifier)
+    text = column.cast(pl.String)
+    if dtype.is_float():  # A number draws the same in every dtype: 7.0 and 7.00 are 7.
+        whole = pl.when(column == column.floor()).then(column.cast(pl.Int128, strict=False))
+        text = pl.coalesce(whole.cast(pl.String), column.fill_nan(None).cast(pl.String))
+    elif isinstance(dtype, pl.Decimal) and dtype.scale:
+        text = text.str.strip_chars_end("0").str.strip_suffix(".")
     people = table.rows.select(name=text).collect()
     if people["name"].has_nulls():
         raise FairframeError(f"identifier={identifier!r} has nulls. Give every row a value.")

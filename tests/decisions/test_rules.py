@@ -60,11 +60,12 @@ def test_a_saved_rule_decides_alike_in_lazy_batches(method, reloaded, monkeypatc
     assert_frame_equal(rule.apply(DATA.clear()), eager.clear())
 
 
-def test_the_seed_and_an_identifier_fix_the_lottery(rule):
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.String, pl.Decimal(38, 0), pl.Decimal(20, 2)])
+def test_the_seed_and_an_identifier_fix_the_lottery(rule, dtype):
     assert predictions(fit(seed=1), DATA) != predictions(rule, DATA)
     people = DATA.with_row_index("id")
     whole = rule.apply(people, identifier="id")
-    some = people.with_columns(pl.col("id").cast(float)).sample(400, shuffle=True, seed=0)
+    some = people.with_columns(pl.col("id").cast(dtype)).sample(fraction=0.9, shuffle=True, seed=0)
     assert predictions(rule, some, identifier="id") == list(
         whole["prediction"][some["id"].cast(int)]
     )
