@@ -1,0 +1,60 @@
+"""People who were refused, though those most like them in the reference group were not.
+
+This is situation testing (Luong, Ruggieri and Turini 2011). It lists by the reference group's share
+alone: the gap to a person's own group is mostly noise when only some labels are biased.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from fairframe._audit.alike import Alike
+from fairframe._audit.measures import Measures
+from fairframe._audit.people import People
+from fairframe._audit.scan import is_synthetic
+from fairframe._errors import FairframeError
+from fairframe._options import Names, require_count, require_share
+from fairframe._tables.table import Table
+
+_NEIGHBORS = 16
+
+
+def look_alikes(
+    table: Table, measures: Measures, at_least: float, ignore: Names, seed: int
+) -> pl.DataFrame:
+    require_share("at_least", at_least)
+    require_count("seed", seed)
+    frame = table.rows.collect()  # One read serves every step: a second might change the order.
+    table = replace(table, rows=frame.lazy())
+    people = People.of(table, measures, ignore, seed)
+    real = frame.select(pl.int_range(pl.len()).filter(~is_synthetic(table))).to_series()
+    people = replace(people, rows=people.rows.with_columns(row=real))
+    alike = Alike.of(people, seed, "_ff_group", "row")
+    selected, groups, places = (alike.rows[c].to_numpy() for c in ("selected", "_ff_group", "row"))
+
+    known = measures.groups.filter(~pl.col("is_unknown"))
+    in_reference = np.isin(groups, measures.groups.filter("is_reference")["group"])
+    if in_reference.sum() <= _NEIGHBORS:
+        raise FairframeError(
+            f"look_alikes needs a reference group of more than {_NEIGHBORS} people. "
+            "Use fewer sensitive columns, or name a larger group with reference=."
+        )
+    refused = np.flatnonzero(np.isin(groups, known["group"]) & ~in_reference & ~selected)
+    near = alike.nearest(refused, _NEIGHBORS, among=in_reference)
+    shares = selected[near.rows].mean(axis=1)
+    is_listed = shares >= at_least
+    listed, own_shares = refused[is_listed], np.full(int(is_listed.sum()), np.nan)
+    for group in np.unique(groups[listed]):
+        is_asked = groups[listed] == group
+        own = alike.nearest(listed[is_asked], _NEIGHBORS, among=groups == group).rows
+        own_shares[is_asked] = selected[own].mean(axis=1) if own.size else np.nan
+    found = {
+        "row": places[listed],
+        "reference_share": shares[is_listed],
+        "own_share": pl.Series(own_shares).fill_nan(None),
+        "distance": near.distances[is_listed].mean(axis=1, dtype=float),
+        "reference_rows": pl.Series(places[near.rows[is_listed]]).cast(pl.List(pl.Int64)),
+    }
+    ranked = pl.DataFrame(found).sort(-pl.col("reference_share"), "distance", "row")
+    return ranked.rename(table.spare_name).hstack(frame[ranked["row"]])
