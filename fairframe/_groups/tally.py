@@ -54,12 +54,18 @@ def count_cells(
         [*keys, as_weight(table, weight).alias("weight"), exact.alias("exact_score")],
         lambda rows: query("FROM _fair_sums('keys', $keys)", names, keys=rows),
     )
-    if weight is not None and cells.height and not 0 < cells["_ff_w2"].sum() < float("inf"):
+    if cells.height:
+        require_weights(cells, weight)
+    return cells
+
+
+def require_weights(cells: pl.DataFrame, weight: str | None) -> None:
+    """Refuse the weights of `as_weight`, by the sums of their squares in `_ff_w2`."""
+    if weight is not None and not 0 < cells["_ff_w2"].sum() < float("inf"):
         raise FairframeError(
             f"weight={weight!r} has a negative, infinite or missing value, or only zeros. "
             "Give every row a weight of 0 or more."
         )
-    return cells
 
 
 def _multiplied(cells: pl.DataFrame, count: str) -> pl.DataFrame:

@@ -1,0 +1,63 @@
+"""Means, medians, quarters and distributions of one amount, where each row's group is known."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from fairframe._errors import FairframeError
+from fairframe._gaps.places import WHOLE, Places
+from fairframe._gaps.quarters import edges
+from fairframe._gaps.steps import Steps
+from fairframe._groups.sql import query
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """`cells` are those of `Steps` with their numbers. A null `y` marks the rows with no amount."""
+
+    steps: Steps
+    places: Places
+    cells: pl.DataFrame
+
+    @classmethod
+    def of(cls, steps: Steps, places: Places, cells: pl.DataFrame) -> "Amounts":
+        return cls(steps, places, cells.join(places.numbers, steps.names, nulls_equal=True))
+
+    @property
+    def present(self) -> pl.DataFrame:
+        return self.cells.drop_nulls("y")
+
+    @property
+    def counts(self) -> pl.DataFrame:
+        n, is_missing = pl.col("_ff_n").cast(pl.Float64), pl.col("y").is_null()
+        by = self.cells.group_by("group", pl.col("^in_.*$"))
+        return by.agg(n=(n * ~is_missing).sum(), n_missing=(n * is_missing).sum())
+
+    def exact(self, views: list[str], rankings: list[pl.Expr]) -> "Amounts":
+        """With exact values at the views' medians, and at the quarters of each ranking's groups."""
+        present, keys = self.present, [*self.steps.names, "y"]
+        wanted = []
+        for view in views:
+            cells = self._in(view)
+            marks = query(
+                "SELECT _ff_part, _ff_group, unnest(marks) AS y FROM _fair_marks('cells')",
+                cells=cells,
+            )
+            wanted.append(cells.join(marks, marks.columns, how="semi").select(keys))
+        for ranked in rankings:
+            at_edge = pl.col("y").is_in(edges(present.filter(ranked)).implode())
+            wanted.append(present.filter(ranked, at_edge).select(keys))
+        cells = self.cells.select(pl.exclude("group", "^in_.*$"))
+        return Amounts.of(self.steps, self.places, self.steps.refine(cells, pl.concat(wanted)))
+
+    def compared(self, views: list[str]) -> dict[str, pl.DataFrame]:
+        amounts = {v: query("FROM _fair_amounts('cells')", cells=self._in(v)) for v in views}
+        return self.places.views_compared(amounts, self.counts)
+
+    def _in(self, view: str = WHOLE) -> pl.DataFrame:
+        return self.present.with_columns(_ff_part=f"in_{view}", _ff_group="group")
+
+
+def require_finite(cells: pl.DataFrame, noun: str) -> None:
+    if cells.select(~pl.col("y", "_ff_wd2").is_finite().all()).row(0) != (False, False):
+        raise FairframeError(f"{noun} has infinite values. Use null for an unknown amount.")

@@ -1,0 +1,34 @@
+"""Gaps on Spark are those of one machine."""
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import fairframe as ff
+from tests.gaps.tables import CHANCES, guessed, staff
+from tests.spark.tables import to_spark
+
+pytestmark = pytest.mark.xdist_group("spark")
+
+
+def test_a_pay_report_with_its_split(spark):
+    table = staff(3_000).with_columns(
+        pl.when(pl.row_index() % 11 > 0)
+        .then(
+            "age",
+        )
+        .name.keep()
+    )
+    options = {"explain": ["grade", "site"], "background": "age", "strata": "site", "weight": "w"}
+    ours, expected = (
+        ff.gaps(rows, "sex", "pay", reference="M", **options)
+        for rows in (to_spark(spark, table).repartition(2), table)
+    )
+    for name in ("groups", "strata", "explained", "contributions", "pay_report"):
+        assert_frame_equal(getattr(ours, name), getattr(expected, name))
+
+
+def test_probabilities(spark):
+    table = guessed(500)
+    ours = ff.gaps(to_spark(spark, table).repartition(2), CHANCES, "pay")
+    assert_frame_equal(ours.groups, ff.gaps(table, CHANCES, "pay").groups)
