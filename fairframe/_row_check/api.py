@@ -1,0 +1,59 @@
+"""`check_rows`."""
+
+from typing import Any
+
+from fairframe import _options as default
+from fairframe._groups.spec import Spec, as_spelled
+from fairframe._growth.rules import read_rules
+from fairframe._options import Bins, Names, require_count
+from fairframe._row_check.findings import Findings
+from fairframe._row_check.result import RowCheck
+from fairframe._tables.table import open_table
+
+
+def check_rows(
+    balanced: Any,
+    sensitive: Names,
+    label: str,
+    *,
+    favorable: Any = None,
+    bins: Bins = None,
+    categorical: Names = (),
+    ignore: Names = (),
+    keep: Names = (),
+    key: str | None = None,
+    rules: Any = (),
+    unknown: Any = None,
+    max_groups: int = default.MAX_GROUPS,
+    seed: int = 0,
+) -> RowCheck:
+    """Measure how valid, how realistic and how revealing the new rows of a table are.
+
+    `balanced` is the whole result of `rebalance`, or any table whose Boolean `is_synthetic` column
+    marks its new rows. It is read into memory. The other options are those of `rebalance`. Each
+    figure stands beside the same figure for the real rows of the subgroup.
+
+    >>> import fairframe as ff
+    >>> groups = {"sensitive": "sex", "label": "income", "favorable": ">50K"}
+    >>> copied = ff.rebalance(ff.datasets.adult().head(300), **groups, method="duplicate")
+    >>> check_rows(copied, **groups).subgroups.select("broken_ties", "copies").row(0)
+    (0.0, 1.0)
+    """
+    require_count("seed", seed)
+    table = open_table(balanced, keys=as_spelled(sensitive, label, favorable, bins))
+    spec = Spec.of(
+        table,
+        sensitive,
+        label,
+        favorable=favorable,
+        bins=bins,
+        categorical=categorical,
+        ignore=ignore,
+        keep=keep,
+        key=key,
+        unknown=unknown,
+        max_groups=max_groups,
+    )
+    found = Findings.of(table, spec, read_rules(rules, table.schema), seed)
+    found.census.checked()
+    return RowCheck(found)

@@ -1,0 +1,186 @@
+"""`check_rows` on tables whose new rows have known faults, and on what `rebalance` makes."""
+
+import json
+import pickle
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+import fairframe as ff
+from fairframe._groups.spec import Spec
+from fairframe._row_check.mixed import Mixed
+from fairframe._row_check.parents import nearest_parents
+from fairframe._tables.table import open_table
+from tests import naive
+
+GROUPS = {"sensitive": "sex", "label": "hired"}
+
+
+def staff(n, seed):
+    random = np.random.default_rng(seed)
+    office, sex = random.integers(6, size=n), random.integers(2, size=n)
+    rows = {
+        "sex": np.array(["F", "M"])[sex],
+        "hired": random.random(n) < 0.3 + 0.3 * sex,
+        "base": random.normal(40_000, 8_000, n).round(),
+        "bonus": random.exponential(3_000, n).round(),
+        "city": np.array(["Leeds", "York", "Lyon", "Nice", "Rome", "Pisa"])[office],
+        "country": np.array(["UK", "France", "Italy"])[office // 2],
+    }
+    return pl.DataFrame(rows).with_columns(total=pl.col("base") + pl.col("bonus"))
+
+
+REAL = staff(3_000, seed=0)
+PEERS = REAL.filter("hired", sex="F")
+# Fresh people from the same population are the best that new rows could be.
+FRESH = staff(6_000, seed=1).filter("hired", sex="F")
+
+
+def joined(new, real=REAL):
+    return pl.concat([real.with_columns(is_synthetic=False), new.with_columns(is_synthetic=True)])
+
+
+def figures(check):
+    return check.subgroups.row(0, named=True)
+
+
+def said(check):
+    return " ".join(str(check).split())
+
+
+def test_fresh_people_pass_for_real():
+    check = ff.check_rows(joined(FRESH), **GROUPS)
+    found = figures(check)
+    assert (found["sex"], found["favorable"]) == ("F", True)
+    assert (found["n_real"], found["n_new"]) == (PEERS.height, FRESH.height)
+    assert found["broken_ties"] == found["unseen"] == found["copies"] == 0
+    assert [found["auc"], found["auc_real"]] == pytest.approx([0.5, 0.5], abs=0.08)
+    assert "No new row breaks a tie" in said(check)
+    assert "No column moved clearly" in said(check)
+
+
+def test_broken_ties_and_unseen_combinations_are_counted():
+    row = pl.int_range(pl.len())
+    new = FRESH.with_columns(
+        total=pl.col("total") + 500 * (row < 50),
+        country=pl.when(row >= 30, row < 70, city="Rome").then(pl.lit("UK")).otherwise("country"),
+    )
+    is_lost = (new["country"] != FRESH["country"]).to_numpy()
+    check = ff.check_rows(joined(new), **GROUPS)
+    found = figures(check)
+    assert found["unseen"] * new.height == pytest.approx(is_lost.sum())
+    assert found["broken_ties"] * new.height == pytest.approx(50 + is_lost[50:].sum())
+    assert found["broken_ties_real"] == found["unseen_real"] == 0
+    tie, n_new, n_real = check.ties.row(0)
+    assert ("total" in tie, n_new, n_real) == (True, 50, 0)
+    assert f'Most often it is "{tie}"' in said(check)
+
+
+def test_a_rule_is_checked_like_a_tie():
+    check = ff.check_rows(joined(FRESH), **GROUPS, rules="bonus < 9000")
+    expected = [(rows["bonus"] >= 9_000).sum() for rows in (FRESH, REAL)]
+    assert check.ties.row(0) == ("bonus < 9000", *expected)
+
+
+def test_a_new_row_may_repeat_a_real_exception_to_a_tie():
+    odd = PEERS.head(1).with_columns(country=pl.lit("Chad"))
+    real = pl.concat([staff(50_000, seed=0), odd])
+    check = ff.check_rows(joined(odd, real), **GROUPS)
+    assert check.ties["n_broken_real"].sum() > 0
+    assert check.ties["n_broken"].sum() == 0
+
+
+def test_shifts_agree_with_scipy_and_the_classifier_sees_them():
+    new = FRESH.filter(pl.col("base") > 44_000, pl.col("city") != "York")
+    check = ff.check_rows(joined(new), **GROUPS)
+    moved = dict(check.columns.select("column", "moved").rows())
+    assert moved["base"] == pytest.approx(stats.ks_2samp(new["base"], PEERS["base"]).statistic)
+    gaps = [(new["city"] == c).mean() - (PEERS["city"] == c).mean() for c in set(PEERS["city"])]
+    assert moved["city"] == pytest.approx(np.abs(gaps).sum() / 2)
+    chance = check.columns.filter(column="base")["moved_real"].item()
+    assert chance == pytest.approx(stats.kstwo(new.height).mean(), rel=0.3)
+    assert figures(check)["auc"] > 0.8
+    assert "The clearest shift is in 'base'" in said(check)
+
+
+@pytest.mark.parametrize("provenance", [False, True])
+def test_copies_are_counted_and_do_not_confuse_the_classifier(provenance):
+    copied = ff.rebalance(REAL, **GROUPS, method="duplicate", provenance=provenance)
+    for found in ff.check_rows(copied, **GROUPS).subgroups.iter_rows(named=True):
+        assert (found["copies"], found["copies_real"]) == (1, 0)
+        assert found["auc"] == pytest.approx(0.5, abs=0.06)
+        assert found["most_per_parent"] == found["most_per_parent_even"]
+
+
+def test_parents_are_read_from_provenance_unless_the_rows_were_sorted():
+    balanced = ff.rebalance(REAL, **GROUPS, provenance=True)
+    children = balanced.filter("is_synthetic", sex="F")["parent_row"].unique_counts()
+    check = ff.check_rows(balanced.lazy(), **GROUPS)
+    assert figures(check)["n_parents"] == len(children)
+    assert figures(check)["most_per_parent"] == children.max()
+    assert figures(check)["broken_ties"] == 0
+    assert "Without provenance" not in said(check)
+    assert "Without provenance" in said(ff.check_rows(balanced.sort("base"), **GROUPS))
+
+
+def test_the_nearest_real_rows_are_found_among_a_crowd_of_new_ones():
+    crowd = FRESH.head(200).with_columns(pl.col("base") / 100 + 40_000, city=pl.lit("Rome"))
+    table = open_table(joined(crowd, REAL.head(400)))
+    mixed = Mixed.of(table, Spec.of(table, **GROUPS))
+    real, new = mixed.sides(mixed.subgroups[-1])
+    distances = naive.gower(mixed.rows[np.concatenate([real, new])].select(mixed.features))
+    expected = real[np.argsort(distances[len(real) :, : len(real)])[:, :2]]
+    assert nearest_parents(mixed, real, new, seed=0).T.tolist() == expected.tolist()
+
+
+def test_identifiers_are_left_out_and_a_borrowed_one_is_named():
+    real = REAL.with_columns(email=pl.format("u{}@example.org", pl.int_range(pl.len())), tip=0.5)
+    borrowed = pl.when(pl.int_range(pl.len()) < 3).then(pl.lit("u7@example.org"))
+    new = FRESH.with_columns(email=borrowed, tip=pl.lit(None, pl.Float64))
+    check = ff.check_rows(joined(new, real), **GROUPS)
+    assert figures(check)["auc"] < 0.6
+    assert "'email' holds a real row's identifier in 3 new rows" in said(check)
+    assert "unfit to train on: 'tip'" in said(check)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        joined(FRESH.head(1), REAL.head(12)),
+        joined(FRESH.head(40), pl.concat([PEERS.head(1), REAL.filter(sex="M")])),
+        joined(FRESH.head(5), REAL.filter(sex="M")),
+        joined(FRESH).select("sex", "hired", "is_synthetic"),
+        joined(FRESH).with_columns(base=float("nan"), city=None, tags=pl.concat_list("bonus")),
+        joined(FRESH)
+        .with_columns(pl.col("base").cast(pl.Int32).cast(pl.Date))
+        .rename({"city": "*"}),
+    ],
+    ids=["tiny", "one real row", "no real row", "no features", "odd dtypes", "dates"],
+)
+def test_degenerate_tables(table, tmp_path):
+    check = ff.check_rows(table, **GROUPS)
+    check.to_html(tmp_path / "rows.html")
+    assert json.loads(check.to_json())["subgroups"][0]["n_new"] == table["is_synthetic"].sum()
+    assert "not anonymous" in said(check)
+
+
+def test_tables_without_both_kinds_of_row():
+    assert str(ff.check_rows(joined(FRESH.clear()), **GROUPS)) == "The table has no new rows."
+    with pytest.raises(ff.FairframeError, match="no Boolean column 'is_synthetic'"):
+        ff.check_rows(REAL, **GROUPS)
+    with pytest.raises(ff.FairframeError, match="no real rows"):
+        ff.check_rows(joined(FRESH, REAL.clear()), **GROUPS)
+
+
+def test_the_page_escapes_text_and_names_no_rare_value(tmp_path):
+    rare = pl.when(pl.int_range(pl.len()) == 0).then(pl.lit("Tiny village")).otherwise("city")
+    real = pl.concat([PEERS.with_columns(city=rare), REAL.filter(~pl.col("hired"))])
+    table = joined(FRESH.head(50), real).with_columns(pl.col("country") + "<script>")
+    check = ff.check_rows(table.rename({"base": "<img src=x>"}), **GROUPS)
+    check.to_html(tmp_path / "rows.html")
+    page = (tmp_path / "rows.html").read_text(encoding="utf-8")
+    assert "UK&lt;script&gt;" in page
+    assert not any(text in page for text in ("<script", "<img", "Tiny village", "private"))
+    assert len(pickle.dumps(check)) < 20_000
