@@ -143,8 +143,8 @@ def _exposure(found: Findings) -> list[str]:
     else:
         said.append("No new row is an exact copy of a real one.")
     if most := found.subgroups.select(pl.max("most_per_parent")).item():
-        kin = "the parent of" if found.knows_parents else "the nearest to"
-        said.append(f"One real row is {kin} as many as {counted(most, 'new row')}.")
+        kin = "the parent of" if found.knows_parents else "nearest to"
+        said.append(f"No real row is {kin} more than {counted(most, 'new row')}.")
     return [*said, "New rows are made from real ones, and are not anonymous."]
 
 
