@@ -100,3 +100,13 @@ def test_a_sheet_without_a_header(tmp_path):
     with pytest.raises(ff.FairframeError, match="columns="):
         ff.scan(tmp_path / "t.xlsx")
     assert ff.scan(tmp_path / "t.xlsx", columns=HEADER).collect().rows() == PEOPLE
+
+
+def test_a_workbook_that_is_damaged_inside_is_named(tmp_path):
+    save_workbook(path := tmp_path / "t.xlsx", a=[HEADER, *PEOPLE])
+    content = bytearray(path.read_bytes())
+    start = content.index(name := b"xl/worksheets/sheet1.xml") + len(name)
+    content[start : start + 8] = b"\xff" * 8
+    path.write_bytes(content)
+    with pytest.raises(ff.FairframeError, match="cannot be read as a workbook"):
+        ff.scan(path)

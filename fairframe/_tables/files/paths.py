@@ -129,12 +129,12 @@ def choose(
 @contextmanager
 def blaming(path: PathLike) -> Iterator[None]:
     """Turns a library's error into ours."""
-    import polars as pl
     import pyarrow as pa
+    from polars.exceptions import PolarsError
 
     try:
         yield
-    except (OSError, RecursionError, pa.ArrowException, pl.exceptions.PolarsError) as error:
+    except (OSError, RecursionError, UnicodeError, pa.ArrowException, PolarsError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise FairframeError(
             f"Cannot read {path}: {cause}. Check that it is whole, and is what its suffix says."

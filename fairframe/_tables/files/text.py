@@ -52,13 +52,13 @@ class TextTable:
     def _survey(self, columns: list[Column]) -> list[tuple[str, pl.DataFrame]]:
         """Show the columns each batch, and return the batches if they are few enough to keep."""
         kept: list[tuple[str, pl.DataFrame]] = []
-        size = 0
+        size, least = 0, 3 * sum(file.stat().st_size for file in self.parts)
         for file, cells in self.batches():
             news = cells.select(column.news(cells) for column in columns)
             for column, texts in zip(columns, news, strict=True):
                 column.watch(texts[0], file)
             size += int(cells.estimated_size()) + 12 * cells.height * cells.width
-            kept = [*kept, (file, cells)] if size <= _MOST_KEPT else []
+            kept = [*kept, (file, cells)] if max(size, least) <= _MOST_KEPT else []
         if not size:
             raise FairframeError(f"{self.path} has a header but no rows. Check what made it.")
         return kept

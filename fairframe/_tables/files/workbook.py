@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+import zlib
 from collections import Counter
 from datetime import date, datetime, time
 from pathlib import Path
@@ -25,7 +26,7 @@ def read(path: Path, reading: Reading) -> Cells:
     try:
         _check_markup(path)
         grid = _load(path, reading.sheet)
-    except (CalamineError, zipfile.BadZipFile, OverflowError) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, OverflowError) as error:
         raise FairframeError(
             f"{path} cannot be read as a workbook ({str(error).splitlines()[0]}). "
             "Save it again, with no password and no stray cell far from the table."
