@@ -29,3 +29,23 @@ def test_a_workbook_holds_the_rows_that_parquet_does(run):
         run(f"rebalance loans.parquet -o {name} {GROUPS}")
     rows = pl.read_parquet("fair.parquet")
     assert_frame_equal(ff.scan("fair.xlsx").collect(), rows, check_dtypes=False, check_exact=True)
+
+
+def test_csv_gives_the_rows_that_parquet_does_and_says_the_same(run, loans):
+    loans.write_csv("loans.csv")
+    said = [run(f"rebalance loans.{s} -o fair.{s} {GROUPS}").stderr for s in ("csv", "parquet")]
+    assert said[0].replace("csv", "parquet") == said[1]
+    rows = pl.read_parquet("fair.parquet")
+    assert_frame_equal(ff.scan("fair.csv").collect(), rows, check_dtypes=False, check_exact=True)
+
+
+def test_a_partitioned_folder_as_output(run):
+    run(f"rebalance loans.parquet -o fair.parquet {GROUPS}")
+    run(f"rebalance loans.parquet -o fair --partition-by race,sex {GROUPS}")
+    parts = ff.scan("fair").collect()
+    assert_frame_equal(
+        parts, pl.read_parquet("fair.parquet"), check_row_order=False, check_column_order=False
+    )
+    for output, message in (("fair", "holds the input"), ("fair/more", "would become part")):
+        line = f"rebalance fair -o {output} --partition-by sex {GROUPS}"
+        assert message in run(line, code=2).stderr
