@@ -4,14 +4,17 @@ import click
 
 from fairframe import __version__
 from fairframe._cli.audit import audit
+from fairframe._cli.check_rows import check_rows
 from fairframe._cli.demo import demo
+from fairframe._cli.gaps import gaps
 from fairframe._cli.models import compare, tune
 from fairframe._cli.plan import plan
 from fairframe._cli.rebalance import rebalance
+from fairframe._cli.register import register
 
 
 @click.group(
-    commands=[audit, compare, demo, plan, rebalance, tune],
+    commands=[audit, check_rows, compare, demo, gaps, plan, rebalance, register, tune],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="fairframe")

@@ -57,7 +57,7 @@ def gaps(
         The column or columns whose values make the groups. Or a dict from each group's name to a
         column with the probability of being in it.
     outcome
-        A column of numbers or Booleans. Several are added up, and only the first must be filled.
+        A column of numbers, Booleans or durations. Several are added up.
     reference
         The group that others are held against. By default, the one with the highest mean.
     explain
@@ -101,7 +101,9 @@ def gaps(
     table = choose_engine(data, keys=spelled).table
     chances = _chances(table, sensitive) if isinstance(sensitive, Mapping) else {}
     require(bool(names or chances), "sensitive", sensitive, "one column or more")
-    strata, amounts = column_name(table, "strata", strata), _amounts(table, "outcome", outcome)
+    is_duration = all(table.schema.get(name) == pl.Duration for name in as_names(outcome))
+    amounts = as_names(outcome) if is_duration else _amounts(table, "outcome", outcome)
+    strata = column_name(table, "strata", strata)
     require(bool(amounts), "outcome", outcome, "a column of numbers")
     require(strata not in (*names, *amounts), "strata", strata, "neither sensitive nor the outcome")
     fitted = {"explain": as_names(explain), "background": as_names(background)}
@@ -117,6 +119,7 @@ def gaps(
         chances=chances,
         reference=Reference.of(reference, groups),
         outcome=amounts,
+        is_duration=is_duration,
         hours=column_name(table, "hours", hours, numeric=True),
         variable=_amounts(table, "variable", variable),
         weight=column_name(table, "weight", weight, numeric=True),

@@ -25,6 +25,7 @@ class Subject:
     chances: Mapping[str, str]
     reference: Reference | None
     outcome: tuple[str, ...]
+    is_duration: bool  # Then it is measured in seconds.
     hours: str | None
     variable: tuple[str, ...]
     weight: str | None
@@ -62,7 +63,8 @@ class Subject:
     @property
     def noun(self) -> str:
         """The outcome in words."""
-        return printable(" + ".join(self.outcome) + (" per hour" if self.hours else ""))
+        units = " in seconds" * self.is_duration + " per hour" * bool(self.hours)
+        return printable(" + ".join(self.outcome) + units)
 
     def keys(self, table: AnyTable) -> list[pl.Expr]:
         """The encoded sensitive columns, then any `stratum` and `period`."""
@@ -73,7 +75,10 @@ class Subject:
 
     def amount(self, table: AnyTable) -> pl.Expr:
         """A row's outcome: null without the first column, or without hours."""
-        first, *more = (as_score(table.column(name)) for name in self.outcome)
+        columns = map(table.column, self.outcome)
+        first, *more = (
+            c.dt.total_microseconds() / 1e6 if self.is_duration else as_score(c) for c in columns
+        )
         total = sum((column.fill_null(0) for column in more), first)
         if self.hours is None:
             return total

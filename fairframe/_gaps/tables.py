@@ -5,7 +5,6 @@ import polars as pl
 from fairframe._gaps.measures import Measures
 from fairframe._gaps.places import PERIOD, STRATUM, WHOLE
 from fairframe._gaps.quarters import QUARTERS
-from fairframe._groups.group_set import GroupSet
 
 _BOTH, _EU = "UK, EU", "EU"
 
@@ -68,22 +67,21 @@ def pay_report(measures: Measures) -> pl.DataFrame | None:
     if measures.subject.reference is None or measures.quarters is None:
         return None
     rows = pay_figures(measures)
-    values = measures.places.groups.values(rows["group"])
-    named = {"category": _values(measures.places.parts.get(STRATUM), rows["part"])}
-    rest = rows.drop("group", "part").with_columns(**named)
+    values, rest = measures.places.groups.values(rows["group"]), rows.drop("group")
     values.columns = measures.subject.groups.headings(beside=rest.columns)
-    return rest.select("figure", "category").hstack(values).hstack(rest.drop("figure", "category"))
+    return rest["figure", "category"].hstack(values).hstack(rest["value", "required_by"])
 
 
 def pay_figures(measures: Measures) -> pl.DataFrame:
-    """One row per figure that the UK or the EU asks for, by `group` and by stratum, as `part`."""
+    """One row per figure that the UK or the EU asks for, by `group` and `category`, in words."""
     assert measures.quarters is not None
-    is_other = pl.col("group") != measures.reference
+    is_other, strata = pl.col("group") != measures.reference, measures.places.parts.get(STRATUM)
+    categories = pl.lit(pl.Series(strata.names() if strata else [], dtype=pl.String))
 
     def figure(name: str, rows: pl.DataFrame, value: str, rules: str = _BOTH) -> pl.DataFrame:
         return rows.filter(~measures.places.is_unknown).select(
             figure=pl.lit(name),
-            part=pl.col("part") if rules == _EU else pl.lit(None, pl.Int64),
+            category=categories.gather(pl.col("part")) if rules == _EU else pl.lit(None, pl.String),
             group="group",
             value=value,
             required_by=pl.lit(rules),
@@ -120,7 +118,7 @@ def _within(measures: Measures, view: str) -> pl.DataFrame | None:
     if view not in measures.outcome:
         return None
     parts, rows = measures.places.parts[view], measures.outcome[view]
-    rows = rows.with_columns(_values(parts, rows["part"]).alias(view))
+    rows = rows.with_columns(parts.values(rows["part"]).to_series().alias(view))
     if view == STRATUM:
         return _shown(measures, rows.select(view, pl.exclude(view, "part")))
     shown = _shown(measures, rows.drop("part").rename({view: "_ff_period"})).sort(
@@ -128,12 +126,6 @@ def _within(measures: Measures, view: str) -> pl.DataFrame | None:
     )
     (heading,) = parts.groups.headings(beside=shown.columns)
     return shown.drop("_ff_period").insert_column(0, shown["_ff_period"].alias(heading))
-
-
-def _values(parts: GroupSet | None, numbers: pl.Series) -> pl.Series:
-    if parts is None:
-        return numbers.cast(pl.String)
-    return parts.values().to_series().gather(numbers)
 
 
 def _shown(measures: Measures, rows: pl.DataFrame) -> pl.DataFrame:

@@ -178,6 +178,11 @@ def test_pay_is_added_up_and_divided_by_hours_and_rows_without_it_are_counted():
     assert found.variable["n", "share", "mean"].rows() == [(1, 1 / 3, 5), (2, 2 / 3, 20)]
 
 
+def test_a_duration_counts_in_seconds():
+    waits = paid(M=[1, 2], F=[3, 6]).with_columns(pay=pl.duration(minutes="pay"))
+    assert ff.gaps(waits, "sex", "pay").groups["mean"].to_list() == [270, 90]
+
+
 def test_synthetic_rows_are_nobody():
     table = staff(200).with_columns(is_synthetic=pl.row_index() >= 150)
     found, real = (

@@ -130,8 +130,8 @@ def test_min_cell_0_withholds_nothing():
 
 
 def test_the_pay_report_agrees_with_a_naive_one():
-    table = staff(1_000)
-    report = ff.gaps(table, "sex", "pay", **FULL).pay_report
+    table = staff(1_000).with_columns(pl.col("site").replace("west", None))
+    report, table = ff.gaps(table, "sex", "pay", **FULL).pay_report, table.fill_null("site missing")
     got = table.filter(pl.col("bonus") > 0)
 
     def gap(rows, column, middle):

@@ -62,10 +62,11 @@ def findings(measures: Measures) -> list[str]:
         why = "large enough to show" if is_withheld else "to compare"
         return [f"There are not two known groups {why}.", *_caveats(measures)]
     worst = others.row(0, named=True)
-    parts = (_variable, _quarters, _explained)
     return [
         *_headline(measures, others),
-        *(sentence for part in parts for sentence in part(measures, worst)),
+        *_variable(measures, worst),
+        *_quarters(measures, worst),
+        *_explained(measures),
         *_strata(measures),
         *_periods(measures, worst),
         *_caveats(measures),
@@ -121,12 +122,13 @@ def _quarters(measures: Measures, worst: dict[str, Any]) -> list[str]:
     return [f"{worst['name']} makes up {low} of the lower quarter and {high} of the upper one."]
 
 
-def _explained(measures: Measures, worst: dict[str, Any]) -> list[str]:
+def _explained(measures: Measures) -> list[str]:
     if measures.split is None:
         return []
     subject, parts = measures.subject, named(measures, measures.split.parts)
-    own, said = parts.filter(group=worst["group"]).row(0, named=True), []
-    if own["direct"] is not None:
+    order = widest(measures, measures.outcome[WHOLE]).select("group")
+    split, said = order.join(parts, "group", maintain_order="left").drop_nulls("direct"), []
+    for own in split.head(1).iter_rows(named=True):
         step = {k: amount_text(v, measures, True) for k, v in own.items() if isinstance(v, float)}
         through = [
             f"{step[part]} {verb} {_joined([key.name for key in keys])} ({part})"
@@ -146,8 +148,9 @@ def _explained(measures: Measures, worst: dict[str, Any]) -> list[str]:
             f"and {step['direct']} is left (direct{span})."
         )
         if own["adjusted_gap"] is not None:
+            among = " and among amounts above 0" * bool(measures.split.n_not_positive)
             said[0] += (
-                f" With those columns held equal, {subject.noun} is "
+                f" With those columns held equal{among}, {subject.noun} is "
                 f"{_gap(own, 'adjusted_gap', with_interval=True)}."
             )
         said.append(

@@ -89,10 +89,8 @@ def pay_grid(measures: Measures, most: int) -> Grid:
     every = pay_figures(measures)
     rows = named(measures, every.head(most))
     words = {"figure": rows["figure"].to_list()}
-    if strata := measures.places.parts.get(STRATUM):
-        names = strata.names()
-        heading = f"by {printable(strata.groups.names[0])}"
-        words[heading] = ["everyone" if part is None else names[part] for part in rows["part"]]
+    if STRATUM in measures.outcome:
+        words["category"] = rows["category"].fill_null("everyone").to_list()
     words["group"] = rows["name"].to_list()
     values = {"value": list(map(percent, rows["value"]))}
     return _grid(words, values, {"required by": rows["required_by"].to_list()}, None, every.height)

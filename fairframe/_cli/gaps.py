@@ -1,0 +1,88 @@
+"""`fairframe gaps`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fairframe import _options as default
+from fairframe._cli import audit_options, options, values
+from fairframe._cli.options import column_option, columns_option, option
+
+if TYPE_CHECKING:
+    from fairframe._tables.files.scan import Source
+
+_CHECK: dict[str, Any] = {"section": "Checks (exit with 1 if one fails)"}
+_MEASURES = ("mean_gap", "median_gap", "adjusted_gap", "strata_gap")
+
+
+@options.table_command(
+    columns_option("--outcome", required=True, help="The number. Several columns are added up."),
+    audit_options.reference,
+    columns_option("--explain", help="What the group may affect, such as a job level."),
+    columns_option("--background", help="What merely goes with the group, such as age."),
+    option("--pooled", is_flag=True, help="Split by one fit of everyone, not of each group."),
+    column_option("--hours", help="The hours that the outcome pays for."),
+    columns_option("--variable", help="Bonuses and other variable pay. Makes a pay report."),
+    options.weight,
+    column_option("--strata", help="Also compare within each of its values, such as a category."),
+    audit_options.over,
+    audit_options.period,
+    option("--min-cell", default=default.MIN_CELL, help="Withhold the figures of fewer people."),
+    options.file_option("--html", help="Also save a report as one page."),
+    options.file_option("--excel", help="Also save a workbook with a sheet for each table."),
+    options.as_json,
+    option(
+        "--fail-over",
+        type=(click.Choice(_MEASURES), click.FloatRange(0, 1)),
+        metavar="MEASURE GAP",
+        multiple=True,
+        help=f"The gap that no group may reach, such as 0.05, in {' or '.join(_MEASURES)}.",
+        **_CHECK,
+    ),
+    option("--min-rows", default=0, help="Let smaller groups through.", **_CHECK),
+    option("--significant", is_flag=True, help="Let a gap through if it may be chance.", **_CHECK),
+    outputs=("html", "excel"),
+)
+def gaps(
+    source: "Source",
+    sensitive: list[str],
+    html: Path | None,
+    excel: Path | None,
+    as_json: bool,
+    fail_over: tuple[tuple[str, float], ...],
+    min_rows: int,
+    significant: bool,
+    **settings: Any,
+) -> None:
+    """Show how far a number, such as pay, differs between groups, and what accounts for it.
+
+    \b
+    fairframe gaps payroll.xlsx --sensitive sex --outcome pay --explain grade --html pay.html
+
+    For groups that are known only as probabilities, give --sensitive White=p_white,Black=p_black.
+    """
+    from fairframe._gaps import api
+
+    found = api.gaps(source.rows, _groups(sensitive, source), **settings)
+    click.echo(found.to_json().rstrip() if as_json else found)
+    if html:
+        found.to_html(html)
+    if excel:
+        found.to_excel(excel)
+    if fail_over:
+        limits: dict[str, Any] = {"mean_gap": None, **dict(fail_over)}
+        found.check(**limits, min_rows=min_rows, significant=significant)
+
+
+# A number takes the label's place.
+gaps.params = [setting for setting in gaps.params if setting.name not in ("label", "favorable")]
+
+
+def _groups(sensitive: list[str], source: "Source") -> list[str] | dict[str, str]:
+    """The columns, or each group's column of probabilities if every one is given as NAME=COLUMN."""
+    names = source.rows.collect_schema().names()
+    if not sensitive or any(text in names or "=" not in text for text in sensitive):
+        return sensitive
+    settings = (text.rpartition("=") for text in sensitive)
+    return {name: values.respell(values.ColumnName(column), names) for name, _, column in settings}
