@@ -143,9 +143,8 @@ def table_command(*own: Decorator, outputs: tuple[str, ...] = ()) -> Callable[..
             if Path(goal := str(options.get("target"))).is_file():
                 check_outputs(written, goal)
             given = {f.name: options.pop(f.name) for f in fields(Reading) if f.name != "keys"}
-            keys = as_spelled(
-                options["sensitive"], *map(options.get, ("label", "favorable", "bins"))
-            )
+            grouped = [*options["sensitive"], *default.as_names(options.get("strata") or ())]
+            keys = as_spelled(grouped, *map(options.get, ("label", "favorable", "bins")))
             source = open_source(path, Reading(**given, keys=keys))
             names = source.rows.collect_schema().names()
             function(source, **{k: values.respell(value, names) for k, value in options.items()})

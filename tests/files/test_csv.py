@@ -239,6 +239,7 @@ def test_names_that_look_like_patterns(read):
         (HEADER, {}, "a header but no rows"),
         (CLEAN + "Eve,F,123", {}, "Row 5 .* 3 fields where the header has 7: 'Eve,F,123'"),
         (CLEAN + "Eve,F,1,2,3,2024-01-01,no,extra\n", {}, "Row 5 .* 8 fields"),
+        (CLEAN.replace("M,0", '"M,x,0', 1) + 'Eve,a"b', {}, "Row 2 .* 8 fields"),
         (CLEAN.replace("yes", '"yes'), {}, "never closed"),
         (CLEAN.replace("age", "sex"), {}, "more than one column named 'sex'"),
         (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "not all utf-8"),

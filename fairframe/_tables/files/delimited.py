@@ -32,10 +32,11 @@ def read(path: Path, reading: Reading) -> Cells:
     with pa.input_stream(path, compression=compression_of(path)) as file:
         if quote and any(b"\\" in block for block in iter(lambda: file.read(1 << 20), b"")):
             dialect = _with_escape(dialect, path, reading)
-    layout = Layout(dialect.rows(top)[:n_top], reading, path)
+    first_records = dialect.cut(top)[0].head(n_top)
+    layout = Layout(dialect.rows(first_records), reading, path)
     if (width := len(layout.names)) > MOST_COLUMNS:
         raise FairframeError(f"{path} has over {MOST_COLUMNS:,} columns. Save it as Parquet.")
-    header = None if reading.columns else dialect.cut(top)[0][layout.header or 0]
+    header = None if reading.columns else first_records[layout.header or 0]
     is_marked = first[0] == "\ufeff" or codecs.lookup(reading.encoding or "utf-8").name != "utf-8"
 
     def batches() -> Iterator[pl.DataFrame]:
@@ -86,7 +87,7 @@ def _with_delimiter(dialect: Dialect, top: str, reading: Reading) -> Dialect:
     """The one that cuts the most rows into equally many fields."""
 
     def agreement(candidate: Dialect) -> tuple[int, int]:
-        rows = candidate.rows(top)
+        rows = candidate.rows(candidate.cut(top)[0])
         widths = Counter(len(row) for row in rows[(reading.header_row or 1) - 1 :])
         wanted = [len(reading.columns)] if reading.columns else set(widths) - {1}
         return max(((widths[width], width) for width in wanted), default=(0, 0))
@@ -119,7 +120,7 @@ def _checked(
     ragged = numbered.filter(~is_whole).filter(record.str.strip_chars(f" \t`{mark}") != "")
     for row, text in ragged.select("row", RECORD).head(1).rows():
         raise FairframeError(
-            f"Row {row:,} of {path} has {len(dialect.rows(text + dialect.newline)[0])} fields "
+            f"Row {row:,} of {path} has {len(dialect.rows(pl.Series([text]))[0])} fields "
             f"where the header has {width}: {text[:80]!r}. Fix or delete that row or, if {mark!r} "
             "or the header is wrong, pass delimiter=, header_row= or columns=."
         )

@@ -76,9 +76,9 @@ class Dialect:
             rf'(^|{mark})(?:{pad}"({inside})"{pad}(?={mark}|\Z)|([^{mark}]*))', requote, record
         )
 
-    def rows(self, text: str) -> list[list[str]]:
-        """The fields in a few lines, which may differ in their number."""
-        if (records := self.cut(text)[0]).is_empty():
+    def rows(self, records: pl.Series) -> list[list[str]]:
+        """The fields in a few records, which may differ in their number."""
+        if records.is_empty():
             return []
         most = min(max(record.count(self.delimiter) for record in records), MOST_COLUMNS)
         rows = ((*row, END) for row in self.split(records, most + 2).rows())
