@@ -31,12 +31,13 @@ def _column(name: str, column: Any) -> pl.Series:
     if column.dtype.name.startswith("Sparse"):
         column = column.sparse.to_dense()
     try:
-        return from_arrow({name: pa.array(column, from_pandas=True)}).to_series()
+        values = from_arrow({name: pa.array(column, from_pandas=True)}).to_series()
     except (pa.ArrowException, OverflowError) as error:
         raise FairframeError(
             f"Column {name!r} cannot be read as Arrow: {str(error).partition('.')[0]}. "
             "Give it values of one plain type, such as text, or drop it."
         ) from error
+    return values.cast(pl.String) if values.dtype == pl.Null else values
 
 
 def holds_spans(dtype: Any) -> bool:
