@@ -77,8 +77,38 @@ def side_by_side(n):
         )
 
 
+def periods(n):
+    """Two years of months against one month, and against an audit with no periods at all."""
+    loans = decided(n).select("race", "sex", "approved", "decision")
+    days = np.random.default_rng(2).integers(0, 730, n)
+    start = np.datetime64("2025-01-01")
+    loans = loans.with_columns(
+        many=start + days, one=start + days % 31, month=days * 24 // 730, same=days * 0
+    )
+
+    def over(column, period=None):
+        options = {"prediction": "decision", "over": column, "period": period}
+        return lambda: audit(loans, **OPTIONS, **options).periods
+
+    jobs = {
+        "none": lambda: audit(loans, **OPTIONS, prediction="decision").groups,
+        "one date": over("one", "month"),
+        "many dates": over("many", "month"),
+        "one value": over("same"),
+        "many values": over("month"),
+    }
+    times = best_times(jobs, 7)
+    for kind in ("date", "value"):
+        many, one = times[f"many {kind}s"], times[f"one {kind}"]
+        print(
+            f"| {n:,} | {kind}s | {1000 * many:,.0f} ms | {many / one:.2f}x "
+            f"| {many / times['none']:.2f}x |"
+        )
+
+
 def features(n):
-    loans = decided(n)
+    loans = decided(n).with_columns(person=pl.row_index() // 3)
+    scored = {**OPTIONS, "score": "score", "select": 0.3}
 
     def fresh(**options):
         return audit(loans, **OPTIONS, prediction="decision", **options)
@@ -88,6 +118,10 @@ def features(n):
         "`.pairs`": lambda: fresh().pairs,
         "`.groups` with `weight`": lambda: fresh(weight="hours").groups,
         "`.groups` with `score`": lambda: fresh(score="score").groups,
+        "`.groups` with `select`": lambda: audit(loans, **scored).groups,
+        "`.groups` with `person`": lambda: fresh(person="person").groups,
+        "`.checks()`": lambda: fresh().checks(),
+        "`.curve`": lambda: audit(loans, **scored).curve,
         "`.proxies()`": lambda: fresh().proxies(),
         "`.subgroups()`": lambda: fresh().subgroups(),
         "`.consistency()`": lambda: fresh().consistency(),
@@ -100,6 +134,10 @@ def main():
     print("|--:|---|--:|--:|--:|--:|--:|")
     for n in (1_000, 1_000_000, 10_000_000):
         side_by_side(n)
+    print(
+        "\n| Rows | Over | 24 periods | Times one period | Times no `over` |\n|--:|---|--:|--:|--:|"
+    )
+    periods(1_000_000)
     print("\n| An audit, then | 1,000 rows | 1,000,000 rows |\n|---|--:|--:|")
     small, large = features(1_000), features(1_000_000)
     for name in small:

@@ -77,10 +77,6 @@ CREATE OR REPLACE TEMP MACRO _fair_amount(option, name, "column") AS CASE
     ELSE error(option || ' must be a number, 0 or more, in every row')
 END;
 
--- The scan. One row per distinct combination of `keys`.
-CREATE OR REPLACE TEMP MACRO _fair_cells(tbl, keys) AS TABLE
-SELECT COLUMNS(keys), count(*) AS _ff_n FROM query_table(tbl) GROUP BY ALL;
-
 -- The cells as they are, plus _ff_group: a struct of the `attrs`, each in its commonest spelling,
 -- and _ff_words: a list of them, folded.
 CREATE OR REPLACE TEMP MACRO _fair_grouped(cells, attrs) AS TABLE
@@ -467,11 +463,14 @@ WITH _ff_trials AS (
            shares[3] AS fpr, shares[4] AS ppv, shares[5] AS accuracy, shares[6].n_hits AS n_missing,
            coalesce(shares[0].n, 0) AS n, coalesce(shares[0].n_synthetic, 0) AS n_synthetic
     FROM _ff_listed
+), _ff_parts AS (
+    SELECT _ff_part, sum(_ff_n / coalesce(_ff_design[1], 1) * (NOT _ff_synthetic)::INT)
+                         FILTER (selected IS NOT NULL) AS n_people
+    FROM query_table(cells) GROUP BY ALL
 )
-SELECT * EXCLUDE (design), NOT _fair_is_large(
-    (n - n_synthetic) / design, sum((n - n_synthetic) / design) OVER (PARTITION BY _ff_part), min_share
-) AS is_small
-FROM _ff_named;
+SELECT * EXCLUDE (design, n_people),
+       NOT _fair_is_large((n - n_synthetic) / design, n_people, min_share) AS is_small
+FROM _ff_named JOIN _ff_parts USING (_ff_part);
 
 -- Each group beside the groups that it may be held against: their `rival`, its share `b`, and the
 -- comparison. Reads shares(_ff_part, _ff_group, is_unknown, is_named, is_small, n, a). Without
@@ -485,13 +484,13 @@ WITH _ff_ranked AS (
     SELECT *, count(a.rate) FILTER (NOT is_unknown) OVER part AS n_groups,
            count(a.rate) FILTER (NOT is_unknown AND is_small) OVER part AS n_small,
            row_number() OVER usual = 1 AS is_usual, first(a.rate) OVER usual AS usual_rate,
-           a.size > coalesce(max(a.size) OVER ahead, 0) AS is_largest_yet
+           a.size > coalesce(if(is_small, max(a.size) FILTER (is_small) OVER ahead,
+                                max(a.size) OVER ahead), 0) AS is_largest_yet
     FROM query_table(shares)
     WINDOW part AS (PARTITION BY _ff_part),
            usual AS (PARTITION BY _ff_part ORDER BY is_named DESC, is_unknown, a.rate = 0 NULLS LAST,
                      is_small, a.rate DESC, a.size DESC, _ff_group),
-           ahead AS (PARTITION BY _ff_part ORDER BY is_unknown, a.rate DESC NULLS LAST, a.size DESC,
-                     _ff_group ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+           ahead AS (usual ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ), _ff_matched AS (
     SELECT g.*, r._ff_group AS rival, r.a AS b, r.n AS n_rival, r.is_usual AS is_usual_rival
     FROM _ff_ranked AS g LEFT JOIN (
@@ -515,7 +514,13 @@ FROM _ff_led;
 
 -- One row per part and group: the audit. Reads the rows of `_fair_rates`.
 CREATE OR REPLACE TEMP MACRO _fair_groups(rates) AS TABLE
-WITH _ff_selection AS (SELECT * RENAME (selection AS a) FROM query_table(rates))
+WITH _ff_selection AS (
+    SELECT _ff_part, _ff_group, is_unknown, is_named, is_small, n, selection AS a
+    FROM query_table(rates)
+), _ff_compared AS (
+    SELECT _ff_part AS part, _ff_group AS id, a, b, versus, is_self, p_adjusted
+    FROM _fair_rivals('_ff_selection', false) WHERE is_standard
+)
 SELECT _ff_part, _ff_group, n, coalesce(a.n_hits, 0) AS n_selected,
        base.rate AS base_rate, a.rate AS selection_rate, versus.ratio AS impact_ratio,
        CASE WHEN NOT is_self THEN versus.p_value END AS p_value,
@@ -534,7 +539,7 @@ SELECT _ff_part, _ff_group, n, coalesce(a.n_hits, 0) AS n_selected,
        1 - r.tpr.high AS fnr_low, 1 - r.tpr.low AS fnr_high,
        r.ppv.low AS ppv_low, r.ppv.high AS ppv_high,
        r.accuracy.low AS accuracy_low, r.accuracy.high AS accuracy_high
-FROM _fair_rivals('_ff_selection', false) AS r WHERE is_standard;
+FROM query_table(rates) AS r JOIN _ff_compared ON _ff_part = part AND _ff_group IS NOT DISTINCT FROM id;
 
 -- One row per pair of known groups. The unprivileged one, u, has the lower base rate.
 CREATE OR REPLACE TEMP MACRO _fair_pairs(rates, opportunity_gap) AS TABLE
@@ -777,7 +782,17 @@ CREATE OR REPLACE TEMP MACRO _fair_cells_of(
     tbl, sensitive, label, favorable, prediction, score, cutoff, top, weight, count, person, strata,
     dated, period, reference, unknown
 ) AS TABLE
-WITH _ff_rows AS (
+WITH _ff_each AS NOT MATERIALIZED (
+    -- The union supplies is_synthetic to a table that lacks it.
+    SELECT *, 1 AS _ff_rows
+    FROM (FROM query_table(tbl) UNION ALL BY NAME SELECT NULL AS is_synthetic WHERE false)
+), _ff_counted AS (
+    -- Where the columns have few values, counting first spares the work below for every row.
+    SELECT COLUMNS(list_distinct(
+               sensitive || [label, prediction, count, strata, dated, 'is_synthetic'])),
+           count(*) AS _ff_rows
+    FROM _ff_each GROUP BY ALL
+), _ff_read AS (
     SELECT COLUMNS(sensitive),
            if(coalesce(label, prediction) IS NULL, NULL,
               COLUMNS([coalesce(label, prediction, score)])) AS _ff_label,
@@ -795,14 +810,20 @@ WITH _ff_rows AS (
                                   COLUMNS([coalesce(dated, sensitive[1])]))
            END AS _ff_period,
            coalesce(is_synthetic::BOOLEAN, false) AS _ff_synthetic,
-           _fair_amount('count', count, COLUMNS([coalesce(count, sensitive[1])])) AS _ff_n,
+           _ff_rows * _fair_amount('count', count, COLUMNS([coalesce(count, sensitive[1])])) AS _ff_n,
            _fair_amount('weight', weight, COLUMNS([coalesce(weight, sensitive[1])])) AS _ff_w
-    -- The union supplies is_synthetic to a table that lacks it.
-    FROM (FROM query_table(tbl) UNION ALL BY NAME SELECT NULL AS is_synthetic WHERE false)
+    FROM query_table(if(coalesce(weight, score, person) IS NULL, '_ff_counted', '_ff_each'))
 ), _ff_scanned AS (
     SELECT * EXCLUDE (_ff_n, _ff_w), sum(_ff_n) AS _ff_n, sum(_ff_n * _ff_w) AS _ff_w,
            sum(_ff_n * _ff_w * _ff_w) AS _ff_w2
-    FROM _ff_rows WHERE _ff_n > 0 GROUP BY ALL
+    FROM _ff_read WHERE CASE
+        WHEN _ff_n % 1 <> 0 THEN error('count must be a whole number, 0 or more, in every row')
+        WHEN coalesce(cutoff, top) IS NOT NULL AND (score IS NULL OR prediction IS NOT NULL)
+            THEN error('cutoff and select need a score, and no prediction')
+        WHEN top <= 0 OR top >= 1 OR top + cutoff IS NOT NULL
+            THEN error('select must be between 0 and 1, and have no cutoff beside it')
+        ELSE _ff_n > 0 END
+    GROUP BY ALL
 ), _ff_scored AS (
     SELECT * EXCLUDE (_ff_score_key, is_picked, _ff_n, _ff_w, _ff_w2), is_picked::INT AS _ff_score_key,
            sum(_ff_n) AS _ff_n, sum(_ff_w) AS _ff_w, sum(_ff_w2) AS _ff_w2
@@ -851,10 +872,13 @@ FROM query_table(if(person IS NULL, '_ff_strangers', '_ff_clustered'));
 
 -- The rows of `_fair_conditional` for those cells. Spellings of a stratum are one stratum.
 CREATE OR REPLACE TEMP MACRO _fair_conditional_of(cells) AS TABLE
-WITH _ff_split AS (
-    SELECT *, min(_ff_stratum) FILTER (_fair_fold(_ff_stratum) IS NOT NULL)
-                  OVER (PARTITION BY _fair_fold(_ff_stratum)) AS stratum
+WITH _ff_owned AS (
+    SELECT _ff_stratum AS stratum, _ff_group AS _ff_owner, is_unknown, selected, _ff_design,
+           _ff_synthetic, _ff_n, _ff_w, _ff_w2
     FROM query_table(cells)
+), _ff_split AS (
+    SELECT * REPLACE (_ff_owner AS _ff_group, struct_extract(_ff_group, 'stratum') AS stratum)
+    FROM _fair_grouped('_ff_owned', ['stratum'])
 ), _ff_strata AS (FROM _fair_strata('_ff_split'))
 FROM _fair_conditional('_ff_strata');
 
@@ -930,9 +954,14 @@ _ff_today AS (SELECT unnest(_ff_group), * EXCLUDE (_ff_group) FROM _ff_groups),
 _ff_saved AS (
     SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_saved, * FROM query_table(coalesce(baseline, '_ff_today'))
 ), _ff_earlier AS (
-    SELECT if(g._ff_part IS NULL, _ff_saved, g._ff_group) AS _ff_group, s.*
+    SELECT if(g._ff_part IS NULL, _ff_saved, g._ff_group) AS _ff_group,
+           s.* REPLACE (try_cast(s.n AS BIGINT) AS n)  -- A sensitive column may have that name.
     FROM _ff_saved AS s LEFT JOIN _ff_groups AS g
         ON _fair_fields(_ff_saved) IS NOT DISTINCT FROM _fair_fields(g._ff_group)
+), _ff_limits AS (
+    SELECT [impact_ratio, demographic_parity_difference, conditional_parity_difference,
+            equal_opportunity_difference, predictive_equality_difference, average_odds_difference,
+            equalized_odds_difference, predictive_parity_difference]::DOUBLE[] AS limits
 ), _ff_checks AS (
     FROM _fair_ratio_checks('_ff_groups', impact_ratio, min_rows, significant)
     UNION ALL FROM _fair_gap_checks('_ff_groups', MAP {
@@ -952,7 +981,10 @@ FROM (
     FROM _fair_verdicts('_ff_checks', min_rows)
     UNION ALL BY NAME  -- An empty table must not pass for want of rows to fail.
     SELECT 'impact_ratio' AS measure, 0::BIGINT AS n, 'too few' AS status, true AS stops
-    WHERE NOT EXISTS (FROM _ff_groups)
+    FROM _ff_limits WHERE CASE
+        WHEN list_min(limits) < 0 OR list_max(limits) > 1 THEN error('a limit must be between 0 and 1')
+        WHEN list_count(limits) = 0 AND baseline IS NULL THEN error('there is nothing to check')
+        ELSE NOT EXISTS (FROM _ff_groups) END
 )
 WHERE every OR stops
 ORDER BY measure, _ff_group;

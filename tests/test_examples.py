@@ -23,20 +23,19 @@ def rates(table):
     return table.group_by("race", "sex").agg(rate=rate).sort("rate")
 
 
-def test_the_job_publishes_a_balanced_table(tmp_path):
+def test_the_job_publishes_a_balanced_table_until_its_input_gets_worse(tmp_path):
     done = run_job(ff.datasets.adult(), tmp_path)
     assert done.returncode == 0, done.stderr
     rate = rates(pl.read_parquet(tmp_path / "out" / "train.parquet"))["rate"]
     assert rate.min() / rate.max() > 0.98
     assert json.loads((tmp_path / "out" / "_record.json").read_text())["rows"] == 48_842
 
-
-def test_the_gate_stops_a_table_that_cannot_be_repaired(tmp_path):
-    left_out = (pl.col("race") == "Other") & (pl.col("income") == ">50K")
-    done = run_job(ff.datasets.adult().filter(~left_out), tmp_path)
+    before = (tmp_path / "out" / "train.parquet").read_bytes()
+    is_lost = (pl.col("sex") == "Female") & (pl.col("income") == ">50K") & (pl.row_index() % 2 == 0)
+    done = run_job(ff.datasets.adult().filter(~is_lost), tmp_path)
     assert done.returncode == 1
-    assert "Other / Female: impact_ratio 0.00" in done.stderr
-    assert not list((tmp_path / "out").iterdir())
+    assert "White / Female: impact_ratio 0.19 is below the baseline" in done.stderr
+    assert (tmp_path / "out" / "train.parquet").read_bytes() == before
 
 
 def test_the_sql_audit(monkeypatch):

@@ -1,7 +1,8 @@
 """Runs the audit's SQL over the counts. Groups go by number here, in the column `group`."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
 import polars as pl
 
@@ -168,13 +169,30 @@ def lowest_ratios(groups: pl.DataFrame, ratio: str = "impact_ratio") -> pl.DataF
 def _selected(cells: pl.DataFrame, subject: Subject) -> pl.Series:
     if subject.prediction is None:
         return cells["prediction" if subject.is_predicted else "favorable"]
+    spellings = [cells[name] for name in ("label", "outcome", "prediction")]
+    if any(column.dtype.is_nested() for column in spellings):
+        raise FairframeError("The label and the prediction must each hold one plain value a row.")
+    rows = list(zip(*(column.to_list() for column in spellings), strict=True))
+    schema = tuple((column.name, column.dtype) for column in spellings)
+    wanted = tuple(cells["wanted_outcomes"][0])
+    selected, refusal = _reading(frozenset(rows), schema, wanted)
+    if refusal:
+        raise FairframeError(f"prediction={subject.prediction.name!r} {refusal}")
+    return pl.Series([selected[row] for row in rows], dtype=pl.Boolean)
+
+
+@lru_cache(maxsize=32)  # Audits of one model differ in their counts, and not in their spellings.
+def _reading(
+    rows: frozenset[tuple[Any, ...]], schema: tuple[tuple[str, Any], ...], wanted: tuple[str, ...]
+) -> tuple[dict[tuple[Any, ...], bool | None], str | None]:
+    """Whether each (label, outcome, prediction) is selected, or why that cannot be said."""
+    listed = list(rows)
+    cells = pl.DataFrame(listed, list(schema), orient="row").with_row_index()
     decided = query(
         "SELECT selected, refusal FROM _fair_decided('cells') ORDER BY index",
-        cells=cells.select("label", "outcome", "wanted_outcomes", "prediction").with_row_index(),
+        cells=cells.with_columns(wanted_outcomes=pl.lit(list(wanted), pl.List(pl.String))),
     )
-    if refusal := decided["refusal"][0]:
-        raise FairframeError(f"prediction={subject.prediction.name!r} {refusal}")
-    return decided["selected"]
+    return dict(zip(listed, decided["selected"], strict=True)), decided["refusal"][0]
 
 
 def _refuse_scores_as_predictions(counts: pl.DataFrame, subject: Subject) -> None:
@@ -190,7 +208,7 @@ def _refuse_scores_as_predictions(counts: pl.DataFrame, subject: Subject) -> Non
 
 def _check_label(census: Census) -> None:
     """A plan needs both outcomes, but an audit may well find that everyone got the same one."""
-    outcomes = set(census.cells["outcome"].drop_nulls())
+    outcomes = set(census.cells["outcome"].to_list()) - {None}
     if len(outcomes) != 1:
         census.checked()
     elif census.outcome.favorable is None and not outcomes <= {YES, NO}:

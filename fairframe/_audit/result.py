@@ -33,7 +33,8 @@ _MOST_SUBGROUPS = 5
 class Audit:
     """What `audit` found. Each table is worked out on first use, from counts.
 
-    Only `proxies`, `subgroups` and `consistency` go back to the rows, and a pickle has none.
+    Only `proxies`, `subgroups`, `consistency` and `look_alikes` go back to the rows, and a pickle
+    has none.
     """
 
     def __init__(self, results: Results, table: Table | None = None) -> None:
@@ -186,6 +187,17 @@ class Audit:
             require_count("sample", sample, least=30)
         return consistency(self._people(ignore, seed), sample, seed)
 
+    def look_alikes(
+        self, *, at_least: float = 0.75, ignore: Names = (), seed: int = 0
+    ) -> pl.DataFrame:
+        """The people who were refused, though those most like them in the reference group were not.
+
+        `at_least` is the share of those look-alikes that was selected. The list is for review.
+        """
+        from fairframe._audit.look_alikes import look_alikes  # It loads numba.
+
+        return look_alikes(*self._rows(), at_least, ignore, seed)
+
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
         """The options, findings and tables as JSON text, which is also saved if given a `path`."""
         return as_json(self._results, path)
@@ -210,6 +222,7 @@ class Audit:
         maps titles to small tables, each of which becomes a section.
         """
         from fairframe._audit.report.page import as_page
+        from fairframe._row_check.report import new_rows_section
 
         results, audits = self._results, {"": self._results}
         if after is not None:
@@ -221,7 +234,11 @@ class Audit:
         if self._table is not None and isinstance(results, Computed) and results.measures.n_people:
             people = self._people((), seed=0)
             found = proxies(people), subgroups(people, "selection_rate", _MOST_SUBGROUPS)
-        saved(as_page(title or wording.title(results), audits, *found, checks or {}), path)
+        last, new_rows = self if after is None else after, ""
+        if isinstance(last._results, Computed) and last._results.measures.subject.has_label:
+            new_rows = new_rows_section(last._table, last._results.measures.subject.spec)
+        heading = title or wording.title(results)
+        saved(as_page(heading, audits, *found, checks or {}, new_rows), path)
 
     def __repr__(self) -> str:
         return as_text(self._results)

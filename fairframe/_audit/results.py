@@ -70,4 +70,6 @@ class Results(ABC):
         """The named groups with `is_significant`: the lowest rate first, and the unknown last."""
         order = ["is_unknown", "selection_rate", "is_reference"]
         groups = self.named(name).sort(order, nulls_last=True, maintain_order=True)
+        if self.is_scored:  # The decision's own rate is the one to show.
+            groups = groups.drop("scoring_rate", strict=False)
         return groups.with_columns(is_significant=(pl.col("p_adjusted") < ALPHA).fill_null(False))

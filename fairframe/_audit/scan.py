@@ -72,9 +72,10 @@ def deciding_keys(subject: Subject) -> list[str]:
     return [*subject.spec.groups.aliases, "label", *["prediction"] * subject.is_predicted]
 
 
-def summed(cells: pl.DataFrame, keys: Iterable[str]) -> pl.DataFrame:
-    """The counts by those of `keys` that they have."""
-    kept = [name for name in keys if name in cells.columns]
+def summed(cells: pl.DataFrame, keys: Iterable[str] | None = None) -> pl.DataFrame:
+    """The counts by those of `keys` that they have, or by all of their keys."""
+    known = [name for name in cells.columns if name not in (*_SUMS, *_EXTREMES)]
+    kept = known if keys is None else [name for name in keys if name in known]
     totals = [pl.sum(name) for name in _SUMS if name in cells.columns]
     totals += [extreme(name) for name, extreme in _EXTREMES.items() if name in cells.columns]
     return cells.group_by(kept).agg(totals)
@@ -162,5 +163,4 @@ def _linked(cells: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, dict[st
         )
         people = summed(real, ["_ff_person", "_ff_period", "_ff_cell"])
         links[number] = query("FROM _fair_links('people')", people=people)
-    others = cells.drop("_ff_person", *_SUMS, *_EXTREMES, strict=False).columns
-    return summed(cells, others), links
+    return summed(cells.drop("_ff_person")), links

@@ -1,6 +1,7 @@
 """How rows fall into periods: by the values of a column, or by a date's month, say."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from fairframe._tables.base import AnyTable, column_name
 
 PERIODS = {"day": "1d", "week": "1w", "month": "1mo", "quarter": "1q", "year": "1y"}
 MOST_PERIODS = 5_000
+_CALENDAR_DAYS = 146_097  # Dates and weekdays repeat every 400 years.
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,9 @@ class Periods:
         """Each row's encoded period, as `period`."""
         column = table.column(self.name)
         if self.period is not None:
-            column = column.dt.date().dt.truncate(PERIODS[self.period])
+            first_days = partial(_first_days, period=self.period)
+            days = column.dt.date() if table.schema[self.name] == pl.Datetime else column
+            column = days.map_batches(first_days, pl.Date, is_elementwise=True)
         return self.key.encode(column).alias("period")
 
     def refuse_many(self, periods: pl.Series) -> None:
@@ -63,6 +67,18 @@ class Periods:
         """
         self.refuse_many(counts["period"])
         return numbered_by(counts, "period", Groups((self.key,), max_groups=MOST_PERIODS))
+
+
+def _first_days(days: pl.Series, period: str) -> pl.Series:
+    """By looking up, which is several times as quick as `dt.truncate`."""
+    numbers = days.to_physical()
+    return (numbers - _days_into(period).gather(numbers % _CALENDAR_DAYS)).cast(pl.Date)
+
+
+@cache
+def _days_into(period: str) -> pl.Series:
+    numbers = pl.int_range(_CALENDAR_DAYS, dtype=pl.Int32, eager=True)
+    return numbers - numbers.cast(pl.Date).dt.truncate(PERIODS[period]).to_physical()
 
 
 def numbered_by(counts: pl.DataFrame, column: str, kind: Groups) -> tuple[GroupSet, pl.DataFrame]:

@@ -6,6 +6,7 @@ whenever a table changes, so here the rows arrive as a parameter instead: JSON, 
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from json import dumps
 from math import isfinite
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import duckdb
 import polars as pl
 
-_MOST_ROWS = 500
+_MOST_ROWS = 2_000
 _MOST_PLANS = 64
 _TYPES: dict[Any, str] = {
     pl.Boolean: "BOOLEAN",
@@ -61,19 +62,37 @@ class Plans:
 def _reading(name: str, table: Any) -> str:
     if not isinstance(table, pl.DataFrame) or not 0 < table.height <= _MOST_ROWS:
         raise Unsuited
-    shape = _literal(dumps([{column.name: _shape(column) for column in table}]))
+    shape = _shapes(tuple(table.schema.items()))
+    if not all(map(_is_finite, table)):
+        raise Unsuited
     rows = f"from_json(decode(unhex(${name}::VARCHAR)), {shape})"
     return f"{name} AS (SELECT unnest({rows}, max_depth := 2))"
 
 
-def _shape(column: pl.Series) -> object:
+def _is_finite(column: pl.Series) -> bool:
+    """JSON has no NaN or infinity, and either one survives a sum."""
     dtype = column.dtype
     if isinstance(dtype, pl.Struct):
-        return {field.name: _shape(field) for field in column.struct.unnest()}
-    if isinstance(dtype, pl.List) and dtype.inner in (pl.String, pl.Float64):
-        return [_shape(column.explode() if dtype.inner == pl.Float64 else pl.Series([""]))]
-    is_lossy = dtype == pl.Float64 and not isfinite(column.sum())
-    if is_lossy or type(dtype) not in _TYPES:
+        return all(map(_is_finite, column.struct.unnest()))
+    if isinstance(dtype, pl.List):
+        return isinstance(dtype.inner, pl.String) or (
+            isinstance(dtype.inner, pl.Float64) and _is_finite(column.list.sum())
+        )
+    return not dtype.is_float() or isfinite(column.sum())
+
+
+@lru_cache(maxsize=4 * _MOST_PLANS)
+def _shapes(schema: tuple[tuple[str, Any], ...]) -> str:
+    """A table's dtypes, as `from_json` takes them."""
+    return _literal(dumps([{name: _shape(dtype) for name, dtype in schema}]))
+
+
+def _shape(dtype: Any) -> object:
+    if isinstance(dtype, pl.Struct):
+        return {field.name: _shape(field.dtype) for field in dtype.fields}
+    if isinstance(dtype, pl.List):
+        return [_shape(dtype.inner)]
+    if type(dtype) not in _TYPES:
         raise Unsuited
     return _TYPES[type(dtype)]
 

@@ -68,7 +68,8 @@ def _to_arrow(
     table: pl.DataFrame | pl.LazyFrame, failures: list[Exception]
 ) -> pa.Table | pa.RecordBatchReader:
     if isinstance(table, pl.DataFrame):
-        return table.to_arrow(compat_level=_VIEWS)
+        # DuckDB may hand a join's filter to PyArrow, which in older releases cannot filter views.
+        return table.to_arrow(compat_level=pl.CompatLevel.oldest())
 
     def batches() -> Iterator[pa.RecordBatch]:
         try:

@@ -13,8 +13,7 @@ SCORE_STEPS = 2048
 
 def count_rows(keys: pl.LazyFrame) -> pl.DataFrame:
     """One row per distinct combination of the columns, with its count in `_ff_n`."""
-    names = {"keys": keys.collect_schema().names()}
-    return query("FROM _fair_cells('keys', $keys)", names, keys=keys)
+    return keys.group_by(pl.all()).agg(_ff_n=pl.len().cast(pl.Int64)).collect(engine="streaming")
 
 
 def count_cells(

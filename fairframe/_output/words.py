@@ -21,7 +21,7 @@ def ratio_text(ratio: float | None, limit: float = 0.8) -> str:
 
 
 def percent(rate: float | None) -> str:
-    return UNDEFINED if rate is None else f"{rate:.1%}"
+    return UNDEFINED if rate is None else f"{rate:z.1%}"
 
 
 def interval(low: float | None, high: float | None) -> str:

@@ -11,6 +11,8 @@ from polars.testing import assert_frame_equal
 from pytest import approx  # noqa: PT013
 
 import fairframe as ff
+from fairframe._groups.periods import PERIODS, Periods
+from fairframe._tables.table import open_table
 from tests.audit.tables import BERKELEY, random_table, stratified
 from tests.audit.test_verdicts import passes
 
@@ -108,6 +110,14 @@ def test_a_period_is_in_the_columns_own_time_zone_and_may_be_unknown():
     )
     periods = ff.audit(table, "g", "y", over="at", period="quarter").periods
     assert periods["at"].to_list() == [date(2026, 1, 1), date(2026, 4, 1), None]
+
+
+@settings(max_examples=10)
+@given(st.lists(st.dates(), min_size=1, max_size=20), st.sampled_from(list(PERIODS)))
+def test_any_day_is_in_the_period_that_polars_gives_it(days, period):
+    table = pl.DataFrame({"day": days})
+    column = Periods.of(open_table(table), "day", period).column(open_table(table))
+    assert table.select(column).to_series().equals(table["day"].dt.truncate(PERIODS[period]))
 
 
 def test_a_period_without_the_named_reference_has_no_ratios():

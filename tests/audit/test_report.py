@@ -8,9 +8,11 @@ from xml.etree import ElementTree
 import polars as pl
 import pytest
 
+import fairframe as ff
 from fairframe._audit.api import audit
 from fairframe._errors import FairframeError
 from tests.audit.tables import random_table, with_counts
+from tests.audit.test_checks import full_audit
 
 NAMES = ['<script>"a"', "x'); DROP TABLE t; --", "a.b", "Sex", "sex", "^s.*$", "*", "n", "group"]
 VALUES = ["<script>alert(1)</script>", "{{ 7 * 7 }} '; --", r"$\broken{$ \x00 女性"]
@@ -132,6 +134,20 @@ def test_the_page_is_offline_shows_both_audits_and_holds_nobodys_row(page):
 )
 def test_odd_audits_make_a_page(page, table, says):
     assert says in page(audit(table, "g", "y")).text
+
+
+def test_the_page_checks_the_new_rows_of_a_rebalanced_table(page):
+    table = random_table(400).select("a", "y", "s", "w")
+    before, after = (audit(rows, "a", "y") for rows in (table, ff.rebalance(table, "a", "y")))
+    assert "How far each column moved" not in page(before).text
+    assert "How far each column moved" in page(before, after=after).text
+
+
+def test_the_page_draws_periods_cut_offs_and_calibration(page):
+    report = page(full_audit())
+    for heading in ("over time", "every cut-off", "Calibration", "each stratum", "Each class"):
+        assert heading in report.text
+    assert all(text in report.chart_text for text in ("b 0", "mean score", "passes the cut-off"))
 
 
 def test_json_keeps_every_field_of_version_1(tmp_path):

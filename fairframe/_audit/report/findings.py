@@ -22,7 +22,7 @@ def findings(results: Results, measures: Measures) -> list[str]:
         *_one_sided(measures),
         *_selection(known.drop_nulls("selection_rate"), measures),
         *_further_ahead(results, known),
-        *_other_rates(known, results.is_scored),
+        *_other_rates(known),
         *within_parts(results),
         *_real_rows(measures),
         *_caveats(groups),
@@ -35,12 +35,13 @@ def _outcome(measures: Measures) -> tuple[str, str | None]:
     outcome, lowest = subject.spec.outcome, measures.counts.lowest_selected
     is_assumed = subject.has_label and outcome.favorable is None
     if subject.is_scored:
+        score = f"{'an' if str(subject.score)[:1] in 'aeioAEIO' else 'a'} {subject.score}"
         if subject.select is not None:
-            what = f"{subject.score} in the top {100 * subject.select:g}% ({lowest:g} or more)"
+            what = f"{score} in the top {100 * subject.select:g}% ({lowest:g} or more)"
         elif subject.cutoff is not None:
-            what = f"{subject.score} of {subject.cutoff:g} or more"
+            what = f"{score} of {subject.cutoff:g} or more"
         else:
-            what = f"{subject.score} above the median"
+            what = f"{score} above the median"
     elif is_assumed:
         key = subject.prediction or outcome.label
         column = "prediction" if subject.prediction else "label"
@@ -132,14 +133,15 @@ def _further_ahead(results: Results, known: pl.DataFrame) -> Iterator[str]:
         yield f"{lead}, but it is small and its lead could be chance, so it is not the reference."
 
 
-def _other_rates(known: pl.DataFrame, is_scored: bool) -> list[str]:
+def _other_rates(known: pl.DataFrame) -> list[str]:
     sentences = []
     large = known.filter(~pl.col("is_small"))
     pool, among = (large, " Small groups are left out.") if large.height > 1 else (known, "")
     meanings = {
         "tpr": "Of those with a favorable label, the share selected",
         "fpr": "Of those with an unfavorable label, the share selected",
-    } | ({} if is_scored else {"scoring_rate": "The share scoring above the median"})
+        "scoring_rate": "The share scoring above the median",
+    }
     for column, meaning in meanings.items():
         if column in pool.columns and pool[column].drop_nulls().n_unique() > 1:
             rates = pool.select("name", column).drop_nulls().sort(column, maintain_order=True)

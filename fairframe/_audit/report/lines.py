@@ -28,6 +28,7 @@ def trend(periods: pl.DataFrame, names: Sequence[str], width: float) -> str:
     def finish(axes: Axes) -> None:
         labels = shortened([printable(part) for part in order.gather_every(step)], 14)
         axes.set_xticks(range(0, len(order), step), labels)
+        axes.set_xlabel("period", color=MUTED)
         axes.set_xlim(-0.5, max(len(order), 1) - 0.5)
 
     return _ratios(periods.with_columns(x=places), names, width, finish)
@@ -75,7 +76,7 @@ def _lines(rows: pl.DataFrame, y: str, names: Sequence[str], width: float) -> Ax
     labels = shortened(names, 40 if narrow else 34)
     n_columns = max(1, int((width - 0.6) // (0.75 + 0.075 * max(map(len, labels)))))
     above = 0.15 + 0.22 * -(-len(names) // n_columns)
-    axes = placed_axes(width, 0.5, 0.25, 2.2 if narrow else 2.8, above=above, below=0.55)
+    axes = placed_axes(width, 0.5, 0.25, 2.2 if narrow else 2.8, above=above, below=0.6)
     handles = []
     for name, color in zip(names, _COLORS, strict=False):
         own = rows.filter(pl.col("name") == name)
@@ -88,6 +89,7 @@ def _lines(rows: pl.DataFrame, y: str, names: Sequence[str], width: float) -> Ax
         handles, labels, ncols=n_columns, frameon=False, loc="lower left", bbox_to_anchor=(-0.02, 1)
     )
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.tick_params(axis="x", pad=9)
     axes.tick_params(axis="y", length=0, labelcolor=MUTED)
     axes.grid(axis="y", color=RULE, linewidth=0.8)
     axes.set_axisbelow(True)

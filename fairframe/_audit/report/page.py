@@ -18,7 +18,7 @@ from fairframe._output.words import cell_text, p_text, percent, ratio_text
 _MOST_DRAWN = 80
 _MOST_LISTED = 500
 _MOST_PROXIES = 6
-_WIDE, _NARROW = 9.2, 3.5  # Inches.
+_WIDE, _NARROW = 10, 3.5  # Inches.
 
 
 def as_snippet(results: Results) -> str:
@@ -37,6 +37,7 @@ def as_page(
     proxies: pl.DataFrame | None,
     subgroups: pl.DataFrame | None,
     checks: Mapping[str, pl.DataFrame],
+    new_rows: str,
 ) -> str:
     """`audits` holds one audit under an empty name, or two under "Before" and "After"."""
     # One scale for both audits, or the eye would compare unlike things.
@@ -57,6 +58,7 @@ def as_page(
         proxies=None if proxies is None else _strongest(proxies),
         subgroups=None if subgroups is None else _subgroup_grid(subgroups),
         checks={name: Grid.of(table, _MOST_LISTED) for name, table in checks.items()},
+        new_rows=new_rows,
         version=__version__,
     )
 
@@ -112,7 +114,7 @@ def _line_charts(
     painters: dict[str, Callable[[pl.DataFrame, float], str]] = {
         "periods": lambda rows, width: lines.trend(rows, names, width),
         "curve": lambda rows, width: lines.curve(rows, names, used, width),
-        "calibration": lambda rows, width: lines.calibration(rows, names, min(width, 6)),
+        "calibration": lambda rows, width: lines.calibration(rows, names, width),
     }
     n_known = int((~results.named()["is_unknown"]).sum())
     return {

@@ -41,9 +41,7 @@ def group_grid(everyone: pl.DataFrame, most: int) -> Grid:
             columns[name.upper()] = list(map(percent, groups[name]))
     if "auc" in groups.columns:
         columns["AUC"] = list(map(cell_text, groups["auc"]))
-    if "scoring_rate" in groups.columns and not groups["scoring_rate"].equals(
-        groups["selection_rate"]
-    ):
+    if "scoring_rate" in groups.columns:
         columns["above median"] = list(map(percent, groups["scoring_rate"]))
     marks = {"is_reference": "reference", "is_flagged": "below 4/5", "is_small": "small"}
     marks["is_unknown"] = "unknown"

@@ -7,7 +7,7 @@ import polars as pl
 from fairframe._audit.results import Results
 from fairframe._audit.subject import ALPHA
 from fairframe._errors import printable
-from fairframe._output.words import p_text, ratio_text
+from fairframe._output.words import p_text, percent, ratio_text
 
 
 def within_parts(results: Results) -> list[str]:
@@ -24,10 +24,12 @@ def _real_gaps(parts: pl.DataFrame) -> pl.DataFrame:
 def _cutoffs(results: Results) -> Iterator[str]:
     if results.get("curve") is None:
         return
-    for worst in _real_gaps(results.named("curve")).head(1).iter_rows(named=True):
+    # Hardly any tool is used at its very top, so a gap there comes last.
+    gaps = _real_gaps(results.named("curve")).sort(pl.col("share") < 0.05, maintain_order=True)
+    for worst in gaps.head(1).iter_rows(named=True):
         yield (
             f"Of all the cut-offs of {results.options['score']}, the clearest gap is from "
-            f"{worst['part']:g} up, the top {100 * worst['share']:.2g}%, where {worst['name']} has "
+            f"{worst['part']:g} up, the top {percent(worst['share'])}, where {worst['name']} has "
             f"a ratio of {ratio_text(worst['impact_ratio'])}."
         )
 
