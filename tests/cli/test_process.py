@@ -29,7 +29,7 @@ def fairframe(line, *flags, **environment):
         ("--help", {"polars", "duckdb", "numpy", "pyarrow"}),
         ("rebalance --help", {"polars", "duckdb", "numpy", "pyarrow"}),
         (f"audit loans.parquet {BY_SEX} --json", {"numba", "sklearn", "matplotlib", "pandas"}),
-        (f"plan loans.parquet {BY_SEX}", {"numba", "scipy", "chardet", "fastexcel", "pandas"}),
+        (f"plan loans.parquet {BY_SEX}", {"numba", "scipy", "python_calamine", "pandas"}),
     ],
 )
 def test_a_command_loads_only_what_it_needs(loans, line, unwanted):
