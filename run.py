@@ -3,9 +3,11 @@
 python run.py demo    rebalance Adult, and show a model before and after
 python run.py test    run the tests; further arguments go to pytest
 python run.py lint    run ruff on everything, and mypy on the source
+python run.py oldest  run the core tests on the oldest releases that pyproject.toml allows
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,31 +15,88 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-ENVIRONMENT = ROOT / ".venv"
-PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-
 # Without Java, PySpark is left out and its tests skip.
-TEST_EXTRAS = "[test,spark]" if shutil.which("java") else "[test]"
-TASKS = {
-    "demo": ("", [["fairframe", "demo"]]),
-    "test": (TEST_EXTRAS, [["pytest", "--numprocesses=auto", "--dist=loadgroup", *sys.argv[2:]]]),
-    "lint": ("[lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
-}
+SPARK = ["spark"] if shutil.which("java") else []
+PYTEST = ["-m", "pytest", "--numprocesses=auto", "--dist=loadgroup"]
+# They cross every library that has a floor. The other tests mostly exercise our own logic.
+CORE_TESTS = [
+    *("tests/test_options.py", "tests/test_sql.py", "tests/groups", "tests/audit/test_verdicts.py"),
+    *(
+        "tests/rebalance/test_running.py",
+        "tests/decisions/test_rules.py",
+        "tests/gaps/test_groups.py",
+    ),
+    *("tests/files/test_formats.py", "tests/cli/test_commands.py", "tests/spark/test_releases.py"),
+]
 
 
-def main():
-    if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
-        sys.exit(__doc__)
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("fairframe needs Python 3.11 or later.")
-    extras, commands = TASKS[sys.argv[1]]
-    if not PYTHON.exists():
+def program(environment, name):
+    return ROOT / environment / (f"Scripts/{name}.exe" if os.name == "nt" else f"bin/{name}")
+
+
+def python(*arguments, environment=".venv", **variables):
+    command = [program(environment, "python"), *arguments]
+    if code := subprocess.call(command, cwd=ROOT, env=os.environ | variables):
+        sys.exit(code)
+
+
+def install(*extras):
+    if not program(".venv", "python").exists():
         print("Installing into .venv. This takes a minute, once.", file=sys.stderr)
-        venv.create(ENVIRONMENT, with_pip=True)
-    for command in [["pip", "install", "--quiet", "--editable", f".{extras}"], *commands]:
-        if code := subprocess.call([PYTHON, "-m", *command], cwd=ROOT):
-            sys.exit(code)
+        venv.create(ROOT / ".venv", with_pip=True)
+    project = f".[{','.join(extras)}]" if extras else "."
+    python("-m", "pip", "install", "--quiet", "--no-compile", "--editable", project)
+
+
+def install_apart(environment, *requirements):
+    """For packages whose versions clash with those in `.venv`."""
+    venv.create(ROOT / environment)
+    python(
+        "-m",
+        "uv",
+        "pip",
+        "install",
+        "--quiet",
+        "--python",
+        program(environment, "python"),
+        *requirements,
+    )
+
+
+def demo():
+    install()
+    python("-m", "fairframe", "demo")
+
+
+def test():
+    install("test", *SPARK)
+    install_apart(".venv-dbt", "dbt-duckdb", "dbt-core<1.12")
+    python(*PYTEST, *sys.argv[2:], FAIRFRAME_DBT=str(program(".venv-dbt", "dbt")))
+
+
+def lint():
+    install("lint")
+    for command in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]):
+        python("-m", *command)
+
+
+def oldest():
+    import tomllib
+
+    install("test")
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    wanted = project["dependencies"] + project["optional-dependencies"]["spark"] * len(SPARK)
+    floors = [re.sub(r">=([\d.]+).*", r"==\1", requirement) for requirement in wanted]
+    tools = ["hypothesis", "pandas<2.3", "pytest", "pytest-xdist", "setuptools", "statsmodels"]
+    install_apart(".venv-oldest", *floors, *tools)
+    tests, kernels = sys.argv[2:] or CORE_TESTS, str(ROOT / ".venv-oldest" / "numba")
+    python(*PYTEST, *tests, environment=".venv-oldest", NUMBA_CACHE_DIR=kernels)
 
 
 if __name__ == "__main__":
-    main()
+    tasks = {task.__name__: task for task in (demo, test, lint, oldest)}
+    if len(sys.argv) < 2 or sys.argv[1] not in tasks:
+        sys.exit(__doc__)
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("fairframe needs Python 3.11 or later.")
+    tasks[sys.argv[1]]()

@@ -13,6 +13,7 @@ from fairframe._audit.api import audit
 from fairframe._decisions.api import thresholds
 from fairframe._decisions.rule import DecisionRule
 from tests.decisions.tables import METHODS, scored
+from tests.lazy import LAZY_ERROR
 
 DATA = scored(900, shifts=(0.3, 0, -0.3))
 FIXTURE = Path(__file__).with_name("rule_v1.json")
@@ -159,7 +160,7 @@ def test_column_names_stay_text(rule, reloaded):
 def test_an_unseen_group_is_named(fitted, applied):
     rule = fit(respelled("g", pl.Series(fitted)))
     for data in (rows := pl.DataFrame({"g": [applied], "s": [0.5]}), rows.lazy()):
-        with pytest.raises(FairframeError, match=f"never saw '{applied}' in 'g'"):
+        with pytest.raises(LAZY_ERROR, match=f"never saw '{applied}' in 'g'"):
             predictions(rule, data)
 
 
