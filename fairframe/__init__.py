@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from fairframe._rebalance.reweigh import reweigh
     from fairframe._rebalance.sampler import Rebalancer
     from fairframe._rebalance.split import split
+    from fairframe._row_check.api import check_rows
+    from fairframe._row_check.result import RowCheck
     from fairframe._tables.files.scan import scan
     from fairframe._tables.files.writing import write
 
@@ -36,9 +38,11 @@ __all__ = [
     "FairnessCheckError",
     "Gaps",
     "Rebalancer",
+    "RowCheck",
     "Tuning",
     "audit",
     "check_model",
+    "check_rows",
     "compare",
     "datasets",
     "gaps",
@@ -60,9 +64,11 @@ _HOMES = {
     "DecisionRule": "_decisions.rule",
     "Gaps": "_gaps.api",
     "Rebalancer": "_rebalance.sampler",
+    "RowCheck": "_row_check.result",
     "Tuning": "_experiments.tuning",
     "audit": "_audit.api",
     "check_model": "_decisions.checks",
+    "check_rows": "_row_check.api",
     "compare": "_experiments.compare",
     "gaps": "_gaps.api",
     "plan": "_rebalance.plan",
