@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fairframe._audit.alike import Alike
 from fairframe._audit.measures import Measures
@@ -18,6 +19,9 @@ from fairframe._options import Names, require_count, require_share
 from fairframe._tables.table import Table
 
 _NEIGHBORS = 16
+_BANDS = 64
+_PRIOR_ROWS = 20  # Pulls the rate of a rare category towards everyone's.
+_LEAST_WEIGHT = 0.05  # A number that tells nothing alone may still matter together with another.
 
 
 def look_alikes(
@@ -40,6 +44,8 @@ def look_alikes(
             f"look_alikes needs a reference group of more than {_NEIGHBORS} people. "
             "Use fewer sensitive columns, or name a larger group with reference=."
         )
+    for place, column in enumerate(alike.points):
+        column[:] = _weighed(column, place < len(people.numbers), in_reference, selected)
     refused = np.flatnonzero(np.isin(groups, known["group"]) & ~in_reference & ~selected)
     near = alike.nearest(refused, _NEIGHBORS, among=in_reference)
     shares = selected[near.rows].mean(axis=1)
@@ -58,3 +64,29 @@ def look_alikes(
     }
     ranked = pl.DataFrame(found).sort(-pl.col("reference_share"), "distance", "row")
     return ranked.rename(table.spare_name).hstack(frame[ranked["row"]])
+
+
+def _weighed(
+    column: NDArray[np.float32],
+    is_number: bool,
+    in_reference: NDArray[np.bool_],
+    selected: NDArray[np.bool_],
+) -> NDArray[np.float64]:
+    """A column on the scale of what it tells about the reference group's outcomes.
+
+    Otherwise a few columns that tell nothing would decide who is alike. A category becomes its
+    favorable rate. A number becomes its rank, stretched to the spread of its bands' rates.
+    """
+    levels = column.astype(np.intp)
+    if is_number:
+        levels = np.unique(np.quantile(column, np.linspace(0, 1, _BANDS + 1))).searchsorted(column)
+    n, overall = np.bincount(levels, in_reference), selected[in_reference].mean()
+    rates = (np.bincount(levels, in_reference & selected) + _PRIOR_ROWS * overall) / (
+        n + _PRIOR_ROWS
+    )
+    if not is_number:
+        return rates[levels]
+    by_chance = overall * (1 - overall) * len(n) / n.sum()
+    variance = max(np.average((rates - overall) ** 2, weights=n) - by_chance, 0)
+    ranks = (n.cumsum() - n / 2) / n.sum()  # Their variance is a twelfth.
+    return ranks[levels] * (np.sqrt(12 * variance) + _LEAST_WEIGHT)
