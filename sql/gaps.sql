@@ -76,9 +76,10 @@ SELECT _ff_part, _ff_group, n, total, mean, nullif(size - 1, 0) AS freedom,
 FROM _ff_joined WINDOW part AS (PARTITION BY _ff_part);
 
 -- One row per part and group, against the part's reference. Reads the rows of `_fair_amounts`, plus
--- `is_unknown` and `is_named`, which is null unless a reference is named. Otherwise the known group
--- with the highest mean is taken, and a small one only if it leads by more than chance.
-CREATE OR REPLACE TEMP MACRO _fair_amount_gaps(amounts, min_share, min_cell) AS TABLE
+-- `is_unknown`, `is_few` and `is_named`, which is null unless a reference is named. Otherwise the
+-- known group with the highest mean is taken: a small one only if it leads by more than chance, and
+-- one of too few people to show only if there is no other.
+CREATE OR REPLACE TEMP MACRO _fair_amount_gaps(amounts, min_share) AS TABLE
 WITH _ff_sized AS (
     SELECT *, NOT _fair_is_large(n, sum(n) OVER part, min_share) AS is_small,
            _fair_t(greatest(freedom, 1)) * sqrt(variance) AS margin,
@@ -100,7 +101,7 @@ WITH _ff_sized AS (
                AS choices
     FROM _ff_bids
     WINDOW best AS (
-        PARTITION BY _ff_part ORDER BY may_lead DESC, n < min_cell, bid DESC, n DESC, _ff_group
+        PARTITION BY _ff_part ORDER BY may_lead DESC, is_few, bid DESC, n DESC, _ff_group
     )
 ), _ff_errors AS (
     SELECT *, coalesce(covariances[b.place], 0) AS shared, mean / nullif(b.mean, 0) AS ratio,
@@ -187,10 +188,10 @@ _ff_inside AS (
                AS is_named
     FROM _ff_keys GROUP BY _ff_number, _ff_values, is_unknown
 ), _ff_amounts AS (
-    SELECT * REPLACE (coalesce(_ff_part, 0) AS _ff_part, coalesce(n, 0) AS n)
+    SELECT * REPLACE (coalesce(_ff_part, 0) AS _ff_part, coalesce(n, 0) AS n), n < 5 AS is_few
     FROM _ff_groups LEFT JOIN _fair_amounts('_ff_cells') USING (_ff_group)
 ), _ff_gaps AS (
-    FROM _fair_amount_gaps('_ff_amounts', min_share, 5)
+    FROM _fair_amount_gaps('_ff_amounts', min_share)
     QUALIFY CASE
         WHEN NOT bool_or(is_reference) OVER ()
             THEN error('reference is no group with outcomes. With several columns, pass a struct')

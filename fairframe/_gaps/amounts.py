@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from fairframe._errors import FairframeError
-from fairframe._gaps.places import WHOLE, Places
+from fairframe._gaps.places import Places
 from fairframe._gaps.quarters import edges
 from fairframe._gaps.steps import Steps
 from fairframe._groups.sql import query
+
+_FOR_SQL = ("y", "^_ff_.*$")
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Amounts:
             cells = self._in(view)
             marks = query(
                 "SELECT _ff_part, _ff_group, unnest(marks) AS y FROM _fair_marks('cells')",
-                cells=cells,
+                cells=cells.select(_FOR_SQL),
             )
             wanted.append(cells.join(marks, marks.columns, how="semi").select(keys))
         for ranked in rankings:
@@ -51,10 +53,13 @@ class Amounts:
         return Amounts.of(self.steps, self.places, self.steps.refine(cells, pl.concat(wanted)))
 
     def compared(self, views: list[str]) -> dict[str, pl.DataFrame]:
-        amounts = {v: query("FROM _fair_amounts('cells')", cells=self._in(v)) for v in views}
+        amounts = {
+            v: query("FROM _fair_amounts('cells')", cells=self._in(v).select(_FOR_SQL))
+            for v in views
+        }
         return self.places.views_compared(amounts, self.counts)
 
-    def _in(self, view: str = WHOLE) -> pl.DataFrame:
+    def _in(self, view: str) -> pl.DataFrame:
         return self.present.with_columns(_ff_part=f"in_{view}", _ff_group="group")
 
 

@@ -60,6 +60,15 @@ class Rows:
             values += np.ascontiguousarray(coefficients[:, block].T).take(codes, axis=0)
         return np.ascontiguousarray(values.T)
 
+    def squares(self, form: Floats) -> Floats:
+        """Each row's terms, times the symmetric `form`, times its terms again."""
+        values = (self.times(form[: len(self.numbers)]) * self.numbers).sum(axis=0)
+        places = [codes + block.start for codes, block in zip(self.codes, self.blocks, strict=True)]
+        for place in places:
+            values += (form[: len(self.numbers), place] * self.numbers).sum(axis=0)
+            values += sum(form[place, other] for other in places)
+        return values
+
 
 @dataclass(frozen=True)
 class Design:
@@ -107,17 +116,23 @@ class Design:
             owners += [place] * n_levels
         return cls(named, numbers, codes, blocks, np.array(owners))
 
-    def chunks(self, rows: pl.LazyFrame) -> Iterator[Rows]:
-        """From rows of `group`, `weight`, `y` and the explaining columns."""
+    def chunks(self, rows: pl.LazyFrame, groups: pl.DataFrame) -> Iterator[Rows]:
+        """From rows of the keys, `weight` and the `sources`. `groups` has the keys, then `group`.
+
+        The stream only cuts the rows up: whatever it computed would wait in its buffers.
+        """
+        keys, y = groups.columns[:-1], pl.col("y")
         terms = [term.alias(f"t{i}") for i, term in enumerate([*self.numbers, *self.codes])]
-        kind = (2 * pl.col("group") + (pl.col("y") > 0)).alias("kind")
-        coded = rows.select(*terms, "weight", kind)
-        for chunk in coded.collect_batches(chunk_size=_CHUNK_ROWS):
-            for (key,), part in chunk.partition_by("kind", as_dict=True).items():
-                *values, weights, _ = (column.to_numpy() for column in part)
-                numbers = np.array(values[: len(self.numbers)])
-                codes = [code.astype(np.intp) for code in values[len(self.numbers) :]]
-                yield Rows(key // 2, key % 2 == 1, weights, numbers, codes, self.blocks)
+        kind = pl.when(pl.col("weight") > 0).then(2 * pl.col("group") + (y > 0)).fill_null(-1)
+        for chunk in rows.collect_batches(chunk_size=_CHUNK_ROWS):
+            group = chunk[keys].join(groups, keys, "left", nulls_equal=True, maintain_order="left")
+            coded = chunk.with_columns(group["group"]).select(*terms, "weight", kind=kind)
+            for (key,), part in coded.partition_by("kind", as_dict=True).items():
+                if key >= 0:
+                    *values, weights, _ = (column.to_numpy() for column in part)
+                    numbers = np.array(values[: len(self.numbers)])
+                    codes = [code.astype(np.intp) for code in values[len(self.numbers) :]]
+                    yield Rows(key // 2, key % 2 == 1, weights, numbers, codes, self.blocks)
 
 
 def _survey(rows: pl.LazyFrame) -> pl.DataFrame:

@@ -4,7 +4,7 @@ A fit is held as its residual: coefficients over all the terms, with 1 for the o
 gap that a fit leaves is then the difference of two groups' mean terms, times that residual.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from fairframe._tables.base import AnyTable
 
 # A spread below this share of its scale is rounding: the column is constant, or a copy.
 _ROUNDING = 1e-10
+_USUAL = 0.1  # How much of the usual residual stands in for what a row's leverage hides.
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,7 @@ class Reader:
 
         def count(rows: pl.LazyFrame) -> pl.DataFrame:
             sums = np.zeros(size)
-            rows = rows.filter(pl.col("y").is_not_null(), pl.col("weight") > 0)
-            rows = rows.join(groups.lazy(), groups.columns[:-1], nulls_equal=True)
-            for chunk in design.chunks(rows):
+            for chunk in design.chunks(rows, groups):
                 add(sums, chunk)
             slots = np.flatnonzero(sums)
             return pl.DataFrame({"slot": slots, "total": sums[slots]})
@@ -102,6 +101,14 @@ class Moments:
         shifted[:, ONE] -= coefficients @ self.means[rows.group]
         return rows.times(shifted)
 
+    def leverage_form(self, group: int, solver: "Solver") -> Floats:
+        """The form whose `Rows.squares`, times a row's weight, is its leverage in a group's fit."""
+        centring = np.eye(len(solver.scatter))
+        centring[:, ONE] -= self.means[group]
+        form = centring[solver.terms].T @ solver.inverse @ centring[solver.terms]
+        form[ONE, ONE] += self.per_weight[group]
+        return form
+
     @cached_property
     def pooled(self) -> Floats:
         """The scatter of a fit in which each group has a level of its own."""
@@ -147,6 +154,7 @@ class Contrasts:
     levers: Floats  # (groups, fits, terms): how far a row's residual moves the fit's gap.
     ranks: Floats  # (groups, fits)
     is_pooled: bool  # Whether the fits stand on all the rows, or on the group's own.
+    forms: Mapping[int, Floats]  # From `Moments.leverage_form`, for the groups that need it.
 
     @cached_property
     def gaps(self) -> Floats:
@@ -162,17 +170,30 @@ class Contrasts:
     def influences(self, rows: Rows) -> Iterator[tuple[int, Floats]]:
         """For each group whose gaps these rows move, how far each row does: (fits, rows).
 
-        The squares add up to the sandwich estimate of the variance, with the HC1 correction.
+        The squares add up to the sandwich estimate of the variance. Residuals are smaller than the
+        errors behind them, so they grow: all alike (HC1), or by each row's leverage (HC2).
         """
-        n, own = self.moments.n, rows.group
-        for group in range(len(n)):
+        moments, own = self.moments, rows.group
+        for group in range(len(moments.n)):
             is_fitted = self.is_pooled or group == own
             if group == self.reference or not (is_fitted or own == self.reference):
                 continue
-            pull = ((own == group) - (own == self.reference)) * self.moments.per_weight[own]
-            spare = self.spare[group] if is_fitted else n[own] - 1
-            growth = (n.sum() if self.is_pooled else n[own]) / np.maximum(spare, 1)
-            centred = self.moments.centred
-            moved = centred(rows, self.residuals[group] * np.sqrt(growth)[..., None])
-            moved *= pull - centred(rows, self.levers[group]) if is_fitted else pull
+            residuals = moments.centred(rows, self.residuals[group])
+            n = moments.n.sum() if self.is_pooled else moments.n[own]
+            spare = self.spare[group, :, None] if is_fitted else n - 1
+            moved = residuals * np.sqrt(n / np.maximum(spare, 1))
+            if group == own and group in self.forms:
+                moved[-1] = self._unshrunk(rows, residuals[-1])
+            pull = ((own == group) - (own == self.reference)) * moments.per_weight[own]
+            moved *= pull - moments.centred(rows, self.levers[group]) if is_fitted else pull
             yield group, moved * rows.weights
+
+    def _unshrunk(self, rows: Rows, residuals: Floats) -> Floats:
+        """A row that is alone in its category has no residual, so it takes the usual one."""
+        moments, group = self.moments, rows.group
+        leverages = np.clip(rows.weights * rows.squares(self.forms[group]), 0, 1)
+        fit = self.residuals[group, -1]
+        usual = abs(fit @ moments.scatter(group) @ fit) * moments.per_weight[group]
+        usual *= moments.n[group] / max(self.spare[group, -1], 1)
+        squares = (residuals**2 + _USUAL * leverages * usual) / (1 - (1 - _USUAL) * leverages)
+        return np.copysign(np.sqrt(squares), residuals)

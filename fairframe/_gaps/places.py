@@ -77,14 +77,19 @@ class Places:
         `amounts` has the rows of `_fair_amounts`. `counts` has `n` and `n_missing` for each `group`
         and part of each view.
         """
-        group = pl.col("group")
-        flagged = amounts.with_columns(group="_ff_group").with_columns(
-            is_unknown=self.is_unknown, is_named=group == pl.lit(reference, pl.Int64)
+        sizes, on = self.sizes(view, counts), ["part", "group"]
+        rows = amounts.join(
+            sizes.drop("n"), left_on=["_ff_part", "_ff_group"], right_on=on, coalesce=False
         )
-        rules = {"share": float(self.subject.groups.min_share), "cell": self.subject.min_cell}
-        found = query("FROM _fair_amount_gaps('amounts', $share, $cell)", rules, amounts=flagged)
+        rows = rows.with_columns(
+            is_unknown=self.is_unknown,
+            is_few=pl.col("people") < self.subject.min_cell,
+            is_named=pl.col("group") == pl.lit(reference, pl.Int64),
+        )
+        share = {"share": float(self.subject.groups.min_share)}
+        found = query("FROM _fair_amount_gaps('amounts', $share)", share, amounts=rows)
         found = found.rename({"_ff_part": "part", "_ff_group": "group"}).drop("n", "is_unknown")
-        rows = self.sizes(view, counts).join(found, ["part", "group"], how="left")
+        rows = sizes.join(found, on, how="left")
         rows = rows.with_columns(
             pl.col("is_reference").fill_null(False),
             pl.col("is_small").fill_null(True),

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fairframe._gaps.design import LOG, OUTCOME, Design, Floats, Rows
-from fairframe._gaps.fits import Contrasts, Moments, Reader, Solver
+from fairframe._gaps.design import Design, Floats, Rows
+from fairframe._gaps.fits import Contrasts, Moments, Reader
+from fairframe._gaps.fitter import Fitter, log_contrasts
 from fairframe._groups.sql import query
 
 PARTS = {
@@ -23,7 +24,6 @@ _STEPS = np.array(list(PARTS.values()), dtype=float)
 # Below this, two groups' means lie about 2.7 standard deviations apart, or a fifth of the reference
 # is in categories that hold nobody of the group.
 LEAST_OVERLAP = 0.12
-_BLEND = 0.025
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,14 @@ class Split:
         """Read the table twice. The first `n_background` explaining columns are the background."""
         every, logged = Moments.read(reader, n_groups)
         owners = reader.design.owners
-        fitter = _Fitter(every, reference, owners, n_background, is_pooled)
-        fits = [fitter.fit(group) for group in range(n_groups)]
-        residuals, levers, ranks, shares, overlaps = map(np.array, zip(*fits, strict=True))
-        plain = Contrasts(every, reference, residuals, levers, ranks, is_pooled)
-        logs = _log_contrasts(logged, reference, owners)
+        plain, shares, distances = Fitter(every, reference, owners, n_background).contrasts(
+            is_pooled
+        )
+        logs = log_contrasts(logged, reference, owners)
         variances, freedoms = _variances(reader, plain, logs if has_log else None)
         estimates = np.column_stack([plain.gaps @ _STEPS.T, logs.gaps])
 
-        overlap = 1 / (1 + overlaps.sum(axis=1))
+        overlap = 1 / (1 + distances.sum(axis=1))
         has_split = (overlap >= LEAST_OVERLAP) & (plain.spare[:, -1] > 0)
         has_logs = has_log & (logged.n > 0) & (logged.n[reference] > 0) & (logs.spare[:, 0] > 0)
         estimates[~has_split, 1:] = estimates[~has_logs, -1] = shares[~has_split] = np.nan
@@ -65,7 +64,7 @@ class Split:
                 "group": np.arange(n_groups),
                 "n": every.n.astype(np.int64),
                 "overlap": overlap,
-                "most_apart": overlaps.argmax(axis=1),
+                "most_apart": distances.argmax(axis=1),
                 "n_not_positive": left_out,
             }
         )
@@ -84,58 +83,6 @@ class Split:
         return cls(parts.filter(is_other), columns.filter(is_other), int(left_out.sum()))
 
 
-class _Fitter:
-    """Fits each group, and weighs its columns against the reference's."""
-
-    def __init__(
-        self, moments: Moments, reference: int, owners: np.ndarray, n_background: int, pooled: bool
-    ) -> None:
-        self.moments, self.reference, self.owners, self.is_pooled = (
-            moments,
-            reference,
-            owners,
-            pooled,
-        )
-        self.is_background = (owners >= 0) & (owners < n_background)
-        self.terms = np.flatnonzero(self.is_background), np.flatnonzero(owners >= 0)
-        self.pooled = [Solver.of(moments.pooled, terms) for terms in self.terms]
-
-    def fit(self, group: int) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-        """The three fits' residuals, levers and ranks, then each column's amount and distance."""
-        apart = self.moments.apart(self.reference)[group]
-        is_shared = self.is_pooled or group == self.reference
-        scatter = self.moments.scatter(group)
-        back, full = self.pooled if is_shared else (Solver.of(scatter, t) for t in self.terms)
-        outcome = np.eye(1, len(apart), OUTCOME)[0]
-        # Starting from the pooled fit leaves its coefficient on a level that the group lacks.
-        residual = full.refit(self.pooled[1].refit(outcome))
-        # Each explaining term's effect, less what the background foretells of it.
-        effects = np.diag(np.where(self.is_background, 0, outcome - residual))
-        effects = back.refit(self.pooled[0].refit(effects))
-        residuals = np.array([outcome, residual + effects.sum(axis=1), residual])
-        amounts = np.where(self.is_background, -apart * residuals[1], apart @ effects)
-        levers = np.array([0 * apart, back.solve(apart), full.solve(apart)])
-        ranks = np.array([0, back.rank, full.rank], dtype=float)
-        distances = self._distances(group, scatter, apart)
-        return residuals, levers, ranks, self._by_column(amounts), self._by_column(distances)
-
-    def _distances(self, group: int, scatter: Floats, apart: Floats) -> Floats:
-        """Each term's part in the squared Mahalanobis distance from the group to the reference.
-
-        A little of the reference's spread is blended in, so that the distance is finite even along
-        a term in which the group does not vary.
-        """
-        per_weight = self.moments.per_weight
-        own = scatter * per_weight[group]
-        other = self.moments.scatter(self.reference) * per_weight[self.reference]
-        blend = 0.5 if self.is_pooled else _BLEND
-        spread = (1 - blend) * own + blend * other + _BLEND * np.outer(apart, apart)
-        return apart * Solver.of(spread, self.terms[1]).solve(apart)
-
-    def _by_column(self, values: Floats) -> Floats:
-        return np.bincount(self.owners[self.terms[1]], values[self.terms[1]]).astype(float)
-
-
 def _unusual(moments: Moments, design: Design, n_columns: int) -> Floats:
     """For each group and category, the rows outside its commonest level, if there are any."""
     counts = np.full((len(moments.n), n_columns), np.inf)
@@ -145,35 +92,36 @@ def _unusual(moments: Moments, design: Design, n_columns: int) -> Floats:
     return counts
 
 
-def _log_contrasts(moments: Moments, reference: int, owners: np.ndarray) -> Contrasts:
-    """One fit of the log outcome for everyone. The gap that it leaves is a group's coefficient."""
-    solver, n_groups = Solver.of(moments.pooled, np.flatnonzero(owners >= 0)), len(moments.n)
-    residuals = np.tile(solver.refit(np.eye(1, len(owners), LOG)[0]), (n_groups, 1, 1))
-    levers = solver.solve(moments.apart(reference).T).T[:, None]
-    ranks = np.full((n_groups, 1), float(solver.rank))
-    return Contrasts(moments, reference, residuals, levers, ranks, is_pooled=True)
-
-
 def _variances(reader: Reader, plain: Contrasts, logs: Contrasts | None) -> tuple[Floats, Floats]:
     """Of each part and of the log coefficient, with Satterthwaite's degrees of freedom."""
     n = plain.moments.n
-    shape = (len(n), len(n), len(PARTS) + 1)  # Whose rows, whose gap, and which figure.
+    shape = (2, len(n), len(n), len(PARTS) + 1)  # The power, whose rows, whose gap, which figure.
 
     def add(sums: Floats, rows: Rows) -> None:
-        own = sums.reshape(shape)[rows.group]
+        own = sums.reshape(shape)[:, rows.group]
         for group, moved in plain.influences(rows):
-            own[group, :-1] += ((_STEPS @ moved) ** 2).sum(axis=1)
+            own[:, group, :-1] += _powers(_STEPS @ moved)
         for group, moved in logs.influences(rows) if logs and rows.is_positive else ():
-            own[group, -1] += (moved**2).sum()
+            own[:, group, -1:] += _powers(moved)
 
-    shares = reader.add_up(int(np.prod(shape)), add).reshape(shape)
-    spare = np.broadcast_to((n - 1)[:, None, None], shape).copy()
+    shares, fourths = reader.add_up(int(np.prod(shape)), add).reshape(shape)
+    spare = np.broadcast_to((n - 1)[:, None, None], shares.shape).copy()
     if not plain.is_pooled:
         spare[np.arange(len(n)), np.arange(len(n)), 1:-1] = plain.spare[:, -1:]
-    variances, doubt = shares.sum(axis=0), (shares**2 / np.maximum(spare, 1)).sum(axis=0)
+    # A variance that rests on a few rows has few degrees of freedom. The plain difference keeps
+    # Welch's, as in the table of groups.
+    fourths[..., 0] = 0
+    doubt = np.maximum(shares**2 / np.maximum(spare, 1), fourths).sum(axis=0)
+    variances = shares.sum(axis=0)
     freedoms = np.divide(variances**2, doubt, out=np.ones_like(doubt), where=doubt > 0)
     variances[np.minimum(n, n[plain.reference]) < 2] = np.nan  # One row shows no spread.
     return variances, freedoms
+
+
+def _powers(values: Floats) -> list[Floats]:
+    """The sums of the squares and of the fourth powers."""
+    squares = values * values
+    return [squares.sum(axis=1), np.einsum("fr,fr->f", squares, squares)]
 
 
 def _with_intervals(estimates: Floats, variances: Floats, freedoms: Floats) -> pl.DataFrame:

@@ -78,15 +78,11 @@ def _withheld(rows: pl.DataFrame, least: int, recurs: bool) -> pl.DataFrame:
     # A part that has no gap to show costs the reader least.
     has_gap = ((people >= least) & ~pl.col("is_unknown")).sum().over("part") > 1
     ranked = rows.with_row_index().sort(people < least, has_gap, people, "part")
-    is_cover = (is_exposed & pl.col("group").is_first_distinct() & (people >= least)).fill_null(
-        False
-    )
+    is_cover = is_exposed.fill_null(False) & pl.col("group").is_first_distinct() & (people >= least)
     rows = ranked.with_columns(is_withheld=is_few | is_cover).sort("index").drop("index")
 
-    is_against_few = (people.filter("is_reference").max() < _CELLS_FOR_AN_INTERVAL * least).over(
-        "part"
-    )
     has_interval = people >= _CELLS_FOR_AN_INTERVAL * least
+    is_against_few = (pl.col("is_reference") & ~has_interval).any().over("part")
     for columns, shown in [
         (pl.col(_AGAINST_REFERENCE), ~(hidden & pl.col("is_reference")).any().over("part")),
         (pl.col("^smd.*$"), ~hidden.any().over("part")),  # Its scale comes from everyone.

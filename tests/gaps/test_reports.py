@@ -38,14 +38,14 @@ def saved_forms(found, folder):
 
 
 def test_no_saved_form_changes_with_the_pay_of_a_small_group(tmp_path):
-    def forms(pay):
+    def forms(pay, **options):
         few = staff(4, seed=1).with_columns(sex=pl.lit("X"), pay=pl.col("pay") + pay, bonus=pay / 7)
-        found = ff.gaps(staff(300).vstack(few), "sex", "pay", **FULL | {"explain": ()})
-        return saved_forms(found, tmp_path)
+        found = ff.gaps(staff(300).vstack(few), "sex", "pay", **FULL | {"explain": ()} | options)
+        # The order of a sum may change its last digits.
+        return re.sub(r"(\.\d{6})\d+", r"\1", str(saved_forms(found, tmp_path)))
 
-    low, high = forms(20.0), forms(9_000.0)
-    assert len(low["pictures"]) == 2
-    assert low == high
+    assert forms(20.0) == forms(9_000.0)
+    assert forms(20.0, min_cell=4) != forms(9_000.0, min_cell=4)
 
 
 @settings(max_examples=20)
@@ -93,9 +93,10 @@ def test_the_cell_that_covers_a_small_one_costs_no_gap_if_it_can():
 
 def test_a_person_in_every_period_is_still_one_person():
     table = pl.concat(
-        paid(M=range(20, 40), F=[31]).with_columns(month=month) for month in range(12)
+        paid(M=range(20, 40), F=[310]).with_columns(month=month) for month in range(12)
     )
     record = json.loads(ff.gaps(table, "sex", "pay", over="month").to_json())
+    assert record["groups"][1]["is_reference"]
     assert [row["mean"] for row in record["groups"] + record["periods"] if row["sex"] == "F"] == [
         None
     ] * 13

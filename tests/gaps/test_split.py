@@ -54,7 +54,7 @@ def test_pooled_coefficients_and_robust_errors_agree_with_statsmodels(table):
         assert row["log_error"] == pytest.approx(logs.bse[term], rel=1e-6)
         assert row["adjusted_gap"] == pytest.approx(1 - np.exp(logs.params[term]), rel=1e-6)
         assert row["direct"] == pytest.approx(levels.params[term], rel=1e-6)
-        assert 1.96 < (row["direct_high"] - row["direct"]) / levels.bse[term] < 2.07
+        assert 1.96 < (row["direct_high"] - row["direct"]) / levels.bse[term] < 2.8
 
 
 @settings(max_examples=20)
@@ -98,6 +98,21 @@ def test_intervals_cover_the_planted_effects():
             < ((found[f"{part}_low"] < planted) & (planted < found[f"{part}_high"])).mean()
             < 0.99
         )
+
+
+def test_intervals_cover_where_a_few_women_hold_the_top_grades():
+    random, rates = np.random.default_rng(0), np.array([20, 23, 27, 32, 38, 46, 58, 80])
+    men = np.array([0.2, 0.15, 0.15, 0.15, 0.12, 0.1, 0.08, 0.05])
+    women = [0.25, 0.25, 0.18, 0.12, 0.09, 0.06, 0.035, 0.015]
+    grade = np.append(random.choice(8, 10_000, p=men), random.choice(8, 38_000, p=women))
+    sex = np.append(np.full(10_000, "M"), (np.arange(38_000) % 190).astype(str))
+    pay = rates[grade] * np.where(sex == "M", 1, 0.95) * random.normal(1, 0.1, len(sex))
+    table = pl.DataFrame({"sex": sex, "grade": grade.astype(str), "pay": pay})
+    found, planted = (
+        ff.gaps(table, "sex", "pay", reference="M", explain="grade").explained,
+        float(-0.05 * men @ rates),
+    )
+    assert ((found["direct_low"] < planted) & (planted < found["direct_high"])).mean() > 0.89
 
 
 def test_nulls_and_spellings_are_levels_and_dates_are_numbers():

@@ -1,57 +1,18 @@
 """What the gaps show, in plain sentences. They describe; none is a legal verdict."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
-from fairframe._audit.subject import ALPHA
 from fairframe._errors import printable
 from fairframe._gaps.check import LIMIT, reaches
 from fairframe._gaps.measures import Measures
 from fairframe._gaps.places import PERIOD, STRATUM, WHOLE
 from fairframe._gaps.quarters import QUARTERS
+from fairframe._gaps.report.wording import amount_text, gap_text, joined, named, widest
 from fairframe._gaps.split import LEAST_OVERLAP
 from fairframe._options import FLAG
-from fairframe._output.words import UNDEFINED, counted, percent
-
-_IS_SURE = (pl.col("p_adjusted") < ALPHA).fill_null(False)
-_MOST_NAMED = 4
-
-
-def title(measures: Measures) -> str:
-    subject = measures.subject
-    by = "likely group" if subject.chances else _joined(subject.groups.names)
-    return f"Gaps in {subject.noun} by {by}"
-
-
-def scope(measures: Measures) -> str:
-    rows, weight = measures.outcome[WHOLE], measures.subject.weight
-    weighted = f", weighted by {printable(weight)}" if weight else ""
-    return f"{counted(int(rows['n'].sum()), 'row')} in {counted(rows.height, 'group')}{weighted}."
-
-
-def amount_text(value: float | None, measures: Measures, is_step: bool = False) -> str:
-    """An amount of the outcome, as finely as its means call for. A step has its sign."""
-    if value is None:
-        return UNDEFINED
-    sign = "+" if is_step else ""
-    if measures.is_binary:
-        return f"{100 * value:+.1f} points" if is_step else percent(value)
-    scale = float(measures.outcome[WHOLE]["mean"].abs().fill_null(0).to_numpy().max())
-    return f"{value:{sign},.{0 if scale >= 1000 else 2}f}" if scale >= 1 else f"{value:{sign}.3g}"
-
-
-def named(measures: Measures, rows: pl.DataFrame) -> pl.DataFrame:
-    names = measures.places.groups.names(rows["group"])
-    return rows.with_columns(name=pl.Series(names, dtype=pl.String))
-
-
-def widest(measures: Measures, rows: pl.DataFrame) -> pl.DataFrame:
-    """The known groups that have a gap. One that is wide and real comes before a wider one."""
-    others = rows.filter(~pl.col("is_reference"), ~pl.col("is_unknown")).drop_nulls("mean_gap")
-    first = [~(_IS_SURE & reaches("mean_gap")), -pl.col("mean_gap").abs(), "group"]
-    return named(measures, others.sort(first)).with_columns(is_sure=_IS_SURE)
+from fairframe._output.words import counted, percent
 
 
 def findings(measures: Measures) -> list[str]:
@@ -80,11 +41,11 @@ def _headline(measures: Measures, others: pl.DataFrame) -> list[str]:
     said = (
         f"The {middle} {measures.subject.noun} is {amount_text(worst['mean'], measures)} for "
         f"{worst['name']}, against {amount_text(best['mean'], measures)} for {best['name']}: "
-        f"{_gap(worst, 'mean_gap', with_interval=True)}. "
+        f"{gap_text(worst, 'mean_gap', with_interval=True)}. "
         f"That {'is more than' if worst['is_sure'] else 'could be'} chance."
     )
     if worst["median_gap"] is not None and not measures.is_binary:
-        said += f" The median is {_gap(worst, 'median_gap')}."
+        said += f" The median is {gap_text(worst, 'median_gap')}."
     if others.height == 1:
         return [said]
     wide = others.filter(reaches("mean_gap"))
@@ -108,8 +69,8 @@ def _variable(measures: Measures, worst: dict[str, Any]) -> list[str]:
     )
     if own["mean_gap"] is not None:
         said += (
-            f" Among those who get any, the mean is {_gap(own, 'mean_gap')} for {own['name']}, "
-            f"and the median {_gap(own, 'median_gap')}."
+            f" Among those who get any, the mean is {gap_text(own, 'mean_gap')} for {own['name']}, "
+            f"and the median {gap_text(own, 'median_gap')}."
         )
     return [said]
 
@@ -131,7 +92,7 @@ def _explained(measures: Measures) -> list[str]:
     for own in split.head(1).iter_rows(named=True):
         step = {k: amount_text(v, measures, True) for k, v in own.items() if isinstance(v, float)}
         through = [
-            f"{step[part]} {verb} {_joined([key.name for key in keys])} ({part})"
+            f"{step[part]} {verb} {joined([key.name for key in keys])} ({part})"
             for part, verb, keys in [
                 ("indirect", "comes through", subject.explain),
                 ("spurious", "goes with", subject.background),
@@ -151,7 +112,7 @@ def _explained(measures: Measures) -> list[str]:
             among = " and among amounts above 0" * bool(measures.split.n_not_positive)
             said[0] += (
                 f" With those columns held equal{among}, {subject.noun} is "
-                f"{_gap(own, 'adjusted_gap', with_interval=True)}."
+                f"{gap_text(own, 'adjusted_gap', with_interval=True)}."
             )
         said.append(
             "The split assumes that the columns' effects add up, and that nothing unmeasured "
@@ -163,11 +124,11 @@ def _explained(measures: Measures) -> list[str]:
     if apart.height:
         columns = [subject.columns[place].name for place in apart["most_apart"].unique().sort()]
         said.append(
-            f"No split is given for {_joined(apart['name'].to_list())}, whose rows hardly overlap "
-            f"with the reference's on {_joined(columns)}: a figure would be a guess."
+            f"No split is given for {joined(apart['name'].to_list())}, whose rows hardly overlap "
+            f"with the reference's on {joined(columns)}: a figure would be a guess."
         )
     if few := [name for name in unsplit["name"] if name not in apart["name"]]:
-        said.append(f"No split is given for {_joined(few)}, with too few rows for so many columns.")
+        said.append(f"No split is given for {joined(few)}, with too few rows for so many columns.")
     return said
 
 
@@ -178,7 +139,7 @@ def _strata(measures: Measures) -> list[str]:
     within = f"Within the same {printable(strata.groups.names[0])}"
     hidden = measures.outcome[STRATUM].filter("is_withheld", ~pl.col("is_unknown"))["part"]
     more = (
-        f" Figures are withheld in {_joined(strata.names(hidden.unique().sort()))}."
+        f" Figures are withheld in {joined(strata.names(hidden.unique().sort()))}."
         if len(hidden)
         else ""
     )
@@ -190,12 +151,12 @@ def _strata(measures: Measures) -> list[str]:
             f"{within}, none of the {counted(rows.height, 'gap')} shown reaches {LIMIT:.0%}.{more}"
         ]
     cases = [
-        f"{_gap(row, 'mean_gap')} for {row['name']} in {part}"
+        f"{gap_text(row, 'mean_gap')} for {row['name']} in {part}"
         for row, part in zip(wide.iter_rows(named=True), strata.names(wide["part"]), strict=True)
     ]
     return [
         f"{within}, the gap is {LIMIT:.0%} or more in {wide.height:,} of {rows.height:,} "
-        f"comparisons shown: the mean is {_joined(cases)}.{more}"
+        f"comparisons shown: the mean is {joined(cases)}.{more}"
     ]
 
 
@@ -239,23 +200,3 @@ def _caveats(measures: Measures) -> list[str]:
             "would give those away."
         )
     return said
-
-
-def _gap(row: dict[str, Any], column: str, with_interval: bool = False) -> str:
-    """A gap as `13.6% lower`, or as `2.0% higher` where it is negative."""
-    gap, ends = row[column], (row[f"{column}_low"], row[f"{column}_high"])
-    if gap is None:
-        return "undefined"
-    said = f"{percent(abs(gap))} {'lower' if gap > 0 else 'higher'}" if gap else "the same"
-    if with_interval and None not in ends:
-        low, high = sorted(end if gap >= 0 else -end for end in ends)
-        said += f" (95% interval {percent(low)} to {percent(high)})"
-    return said
-
-
-def _joined(names: Sequence[str]) -> str:
-    """`a, b and c`, or the first few and how many more."""
-    words = [printable(name) for name in names]
-    if len(words) > _MOST_NAMED + 1:
-        words[_MOST_NAMED:] = [f"{len(words) - _MOST_NAMED:,} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -10,7 +10,8 @@ from fairframe._errors import printable
 from fairframe._gaps.check import LIMIT, reaches
 from fairframe._gaps.measures import Measures
 from fairframe._gaps.places import STRATUM, WHOLE
-from fairframe._gaps.report.findings import amount_text, findings, named, scope, title
+from fairframe._gaps.report.findings import findings
+from fairframe._gaps.report.wording import amount_text, named, scope, title
 from fairframe._gaps.tables import pay_figures
 from fairframe._output.grid import Grid
 from fairframe._output.words import UNDEFINED, cell_text, p_text, percent

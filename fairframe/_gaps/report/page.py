@@ -10,8 +10,9 @@ from fairframe._gaps.check import reaches
 from fairframe._gaps.measures import MOST_DRAWN, Measures
 from fairframe._gaps.places import WHOLE
 from fairframe._gaps.quarters import QUARTERS
-from fairframe._gaps.report.findings import amount_text, findings, named, scope, title, widest
+from fairframe._gaps.report.findings import findings
 from fairframe._gaps.report.grids import MOST_PRINTED, explained_grid, group_grid, pay_grid
+from fairframe._gaps.report.wording import amount_text, named, scope, title, widest
 from fairframe._gaps.tables import column_shares
 from fairframe._output.html import render
 from fairframe._output.words import percent
