@@ -177,7 +177,7 @@ def models(folder):
     def measure(make, n, _):
         table = make(max(n // 10, 200))
         study = plain_study(table, **OPTIONS, model="logistic")
-        rows, _ = study.people(None)
+        rows = study.cases().rows
         jobs = {
             "floor: one logistic fit": lambda: study.fit(rows),
             "`tune`": lambda: ff.tune(table, **OPTIONS),

@@ -1,35 +1,33 @@
-"""`tune` beside Fairlearn's `ExponentiatedGradient` and `ThresholdOptimizer`.
+"""`tune` beside Fairlearn's `ExponentiatedGradient`, and beside the best that any rule can do.
 
-`python -m benchmarks.tune --timing` takes about a minute. Without it, the fairness and accuracy of
-each are measured too, on the same 10 test splits, which takes about 40 minutes of one core.
+`python -m benchmarks.tune --timing` takes about a minute. Without it, every setting is measured on
+the same 10 test splits, which takes about 25 minutes of one core. Each line is printed when ready.
 """
 
 import argparse
 import time
-from dataclasses import replace
+import warnings
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import polars as pl
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
+from scipy import sparse
+from sklearn.base import clone
 
 import fairframe as ff
-from fairframe._experiments.study import plain_study
+from fairframe._experiments.study import Study
+from fairframe._groups.spec import Spec
+from fairframe._growth.job import Job
+from fairframe._growth.pulls import subgroups_in
+from fairframe._models.containers import as_polars
+from fairframe._models.guide import Chances
+from fairframe._models.solver import Band, Solver
+from fairframe._tables.table import open_table
 from tests import real_tables
 
-ACS_OPTIONS = {"categorical": ["COW", "MAR", "OCCP", "POBP", "RELP"], "ignore": "index"}
-PARITY = {
-    "none": "none",
-    "tune": {"method": "tune", "impact_ratio": 0.8},
-    "tune, duplicate": {"method": "tune", "impact_ratio": 0.8, "using": "duplicate"},
-    "ExponentiatedGradient": "exponentiated-gradient",
-    "ThresholdOptimizer": "threshold-optimizer",
-}
-EQUAL_TPR = {"constraints": "true_positive_rate_parity"}
-OPPORTUNITY = {
-    "none": "none",
-    "tune": {"method": "tune", "opportunity_gap": 0.05},
-    "ExponentiatedGradient": {"method": "exponentiated-gradient", **EQUAL_TPR},
-    "ThresholdOptimizer": {"method": "threshold-optimizer", **EQUAL_TPR},
-}
+GOAL = 0.8
+OPTIONS = {"ACS": {"categorical": ["COW", "MAR", "OCCP", "POBP", "RELP"], "ignore": "index"}}
 
 
 def acs_sample():
@@ -37,98 +35,162 @@ def acs_sample():
     return replace(case, data=case.data.sample(60_000, seed=0))
 
 
+def merged(load, **sensitive):
+    """A table by fewer groups than its own."""
+    return lambda: replace(load(), **sensitive)
+
+
 TABLES = {
     "Adult": real_tables.published_adult,
+    "ACS": acs_sample,
     "COMPAS": real_tables.published_compas,
     "German": real_tables.published_german,
-    "ACS": acs_sample,
+    "Bank": real_tables.bank,
+    "Bank by age": merged(real_tables.bank, sensitive=["age"]),
+    "Diabetes": real_tables.diabetes,
 }
 
 
-def worst_ratios(found):
-    return found.runs.select("method", fairness="worst_ratio")
+@dataclass(frozen=True)
+class Setting:
+    table: str
+    model: str = "boosting"
+    blind: bool = True
+    select: float | None = None
+    peer: bool = True
+    tuning: dict = field(default_factory=dict)
+
+    def __str__(self):
+        share = f", top {self.select:.0%}" if self.select else ""
+        more = "".join(f", {name}={value}" for name, value in self.tuning.items())
+        sight = "blind" if self.blind else "groups in view"
+        return f"{self.table}, {self.model}, {sight}{share}{more}"
 
 
-def gaps_of_two_largest(found):
-    largest = pl.col("tpr").top_k_by("n", 2)
-    return found.groups.group_by("method", "repeat").agg(fairness=largest.max() - largest.min())
+SETTINGS = [
+    Setting("Adult"),
+    Setting("COMPAS"),
+    Setting("ACS"),
+    Setting("Adult", blind=False),
+    Setting("ACS", select=0.25, peer=False),
+    *(Setting(table, "logistic") for table in ("Adult", "COMPAS", "ACS")),
+    *(Setting(table, peer=False) for table in ("Bank", "Bank by age", "Diabetes", "German")),
+    Setting("Adult", peer=False, tuning={"using": "massage"}),
+    Setting("Adult", peer=False, tuning={"using": "duplicate"}),
+    Setting("Adult", "logistic", blind=False, peer=False),
+]
 
 
-GOALS = {
-    "impact_ratio": ("Lowest rate over highest", PARITY, worst_ratios, list(TABLES)),
-    "opportunity_gap": (
-        "Gap of the two largest",
-        OPPORTUNITY,
-        gaps_of_two_largest,
-        ["Adult", "ACS"],
-    ),
-}
+def study_of(rows, options, blind):
+    table = open_table(rows)
+    return Study.of(table, Job(Spec.of(table, **options)), "boosting", blind, as_polars)
 
 
-def accuracy_table(goal, repeats, wanted, skipped):
-    title, methods, fairness, tables = GOALS[goal]
-    methods = {name: method for name, method in methods.items() if name not in skipped}
-    print(f"\n{title} / accuracy in %, as mean ± standard deviation of {repeats} splits\n")
-    print(f"| Data | Model | {' | '.join(methods)} |\n{'|---' * (len(methods) + 2)}|", flush=True)
-    for name in (name for name in tables if name in wanted):
-        case = TABLES[name]()
-        options = case.options | (ACS_OPTIONS if name == "ACS" else {})
-        for model in ("logistic", "boosting"):
-            found = ff.compare(case.data, **options, methods=methods, model=model, repeats=repeats)
-            cells = []
-            for method in methods:
-                fair = fairness(found).filter(method=method)["fairness"]
-                right = 100 * found.runs.filter(method=method)["accuracy"]
-                cells.append(
-                    f"{fair.mean():.3f} ± {fair.std():.3f} / {right.mean():.1f} ± {right.std():.1f}"
-                )
-            print(f"| {name} | {model} | {' | '.join(cells)} |", flush=True)
+def bound(train, test, options, blind, wanted):
+    """The accuracy of the best rule on boosted scores that gives each group the `wanted` test rate.
+
+    A second boosted model guesses the groups. No table is changed, and nothing is learned twice.
+    """
+    study = study_of(train, options, blind)
+    cases, encode = study.cases(), study.model.encoder(train)
+    groups, labels = np.divmod(subgroups_in(study.census, test), 2)
+    booster, inputs = study.model.unfitted(), encode(cases.rows)
+    favorable = clone(booster).fit(inputs, cases.favorable).predict_proba(encode(test))[:, 1]
+    members = np.eye(len(wanted))[groups]
+    guesses = booster.fit(inputs, cases.groups).predict_proba(encode(test)) if blind else members
+    chances = Chances(favorable, sparse.csr_array(np.repeat(guesses / 2, 2, axis=1)))
+    solver = Solver(chances, np.ones((1, 2)), 0.5, select=wanted @ members.mean(axis=0))
+    none = np.zeros((len(wanted), 1))
+    band, misjudged = Band(1, 0, none[0], none + 1e-3, none + 10), none
+    for _ in range(12):
+        accepted = solver.accepted(solver.solve(band, misjudged - wanted[:, None]))
+        rates = (accepted @ members / members.sum(axis=0))[:, None]
+        misjudged = (misjudged + rates - solver.rates(accepted)) / 2
+    return np.mean(np.where(labels, accepted, 1 - accepted))
+
+
+def bounds(case, options, setting, found, seed):
+    rates = found.groups.filter(method="tune")
+    for repeat in range(rates["repeat"].n_unique()):
+        train, test = ff.split(case.data, **case.options, seed=seed + repeat)
+        census = study_of(train, options, setting.blind).census
+        numbers = census.show(pl.DataFrame({"group": range(len(census)), "at": range(len(census))}))
+        wanted = rates.filter(repeat=repeat)["selection_rate"].to_numpy()[numbers["at"].arg_sort()]
+        yield bound(train, test, options, setting.blind, wanted)
+
+
+def measure(setting, repeats, seed):
+    case = TABLES[setting.table]()
+    options = case.options | OPTIONS.get(setting.table, {})
+    methods = {"none": "none", "tune": {"method": "tune", "impact_ratio": GOAL, **setting.tuning}}
+    if setting.peer:
+        methods["peer"] = "exponentiated-gradient"
+    how = {"model": setting.model, "blind": setting.blind, "select": setting.select}
+    found = ff.compare(case.data, **options, **how, methods=methods, repeats=repeats, seed=seed)
+
+    def cell(method):
+        if method not in methods:
+            return "not run"
+        row = found.summary.filter(method=method).row(0, named=True)
+        cost = "auc" if setting.select else "accuracy"
+        return f"{row['worst_ratio']:.3f} ± {row['worst_ratio_std'] or 0:.3f} / {row[cost]:.4f}"
+
+    best = "not run"
+    if setting.peer and setting.model == "boosting":
+        best = f"{np.mean(list(bounds(case, options, setting, found, seed))):.4f}"
+    tuned = found.runs.filter(method="tune")
+    growth = 1 + tuned["rows_added"].mean() / (0.7 * case.data.height)
+    met = tuned.filter("is_met")
+    held = (met["worst_ratio"] >= GOAL).sum()
+    cells = [setting, cell("none"), cell("tune"), f"{growth:.2f}", f"{held} of {met.height}"]
+    print(f"| {' | '.join(map(str, [*cells, best, cell('peer')]))} |", flush=True)
+    return held, met.height
+
+
+def accuracy_table(settings, repeats, seed):
+    print(f"Lowest rate over highest / accuracy (AUC at a set share), over {repeats} splits\n")
+    print("| Setting | None | `tune` | Rows | Held, of met | Bound | `ExponentiatedGradient` |")
+    print(f"{'|---' * 7}|", flush=True)
+    held, met = np.sum([measure(setting, repeats, seed) for setting in settings], axis=0)
+    print(f"\nWhere `met` was true, the goal held on {held} of {met} test splits.")
 
 
 def timing_table():
     """From a training table to a fitted model. Fairlearn is handed its matrix ready made."""
     case = real_tables.published_adult()
     train, _ = ff.split(case.data, **case.options)
-    study = plain_study(train, model="boosting", **case.options)
-    rows, subgroups = study.people(None)
-    inputs = study.model.encoder(rows)(rows)
-
-    def ours(method):
-        tuned = ff.tune(train, **case.options, model="boosting", method=method).data
-        study.fit(tuned.with_columns(pl.col(case.label) == case.favorable))
-
-    def theirs():
-        mix = ExponentiatedGradient(study.model.estimator, DemographicParity(difference_bound=0.02))
-        mix.fit(inputs, subgroups % 2, sensitive_features=subgroups // 2)
-
-    ff.rebalance(train, **case.options)  # Loads the compiled kernels.
-    jobs = {
-        "Fairlearn `ExponentiatedGradient`": theirs,
-        "`tune`, then one fit": lambda: ours("dbscan"),
-        '`tune(method="duplicate")`, then one fit': lambda: ours("duplicate"),
-    }
-    times = {}
-    for name, job in jobs.items():
-        wall, cpu = time.perf_counter(), time.process_time()
-        job()
-        times[name] = time.perf_counter() - wall, time.process_time() - cpu
-    print(f"| Boosting on Adult, {train.height:,} rows | Time | CPU time | Speed-up |")
+    ff.tune(train[:3_000], **case.options).data  # noqa: B018  It loads the compiled kernels.
+    print(f"| Boosting, {train.height:,} rows | `tune`, then one fit | Fairlearn | Speed-up |")
     print("|---|---|---|---|")
-    peer = next(iter(times.values()))[0]
-    for name, (wall, cpu) in times.items():
-        print(f"| {name} | {wall:.1f} s | {cpu:.1f} s | {peer / wall:.1f}x |", flush=True)
+    for blind in (True, False):
+        study = study_of(train, case.options, blind)
+        cases, inputs = study.cases(), study.model.encoder(train)(train)
+        mix = ExponentiatedGradient(
+            study.model.unfitted(), DemographicParity(difference_bound=0.02)
+        )
+        start = np.array([time.perf_counter(), time.process_time()])
+        study.fit(ff.tune(train, **case.options, model="boosting", blind=blind).data)
+        middle = np.array([time.perf_counter(), time.process_time()])
+        mix.fit(inputs, cases.favorable.astype(int), sensitive_features=cases.groups)
+        ours, theirs = middle - start, [time.perf_counter(), time.process_time()] - middle
+        cells = [f"{wall:.1f} s ({cpu:.1f} s of CPU)" for wall, cpu in (ours, theirs)]
+        wall, cpu = theirs / ours
+        name = "Blind" if blind else "Groups in view"
+        print(f"| {name} | {' | '.join(cells)} | {wall:.1f}x ({cpu:.1f}x) |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--timing", action="store_true", help="Only the time, on Adult.")
-    parser.add_argument("--goal", choices=GOALS, help="Only one goal's table.")
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--skip", nargs="+", choices=PARITY, default=[], help="Methods to omit.")
+    parser.add_argument("--only", nargs="+", type=int, help="Only these lines, counted from 1.")
+    parser.add_argument("--no-peer", action="store_true", help="Skip Fairlearn and the bound.")
     parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument("--seed", type=int, default=0, help="That of the first split.")
     arguments = parser.parse_args()
-    if not arguments.goal:
+    warnings.simplefilter("ignore", ff.FairframeWarning)
+    if arguments.timing:
         timing_table()
-    if not arguments.timing:
-        for goal in [arguments.goal] if arguments.goal else GOALS:
-            accuracy_table(goal, arguments.repeats, arguments.tables, arguments.skip)
+    else:
+        chosen = [SETTINGS[n - 1] for n in arguments.only] if arguments.only else SETTINGS
+        chosen = [replace(one, peer=one.peer and not arguments.no_peer) for one in chosen]
+        accuracy_table(chosen, arguments.repeats, arguments.seed)

@@ -156,7 +156,7 @@ def test_the_spellings_of_an_enum_merge_in_sql():
 def test_a_model_sees_the_spellings_of_one_group_as_one_category():
     table = applicants(spellings=("a", "b", "a.", "b"))
     study = plain_study(table, "sex", "hired", favorable="hired")
-    fitted = study.fit(study.people(None)[0])
+    fitted = study.fit(table)
     one, other = (fitted.score(table.with_columns(sex=pl.lit(sex))) for sex in ("a", "a."))
     assert one.tolist() == other.tolist()
 

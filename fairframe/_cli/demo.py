@@ -78,6 +78,5 @@ def _audit_model(train: "pl.DataFrame", test: "pl.DataFrame") -> "Audit":
     from fairframe._experiments.study import plain_study
 
     study = plain_study(train.drop("is_synthetic", strict=False), **_GROUPS)
-    rows, _ = study.people(sample=None)
-    decided = test.with_columns(decision=study.fit(rows).predict(test))
+    decided = test.with_columns(decision=study.fit(study.cases().rows).predict(test))
     return ff.audit(decided, **_GROUPS, prediction="decision")

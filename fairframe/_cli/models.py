@@ -19,11 +19,17 @@ if TYPE_CHECKING:
 
 _SHARED = [
     option("--model", type=click.Choice(default.MODELS), default=default.MODELS[0]),
+    option("--blind", is_flag=True, help="Never give the model the sensitive columns."),
+    option("--select", type=float, help="The share that you accept, from the highest score down."),
+    options.column_option("--person", help="Keep each person's rows on one side of every split."),
     file_option("--plot", help="Draw fairness against accuracy: a .png, .svg or .pdf file."),
     options.as_json,
     options.seed,
     columns_option("--ignore", help="Hide from the model, and leave out of the distance."),
     options.keep,
+    columns_option("--carry", help="Leave out of the distance, and copy from the parent."),
+    options.column_option("--key", help="Give new rows fresh values of this unique column."),
+    option("--rule", "rules", metavar="SQL", multiple=True, help="A condition for every new row."),
     options.distance,
     options.max_growth,
     options.progress,
@@ -77,35 +83,48 @@ def compare(
     option("--impact-ratio", type=float, help=f"The goal.  [default: {defaults.IMPACT_RATIO}]"),
     option("--opportunity-gap", type=float, help="Or the widest gap in true positive rates."),
     option("--odds-gap", type=float, help="Or the widest gap in true or false positive rates."),
-    file_option("-o", "--output", help="Save the rebalanced table."),
+    option("--max-loss", type=float, help="The most accuracy, or with --select AUC, to give up."),
+    file_option("--html", help="Save a record for a model review."),
+    options.output(),
+    options.partition_by,
     file_option("--targets", help="Save the targets, for rebalance --target."),
-    option("--method", metavar="NAME", default=default.METHOD, help="How rows are made."),
+    option(
+        "--method",
+        metavar="NAME",
+        default=default.METHOD,
+        help="How rows are made, or massage to relabel.",
+    ),
     options.limit_option(
         "--sample",
         default=str(defaults.SAMPLE),
         help="Search a larger table on a sample of so many rows.",
     ),
     *_SHARED,
-    outputs=("output", "targets", "plot"),
+    outputs=("output", "targets", "plot", "html"),
 )
 def tune(
     source: "Source",
     output: Path | None,
+    partition_by: list[str],
     targets: Path | None,
+    html: Path | None,
     plot: Path | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Find the targets at which a model meets a fairness goal most accurately.
+    """Find the training table on which a model meets a fairness goal most accurately.
 
     If the goal is not met, the files hold the nearest result and the exit code is 1.
 
     \b
-    fairframe tune loans.csv --sensitive race,sex --label approved --targets targets.csv
+    fairframe tune loans.csv --sensitive race,sex --label approved --blind --targets targets.csv
     """
     from fairframe._tables.files.verbatim import rewrite
+    from fairframe._tables.files.writing import output_format
 
-    _check_kinds(plot, output, targets)
+    _check_kinds(plot, targets)
+    if output:
+        output_format(output, partition_by)
     found = ff.tune(source.rows, **settings)
     if as_json:
         click.echo(found.to_json().encode(), nl=False)
@@ -114,19 +133,21 @@ def tune(
     if targets:
         found.save(targets)
     if output:
-        rewrite(source, found.apply, output)
+        rewrite(source, found.apply, output, partition_by)
     if plot:
         found.plot(plot)
+    if html:
+        found.to_html(html)
     if not found.met:
         raise click.exceptions.Exit(CHECK_FAILED)
 
 
 def _check_kinds(plot: Path | None, *tables: Path | None) -> None:
     """Refuse a file of the wrong kind now, rather than after minutes of training."""
-    from fairframe._tables.files.paths import WRITABLE, format_of
+    from fairframe._tables.files.writing import output_format
 
     for table in filter(None, tables):
-        format_of(table, WRITABLE)
+        output_format(table, ())
     if plot:
         from fairframe._experiments.plots import check_picture
 

@@ -90,7 +90,8 @@ def check_model(
         would_gain=(pl.col("flipped") & ~pl.col("selected")).mean(),
         would_lose=(pl.col("flipped") & pl.col("selected")).mean(),
     )
-    pair = _extremes(groups, min_share)
+    known = groups.filter(~pl.lit(pl.Series(found.is_unknown)).gather("group"))
+    pair = _extremes(known if known.height > 1 else groups, min_share)
     members = [np.flatnonzero(outcomes["group"] == group) for group in pair["group"]]
     gap = float(pair["selection_rate"][0] - pair["selection_rate"][1])
     shuffled = _shuffled_gaps(probed, people, members, seed)

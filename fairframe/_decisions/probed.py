@@ -11,6 +11,7 @@ from fairframe._decisions.histogram import Array
 from fairframe._errors import FairframeError, listing, require
 from fairframe._groups.outcome import NO, YES
 from fairframe._groups.sql import query
+from fairframe._models.containers import container_of
 from fairframe._options import Names, as_names, as_tuple
 from fairframe._tables.pandas import is_pandas
 from fairframe._tables.table import Table
@@ -30,8 +31,8 @@ class ProbedModel:
     ) -> "ProbedModel":
         predict = getattr(model, "predict", model)
         require(callable(predict), "model", model, "a fitted model or a function")
-        everything = data.columns if is_pandas(data) else table.schema.names()
-        fitted_on = getattr(model, "feature_names_in_", None)
+        everything = list(map(str, data.columns)) if is_pandas(data) else table.schema.names()
+        fitted_on, container = _fitted_on(model, everything), container_of(data)
         default = everything if fitted_on is None else fitted_on
         names = as_names(default if features is None else features)
         require(bool(names), "features", features, "one column or more")
@@ -46,7 +47,7 @@ class ProbedModel:
 
         def call(rows: pl.DataFrame) -> Any:
             frame = pl.DataFrame([rows.get_column(name) for name in names])
-            given = _like(data, frame) if is_pandas(data) else frame
+            given = container(frame)
             return predict(given if width is None else given.to_numpy())
 
         wanted = None if favorable is None else list(map(str, as_tuple(favorable)))
@@ -95,14 +96,11 @@ class ProbedModel:
         return read["favorable"]
 
 
-def _like(original: Any, frame: pl.DataFrame) -> Any:
-    """A pandas frame with the names, dtypes and kind of null that the caller's had."""
-    result = frame.to_pandas()
-    names = {str(name): name for name in original.columns}
-    for text in set(names) & set(frame.columns):
-        source = original[names[text]]
-        result[text] = column = result[text].astype(source.dtype)
-        # scikit-learn's encoders take None and NaN for different categories.
-        if source.dtype == object and len(nulls := source[source.isna()]):
-            result[text] = column.where(column.notna(), nulls.iloc[0])
-    return result.rename(columns=names)
+def _fitted_on(model: Any, columns: list[str]) -> list[str] | None:
+    """The columns that a model was fitted on, if it knows their names."""
+    known = getattr(model, "feature_names_in_", None)
+    if known is None or list(known) == [f"Column_{place}" for place in range(len(known))]:
+        return None  # LightGBM makes up such names for a matrix.
+    # It also writes a space in a name as an underscore.
+    spaced = {column.replace(" ", "_"): column for column in columns}
+    return [name if name in columns else spaced.get(name, name) for name in map(str, known)]

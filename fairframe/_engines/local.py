@@ -56,9 +56,12 @@ def rebalance_here(table: Table, job: Job) -> pl.DataFrame | pl.LazyFrame:
 
 def _planned(job: Job, table: Table) -> PlannedTable:
     census = Census.take(table, job.spec)
-    plan, n_breaking = job.plan(census), report_breaks(job.rules, table, census.n_rows)
     traits = job.with_distance(job.traits(table, census), table, census)
-    return PlannedTable(table, job.spec, census, plan, traits, job.seed, job.block_rows, n_breaking)
+    lesson = job.lesson(table, census, traits.roles)
+    plan, n_breaking = job.plan(census, lesson), report_breaks(job.rules, table, census.n_rows)
+    return PlannedTable(
+        table, job.spec, census, plan, traits, job.seed, job.block_rows, n_breaking, lesson
+    )
 
 
 def _rows(job: Job, table: PlannedTable, with_originals: bool) -> Iterator[pl.DataFrame]:
@@ -83,8 +86,8 @@ def _new_rows(
     job: Job, table: PlannedTable, picks: RowPicks, findings: list[dict[str, Any]]
 ) -> Iterator[pl.DataFrame]:
     sizes, quotas = table.by_subgroup("n"), table.by_subgroup("add")
-    lesson, rules = job.lesson(table.source, table.census, table.roles), tuple[Rule, ...]()
-    if lesson is not None:
+    lesson, rules = table.lesson, tuple[Rule, ...]()
+    if lesson and job.method.grow:
         cuts = job.cuts(sizes, None)
     elif picks.draws is not None:
         cuts = job.cuts(sizes * (quotas > 0), None)

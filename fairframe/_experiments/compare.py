@@ -1,25 +1,25 @@
 """`compare`: every mitigation on the same splits of the caller's table."""
 
-import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import polars as pl
 from tqdm import tqdm
 
 from fairframe import _options as default
 from fairframe._columns.splitting import draw_test_rows, require_test_size
 from fairframe._errors import FairframeError, FairframeWarning, warn
-from fairframe._experiments.comparison import Comparison, Run
-from fairframe._experiments.contenders import Split, find_contenders
+from fairframe._experiments.comparison import Comparison
+from fairframe._experiments.contenders import Contender, find_contenders
 from fairframe._experiments.defaults import CONTENDERS, REPEATS
-from fairframe._experiments.study import Numbers, Study
-from fairframe._groups.outcome import group_of
+from fairframe._experiments.goals import require_select
+from fairframe._experiments.runs import Run, Split
+from fairframe._experiments.study import Study
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._growth.job import Job
+from fairframe._growth.rules import read_rules
+from fairframe._models.containers import container_of
 from fairframe._options import Bins, Names, require_count
-from fairframe._tables.pandas import is_pandas
 from fairframe._tables.table import open_table
 
 __all__ = ["Comparison", "compare"]
@@ -33,6 +33,8 @@ def compare(
     favorable: Any = None,
     methods: Any = CONTENDERS,
     model: Any = "logistic",
+    blind: bool = False,
+    select: float | None = None,
     repeats: int = REPEATS,
     test_size: float = default.TEST_SIZE,
     seed: int = 0,
@@ -41,6 +43,10 @@ def compare(
     categorical: Names = (),
     unknown: Any = None,
     keep: Names = (),
+    carry: Names = (),
+    key: str | None = None,
+    rules: Any = (),
+    person: str | None = None,
     distance: str = default.DISTANCE,
     min_share: float = default.MIN_SHARE,
     max_groups: int = default.MAX_GROUPS,
@@ -58,13 +64,20 @@ def compare(
         `{"strict": "dbscan-strict", "tuned": {"method": "tune", "impact_ratio": 0.9}}`.
     model
         `"logistic"`, `"boosting"`, or a scikit-learn classifier or pipeline. It is never changed.
+    blind
+        Never give the model the sensitive columns.
+    select
+        The share of people that you accept, from the highest score down. By default the model's
+        own threshold decides.
+    person
+        The column that names each row's person, whose rows then stay on one side of each split.
     repeats, test_size
         How many stratified splits every method is run on, and the share that each holds out.
     progress
         Show a progress bar on stderr.
     sensitive, label, favorable, seed, bins, ignore, categorical, unknown, keep, distance
         As in `rebalance`. The model sees no identifier and no ignored column.
-    min_share, max_groups, max_growth
+    carry, key, rules, min_share, max_groups, max_growth
         As in `rebalance`.
 
     Returns
@@ -85,10 +98,9 @@ def compare(
     """
     require_count("repeats", repeats, least=1)
     require_test_size(test_size)
-    contenders, table = (
-        find_contenders(methods),
-        open_table(data, keys=as_spelled(sensitive, label, favorable, bins)),
-    )
+    require_select(select)
+    contenders = find_contenders(methods)
+    table = open_table(data, keys=as_spelled(sensitive, label, favorable, bins))
     spec = Spec.of(
         table,
         sensitive,
@@ -101,43 +113,55 @@ def compare(
         max_groups=max_groups,
         ignore=ignore,
         keep=keep,
+        carry=carry,
+        key=key,
+        person=person,
     )
-    job = Job(spec, seed=seed, distance=distance, max_growth=max_growth)
-    study = Study.of(table, job, model, is_pandas(data))
-    rows, subgroups = study.people(None)
-    runs: list[Run] = []
-    failures: dict[str, FairframeError] = {}
-    bar = tqdm(total=repeats * len(contenders), unit=" models", leave=False, disable=not progress)
-    with bar, warnings.catch_warnings():
-        # What a method adds and drops is in the results, and would be said once for every split.
-        warnings.simplefilter("ignore", FairframeWarning)
-        for repeat, parts in enumerate(
-            _splits(study, rows, group_of(subgroups), repeats, test_size)
-        ):
-            for name, contender in contenders.items():
-                bar.set_description(name)
-                try:
-                    if name not in failures:
-                        start = time.perf_counter()
-                        outcome = contender.run(parts)
-                        seconds = time.perf_counter() - start
-                        runs.append(Run.of(name, contender.stage, repeat, parts, outcome, seconds))
-                except FairframeError as error:
-                    failures[name] = error
-                bar.update()
+    job = Job(
+        spec,
+        seed=seed,
+        distance=distance,
+        max_growth=max_growth,
+        rules=read_rules(rules, table.schema),
+    )
+    study = Study.of(table, job, model, blind, container_of(data))
+    with tqdm(
+        total=repeats * len(contenders), unit=" models", leave=False, disable=not progress
+    ) as bar:
+        runs, failures = _run_all(contenders, _splits(study, repeats, test_size, select), bar)
     if len(failures) == len(contenders):
         raise next(iter(failures.values()))
     problems = [f"{name!r} is left out. {error}" for name, error in failures.items()]
     for problem in problems:
         warn(problem)
-    return Comparison(study, [run for run in runs if run.method not in failures], problems)
+    return Comparison(study, select, [run for run in runs if run.method not in failures], problems)
 
 
-def _splits(
-    study: Study, rows: pl.DataFrame, groups: Numbers, repeats: int, test_size: float
-) -> Iterator[Split]:
+def _splits(study: Study, repeats: int, test_size: float, select: float | None) -> Iterator[Split]:
     """Those of `split`, with the seeds from the study's on."""
-    for seed in range(study.job.seed, study.job.seed + repeats):
-        is_test = draw_test_rows(open_table(rows), study.spec, test_size, seed).to_numpy()
-        train, test = rows.filter(~is_test), rows.filter(is_test)
-        yield Split(study.on(train, seed=seed), train, test, (groups[~is_test], groups[is_test]))
+    cases = study.cases()
+    for repeat in range(repeats):
+        seed = study.job.seed + repeat
+        is_test = draw_test_rows(open_table(cases.rows), study.job.spec, test_size, seed).to_numpy()
+        train = cases[~is_test]
+        yield Split(repeat, study, study.on(train, seed), train, cases[is_test], select)
+
+
+def _run_all(
+    contenders: dict[str, Contender], splits: Iterable[Split], bar: "tqdm[Any]"
+) -> tuple[list[Run], dict[str, FairframeError]]:
+    runs: list[Run] = []
+    failures: dict[str, FairframeError] = {}
+    with warnings.catch_warnings():
+        # What a method adds and drops is in the results, and would be said once for every split.
+        warnings.simplefilter("ignore", FairframeWarning)
+        for split in splits:
+            for name, contender in contenders.items():
+                bar.set_description(name)
+                try:
+                    if name not in failures:
+                        runs.append(Run.of(name, contender.stage, contender.decide, split))
+                except FairframeError as error:
+                    failures[name] = error
+                bar.update()
+    return runs, failures

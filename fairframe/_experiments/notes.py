@@ -1,99 +1,134 @@
 """What a tuning came to, and what a reader should know before relying on it."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 
-import numpy as np
 import polars as pl
 
 from fairframe._errors import listing
-from fairframe._experiments.goals import GOALS, LEAST_PEOPLE
-from fairframe._experiments.search import Trial
-from fairframe._experiments.steering import FARTHEST_SHIFT
-from fairframe._experiments.study import Numbers, Study
-from fairframe._output.words import counted, ratio_text
+from fairframe._experiments.goals import GOALS
+from fairframe._experiments.panel import LEAST_PEOPLE
+from fairframe._experiments.search import SAFE, Search
+from fairframe._growth.pulls import GUIDE_ROWS
+from fairframe._models.estimators import Flags
+from fairframe._output.words import counted
 
-_NOTABLE = 0.02  # The least worsening of another measure that is pointed out.
-
-
-def notes(study: Study, trials: list[Trial], chosen: Trial) -> list[str]:
-    first = trials[0]
-    found = [_outcome(study, trials, chosen), *_costs(first, chosen), *_doubts(study, chosen)]
-    spent = np.abs(chosen.shifts) > FARTHEST_SHIFT - 1
-    if spent.any() and study.job.method.name != "duplicate":
-        found.append(
-            f"New rows have all but stopped moving the model for {_names(study, spent)}. "
-            "method='duplicate' often reaches further, at less cost in accuracy."
-        )
-    if (n := chosen.folds.rows.height) < study.census.cells.drop_nulls("favorable")["_ff_n"].sum():
-        found.append(f"The search ran on a stratified sample of {n:,} rows.")
-    return found
+_NOTABLE_UNFAIRNESS, _NOTABLE_LOSS = 0.02, 0.0005
 
 
-def _outcome(study: Study, trials: list[Trial], chosen: Trial) -> str:
-    goal, first, estimate = chosen.goal, trials[0], chosen.estimate
-    added = "Nothing is added." if chosen is first else "The targets are the nearest found."
+def outcome(search: Search, value: float | None, is_met: bool) -> str:
+    """The result in a sentence or two. `value` is the measure among the groups that count."""
+    goal, chosen, panel = search.goal, search.chosen, search.panel
+    nothing = " The table is left as it is." if not chosen.pulls else ""
     if chosen.is_one_sided:
         return (
             f"The goal, {goal}, is not met in any useful way: the model accepts "
-            f"{chosen.selected.mean():.1%} of people. {added} Try another model."
+            f"{chosen.judged.selected.mean():.1%} of people.{nothing} Name the share that you "
+            "accept with select=, or try another model."
         )
-    if estimate is None:
+    if value is None or not panel.can_measure:
         return (
             f"The groups are too small to tell whether {goal} holds: that needs two with "
-            f"{LEAST_PEOPLE} people under each rate. "
-            + (added if chosen is first else "The targets are the plain ones.")
+            f"{LEAST_PEOPLE} people under each rate.{nothing}"
         )
-    value = ratio_text(estimate.value, goal.limit) if goal.is_ratio else f"{estimate.value:.3f}"
-    if chosen.is_met:
-        how = f"already holds, at {value}. {added}" if chosen is first else f"is met, at {value}."
-        return f"The goal, {goal}, {how}"
-    missed = f"The goal, {goal}, is not met: it stands at {value}."
-    if chosen.shortfall(chosen.among_large) <= 0:
-        return f"{missed} It holds among the groups that are large enough to tell."
-    sizes = _sizes(chosen)
-    if (lacking := goal.counts(sizes) & (sizes.min(axis=1) < 3)).any():
-        return f"{missed} {added} Too few rows of one label to grow: {_names(study, lacking)}."
-    if len(GOALS[goal.name]) > 1:
-        cause = "One target per group cannot always match two rates."
+    stands = f"at {goal.text(value)}"
+    if is_met:
+        return f"The goal, {goal}, {'already holds' if nothing else 'is met'}, {stands}.{nothing}"
+    if not panel.can_tell(chosen.rates):
+        smallest = panel.is_counted & (
+            panel.sizes.min(axis=1) <= 2 * panel.sizes[panel.is_counted].min()
+        )
+        large = " It holds among the large groups." * (
+            chosen.holds(firm_only=True) and not chosen.holds()
+        )
+        return (
+            f"The goal, {goal}, is not met with any certainty: it stands {stands}, and groups as "
+            f"small as {_names(search, smallest)} would fail most later audits by chance alone."
+            f"{large}{nothing} Use more rows, fewer groups or a looser goal."
+        )
+    return f"The goal, {goal}, is not met: it stands {stands}.{nothing} {_obstacle(search)}"
+
+
+def _obstacle(search: Search) -> str:
+    goal = search.goal
+    if not all(map(search.is_affordable, search.trials)):
+        return (
+            f"This is the fairest table found that costs at most {goal.max_loss:g} of {goal.cost}."
+        )
+    if search.is_cramped:
+        return "The search was held back by max_growth."
+    if search.chosen.holds(firm_only=True):
+        return "It holds among the large groups."
+    return "No table that was tried took this model further. A more flexible model may follow."
+
+
+def setting(search: Search) -> Iterator[str]:
+    """What the model saw, and how its scores became decisions."""
+    model, select = search.folds.model, search.goal.select
+    if model.seen:
+        yield (
+            f"The model saw {listing(model.seen)}, and these figures hold only for one that does. "
+            "For a model that is trained without the sensitive columns, tune with blind=True."
+        )
     else:
-        cause = (
-            "Targets move a model only if it sees the sensitive columns, and is in doubt about "
-            "some people."
+        leans = (
+            " The changes teach it to lean on other columns that stand in for the groups, on "
+            "purpose, so being blind does not make it lawful."
         )
-    return f"{missed} {added} {cause} A low max_growth also holds the search back."
-
-
-def _costs(first: Trial, chosen: Trial) -> Iterator[str]:
-    """The other measures that got worse. They cannot all be met when base rates differ."""
-    for name in GOALS:
-        other = replace(chosen.goal, name=name)
-        before, after = other.measure(first.audit.groups), other.measure(chosen.audit.groups)
-        if before and after and other.shortfall(after[0]) > other.shortfall(before[0]) + _NOTABLE:
-            yield f"The {name} gets worse, from {before.value:.2f} to {after.value:.2f}."
-
-
-def _doubts(study: Study, chosen: Trial) -> Iterator[str]:
-    goal, estimate = chosen.goal, chosen.estimate
-    sizes = _sizes(chosen)
-    counts, is_large = goal.counts(sizes), goal.can_tell(sizes)
-    if estimate and chosen.is_met and max(map(goal.shortfall, estimate)) > 0:
+        yield f"The model did not see {listing(model.sensitive)}." + leans * bool(
+            search.chosen.pulls
+        )
+    if select is not None:
+        yield f"It was judged with the top {100 * select:g}% of scores accepted."
+    else:
         yield (
-            f"The 95% interval, {estimate.low:.2f} to {estimate.high:.2f}, reaches outside the "
-            "goal: the groups are too small to be sure that it holds on new people."
+            f"It was judged at its own threshold, where it accepts "
+            f"{search.chosen.judged.selected.mean():.0%} of people. If you accept a set share, "
+            "name that with select=."
         )
-    if (unsure := counts & ~is_large).any():
-        yield f"Too small to tell, so held near the plain targets: {_names(study, unsure)}."
-    if estimate and (n := np.count_nonzero(~counts)):
+
+
+def changes(counts: Mapping[str, int], n_rows: int) -> Iterator[str]:
+    about = "about " * (n_rows > GUIDE_ROWS)
+    if counts["added"]:
         yield (
-            f"Too small to measure, so left at the plain targets and out of the estimates: "
-            f"{counted(int(n), 'group')} ({_names(study, ~counts)})."
+            f"The table of {n_rows:,} rows gains {about}{counted(counts['added'], 'new row')}, of "
+            f"which {about}{counts['turned']:,} have another label than their parent. No real row "
+            "changes."
+        )
+    if counts["relabeled"]:
+        yield (
+            f"Of the table's {n_rows:,} real rows, {about}{counts['relabeled']:,} get another "
+            "label. The column is_relabeled flags them."
         )
 
 
-def _sizes(trial: Trial) -> Numbers:
-    return np.bincount(trial.folds.subgroups, minlength=2 * len(trial.shifts)).reshape(-1, 2)
+def worse(estimates: pl.DataFrame) -> Iterator[str]:
+    """The measures that paid for the goal. They cannot all be met when base rates differ."""
+    for name, before, after in estimates["measure", "before", "after"].drop_nulls().rows():
+        loss = after - before if name.endswith("gap") else before - after
+        if name in GOALS and loss > _NOTABLE_UNFAIRNESS:
+            yield f"The {name} gets worse, from {before:.2f} to {after:.2f}."
+        elif name not in (*GOALS, "selection_rate") and loss > _NOTABLE_LOSS:
+            yield f"The {name} gets worse, from {before:.3f} to {after:.3f}."
 
 
-def _names(study: Study, is_named: np.ndarray) -> str:
-    return listing(study.census.names(pl.Series(np.flatnonzero(is_named))), most=5)
+def doubts(search: Search, is_met: bool) -> Iterator[str]:
+    panel, chosen, n = search.panel, search.chosen, len(search.folds.cases)
+    if is_met and chosen.chance_to_pass < SAFE:
+        yield (
+            f"The margin is thin for groups of this size: an audit of {round(n * 3 / 7):,} new "
+            f"people would pass about {chosen.chance_to_pass:.0%} of the time. Set a stricter goal "
+            "than the one that you will be held to."
+        )
+    is_tiny = panel.is_known & ~panel.is_counted
+    if panel.can_measure and is_tiny.any():
+        yield (
+            f"Too small to steer, and so no part of the goal, though the estimates include them: "
+            f"{counted(int(is_tiny.sum()), 'group')} ({_names(search, is_tiny)})."
+        )
+    if n < search.folds.study.census.cells.drop_nulls("favorable")["_ff_n"].sum():
+        yield f"The search ran on a stratified sample of {n:,} rows."
+
+
+def _names(search: Search, is_named: Flags) -> str:
+    return listing(search.folds.study.census.names(pl.Series(is_named).arg_true()), most=5)

@@ -34,29 +34,30 @@ _MEASURES = {
 }
 
 
-def plot_methods(summary: pl.DataFrame, measure: str, path: Saving) -> Figure:
+def plot_methods(summary: pl.DataFrame, measure: str, by_auc: bool, path: Saving) -> Figure:
     if measure not in _MEASURES:
         raise FairframeError(f"measure={measure!r} is unknown. {suggestion(measure, _MEASURES)}")
-    shown = summary.drop_nulls(measure).fill_null(0)
+    cost = "auc" if by_auc else "accuracy"
+    shown = summary.drop_nulls([measure, cost]).fill_null(0)
     with chart_style():
-        axes = _plane(*_MEASURES[measure])
+        axes = _plane(*_MEASURES[measure], cost)
         for stage, (label, color, marker) in _STAGES.items():
             if (rows := shown.filter(stage=stage)).height:
-                point = rows[measure], rows["accuracy"]
-                spreads = rows["accuracy_std"], rows[f"{measure}_std"]
+                point = rows[measure], rows[cost]
+                spreads = rows[f"{cost}_std"], rows[f"{measure}_std"]
                 axes.errorbar(*point, *spreads, fmt="none", color=color, alpha=0.25, lw=1)
                 axes.plot(*point, marker, color=color, label=label)
         if (rows := shown.filter("is_one_sided")).height:
             label = "Accepts nearly everyone or no one"
-            axes.plot(rows[measure], rows["accuracy"], "o", ms=13, mfc="none", c=RED, label=label)
-        return _finished(axes, shown["method", measure, "accuracy"].rows(), path)
+            axes.plot(rows[measure], rows[cost], "o", ms=13, mfc="none", c=RED, label=label)
+        return _finished(axes, shown["method", measure, cost].rows(), path)
 
 
 def plot_frontier(frontier: pl.DataFrame, goal: Goal, path: Saving) -> Figure:
     trials = frontier.drop_nulls(goal.name).sort(goal.name)
     title = goal.name.replace("_", " ").capitalize() + " on held-out rows (the goal is shaded)"
     with chart_style():
-        axes = _plane(title, (goal.limit, 1) if goal.is_ratio else (0, goal.limit))
+        axes = _plane(title, (goal.limit, 1) if goal.is_ratio else (0, goal.limit), goal.cost)
         marks = [
             (trials, {"marker": "o", "ls": "", "c": MUTED, "mfc": "white", "label": "Trial"}),
             (trials.filter("is_best"), {"marker": "o", "c": BLUE, "label": "Frontier"}),
@@ -66,10 +67,14 @@ def plot_frontier(frontier: pl.DataFrame, goal: Goal, path: Saving) -> Figure:
             ),
         ]
         for rows, style in marks:
-            axes.plot(rows[goal.name], rows["accuracy"], **style)  # type: ignore[arg-type]
-        points = trials["rows_added", goal.name, "accuracy"].rows()
-        labels = [(f"+{n:,} rows" if n else "as it is", x, y) for n, x, y in points]
+            axes.plot(rows[goal.name], rows[goal.cost], **style)  # type: ignore[arg-type]
+        points = trials["rows_added", "rows_relabeled", goal.name, goal.cost].rows()
+        labels = [(_change(added, relabeled), x, y) for added, relabeled, x, y in points]
         return _finished(axes, labels, path)
+
+
+def _change(added: int, relabeled: int) -> str:
+    return f"+{added:,} rows" if added else f"{relabeled:,} labels" if relabeled else "as it is"
 
 
 def check_picture(path: str | PathLike[str]) -> str:
@@ -79,11 +84,12 @@ def check_picture(path: str | PathLike[str]) -> str:
     return suffix[1:]
 
 
-def _plane(title: str, fair: tuple[float, float]) -> Axes:
+def _plane(title: str, fair: tuple[float, float], cost: str) -> Axes:
     axes = Figure(figsize=(8, 5.2), dpi=130, layout="constrained").add_subplot()
     axes.axvspan(*fair, color=BAND, linewidth=0)
-    axes.set(xlabel=title, ylabel="Accuracy", axisbelow=True)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel=title, ylabel="AUC" if cost == "auc" else "Accuracy", axisbelow=True)
+    if cost == "accuracy":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(color=RULE, linewidth=0.8)
     axes.margins(0.08)
     return axes

@@ -1,120 +1,105 @@
-"""The search for each group's target: try, see what the model did, and correct."""
+"""The search of `tune`: work out the pulls, train on the tables that they give, and correct."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
-from fairframe._audit.api import Audit
-from fairframe._audit.one_sided import is_one_sided
-from fairframe._experiments.folds import Folds, quotas
-from fairframe._experiments.goals import Estimate, Goal, sizes_of
+from fairframe._experiments.folds import Folds
+from fairframe._experiments.goals import Goal
+from fairframe._experiments.panel import Panel
 from fairframe._experiments.steering import Steering
-from fairframe._experiments.study import Numbers
-from fairframe._groups.outcome import is_favorable
-from fairframe._models.encoding import Floats
-from fairframe._models.estimators import Flags
+from fairframe._experiments.trial import Trial
+from fairframe._growth.pulls import Pulls
 
-MOST_TRIALS = 6
-_LEAST_STEP = 0.05
-_DOSES = (0.25, 0.5, 0.75, 1.15)
+MOST_TRIALS = 7
+SAFE = 0.75  # A table that would pass so many later audits is left as it is.
+_FULL_DOSE = 1.9  # As near to parity as is ever aimed.
 _LEAST_PROGRESS = 0.25  # Of the way to a goal that is missed. Less is not worth any new rows.
+_SPENT = 0.9  # The share of `max_loss` to aim at, and of `max_growth` to use.
 
 
-@dataclass(frozen=True)
-class Trial:
-    """One set of targets, and the decisions that it led to on held-out rows."""
+class Search:
+    """`trials` starts with the table as it is."""
 
-    folds: Folds
-    goal: Goal
-    shifts: Floats  # The log of each group's target ratio over its own.
-    selected: Flags
+    def __init__(self, folds: Folds, goal: Goal) -> None:
+        self.folds, self.goal = folds, goal
+        self.panel = Panel(goal, folds.cases, *folds.study.standing)
+        self.trials = [self._tried(0, folds.no_pulls)]
+        self.is_cramped = False  # Whether `max_growth` has held it back.
+        self._goes_on = goal.max_loss is not None and not goal.is_given
 
-    @cached_property
-    def audit(self) -> Audit:
-        return self.folds.study.audit(self.folds.rows, self.selected)
-
-    @cached_property
-    def estimate(self) -> Estimate | None:
-        return self.goal.measure(self.audit.groups)
-
-    @cached_property
-    def among_large(self) -> Estimate | None:
-        """The estimate without the groups that are too small to tell about."""
-        groups: pl.DataFrame = self.audit.groups
-        return self.goal.measure(groups.filter(self.goal.can_tell(sizes_of(groups))))
-
-    @property
-    def is_one_sided(self) -> bool:
-        return bool(is_one_sided(self.selected.mean(), is_favorable(self.folds.subgroups).mean()))
-
-    def shortfall(self, estimate: Estimate | None) -> float:
-        usable = estimate and not self.is_one_sided
-        return self.goal.shortfall(estimate.value) if estimate and usable else np.inf
-
-    @property
-    def is_met(self) -> bool:
-        return self.shortfall(self.estimate) <= 0
-
-    @property
-    def is_safely_met(self) -> bool:
-        """With a standard error to spare, or half of what the goal allows if that is less."""
-        if self.estimate is None or self.is_one_sided:
-            return False
-        value, low, high = map(self.goal.shortfall, self.estimate)
-        allowed = 1 - self.goal.limit if self.goal.is_ratio else self.goal.limit
-        return value + min((max(low, high) - value) / 2, allowed / 2) <= 0
-
-
-def search(folds: Folds, goal: Goal, sizes: Numbers, plain: Floats) -> Iterator[Trial]:
-    """The table as it is, then ever better targets.
-
-    `sizes` counts the whole table by group and label, and `plain` holds the shifts of `rebalance`.
-    """
-    shifts, max_growth = np.zeros(len(plain)), folds.study.job.max_growth
-    scores, selected = folds.judge(shifts)
-    yield (trial := Trial(folds, goal, shifts, selected))
-    if trial.is_safely_met:
-        return
-    steering = Steering.of(goal, folds.subgroups, plain, scores, selected)
-    for number in range(1, MOST_TRIALS):
-        wanted, is_done = plain.copy(), False
-        if steering:
-            course = steering.course(scores, selected, shifts[steering.groups])
-            wanted[steering.groups] = course.shifts
-            is_done = course.is_ignored or (course.is_settled and trial.is_met)
-        wanted = _within(wanted, sizes, max_growth)
-        if number > 1 and (is_done or np.abs(wanted - shifts).max() < _LEAST_STEP):
+    def run(self) -> Iterator[Trial]:
+        """Each further trial, as it is made."""
+        first = self.trials[0]
+        if first.is_one_sided or not self.panel.can_measure:
             return
-        shifts = wanted
-        scores, selected = folds.judge(shifts)
-        yield (trial := Trial(folds, goal, shifts, selected))
+        if first.holds() and first.chance_to_pass >= SAFE and not self._goes_on:
+            return
+        while len(self.trials) < MOST_TRIALS:
+            dose, pulls = self._within_growth(self._next_dose())
+            if self._is_settled(dose, pulls):
+                return
+            self.trials.append(self._tried(dose, pulls))
+            yield self.trials[-1]
 
+    @cached_property
+    def chosen(self) -> Trial:
+        """The last trial that meets the goal or else the fairest, of those within `max_loss`."""
+        first, trials = self.trials[0], list(filter(self.is_affordable, self.trials))
+        for firm_only in () if self._goes_on else (False, True):
+            if holding := [trial for trial in trials if trial.holds(firm_only)]:
+                return holding[-1]
+        fairest = min(trials, key=lambda trial: trial.unfairness(firm_only=True))
+        if self.goal.max_loss is not None or fairest is first:
+            return fairest
+        left, whole = (t.unfairness(firm_only=True) - self.goal.allowance for t in (fairest, first))
+        return fairest if left <= (1 - _LEAST_PROGRESS) * whole else first
 
-def choose(trials: list[Trial]) -> Trial:
-    """The last trial that meets the goal; failing that, among the large groups; or the nearest."""
-    first, *later = trials
-    if met := [trial for trial in trials if trial.is_met]:
-        return met[-1]
-    usable = [trial for trial in later if not trial.is_one_sided]
-    if all(trial.estimate is None for trial in trials):
-        return [first, *usable][-1]  # Nothing can be measured, so the plain targets stand.
-    nearest = min([*reversed(usable), first], key=lambda t: max(0, t.shortfall(t.among_large)))
-    left, at_first = nearest.shortfall(nearest.among_large), first.shortfall(first.among_large)
-    return nearest if left <= max(0, (1 - _LEAST_PROGRESS) * at_first) else first
+    def other_doses(self) -> Iterator[Trial]:
+        """Weaker and stronger aims than those tried, which show what each step costs."""
+        for wanted in (0.25, 0.5, 0.75, 1.5) if len(self.trials) > 1 else ():
+            dose, pulls = self._within_growth(wanted)
+            if dose == wanted:
+                yield self._tried(dose, pulls)
 
+    def loss(self, trial: Trial) -> float:
+        return self.trials[0].performance - trial.performance
 
-def along_the_way(trial: Trial, sizes: Numbers) -> Iterator[Trial]:
-    """Weaker and stronger doses of a trial's shifts, which show what each step costs."""
-    for dose in _DOSES if trial.shifts.any() else ():
-        shifts = _within(dose * trial.shifts, sizes, trial.folds.study.job.max_growth)
-        yield replace(trial, shifts=shifts, selected=trial.folds.judge(shifts)[1])
+    def is_affordable(self, trial: Trial) -> bool:
+        return self.goal.max_loss is None or self.loss(trial) <= self.goal.max_loss
 
+    @cached_property
+    def _steering(self) -> Steering:
+        return Steering(self.folds, self.trials[0])
 
-def _within(shifts: Floats, sizes: Numbers, max_growth: float) -> Floats:
-    """Shifts scaled down until they add no more rows than are allowed."""
-    while quotas(sizes.ravel(), 1.000001 * shifts).sum() > max_growth * sizes.sum():
-        shifts = np.where(np.abs(shifts) > 1e-3, 0.95 * shifts, 0)
-    return shifts
+    def _tried(self, dose: float, pulls: Pulls) -> Trial:
+        return Trial(self.folds, self.panel, pulls, dose, self.folds.judge(pulls, self.goal.select))
+
+    def _next_dose(self) -> float:
+        """The goal itself, unless the trials say that it costs more than `max_loss`."""
+        most = _FULL_DOSE if self._goes_on else 1
+        latest = sorted({trial.dose: trial for trial in self.trials}.items())
+        if self.goal.max_loss is None or all(self.is_affordable(trial) for _, trial in latest):
+            return most
+        # The loss grows about as the square of the dose.
+        losses = np.maximum.accumulate([self.loss(trial) for _, trial in latest])
+        doses = [dose for dose, _ in latest]
+        return float(np.interp(np.sqrt(_SPENT * self.goal.max_loss), np.sqrt(losses), doses))
+
+    def _within_growth(self, dose: float) -> tuple[float, Pulls]:
+        job = self.folds.study.job
+        while dose > 0.02:
+            pulls = self._steering.pulls(dose, self.trials)
+            if job.method.relabels or self.folds.changed(pulls) <= _SPENT * job.max_growth:
+                return dose, pulls
+            dose, self.is_cramped = 0.75 * dose, True
+        return 0, self.folds.no_pulls
+
+    def _is_settled(self, dose: float, pulls: Pulls) -> bool:
+        """Whether trying these pulls would only repeat the last trial, with other noise."""
+        last = self.trials[-1]
+        if dose == 0:
+            return True
+        may_stop = self.is_affordable(last) and (last.holds(firm_only=True) or dose < 1)
+        return len(self.trials) > 1 and may_stop and self._steering.is_near(last, pulls)

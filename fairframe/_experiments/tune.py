@@ -2,22 +2,22 @@
 
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from fairframe import _options as default
-from fairframe._errors import FairframeError, listing, warn
+from fairframe._errors import warn
 from fairframe._experiments.defaults import SAMPLE
 from fairframe._experiments.folds import Folds
 from fairframe._experiments.goals import Goal
-from fairframe._experiments.search import MOST_TRIALS, search
+from fairframe._experiments.search import MOST_TRIALS, Search
 from fairframe._experiments.study import Study
 from fairframe._experiments.tuning import Tuning
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._growth.job import Job
-from fairframe._growth.methods import METHODS, Method, find_method
+from fairframe._growth.methods import find_method
+from fairframe._growth.rules import read_rules
+from fairframe._models.containers import container_of
 from fairframe._options import Bins, Names, require_count
-from fairframe._tables.pandas import is_pandas
 from fairframe._tables.table import open_table
 
 __all__ = ["Tuning", "tune"]
@@ -30,9 +30,12 @@ def tune(
     *,
     favorable: Any = None,
     model: Any = "logistic",
+    blind: bool = False,
     impact_ratio: float | None = None,
     opportunity_gap: float | None = None,
     odds_gap: float | None = None,
+    select: float | None = None,
+    max_loss: float | None = None,
     method: Any = default.METHOD,
     sample: int | None = SAMPLE,
     seed: int = 0,
@@ -41,15 +44,19 @@ def tune(
     categorical: Names = (),
     unknown: Any = None,
     keep: Names = (),
+    carry: Names = (),
+    key: str | None = None,
+    rules: Any = (),
+    person: str | None = None,
     distance: str = default.DISTANCE,
     min_share: float = default.MIN_SHARE,
     max_groups: int = default.MAX_GROUPS,
     max_growth: float = default.MAX_GROWTH,
     progress: bool = False,
 ) -> Tuning:
-    """Find the target ratio for each group at which a model meets a goal most accurately.
+    """Find the training table on which a model meets a fairness goal most accurately.
 
-    Targets are judged by cross-validation, on real rows that the model did not train on.
+    Tables are judged by cross-validation, on real rows that the model did not train on.
 
     Parameters
     ----------
@@ -57,21 +64,32 @@ def tune(
         The training part of a table, in any form that `rebalance` takes.
     model
         `"logistic"`, `"boosting"`, or a scikit-learn classifier or pipeline. It is never changed.
+    blind
+        Never give the model the sensitive columns.
     impact_ratio
         The least that the lowest selection rate may be of the highest. With no goal given, 0.8.
     opportunity_gap
         Or the widest gap allowed between two groups' true positive rates.
     odds_gap
         Or the widest gap allowed in either the true or the false positive rates.
+    select
+        The share of people that you accept, from the highest score down. By default the model's
+        own threshold decides.
+    max_loss
+        The most accuracy to give up or, with `select`, the most AUC. With no goal given, the table
+        is made as fair as that allows.
     method
         How rows are made: `"dbscan"`, `"dbscan-strict"`, `"smote"`, `"duplicate"` or a function.
+        `"massage"` adds none, and relabels real rows instead.
+    person
+        The column that names each row's person, whose rows then stay in one fold.
     sample
         A larger table is searched on a stratified sample of this many rows. `None` uses all.
     progress
         Show a progress bar on stderr.
     sensitive, label, favorable, seed, bins, ignore, categorical, unknown, keep, distance
         As in `rebalance`. The model sees no identifier and no ignored column.
-    min_share, max_groups, max_growth
+    carry, key, rules, min_share, max_groups, max_growth
         As in `rebalance`.
 
     Returns
@@ -86,7 +104,12 @@ def tune(
     >>> tuning.met, tuning.data.height > 4000
     (True, True)
     """
-    goal = Goal.of(impact_ratio=impact_ratio, opportunity_gap=opportunity_gap, odds_gap=odds_gap)
+    limits = {
+        "impact_ratio": impact_ratio,
+        "opportunity_gap": opportunity_gap,
+        "odds_gap": odds_gap,
+    }
+    goal = Goal.of(select, max_loss, **limits)
     table = open_table(data, keys=as_spelled(sensitive, label, favorable, bins))
     spec = Spec.of(
         table,
@@ -100,9 +123,20 @@ def tune(
         max_groups=max_groups,
         ignore=ignore,
         keep=keep,
+        carry=carry,
+        key=key,
+        person=person,
     )
-    job = Job(spec, find_method(method, spec), seed=seed, distance=distance, max_growth=max_growth)
-    tuning = tune_study(Study.of(table, job, model, is_pandas(data)), goal, sample, progress)
+    job = Job(
+        spec,
+        find_method(method, spec),
+        seed=seed,
+        distance=distance,
+        max_growth=max_growth,
+        rules=read_rules(rules, table.schema),
+    )
+    study = Study.of(table, job, model, blind, container_of(data))
+    tuning = tune_study(study, goal, sample, progress)
     if not tuning.met:
         warn(tuning.notes[0])
     return tuning
@@ -111,20 +145,10 @@ def tune(
 def tune_study(study: Study, goal: Goal, sample: int | None, progress: bool = False) -> Tuning:
     if sample is not None:
         require_count("sample", sample, least=100)
-    if not _only_grows(study.job.method):
-        usable = [name for name, method in METHODS.items() if _only_grows(method)]
-        raise FairframeError(
-            f"method={study.job.method.name!r} cannot be tuned. Choose from {listing(usable)}."
-        )
-    plan = study.job.target.plan(study.census)
-    sizes = plan.select("n_unfavorable", "n_favorable").to_numpy()
-    with np.errstate(divide="ignore"):
-        plain = np.log((plan["target_ratio"] / plan["imbalance_ratio"]).to_numpy())
-    trials = search(Folds(study, sample), goal, sizes, np.where(np.isfinite(plain), plain, 0))
-    bar = tqdm(trials, total=MOST_TRIALS, unit=" trials", leave=False, disable=not progress)
-    return Tuning(study, plan, list(bar))
-
-
-def _only_grows(method: Method) -> bool:
-    """Whether a method adds the rows that a target asks for, a block at a time."""
-    return method.is_blockwise and method.sizes is None
+    study.job.method.require_tunable()
+    with tqdm(total=MOST_TRIALS, unit=" trials", leave=False, disable=not progress) as bar:
+        search = Search(Folds(study, sample, by_label=not goal.is_ratio), goal)
+        bar.update()
+        for _ in search.run():
+            bar.update()
+    return Tuning(search)

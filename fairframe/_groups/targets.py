@@ -18,7 +18,10 @@ from fairframe._options import require_choice
 from fairframe._tables.table import open_table
 
 RULES = ("overall", "max", "equal_size")
-TARGETS_VERSION = 1  # Of the table that `Tuning.save` writes.
+TARGETS_VERSION = 2  # Of the table that `Tuning.save` writes. Version 1 has ratios alone.
+# What tuned targets hold beside a plan's columns. docs/tune.md describes them.
+TUNED_COLUMNS = ("pull_unfavorable", "pull_favorable", "pull_threshold", "hidden_columns")
+_RULE_RATES = ("rule_selection_rate", "rule_tpr", "rule_fpr")  # Those of the goal.
 _NOTABLE_SHIFT = 0.01
 _COLUMNS = (
     *("n_favorable", "n_unfavorable", "imbalance_ratio", "target_ratio"),
@@ -30,7 +33,7 @@ _COLUMNS = (
 class Target:
     """The `target` option: a rule's name, one ratio, or a table with a ratio for each group."""
 
-    goal: str | float | pl.DataFrame  # A table has the key aliases, and `ratio`.
+    goal: str | float | pl.DataFrame  # A table has the key aliases, `ratio` and any tuned columns.
 
     @classmethod
     def of(cls, target: Any, groups: Groups, rules: Collection[str] = RULES) -> "Target":
@@ -48,8 +51,17 @@ class Target:
     def rule(self) -> str:
         return self.goal if isinstance(self.goal, str) else "given"
 
+    @property
+    def is_tuned(self) -> bool:
+        return isinstance(self.goal, pl.DataFrame) and TUNED_COLUMNS[0] in self.goal.columns
+
     def plan(self, census: Census) -> pl.DataFrame:
         """The plan by `group` number, in that order. A group with a `note` is left alone."""
+        if self.is_tuned:
+            raise FairframeError(
+                "Tuned targets say which rows to add to, and no ratio or weight stands for that. "
+                "Give them to rebalance, with the method that they were tuned with."
+            )
         # A ratio that a table gives for one group by name stands, whatever that group is.
         is_named = pl.col("given").is_not_null() & isinstance(self.goal, pl.DataFrame)
         counts = census.by_group.with_columns(given=self._given(census))
@@ -64,7 +76,7 @@ class Target:
 
     def _given(self, census: Census) -> pl.Expr | pl.Series:
         if isinstance(self.goal, pl.DataFrame):
-            return _look_up(self.goal, census)
+            return _ratios(self.goal, census)
         return pl.lit(None if isinstance(self.goal, str) else self.goal, pl.Float64)
 
 
@@ -76,36 +88,43 @@ def _read_targets(target: Any, groups: Groups) -> pl.DataFrame:
     )
     if "format_version" in table.schema and "format_version" not in names:
         version = table.rows.select(pl.max("format_version").cast(pl.String)).collect().item()
-        if version not in (None, str(TARGETS_VERSION)):
+        if version not in (None, *map(str, range(1, TARGETS_VERSION + 1))):
             raise FairframeError(
-                f"The targets have format version {version}, and this fairframe reads "
+                f"The targets have format version {version}, and this fairframe reads up to "
                 f"{TARGETS_VERSION}. Upgrade it, or save them again."
             )
-    for name in set(names) - set(table.schema):
+    tuned: tuple[str, ...] = TUNED_COLUMNS if set(TUNED_COLUMNS) & set(table.schema) else ()
+    tuned += tuple(name for name in _RULE_RATES if tuned and name in table.schema)
+    for name in {*names, *tuned} - set(table.schema):
         raise FairframeError(f"The target table needs a column named {name!r}, as in a plan.")
-    named = zip(names, [*groups.aliases, "ratio"], strict=True)
+    named = zip([*names, *tuned], [*groups.aliases, "ratio", *tuned], strict=True)
     return table.rows.select(table.column(name).alias(alias) for name, alias in named).collect()
 
 
-def _look_up(targets: pl.DataFrame, census: Census) -> pl.Series:
-    """Each group's ratio in a target table, which may have lost its dtypes in a text file."""
+def _ratios(targets: pl.DataFrame, census: Census) -> pl.Series:
+    ratios = look_up(targets, "ratio", census)
+    for ratio in ratios.drop_nulls():
+        expected = "a ratio above 0, or null to leave the group alone"
+        require(1e-9 <= ratio <= 1e9, "target_ratio", ratio, expected)
+    return ratios
+
+
+def look_up(targets: pl.DataFrame, column: str, census: Census) -> pl.Series:
+    """Each group's number in a target table, which may have lost its dtypes in a text file."""
     values = census.values()
     try:
-        targets = targets.with_columns(pl.col("ratio").cast(pl.Float64)).with_columns(
+        targets = targets.with_columns(pl.col(column).cast(pl.Float64)).with_columns(
             pl.col(alias).cast(pl.String if dtype in (pl.Enum, pl.Categorical) else dtype)
             for alias, dtype in values.schema.items()
         )
     except pl.exceptions.PolarsError as error:
         raise FairframeError(f"The target table's types do not fit this table: {error}") from error
     matches = census.groups.look_up(values, targets)
-    found = matches.select("group", targets["ratio"][matches["known"]]).drop_nulls()
+    found = matches.select("group", targets[column][matches["known"]]).drop_nulls()
     found = found.unique(maintain_order=True)
     if names := census.names(found.filter(~pl.col("group").is_first_distinct())["group"]):
         raise FairframeError(f"The target table has two ratios for {listing(names)}. Keep one.")
-    for ratio in found["ratio"]:
-        expected = "a ratio above 0, or null to leave the group alone"
-        require(1e-9 <= ratio <= 1e9, "target_ratio", ratio, expected)
-    return pl.Series([None] * len(census), dtype=pl.Float64).scatter(found["group"], found["ratio"])
+    return pl.Series([None] * len(census), dtype=pl.Float64).scatter(found["group"], found[column])
 
 
 def warn_of_groups_left_alone(census: Census, plan: pl.DataFrame) -> None:

@@ -1,18 +1,19 @@
 """Grows blocks into new rows, whoever dealt them: one machine, a Spark task or a model's fold."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fairframe._groups.outcome import is_favorable
 from fairframe._growth.block import Block, Draft
 from fairframe._growth.check import check, fit_rows
 from fairframe._growth.cutting import Chunk, Cut, stream_blocks
 from fairframe._growth.job import Job, Lesson
 from fairframe._growth.parts import Counts, Parts
+from fairframe._growth.pulls import new_labels, turn
 from fairframe._growth.rules import broken
 from fairframe._growth.traits import Traits
 from fairframe._neighbors.jit import in_parallel
@@ -58,9 +59,7 @@ def _grow_block(job: Job, lesson: Lesson | None, block: Block) -> Grown | None:
     method, ties, signs = job.method, block.traits.ties, None
     assert method.grow, "This method adds no rows."
     if lesson is not None:
-        block, signs = _by_lesson(
-            block, lesson.draws(block.rows) * ~broken(job.rules, block.values)
-        )
+        block, signs = _by_lesson(job, block, lesson)
         if not len(block):
             return None
     kept_ties = (ties.all if method.mixes_rows else ties.of_amounts) * method.keeps_ties
@@ -71,8 +70,8 @@ def _grow_block(job: Job, lesson: Lesson | None, block: Block) -> Grown | None:
     parts, findings = block.parts, dict(draft.findings)
     if draft.parents is not None:
         findings["parents"] = parts.total(np.bincount(draft.parents, minlength=len(block)) > 0)
-    if lesson is not None and signs is not None:
-        findings["turned"] = _turn(job, draft, parts, signs > 0, lesson.labels)
+    if signs is not None:
+        findings["turned"] = parts.quotas * (new_labels(signs, parts.subgroups) != 0)
     added = [pl.Series(FLAG, np.ones(draft.rows.height, dtype=bool))]
     added += _lineage(block, draft) if job.provenance else []
     counts = {"subgroup": parts.subgroups, "rows": parts.sizes, "added": parts.quotas}
@@ -80,23 +79,18 @@ def _grow_block(job: Job, lesson: Lesson | None, block: Block) -> Grown | None:
     return Grown(draft.rows.frame().hstack(added), counts | findings)
 
 
-def _by_lesson(block: Block, draws: Counts) -> tuple[Block, Counts]:
+def _by_lesson(job: Job, block: Block, lesson: Lesson) -> tuple[Block, Counts]:
     """The parents alone, in a part for each subgroup and number of draws. And those numbers."""
-    rows, of_rows = np.flatnonzero(draws), block.parts.of_rows
+    draws, of_rows = lesson.draws(block.rows), block.parts.of_rows
+    # The label changes first, so that the rules judge it.
+    labels = lesson.labels.alias(job.spec.outcome.name)
+    block = replace(block, rows=turn(block.rows, draws, block.parts.subgroups[of_rows], labels))
+    rows = np.flatnonzero(draws * ~broken(job.rules, block.values))
     rows = rows[np.lexsort((draws[rows], of_rows[rows]))]
     starts = np.flatnonzero(np.diff(draws[rows], prepend=0) | np.diff(of_rows[rows], prepend=-1))
     sizes, firsts = np.diff(starts, append=len(rows)), rows[starts]
     parts = Parts(block.parts.subgroups[of_rows[firsts]], sizes, sizes * np.abs(draws[firsts]))
     return block.take(rows, parts, np.abs(draws[rows])), draws[firsts]
-
-
-def _turn(job: Job, draft: Draft, parts: Parts, wanted: np.ndarray, labels: pl.Series) -> Counts:
-    """Give each part's new rows the wanted side of the label. Says how many changed sides."""
-    name, is_turned = job.spec.outcome.name, wanted != is_favorable(parts.subgroups)
-    turned = labels.gather(np.repeat(wanted, parts.quotas).astype(np.uint32))
-    where = pl.Series(np.repeat(is_turned, parts.quotas))
-    draft.rows[name] = turned.zip_with(where, draft.rows[name])
-    return parts.quotas * is_turned
 
 
 def _lineage(block: Block, draft: Draft) -> list[pl.Series]:

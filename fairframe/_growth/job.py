@@ -24,6 +24,7 @@ from fairframe._growth.keys import FreshKeys, require_key
 from fairframe._growth.methods import METHODS, Method
 from fairframe._growth.methods.sizes import warn_of_gap
 from fairframe._growth.parts import Counts
+from fairframe._growth.pulls import Replay
 from fairframe._growth.rules import Rule
 from fairframe._growth.traits import Traits
 from fairframe._options import FLAG, PROVENANCE, RELABELED, require_choice, require_count
@@ -55,6 +56,7 @@ class Job:
     record: str | PathLike[str] | None = None
     progress: bool = False
     rules: tuple[Rule, ...] = ()
+    learned: Replay | None = None  # Where the caller has `lesson` already, for this very table.
 
     def __post_init__(self) -> None:
         require_count("seed", self.seed)
@@ -86,9 +88,9 @@ class Job:
         rules = {"rules": [rule.text for rule in self.rules]}
         return self.spec.options() | chosen | rules | {name: getattr(self, name) for name in own}
 
-    def plan(self, census: Census) -> pl.DataFrame:
-        plan = self.target.plan(census)
-        if self.method.sizes:
+    def plan(self, census: Census, lesson: Replay | None = None) -> pl.DataFrame:
+        plan = lesson.plan(self.method.relabels) if lesson else self.target.plan(census)
+        if self.method.sizes and not lesson:
             # Unknown groups neither count in a method's own rule nor change under it.
             is_out = census.is_unknown & plan["note"].is_not_null()
             parts = [self.method.sizes(plan.filter(~is_out), census), plan.filter(is_out)]
@@ -97,10 +99,13 @@ class Job:
         n_added = sum(plan["add_favorable"]) + sum(plan["add_unfavorable"])
         if n_added > self.max_growth * census.n_rows:
             remedy = "another method" if self.method.own_targets else 'target="overall"'
+            remedy = "tuning to a looser goal" if lesson else remedy
             raise FairframeError(
                 f"The plan adds {n_added:,} rows to {census.n_rows:,}, more than "
                 f"{self.max_growth:g} times the table. Try {remedy}, or raise max_growth."
             )
+        if lesson:  # What it does to the table was asked for, and `tune` has reported it.
+            return plan
         warn_of_groups_left_alone(census, plan)
         warn_of_shifted_share(census, _growth(plan))
         if self.method.leaves_gaps:
@@ -129,8 +134,11 @@ class Job:
             return traits
         return replace(traits, roles=HvdmRoles.learn(traits.roles, table, census))
 
-    def lesson(self, table: AnyTable, census: Census, roles: Roles) -> Lesson | None:
-        return None
+    def lesson(self, table: AnyTable, census: Census, roles: Roles) -> Replay | None:
+        """For tuned targets, which say nothing of a table until their guide has seen it."""
+        if self.learned or not self.target.is_tuned:
+            return self.learned
+        return Replay.learn(table, self.spec, census, roles, self.target, self.rules)
 
     def cuts(self, sizes: Counts, quotas: Counts | None) -> dict[int, Cut]:
         """By subgroup, for those that grow. Without `quotas`, any row may be a parent."""

@@ -15,6 +15,7 @@ from fairframe._groups.outcome import SUBGROUP, by_subgroup
 from fairframe._groups.spec import Spec
 from fairframe._growth.block import Block
 from fairframe._growth.distance import points
+from fairframe._growth.pulls import Replay
 from fairframe._growth.traits import Traits
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import Points
@@ -37,6 +38,7 @@ class PlannedTable:
     seed: int
     block_rows: int | None
     n_breaking: list[int]  # The real rows that break each rule.
+    lesson: Replay | None = None
 
     @property
     def roles(self) -> Roles:

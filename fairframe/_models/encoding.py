@@ -19,6 +19,7 @@ class Encoding:
 
     scales: dict[str, tuple[float, float, float]]  # Largest size, then mean and deviation in those.
     gappy: list[str]  # The numbers that were missing in some training row.
+    empty: list[int]  # The places of those that were missing in all.
     levels: dict[str, pl.Series]
 
     @classmethod
@@ -26,11 +27,12 @@ class Encoding:
         cls, rows: pl.DataFrame, numbers: Sequence[str], categories: Sequence[str], most: int
     ) -> "Encoding":
         """Keep the `most` commonest values of each category."""
-        scales, gappy, levels = {}, [], {}
-        for name in numbers:
+        scales, gappy, empty, levels = {}, [], [], {}
+        for place, name in enumerate(numbers):
             values = comparable(rows.get_column(name))
             known = values[np.isfinite(values)]
             gappy += [name] * (len(known) < len(values))
+            empty += [place] * (len(known) == 0)
             size = np.abs(known).max(initial=0) or 1.0  # The square of a finite float can overflow.
             known = known / size if len(known) else np.zeros(1)
             scales[name] = size, known.mean(), known.std() or 1.0
@@ -38,11 +40,13 @@ class Encoding:
             keys = _keys(rows.get_column(name))
             order = np.argsort(-keys.unique_counts().to_numpy().astype(np.int64), kind="stable")
             levels[name] = keys.unique(maintain_order=True).gather(order[:most])
-        return cls(scales, gappy, levels)
+        return cls(scales, gappy, empty, levels)
 
     def codes(self, rows: pl.DataFrame) -> Floats:
         """For trees: z-scores with NaN where missing, then one code for each category."""
-        return np.column_stack([*self._numbers(rows).values(), *self._codes(rows)])
+        codes = np.column_stack([*self._numbers(rows).values(), *self._codes(rows)])
+        codes[:, self.empty] = 0  # scikit-learn cannot bin a column that has no value at all.
+        return codes
 
     def one_hot(self, rows: pl.DataFrame) -> sparse.csr_array:
         """Z-scores with 0 where missing, a flag for each gap, then a column for each category."""
@@ -84,3 +88,9 @@ def _keys(column: pl.Series) -> pl.Series:
     """One number for each value of any dtype, the same in every frame."""
     column = column.alias("key")  # Polars would read a name like * as a pattern.
     return (column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column).hash()
+
+
+def row_keys(columns: Sequence[pl.Series]) -> NDArray[np.uint64]:
+    """One number for each combination of values."""
+    keys = [_keys(column).alias(str(place)) for place, column in enumerate(columns)]
+    return pl.DataFrame(keys).hash_rows().to_numpy()

@@ -1,15 +1,15 @@
 """The `model` option, made to fit and predict on Polars frames."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from scipy.special import expit
-from sklearn import preprocessing
+from sklearn import config_context, preprocessing
 from sklearn.base import clone, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -18,15 +18,20 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from fairframe._columns.roles import Roles
-from fairframe._errors import FairframeError, require
+from fairframe._errors import FairframeError, listing, require
 from fairframe._groups.group_set import folded
 from fairframe._groups.spec import Spec
+from fairframe._models.containers import Container, as_polars
 from fairframe._models.encoding import Encoding, Floats
 from fairframe._options import MODELS, require_choice
 
 Flags = NDArray[np.bool_]
 Encode = Callable[[pl.DataFrame], Any]
 
+_BUILT_IN = {
+    "logistic": LogisticRegression(max_iter=1_000),
+    "boosting": HistGradientBoostingClassifier(),
+}
 # How each kind of estimator is fed, and how many values of a category it is told apart.
 _FEEDS = {
     "logistic": (Encoding.one_hot, 2_000),
@@ -34,8 +39,8 @@ _FEEDS = {
     "numbers": (Encoding.dense, 64),
 }
 _MODEL_FAILED = (
-    "The model failed: {}. It is given every column but the label, ignored columns and "
-    "identifiers; name an identifier in keep to pass it on."
+    "The model failed: {}. It is given every column but the label, ignored columns, identifiers "
+    "and, with blind=True, the sensitive columns; name an identifier in keep to pass it on."
 )
 _READS_COLUMNS = (
     ColumnTransformer,
@@ -47,21 +52,16 @@ _READS_COLUMNS = (
 
 
 def make_model(
-    model: Any, spec: Spec, roles: Roles, *, seed: int = 0, pandas: bool = False
+    model: Any, spec: Spec, roles: Roles, *, seed: int = 0, container: Container = as_polars
 ) -> "Model":
     """`"logistic"`, `"boosting"` or a scikit-learn classifier, for a table with these roles.
 
-    A pipeline that picks or encodes columns itself is given a frame, in pandas if `pandas`. Any
-    other estimator is given numbers. None sees the label, an identifier or an ignored column.
+    A pipeline that picks or encodes columns itself is given a frame, in the caller's `container`.
+    Any other estimator is given numbers. None sees the label, an identifier or an ignored column.
     """
-    keys = [key.name for key in spec.groups.keys if not key.edges]
-    categories = (*roles.categories, *keys)
     if isinstance(model, str):
         require_choice("model", model, MODELS)
-        is_category = [False] * len(roles.numbers) + [True] * len(categories)
-        feed, estimator = model, LogisticRegression(max_iter=1_000)
-        if model == "boosting":
-            estimator = HistGradientBoostingClassifier(categorical_features=is_category)
+        feed, estimator = model, clone(_BUILT_IN[model])
     else:
         fits = not isinstance(model, type) and all(
             hasattr(model, name) for name in ("fit", "predict", "get_params", "__sklearn_tags__")
@@ -69,12 +69,14 @@ def make_model(
         expected = '"logistic", "boosting", or a scikit-learn classifier or pipeline'
         require(fits and not is_regressor(model), "model", model, expected)
         estimator = clone(model)
-        feed = ("pandas" if pandas else "polars") if _reads_columns(estimator) else "numbers"
+        feed = "frame" if _reads_columns(estimator) else "numbers"
     settings = estimator.get_params()
     unseeded = [n for n in settings if n.endswith("random_state") and settings[n] is None]
     estimator.set_params(**dict.fromkeys(unseeded, seed % 2**32))
+    categories = (*roles.categories, *(key.name for key in spec.groups.keys if not key.edges))
     hidden = (spec.outcome.name, *roles.identifiers, *roles.ignored)
-    return Model(estimator, feed, roles.numbers, categories, tuple(spec.groups.names), hidden)
+    sensitive = tuple(spec.groups.names)
+    return Model(estimator, feed, container, roles.numbers, categories, sensitive, hidden)
 
 
 @dataclass(frozen=True)
@@ -82,12 +84,38 @@ class Model:
     """An unfitted estimator, and the columns that it learns from."""
 
     estimator: Any
-    feed: str  # A key of `_FEEDS`, or the library whose frames the estimator takes.
+    feed: str  # A key of `_FEEDS`, or "frame".
+    container: Container
     numbers: tuple[str, ...]
     categories: tuple[str, ...]
     sensitive: tuple[str, ...]
     hidden: tuple[str, ...]
-    is_blind: bool = False  # Whether the sensitive columns are withheld.
+    masked: tuple[str, ...] = ()  # Given, since a pipeline may ask for them by name, but constant.
+
+    @property
+    def seen(self) -> tuple[str, ...]:
+        """The sensitive columns that it is given."""
+        return tuple(name for name in self.sensitive if name not in self.hidden)
+
+    @property
+    def is_category(self) -> list[bool]:
+        """For each column of `Encoding.codes`."""
+        return [False] * len(self.numbers) + [True] * len(self.categories)
+
+    def without(self, names: Collection[str]) -> "Model":
+        """The same model, never given these columns."""
+        numbers, categories = (
+            tuple(name for name in kind if name not in names)
+            for kind in (self.numbers, self.categories)
+        )
+        if not numbers and not categories:
+            raise FairframeError(f"Without {listing(names)}, no column is left to learn from.")
+        return replace(self, numbers=numbers, categories=categories, hidden=(*self.hidden, *names))
+
+    def unfitted(self) -> Any:
+        """A fresh copy of the estimator, for what `encoder` gives."""
+        own = {"categorical_features": self.is_category} if self.feed == "boosting" else {}
+        return clone(self.estimator).set_params(**own)
 
     def fit(self, rows: pl.DataFrame, favorable: Flags, weight: Floats | None = None) -> "Fitted":
         """Train a copy of the estimator to predict `favorable`, one flag for each row."""
@@ -99,10 +127,9 @@ class Model:
             drawn = np.searchsorted(shares, (np.arange(rows.height) + 0.5) / rows.height)
             rows, favorable = rows[drawn], favorable[drawn]
         inputs = encode(rows)
-        with blaming_the_model():
-            return Fitted(
-                clone(self.estimator).fit(inputs, favorable.astype(int), **options), encode
-            )
+        with blaming_the_model(), weights_by_name() if options else nullcontext():
+            estimator = self.unfitted().fit(inputs, favorable.astype(int), **options)
+        return Fitted(estimator, encode, is_built_in=self.feed in MODELS)
 
     def encoder(self, training: pl.DataFrame) -> Encode:
         """What turns rows into the estimator's input. It learns from `training` alone."""
@@ -111,15 +138,16 @@ class Model:
 
         def visible(rows: pl.DataFrame) -> pl.DataFrame:
             columns = {name: rows.get_column(name) for name in names}
-            for name in self.sensitive:
-                if self.is_blind:  # Constant, not dropped: a pipeline may ask for it by name.
+            for name, column in columns.items():
+                is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+                if name in self.masked:
                     columns[name] = first.get_column(name).new_from_index(0, rows.height)
-                elif self.feed in _FEEDS and rows.schema[name] in (pl.String, pl.Categorical):
-                    columns[name] = folded(columns[name])
+                elif name in self.sensitive and is_text and self.feed in _FEEDS:
+                    columns[name] = folded(column)
             return pl.DataFrame(columns)
 
         if self.feed not in _FEEDS:
-            return visible if self.feed == "polars" else lambda rows: visible(rows).to_pandas()
+            return lambda rows: self.container(visible(rows))
         as_matrix, most = _FEEDS[self.feed]
         encoding = Encoding.learn(visible(training), self.numbers, self.categories, most)
         return lambda rows: as_matrix(encoding, visible(rows))
@@ -129,6 +157,15 @@ class Model:
 class Fitted:
     estimator: Any
     encode: Encode
+    is_built_in: bool
+
+    def judge(self, rows: pl.DataFrame, select: float | None) -> tuple[Floats, Flags]:
+        """Each row's score and decision: the model's own, or that for the top share `select`."""
+        scores = self.score(rows)
+        if select is not None:
+            return scores, top_share(scores, select)
+        # A user's model may have a threshold of its own.
+        return scores, scores > 0.5 if self.is_built_in else self.predict(rows)
 
     def predict(self, rows: pl.DataFrame) -> Flags:
         """Whether each row gets the favorable decision."""
@@ -144,6 +181,19 @@ class Fitted:
             if hasattr(self.estimator, "decision_function"):
                 return expit(self.estimator.decision_function(self.encode(rows)))
         return self.predict(rows).astype(float)
+
+
+def top_share(scores: Floats, share: float) -> Flags:
+    """The highest scores. Ties at the cut fall by lot, so that the share is the one asked for."""
+    lots = np.random.default_rng(0).random(len(scores))
+    is_top = np.zeros(len(scores), dtype=bool)
+    is_top[np.lexsort((lots, -scores))[: round(share * len(scores))]] = True
+    return is_top
+
+
+def weights_by_name() -> AbstractContextManager[None]:
+    """With metadata routing on, scikit-learn refuses the keyword of `weight_parameter`."""
+    return config_context(enable_metadata_routing=False)
 
 
 def weight_parameter(estimator: Any) -> str | None:

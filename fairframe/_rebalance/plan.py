@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from fairframe import _options as default
+from fairframe._columns.roles import Roles
 from fairframe._engines.engine import choose_engine
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec, as_spelled
@@ -52,4 +53,9 @@ def plan(
     )
     goal = Target.of(target, spec.groups)
     census = Census.take(table, spec)
+    if goal.is_tuned:
+        from fairframe._growth.pulls import Replay
+
+        roles = Roles.of(table, spec, census.n_rows)
+        return census.show(Replay.learn(table, spec, census, roles, goal).plan(relabels=False))
     return census.show(goal.plan(census))

@@ -25,3 +25,19 @@ def applicants(n, *, bias=1.5, seed=0, groups=("a", "b"), shares=None):
             "hired": 2 * skill - bias * (group > 0) + random.logistic(size=n) > 0,
         }
     )
+
+
+def with_proxy(n, *, seed=0, groups=("a", "b")):
+    """Later groups score lower in the skill test, and the district gives the group half away."""
+    random = np.random.default_rng(seed)
+    group = random.integers(len(groups), size=n)
+    skill = random.normal(size=n) - 0.8 * group / (len(groups) - 1)
+    district = np.where(random.random(n) < 0.7, group, random.integers(len(groups), size=n))
+    return pl.DataFrame(
+        {
+            "group": pl.Series(groups).gather(group),
+            "skill": skill,
+            "district": [f"d{number}" for number in district],
+            "hired": 2 * skill + random.logistic(size=n) > 0,
+        }
+    )

@@ -1,10 +1,11 @@
 import json
+from pathlib import Path
 
 import polars as pl
 import pytest
 from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
 from polars.testing import assert_frame_equal
-from sklearn import metrics
+from sklearn import config_context, metrics
 from sklearn.dummy import DummyClassifier
 
 import fairframe as ff
@@ -13,7 +14,7 @@ from fairframe._experiments import fairlearn
 from fairframe._experiments.compare import compare
 from fairframe._experiments.contenders import CONTENDERS
 from tests import real_tables
-from tests.models.conftest import applicants
+from tests.models.conftest import applicants, with_proxy
 from tests.models.test_estimators import by_name
 
 PEOPLE = applicants(1_500)
@@ -24,7 +25,8 @@ def test_the_figures_are_those_of_doing_it_by_hand():
     found = compare(PEOPLE, *KEYS, methods=["none", "dbscan"], model=by_name(), repeats=2, seed=5)
     train, test = ff.split(PEOPLE, *KEYS, seed=6)
     grown = ff.rebalance(train, *KEYS, seed=6)
-    decided = by_name().fit(grown["group", "skill", "town"], grown["hired"]).predict(test)
+    fitted = by_name().fit(grown["group", "skill", "town"], grown["hired"])
+    decided = fitted.predict(test)
     truth = test["hired"].to_numpy()
     rates = {"rate": selection_rate, "tpr": true_positive_rate, "fpr": false_positive_rate}
     by_group = MetricFrame(
@@ -42,6 +44,8 @@ def test_the_figures_are_those_of_doing_it_by_hand():
         "balanced_accuracy": metrics.balanced_accuracy_score(truth, decided),
         "f1": metrics.f1_score(truth, decided),
         "selection_rate": decided.mean(),
+        "precision": metrics.precision_score(truth, decided),
+        "auc": metrics.roc_auc_score(truth, fitted.predict_proba(test)[:, 1]),
         "rows_added": grown.height - train.height,
     }
     assert found.runs.select(*expected).row(-1, named=True) == pytest.approx(expected)
@@ -68,6 +72,38 @@ def test_dropping_the_sensitive_columns_works_with_a_pipeline_that_names_them():
     assert before < 0.6 < 0.85 < after
 
 
+def test_blind_at_a_set_share():
+    people = with_proxy(15_000)
+    methods = {name: name for name in ("none", "tune", "parity", "cost")}
+    methods["proxies"] = {"method": "drop-proxies", "n_proxies": 1}
+    with pytest.warns(ff.FairframeWarning, match="'cost' is left out.*select"):
+        found = compare(people, *KEYS, methods=methods, blind=True, select=0.4, repeats=1)
+    assert found.summary["selection_rate"].to_list() == pytest.approx([0.4] * 4, abs=1e-3)
+    none, tuned, parity, _ = found.summary["worst_ratio"]
+    assert none < 0.5 < 0.75 < min(tuned, parity)
+    _, test = ff.split(people, *KEYS)
+    by_skill_alone = metrics.roc_auc_score(test["hired"], test["skill"])
+    assert found.summary["auc"][-1] == pytest.approx(by_skill_alone)
+    assert found.runs["is_met"].to_list() == [None, True, None, None]
+    for words in ("top 40%", "No model saw 'group'", "'parity' needs", "left out 'district'"):
+        assert words in " ".join(found.notes)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:fairlearn")
+@pytest.mark.parametrize("model", ["logistic", by_name()], ids=["built in", "pipeline"])
+def test_metadata_routing_changes_nothing(model):
+    options = {"methods": ["reweigh", "exponentiated-gradient"], "model": model, "repeats": 1}
+    plain = compare(PEOPLE[:400], *KEYS, **options).runs.drop("seconds")
+    with config_context(enable_metadata_routing=True):
+        assert_frame_equal(compare(PEOPLE[:400], *KEYS, **options).runs.drop("seconds"), plain)
+
+
+def test_a_rare_favorable_value_need_not_be_in_every_part():
+    grades = pl.Series("hired", ["top", *("good" if one else "bad" for one in PEOPLE["hired"][1:])])
+    options = {"favorable": ["top", "good"], "methods": ["dbscan", "tune"], "repeats": 3}
+    assert compare(PEOPLE.with_columns(grades), *KEYS, **options).runs.height == 6
+
+
 def test_accepting_everyone_is_pointed_out():
     methods = {"none": "none", "lavish": {"method": "dbscan", "target": 30}}
     model = DummyClassifier(strategy="stratified")
@@ -77,12 +113,10 @@ def test_accepting_everyone_is_pointed_out():
 
 
 def test_pairs_keep_their_sides_and_a_tiny_group_is_not_the_worst():
-    people = applicants(1_500, groups=("a", "b", None), shares=[0.5, 0.49, 0.01])
+    people = applicants(1_500, groups=("a", "b", "c"), shares=[0.5, 0.49, 0.01])
     found = compare(people, *KEYS, methods="none", repeats=3)
     assert found.pairs.height == 3
-    pair = found.pairs.filter(
-        pl.col(side).struct[0].is_not_null() for side in found.pairs.columns[1:3]
-    )
+    pair = found.pairs.filter(pl.col(side).struct[0] != "c" for side in found.pairs.columns[1:3])
     assert pair["unprivileged", "privileged"].rows() == [({"group": "b"}, {"group": "a"})]
     assert pair["disparate_impact"][0] == pytest.approx(found.summary["worst_ratio"][0])
 
@@ -134,10 +168,13 @@ def test_the_compare_command(run, loans):
 
 
 def test_the_tune_command_saves_targets_that_rebalance_reuses(run):
-    assert "is met" in run(f"tune {OPTIONS} --targets t.csv -o tuned.parquet").stdout
+    assert "is met" in run(f"tune {OPTIONS} --targets t.csv -o tuned.parquet --html t.html").stdout
+    assert "is met" in Path("t.html").read_text()
     run(f"rebalance {OPTIONS} --target t.csv -o nightly.parquet")
     assert_frame_equal(pl.read_parquet("nightly.parquet"), pl.read_parquet("tuned.parquet"))
-    assert json.loads(run(f"tune {OPTIONS} --max-growth 0 --json", code=1).stdout)["met"] is False
+    line = f"tune {OPTIONS} --blind --select 0.3 --max-loss 0.1 --impact-ratio 0.999 --json"
+    record = json.loads(run(line, code=1).stdout)
+    assert (record["met"], record["blind"], record["select"]) == (False, True, 0.3)
 
 
 def test_the_published_counts_are_reproduced():

@@ -8,14 +8,15 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
+import fairframe as ff
 from fairframe import FairframeError, FairframeWarning
 from fairframe._experiments.study import Study, plain_study
 from fairframe._groups.spec import Spec
 from fairframe._growth.job import Job
-from fairframe._tables.pandas import is_pandas
+from fairframe._models.containers import container_of
 from fairframe._tables.table import open_table
 from tests.models.conftest import applicants
 from tests.strategies import tables
@@ -30,10 +31,9 @@ def by_name(text=("group", "town")):
 
 def fit(model, data=PEOPLE, weight=None, **options):
     table = open_table(data)
-    study = Study.of(
-        table, Job(Spec.of(table, "group", "hired", **options)), model, is_pandas(data)
-    )
-    return study.fit(study.people(None)[0], weight)
+    job = Job(Spec.of(table, "group", "hired", **options))
+    study = Study.of(table, job, model, False, container_of(data))
+    return study.fit(study.cases().rows, weight)
 
 
 def test_logistic_is_scikit_learns_one_hot_pipeline():
@@ -48,7 +48,7 @@ def test_logistic_is_scikit_learns_one_hot_pipeline():
 def test_any_dtype_gives_a_chance_for_every_row(table):
     for model in ("logistic", "boosting"):
         study = plain_study(table, "group", "label", model)
-        scores = study.fit(study.people(None)[0][:6]).score(table)
+        scores = study.fit(study.cases().rows[:6]).score(table)
         assert ((scores >= 0) & (scores <= 1)).sum() == table.height
 
 
@@ -113,3 +113,22 @@ def test_spellings_of_a_group_score_alike():
 def test_a_bad_model_is_refused(model, message):
     with pytest.raises(FairframeError, match=message):
         fit(model)
+
+
+def test_a_column_without_any_value_is_no_obstacle():
+    people = PEOPLE.with_columns(bonus=pl.lit(None, pl.Float64))
+    assert fit("boosting", people).score(people) == pytest.approx(fit("boosting").score(PEOPLE))
+
+
+def test_a_pipeline_gets_pandas_categories_of_integers_as_they_were():
+    people, dtypes = PEOPLE.to_pandas(), []
+    people["grade"] = (people.index % 3).astype("category")
+
+    def only_skill(rows):
+        dtypes.append(rows["grade"].dtype)
+        return rows[["skill"]]
+
+    model = make_pipeline(FunctionTransformer(only_skill), LogisticRegression())
+    ff.compare(people, "group", "hired", model=model, methods=["none", "dbscan"], repeats=1)
+    assert dtypes
+    assert all(dtype == people["grade"].dtype for dtype in dtypes)

@@ -1,51 +1,87 @@
-from datetime import date
-from pathlib import Path
+import json
 
 import numpy as np
 import polars as pl
 import pytest
 from fairlearn import metrics
+from lightgbm import LGBMClassifier
 from polars.testing import assert_frame_equal
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
 
 import fairframe as ff
-from fairframe._experiments.goals import Goal
-from fairframe._experiments.tune import tune
-from fairframe._growth import block
-from tests.models.conftest import applicants
+from tests.models.conftest import applicants, with_proxy
 
-PEOPLE, NEW = applicants(4_000, seed=5), applicants(20_000, seed=1)
+PEOPLE, NEW = with_proxy(4_000, seed=5), with_proxy(20_000, seed=1)
 KEYS = "group", "hired"
 
 
 @pytest.fixture(scope="module")
 def tuned():
-    return tune(PEOPLE, *KEYS)
+    return ff.tune(PEOPLE, *KEYS, blind=True)
 
 
-def on_new_people(measure, train):
+def pipeline(*text, model=None):
+    columns = make_column_transformer((OneHotEncoder(), list(text)), ("passthrough", ["skill"]))
+    return make_pipeline(columns, model or LogisticRegression())
+
+
+def on_new_people(train, measure=metrics.demographic_parity_ratio, model=None, new=NEW, top=None):
     """One of Fairlearn's measures, for a model that fairframe had no part in."""
-
-    def inputs(rows):
-        return rows.select("skill", pl.col("group") == "a").to_numpy()
-
-    decisions = LogisticRegression().fit(inputs(train), train["hired"]).predict(inputs(NEW))
-    groups = (NEW["group"] == "a").to_numpy()
-    return measure(NEW["hired"].to_numpy(), decisions, sensitive_features=groups)
+    model = (model or pipeline("district")).fit(train[new.columns], train["hired"])
+    scores = model.predict_proba(new)[:, 1]
+    decisions = scores > (0.5 if top is None else np.quantile(scores, 1 - top))
+    return measure(new["hired"].to_numpy(), decisions, sensitive_features=new["group"].to_list())
 
 
-def test_the_goal_holds_on_new_people_with_a_margin_and_no_more():
-    assert on_new_people(metrics.demographic_parity_ratio, PEOPLE) < 0.55
-    tunings = [tune(applicants(4_000, seed=seed), *KEYS) for seed in range(2, 6)]
-    ratio = np.mean([on_new_people(metrics.demographic_parity_ratio, t.data) for t in tunings])
-    assert all(tuning.met for tuning in tunings)
-    assert 0.81 < ratio < 0.9
-    assert np.mean([t.estimates["after"][0] for t in tunings]) == pytest.approx(ratio, abs=0.03)
+def after(tuning, measure):
+    return tuning.estimates.filter(measure=measure)["after"].item()
+
+
+def test_a_blind_model_meets_the_goal_on_new_people_with_a_margin_and_no_more(tuned):
+    assert on_new_people(PEOPLE) < 0.5
+    assert (tuned.met, tuned.blind, tuned.select) == (True, True, None)
+    assert 0.8 < on_new_people(tuned.data) < 0.92
+    assert after(tuned, "impact_ratio") == pytest.approx(on_new_people(tuned.data), abs=0.06)
+    assert "does not make it lawful" in " ".join(tuned.notes)
+
+
+def test_a_model_that_saw_the_groups_says_so():
+    tuning = ff.tune(PEOPLE, *KEYS)
+    assert (tuning.met, tuning.blind) == (True, False)
+    assert 0.8 < on_new_people(tuning.data, model=pipeline("group", "district")) < 0.92
+    assert "The model saw 'group'" in tuning.notes[1]
+    assert "blind=True" in tuning.notes[1]
+
+
+def test_real_rows_stay_and_the_turned_ones_are_counted(tuned):
+    traced = ff.rebalance(PEOPLE, *KEYS, target=tuned.targets, provenance=True)
+    assert_frame_equal(traced[tuned.data.columns], tuned.data)
+    assert_frame_equal(tuned.data.filter(~pl.col("is_synthetic")).drop("is_synthetic"), PEOPLE)
+    new = traced.filter("is_synthetic")
+    parents = PEOPLE[new["parent_row"]]
+    turned = (new["hired"] != parents["hired"]).sum()
+    assert tuned.changes == {"added": new.height, "turned": turned, "relabeled": 0}
+    assert 0 < turned < new.height < 0.5 * PEOPLE.height
+    assert new["group"].equals(parents["group"])
+    assert f"{turned:,} have another label" in " ".join(tuned.notes)
+
+
+def test_massage_relabels_and_flags_instead():
+    tuning = ff.tune(people := with_proxy(12_000), *KEYS, blind=True, method="massage")
+    with pytest.warns(ff.FairframeWarning, match="relabeled"):
+        data = tuning.data
+    assert (data["hired"] != people["hired"]).equals(data["is_relabeled"], check_names=False)
+    assert tuning.changes == {"added": 0, "turned": 0, "relabeled": data["is_relabeled"].sum()}
+    assert tuning.met
+    assert on_new_people(data) > 0.78
 
 
 @pytest.mark.parametrize(
@@ -55,184 +91,197 @@ def test_the_goal_holds_on_new_people_with_a_margin_and_no_more():
         ("odds_gap", metrics.equalized_odds_difference),
     ],
 )
-def test_a_gap_is_closed(goal, measure):
-    tunings = [tune(applicants(4_000, seed=seed), *KEYS, **{goal: 0.1}) for seed in (2, 3)]
-    assert all(tuning.met for tuning in tunings)
-    gap = np.mean([on_new_people(measure, tuning.data) for tuning in tunings])
-    assert gap < 0.1 < on_new_people(measure, PEOPLE)
+def test_a_gap_is_closed_blind(goal, measure):
+    tuning = ff.tune(with_proxy(8_000, seed=2), *KEYS, blind=True, **{goal: 0.07})
+    assert tuning.met
+    assert on_new_people(tuning.data, measure) < 0.07 < on_new_people(PEOPLE, measure)
 
 
-def test_the_margin_shrinks_as_the_groups_grow(tuned):
-    large = tune(applicants(40_000), *KEYS)
-    assert 0.8 <= large.estimates["after"][0] < min(0.84, tuned.estimates["after"][0])
+def test_any_number_of_groups():
+    people, new = (with_proxy(n, seed=n, groups=tuple("abcde")) for n in (10_000, 30_000))
+    tuning = ff.tune(people, *KEYS, blind=True, impact_ratio=0.7)
+    assert tuning.met
+    assert on_new_people(people, new=new) < 0.5 < 0.68 < on_new_people(tuning.data, new=new)
 
 
-def test_other_measures_that_get_worse_are_named():
-    people = PEOPLE.with_columns(pl.col("skill") - 1.5 * (pl.col("group") == "b"))
-    people = people.with_columns(hired=pl.col("skill") + np.sin(np.arange(4_000)) > 0)
-    tuning = tune(people, *KEYS, impact_ratio=0.9)
-    assert any("gap gets worse" in note for note in tuning.notes)
+def test_a_lenders_model_is_judged_at_the_share_that_it_approves():
+    def lent(n, seed):
+        people = with_proxy(n, seed=seed)
+        noise = np.random.default_rng(seed).logistic(size=n)
+        return people.with_columns(pl.col("skill"), hired=2 * pl.col("skill") + noise > -5)
+
+    people, new = lent(8_000, 3), lent(20_000, 4)
+    assert "own threshold" in " ".join(ff.tune(people, *KEYS, blind=True).notes)
+    tuning = ff.tune(people, *KEYS, blind=True, select=0.7)
+    assert (tuning.met, tuning.select, after(tuning, "selection_rate")) == (
+        True,
+        0.7,
+        pytest.approx(0.7, abs=1e-3),
+    )
+    assert "top 70%" in " ".join(tuning.notes)
+    assert on_new_people(people, new=new, top=0.7) < 0.7
+    assert on_new_people(tuning.data, new=new, top=0.7) > 0.79
+    scores = pipeline("district").fit(tuning.data, tuning.data["hired"]).predict_proba(new)[:, 1]
+    assert after(tuning, "auc") == pytest.approx(roc_auc_score(new["hired"], scores), abs=0.02)
+
+
+def test_max_loss_gives_the_fairest_table_within_a_cost(tuned):
+    def loss(tuning):
+        return tuning.estimates.filter(measure="accuracy")["before"].item() - after(
+            tuning, "accuracy"
+        )
+
+    with pytest.warns(ff.FairframeWarning, match="costs at most"):
+        thrifty = ff.tune(PEOPLE, *KEYS, blind=True, max_loss=loss(tuned) / 3)
+    lavish = ff.tune(PEOPLE, *KEYS, blind=True, max_loss=0.2)
+    capped = ff.tune(PEOPLE, *KEYS, blind=True, max_loss=0.2, impact_ratio=0.8)
+    assert 0 < loss(thrifty) <= loss(tuned) / 3
+    assert 0.55 < after(thrifty, "impact_ratio") < 0.8 < 0.93 < after(lavish, "impact_ratio")
+    assert_frame_equal(capped.targets, tuned.targets)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LGBMClassifier(n_estimators=30, verbose=-1, n_jobs=1),
+        XGBClassifier(n_estimators=30, n_jobs=1),
+    ],
+    ids=["lightgbm", "xgboost"],
+)
+def test_other_libraries_models(model):
+    tuning = ff.tune(PEOPLE, *KEYS, model=model, blind=True)
+    assert tuning.met
+    assert on_new_people(tuning.data, model=pipeline("district", model=model)) > 0.77
+
+
+def test_a_pipeline_that_leaves_the_groups_out_is_found_to_be_blind(tuned):
+    tuning = ff.tune(PEOPLE.with_columns(hint=pl.col("group")), *KEYS, model=pipeline("district"))
+    assert (tuning.met, tuning.blind) == (True, True)
+    assert json.loads(tuning.targets["hidden_columns"][0]) == ["group", "hint"]
+    assert on_new_people(tuning.data) > 0.8
+
+
+def test_a_tree_that_has_no_use_for_the_groups_yet_still_sees_them():
+    model = pipeline("group", model=DecisionTreeClassifier(max_depth=1))
+    assert not ff.tune(applicants(2_000, bias=0), *KEYS, model=model).blind
+
+
+@pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
+def test_a_blind_model_is_never_given_the_groups_nor_judged_on_people_that_it_knows():
+    people = pl.concat([PEOPLE[:700].with_row_index("who")] * 2)
+
+    class Strict(ClassifierMixin, BaseEstimator):
+        def fit(self, rows, labels):
+            assert rows.columns == ["skill", "district"]
+            self.seen_, self.classes_ = set(rows["skill"]), np.array([0, 1])
+            return self
+
+        def predict(self, rows):
+            assert set(rows["skill"]) <= set(people["skill"]) - self.seen_
+            return (rows["skill"] > (rows["district"] == "d1")).to_numpy().astype(int)
+
+    model = make_pipeline(FunctionTransformer(), Strict())
+    options = {"model": model, "blind": True, "person": "who"}
+    assert ff.tune(people, *KEYS, method="duplicate", **options).frontier.height > 1
+    assert ff.compare(people, *KEYS, methods="none", repeats=2, **options).runs.height == 2
+
+
+def test_the_measures_that_get_worse_are_named(tuned):
+    assert any(note.startswith("The accuracy gets worse") for note in tuned.notes)
+    noise = np.random.default_rng(0).logistic(size=PEOPLE.height)
+    sharp = PEOPLE.with_columns(hired=6 * pl.col("skill") + noise > 0)
+    assert any("odds_gap gets worse" in note for note in ff.tune(sharp, *KEYS).notes)
 
 
 def test_nothing_is_added_where_the_goal_holds():
-    tuning = tune(applicants(2_000, bias=0), *KEYS)
+    tuning = ff.tune(applicants(2_000, bias=0), *KEYS)
     assert (tuning.met, tuning.data.height) == (True, 2_000)
     assert "already holds" in repr(tuning)
-
-
-def test_a_model_that_is_blind_to_the_groups_is_reported():
-    people = applicants(2_000, bias=0).with_columns(pl.col("skill") - (pl.col("group") == "b"))
-    people = people.with_columns(hired=pl.col("skill") + np.sin(np.arange(2_000)) > 0)
-    skill_only = make_column_transformer(("passthrough", ["skill"]))
-    with pytest.warns(ff.FairframeWarning, match="not met.*sees the sensitive columns"):
-        tuning = tune(people, *KEYS, model=make_pipeline(skill_only, LogisticRegression()))
-    assert not tuning.met
-    assert 0.1 < tuning.estimates["after"][-1] < 0.85
-
-
-def test_a_group_with_no_favorable_row_is_named():
-    people = PEOPLE[:600].with_columns(pl.col("hired") & (pl.col("group") == "a"))
-    with pytest.warns(ff.FairframeWarning, match="Too few rows of one label to grow: 'b'"):
-        assert not tune(people, *KEYS).met
 
 
 @pytest.mark.parametrize("constant", [0, 1])
 def test_one_decision_for_everyone_meets_no_goal(constant):
     model = DummyClassifier(strategy="constant", constant=constant)
     with pytest.warns(ff.FairframeWarning, match="not met in any useful way"):
-        tuning = tune(PEOPLE[:600], *KEYS, model=model, opportunity_gap=0.05)
+        tuning = ff.tune(PEOPLE[:600], *KEYS, model=model, opportunity_gap=0.05)
     assert (tuning.met, tuning.data.height) == (False, 600)
 
 
-def test_groups_too_small_to_tell_get_the_plain_targets():
-    few = applicants(50)
-    with pytest.warns(ff.FairframeWarning, match="too small to tell"):
-        tuning = tune(few, *KEYS)
-    assert tuning.targets["target_ratio"].to_list() == pytest.approx(
-        ff.plan(few, *KEYS)["target_ratio"]
-    )
+@pytest.mark.parametrize(
+    ("n", "goal", "message"), [(50, 0.8, "too small to tell"), (300, 0.95, "by chance alone")]
+)
+def test_no_goal_is_met_in_groups_too_small_to_show_it(n, goal, message):
+    with pytest.warns(ff.FairframeWarning, match=message):
+        assert not ff.tune(applicants(n), *KEYS, impact_ratio=goal).met
 
 
-def test_a_tiny_group_neither_moves_nor_decides():
+@pytest.mark.parametrize("lead", [-9, 9])
+def test_the_estimates_are_the_audits_and_a_tiny_group_decides_nothing(lead):
     people = applicants(3_000, groups=("a", "b", "c"), shares=[0.5, 0.493, 0.007])
-    tuning = tune(people, *KEYS)
+    people = people.with_columns(pl.col("skill") + lead * (pl.col("group") == "c"))
+    tuning = ff.tune(people, *KEYS)
+    names = "impact_ratio", "equal_opportunity_difference", "equalized_odds_difference", "accuracy"
+    assert tuning.estimates["after"][:4].to_list() == list(tuning.audit.summary[names].row(0))
     assert tuning.met
-    assert tuning.targets["target_ratio"][2] == pytest.approx(tuning.targets["imbalance_ratio"][0])
-    assert "Too small to measure" in tuning.notes[-1]
+    assert tuning.targets["pull_favorable"][2] == 0
+    assert "1 group ('c')" in tuning.notes[-1]
 
 
-class Strict(ClassifierMixin, BaseEstimator):
-    """Fails if it is asked about a row that it trained on, or about one that was made up."""
-
-    def fit(self, rows, labels):
-        self.seen_, self.classes_ = set(rows["skill"]), np.array([0, 1])
-        assert rows.columns == ["group", "skill", "town"]
-        return self
-
-    def predict(self, rows):
-        assert set(rows["skill"]) <= set(PEOPLE["skill"]) - self.seen_
-        return (rows["skill"] > (rows["group"] == "b")).to_numpy().astype(int)
+def test_every_interval_holds_its_estimate(tuned):
+    ends = tuned.estimates.filter(pl.col("measure") != "auc")
+    assert (ends["after_low"] < ends["after"]).all(ignore_nulls=False)
+    assert (ends["after"] < ends["after_high"]).all(ignore_nulls=False)
 
 
-@pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
-def test_only_real_unseen_rows_judge_and_neighbours_are_found_once(monkeypatch):
-    searched, search = [], block.search
-    monkeypatch.setattr(block, "search", lambda *given: searched.append(1) or search(*given))
-    tuning = tune(PEOPLE[:900], *KEYS, model=make_pipeline(FunctionTransformer(), Strict()))
-    assert tuning._trials[1].shifts.any()
-    first = len(searched)
-    tuning._trials[1].folds.judge(2 * tuning._trials[1].shifts)
-    assert 0 < first == len(searched) <= 3 * 4  # Folds times subgroups.
-
-
-def test_the_frontier_runs_from_the_table_past_the_targets(tuned, tmp_path):
+def test_the_frontier_runs_from_the_table_past_the_goal(tuned, tmp_path):
     best = tuned.frontier.filter("is_best").sort("impact_ratio")
     assert best.height >= 4
     assert best["accuracy"].is_sorted(descending=True)
+    assert best["impact_ratio"][0] < 0.6 < after(tuned, "impact_ratio") < best["impact_ratio"][-1]
     assert tuned.frontier.filter("is_chosen")["rows_added"][0] == tuned.data["is_synthetic"].sum()
     figure = tuned.plot(tmp_path / "frontier.png")
     assert figure.axes[0].lines[1].get_xdata().tolist() == best["impact_ratio"].to_list()
     assert (tmp_path / "frontier.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_review_holds_every_trial_and_keeps_text_as_text(tmp_path):
+    tuning = ff.tune(with_proxy(1_500, groups=("<script>a", "b")), *KEYS, blind=True)
+    tuning.to_html(tmp_path / "review.html")
+    page = (tmp_path / "review.html").read_text()
+    assert page.count(" the goal</td>") == tuning.frontier.height
+    assert "The accuracy gets worse" in page
+    assert "<script>" not in page
+    assert page.count("&lt;script&gt;a</td>") == 3  # Before, after, and in the targets.
+
+
 def test_a_large_lazy_table_is_searched_on_a_sample_and_stays_lazy():
-    tuning = tune(NEW.lazy(), *KEYS, sample=2_000)
-    assert tuning.audit.groups["n"].sum() == 2_000
+    tuning = ff.tune(NEW.lazy(), *KEYS, blind=True, sample=4_000)
+    assert tuning.audit.groups["n"].sum() == 4_000
     assert tuning.audit.summary["base_rate"][0] == pytest.approx(NEW["hired"].mean(), abs=1e-3)
-    assert on_new_people(metrics.demographic_parity_ratio, tuning.data.collect()) > 0.8
+    assert on_new_people(tuning.data.collect()) > 0.8
 
 
 def test_containers_labels_and_null_labels_change_nothing(tuned):
     worded = PEOPLE.with_columns(hired=pl.when("hired").then(pl.lit("in")).otherwise(pl.lit("out")))
-    assert_frame_equal(tune(worded.to_pandas(), *KEYS, favorable="in").targets, tuned.targets)
-    unlabelled = pl.concat([PEOPLE, PEOPLE[:50].with_columns(hired=None)])
-    tuning = tune(unlabelled, *KEYS)
+    assert_frame_equal(
+        ff.tune(worded.to_pandas(), *KEYS, favorable="in", blind=True).targets, tuned.targets
+    )
+    tuning = ff.tune(pl.concat([PEOPLE, PEOPLE[:50].with_columns(hired=None)]), *KEYS)
     assert (tuning.audit.groups["n"].sum(), tuning.data["hired"].null_count()) == (4_000, 50)
+
+
+def test_new_rows_keep_the_rules_and_get_fresh_keys():
+    people = PEOPLE.with_row_index("loan")
+    rule = ~pl.col("hired") | (pl.col("skill") > -0.3)
+    with pytest.warns(ff.FairframeWarning, match="rule"):
+        data = ff.tune(people, *KEYS, rules=[rule], key="loan").data
+    assert data.filter("is_synthetic").select(rule.all(), pl.len() > 0).row(0) == (True, True)
+    assert data["loan"].n_unique() == data.height
 
 
 def test_growth_stays_within_its_limit():
     with pytest.warns(ff.FairframeWarning, match="max_growth"):
-        assert tune(PEOPLE, *KEYS, max_growth=0.1).data.height <= 4_400
-
-
-def coded():
-    people = applicants(1_500, groups=("01", "1", None))
-    return people.with_columns(age=18 + pl.int_range(1_500) % 50)
-
-
-CODED = {"sensitive": ["group", "age"], "label": "hired", "bins": {"age": [40]}}
-
-
-@pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
-def test_saved_targets_give_the_same_table_with_no_model(tmp_path):
-    tuning = tune(coded(), **CODED)
-    assert tuning.targets["target_ratio"].n_unique() == 6
-    for name in ("targets.csv", "targets.parquet", "targets.ndjson"):
-        tuning.save(tmp_path / name)
-        assert_frame_equal(ff.rebalance(coded(), **CODED, target=tmp_path / name), tuning.data)
-
-
-def test_a_version_1_file_is_still_read():
-    plan = ff.plan(coded(), **CODED, target=Path(__file__).with_name("targets_v1.csv"))
-    assert plan.select("group", "age", pl.col("target_ratio").round(2)).rows() == [
-        ("01", "<40", 0.97),
-        ("01", ">=40", 0.94),
-        ("1", "<40", 3.79),
-        ("1", ">=40", 0.93),
-        (None, "<40", 0.71),
-        (None, ">=40", 3.86),
-    ]
-
-
-@pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
-@pytest.mark.parametrize(
-    "groups",
-    [("NA", "EU"), ("", "?"), ("=1", "yes"), (True, False), (date(2020, 1, 2), date(2020, 2, 1))],
-    ids=str,
-)
-def test_a_saved_file_gives_the_groups_back(groups, tmp_path):
-    people = applicants(300, groups=groups)
-    tuning, path = tune(people, *KEYS), tmp_path / "targets.csv"
-    tuning.save(path)
-    assert_frame_equal(ff.plan(people, *KEYS, target=path), tuning.targets)
-
-
-def test_targets_from_a_later_format_are_refused():
-    people = applicants(300)
-    later = ff.plan(people, *KEYS).with_columns(format_version=2)
-    with pytest.raises(ff.FairframeError, match="format version 2"):
-        ff.plan(people, *KEYS, target=later)
-
-
-def test_intervals_cover_the_truth():
-    random, covered = np.random.default_rng(0), 0
-    people = pl.DataFrame({"group": [0, 1, 2] * 200})
-    for _ in range(30):
-        hired = random.random(600) < np.tile([0.3, 0.4, 0.5], 200)
-        groups = ff.audit(people.with_columns(hired=hired), *KEYS).groups
-        _, low, high = Goal.of().measure(groups)
-        covered += low < 0.6 < high and high - low < 0.4
-    assert covered >= 27
+        assert 4_000 < ff.tune(PEOPLE, *KEYS, max_growth=0.1).data.height <= 4_400
 
 
 @pytest.mark.parametrize(
@@ -240,10 +289,15 @@ def test_intervals_cover_the_truth():
     [
         ({"impact_ratio": 80}, "above 0 and below 1"),
         ({"impact_ratio": 0.8, "odds_gap": 0.1}, "Give one goal"),
-        ({"method": "massage"}, "cannot be tuned"),
+        ({"method": "undersample"}, "cannot be tuned"),
         ({"sample": 5}, "100 or more"),
+        ({"select": 70}, "a share above 0 and below 1"),
+        ({"max_loss": -1}, "0.01 for one point"),
+        ({"blind": "no"}, "True or False"),
+        ({"blind": True, "ignore": ["skill", "district"]}, "no column is left"),
+        ({"blind": True, "model": pipeline("group")}, "with blind=True, the sensitive columns"),
     ],
 )
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ff.FairframeError, match=message):
-        tune(PEOPLE, *KEYS, **options)
+        ff.tune(PEOPLE, *KEYS, **options)

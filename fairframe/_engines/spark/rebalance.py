@@ -38,9 +38,10 @@ def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
     _refuse_whole_table_options(job)
     table.require_portable(table.schema)
     census = Census.take(table, job.spec)
-    plan, traits = job.plan(census), job.traits(table, census)
+    traits = job.traits(table, census)
     report_breaks(job.rules, table, census.n_rows)
     lesson = job.lesson(table, census, traits.roles)
+    plan = job.plan(census, lesson)
     cuts = job.cuts(by_subgroup(plan, "n"), None if lesson else by_subgroup(plan, "add"))
     result = table.frame.selectExpr("*", "false")
     if cuts:

@@ -44,9 +44,18 @@ class Method:
         """Whether a plan and `grow` are all it takes. If not, it needs the whole table."""
         return self.choose is None and self.screen is None
 
+    def require_tunable(self) -> None:
+        if not self.relabels and not (self.is_blockwise and self.sizes is None):
+            raise FairframeError(
+                f"method={self.name!r} cannot be tuned, nor follow tuned targets. Choose from "
+                "'dbscan', 'dbscan-strict', 'smote', 'duplicate' and 'massage', or a function."
+            )
+
     def check_target(self, target: Target) -> None:
         name, rule = self.name, target.rule
-        if self.own_targets and rule not in (default.TARGET, *self.own_targets):
+        if target.is_tuned:
+            self.require_tunable()
+        elif self.own_targets and rule not in (default.TARGET, *self.own_targets):
             warn(f"method={name!r} sets each subgroup's size by its own rule, and ignores target.")
         elif not self.own_targets and self.grow is None and rule == "equal_size":
             raise FairframeError(

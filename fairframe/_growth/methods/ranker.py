@@ -8,6 +8,7 @@ import polars as pl
 
 from fairframe._groups.outcome import is_favorable
 from fairframe._growth.picks import Counts, Flags, PlannedTable, Queue, RowPicks
+from fairframe._growth.pulls import new_labels
 from fairframe._neighbors.jit import in_parallel
 
 if TYPE_CHECKING:
@@ -25,7 +26,10 @@ def preferential(table: PlannedTable) -> RowPicks:
 
 
 def massage(table: PlannedTable) -> RowPicks:
-    """Calders et al. (2009)."""
+    """Calders et al. (2009). Tuned targets say themselves which labels to change."""
+    if table.lesson:
+        draws = in_chunks(table.lesson.draws, table.source.rows.collect())
+        return RowPicks(relabeled=new_labels(draws, table.subgroups))
     quotas = table.by_subgroup("relabel")
     picked = _most_doubtful_first(table, quotas).take(quotas)
     return RowPicks(relabeled=np.where(is_favorable(table.subgroups), -picked, picked))

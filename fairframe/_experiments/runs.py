@@ -1,0 +1,135 @@
+"""One split of a comparison, and what one method made of it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from fairframe._audit.computed import Computed
+from fairframe._audit.subject import BETA, OPPORTUNITY_GAP
+from fairframe._errors import FairframeError
+from fairframe._experiments.estimates import auc
+from fairframe._experiments.folds import Folds
+from fairframe._experiments.study import Cases, Study
+from fairframe._groups.sql import query
+from fairframe._models.encoding import Floats
+from fairframe._models.estimators import Fitted, Flags
+
+RATES = ("selection_rate", "tpr", "fpr")
+PERFORMANCE = ("accuracy", "balanced_accuracy", "f1", "selection_rate", "precision")
+OF_PAIRS = ("disparate_impact", "average_odds_difference", "equal_opportunity_difference")
+
+
+class Decisions(NamedTuple):
+    """What a method gives for the test rows."""
+
+    selected: Flags
+    scores: Floats | None = None
+    rows_added: int = 0
+    is_met: bool | None = None  # What `tune` said of its goal.
+    proxies: tuple[str, ...] = ()  # The columns that were left out as such.
+
+
+@dataclass(frozen=True)
+class Split:
+    """One repeat's rows, with the work that several methods share."""
+
+    repeat: int
+    whole: Study  # Its census numbers the groups of both parts.
+    study: Study  # Of the training rows.
+    train: Cases
+    test: Cases
+    select: float | None
+
+    @property
+    def seed(self) -> int:
+        return self.study.job.seed
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        return self.study.fit(self.train.rows)
+
+    @cached_property
+    def held_out_scores(self) -> Floats:
+        """A model is too sure of its own training rows for a rule to be fitted on those scores."""
+        folds = Folds(self.study, None)
+        return folds.judge(folds.no_pulls, self.select).scores
+
+    def decided_by(self, fitted: Fitted) -> Decisions:
+        scores, selected = fitted.judge(self.test.rows, self.select)
+        return Decisions(selected, scores)
+
+    def trained_on(self, rows: pl.DataFrame) -> Decisions:
+        decisions = self.decided_by(self.study.fit(rows))
+        return decisions._replace(rows_added=rows.height - len(self.train))
+
+
+@dataclass(frozen=True)
+class Run:
+    """One method on one split. Groups go by number, so that each is the same one in every split."""
+
+    totals: dict[str, Any]
+    groups: pl.DataFrame
+    rates: pl.DataFrame  # The audit's own, from which its SQL works out every measure.
+    proxies: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls, method: str, stage: str, decide: Callable[[Split], Decisions], split: Split
+    ) -> "Run":
+        start = time.perf_counter()
+        decisions, test = decide(split), split.test
+        seconds = time.perf_counter() - start
+        audit = split.whole.audit(test, decisions.selected, test.groups)
+        try:
+            others = (*split.study.model.sensitive, *split.study.job.spec.roles.ignore)
+            consistency = audit.consistency(ignore=others, seed=split.seed)["consistency"].item()
+        except FairframeError:  # There is nothing to compare people by.
+            consistency = None
+        totals = audit.summary.select(PERFORMANCE).row(0, named=True) | {
+            "method": method,
+            "stage": stage,
+            "repeat": split.repeat,
+            "consistency": consistency,
+            "auc": auc(test, decisions.scores),
+            "rows_added": decisions.rows_added,
+            "is_met": decisions.is_met,
+            "seconds": seconds,
+        }
+        assert isinstance(audit._results, Computed)
+        measures = audit._results.measures
+        numbers = measures.census.values(measures.rates["_ff_group"]).to_series()
+        rates = measures.rates.with_columns(_ff_group=numbers)
+        return cls(
+            totals, audit.groups.select(*RATES, "n", group=pl.first()), rates, decisions.proxies
+        )
+
+    @property
+    def method(self) -> str:
+        return self.totals["method"]
+
+    def keyed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        repeat = pl.lit(self.totals["repeat"], pl.Int64)
+        return rows.with_columns(method=pl.lit(self.method), repeat=repeat)
+
+    def worst_ratio(self, groups: pl.Series) -> float | None:
+        """An audit's `demographic_parity_ratio`, among some groups."""
+        sql = "SELECT demographic_parity_ratio FROM _fair_summary('rates', $beta)"
+        return query(sql, {"beta": BETA}, rates=self._among(groups)).item()
+
+    def pairs(self, ranked: pl.Series) -> pl.DataFrame:
+        """An audit's pairs, but with the earlier group as the unprivileged one.
+
+        By their own base rates, two groups that are much alike would swap sides between splits.
+        """
+        rates = self._among(ranked).with_columns(pl.col("base").struct.with_fields(rate="rank"))
+        found = query("FROM _fair_pairs('rates', $gap)", {"gap": OPPORTUNITY_GAP}, rates=rates)
+        sides = "unprivileged", "privileged"
+        return found.select(*sides, *OF_PAIRS).sort(sides)
+
+    def _among(self, groups: pl.Series) -> pl.DataFrame:
+        ranks = groups.cast(pl.Int64).alias("_ff_group").to_frame().with_row_index("rank")
+        return self.rates.join(ranks, "_ff_group")
