@@ -35,6 +35,19 @@ class Amounts:
         by = self.cells.group_by("group", pl.col("^in_.*$"))
         return by.agg(n=(n * ~is_missing).sum(), n_missing=(n * is_missing).sum())
 
+    def barely_changing(self, least: int) -> list[int]:
+        """The groups whose amounts, from some period to the next, differ in under `least` rows."""
+        n, period = pl.col("_ff_n"), pl.col("in_period")
+        now = self.present.select("group", "y", period, n)
+        steps = pl.concat([now, now.with_columns(period + 1, -n)])
+        moved = steps.group_by("group", period, "y").agg(n.sum().abs())
+        changes = moved.group_by("group", period).agg(n.sum())
+        # A group's first or last period is a change from nothing, and is judged by its own size.
+        pairs = changes.join(now, ["group", "in_period"], how="semi").join(
+            now.with_columns(period + 1), ["group", "in_period"], how="semi"
+        )
+        return pairs.filter(n.is_between(1, least - 1))["group"].unique().to_list()
+
     def exact(self, views: list[str], rankings: list[pl.Expr]) -> "Amounts":
         """With exact values at the views' medians, and at the quarters of each ranking's groups."""
         present, keys = self.present, [*self.steps.names, "y"]

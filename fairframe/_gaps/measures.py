@@ -1,5 +1,6 @@
 """Reads the table, and works out every figure by group number. No row is kept."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -34,6 +35,7 @@ class Measures:
     is_binary: bool
     origin: dict[str, Any]  # When, and from which input.
     n_unplaced: int = 0  # Rows with no probabilities.
+    barely_changing: Sequence[int] = ()  # Groups with two periods that differ in a few rows.
     variable: dict[str, pl.DataFrame] = field(default_factory=dict)
     quarters: pl.DataFrame | None = None
     shown_quarters: pl.DataFrame | None = None  # Among the groups that are not withheld.
@@ -68,6 +70,7 @@ def _from_steps(amounts: Amounts) -> Measures:
     is_known, is_shown = (
         pl.col("group").is_in(rows["group"].implode()) for rows in (people, shown)
     )
+    barely_changing = amounts.barely_changing(least) if PERIOD in places.parts else []
     has_both = shown.height < people.height
     amounts = amounts.exact(places.views, [is_known, is_shown] if has_both else [is_known])
     outcome, cells = amounts.compared(places.views), amounts.present
@@ -83,6 +86,8 @@ def _from_steps(amounts: Amounts) -> Measures:
         outcome,
         is_binary,
         origin=origin(amounts.steps.table, int(amounts.cells["_ff_n"].sum())),
+        # Counts of 0 and 1 nearly agree by chance, with nobody in common.
+        barely_changing=[] if is_binary else barely_changing,
         quarters=ranked,
         shown_quarters=quarters(cells.filter(is_shown)) if has_both else ranked,
         distribution=distribution(cells.filter(pl.col("group").is_in(drawn.implode())), least_rows),

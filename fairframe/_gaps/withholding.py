@@ -23,7 +23,7 @@ def for_reports(measures: Measures) -> Measures:
     """The measures, with nulls for what must not be shown, and `is_withheld` to say so."""
     least = measures.subject.min_cell
     outcome, variable = (
-        {view: _withheld(rows, least, recurs=view == PERIOD) for view, rows in views.items()}
+        {view: _withheld(rows, view, measures) for view, rows in views.items()}
         for views in (measures.outcome, measures.variable)
     )
     for view, rows in variable.items():
@@ -64,13 +64,14 @@ def _withheld_split(split: Split, shown: Measures) -> Split:
     )
 
 
-def _withheld(rows: pl.DataFrame, least: int, recurs: bool) -> pl.DataFrame:
+def _withheld(rows: pl.DataFrame, view: str, measures: Measures) -> pl.DataFrame:
     """One row per part and group, with `is_withheld`, and nulls for what must not be shown.
 
     A group's total less its shown parts is the total of its withheld ones. So where those hold
-    fewer than `least` people, one more is withheld. If the same people may recur in every part,
-    as in periods, the withheld parts' numbers do not add up, and only the largest counts.
+    fewer than `least` people, one more is withheld. The same people may recur in every period, so
+    there only the largest counts. Two periods that differ by one joiner differ by that one's pay.
     """
+    least, recurs = measures.subject.min_cell, view == PERIOD
     people, hidden = pl.col("people"), pl.col("is_withheld")
     is_few = people.is_between(1, least - 1)
     few = people.filter(is_few)
@@ -79,7 +80,10 @@ def _withheld(rows: pl.DataFrame, least: int, recurs: bool) -> pl.DataFrame:
     has_gap = ((people >= least) & ~pl.col("is_unknown")).sum().over("part") > 1
     ranked = rows.with_row_index().sort(people < least, has_gap, people, "part")
     is_cover = is_exposed.fill_null(False) & pl.col("group").is_first_distinct() & (people >= least)
-    rows = ranked.with_columns(is_withheld=is_few | is_cover).sort("index").drop("index")
+    is_telling = pl.col("group").is_in(measures.barely_changing) & recurs
+    rows = (
+        ranked.with_columns(is_withheld=is_few | is_cover | is_telling).sort("index").drop("index")
+    )
 
     has_interval = people >= _CELLS_FOR_AN_INTERVAL * least
     is_against_few = (pl.col("is_reference") & ~has_interval).any().over("part")

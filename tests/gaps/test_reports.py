@@ -102,6 +102,14 @@ def test_a_person_in_every_period_is_still_one_person():
     ] * 13
 
 
+@pytest.mark.parametrize(("joiners", "is_withheld"), [(0, False), (1, True), (4, True), (5, False)])
+def test_two_periods_do_not_give_away_who_joined(joiners, is_withheld):
+    months = [paid(M=range(20, 40), F=range(15, 30 + n)) for n in (0, joiners, joiners)]
+    table = pl.concat(rows.with_columns(month=month) for month, rows in enumerate(months))
+    periods = json.loads(ff.gaps(table, "sex", "pay", over="month").to_json())["periods"]
+    assert [row["mean"] is None for row in periods] == [is_withheld, False] * 3
+
+
 def test_nothing_tells_of_the_highest_paid_person(tmp_path):
     table = paid(M=[*range(100, 160), 98_765], F=[90, 95, 100, 105, 56_789])
     table = table.with_columns(is_chief=pl.col("pay") > 50_000, age=pl.row_index() % 3)

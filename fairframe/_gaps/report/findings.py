@@ -166,7 +166,8 @@ def _periods(measures: Measures, worst: dict[str, Any]) -> list[str]:
     periods = measures.places.parts[PERIOD]
     dated = periods.values().to_series().is_not_null().arg_true()
     rows = measures.outcome[PERIOD].filter(pl.col("part").is_in(dated.cast(pl.Int64).implode()))
-    rows = rows.filter(group=worst["group"]).drop_nulls("mean_gap")
+    is_like_whole = (pl.col("is_reference") & (pl.col("group") == measures.reference)).any()
+    rows = rows.filter(is_like_whole.over("part"), group=worst["group"]).drop_nulls("mean_gap")
     if rows.height < 2:
         return []
     ends = rows[[0, -1]]
