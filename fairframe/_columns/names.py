@@ -12,7 +12,8 @@ _KEYS = _set("id ids idx key nbr no nr num number guid uuid code ref reference")
 _DOCUMENTS = _set("address invoice licence license name receipt serial ticket")
 _PEOPLE = _set(
     "account applicant borrower candidate client customer cust defendant driver emp employee "
-    "household member passenger patient person respondent student subject user"
+    "household individual member participant passenger patient person respondent student "
+    "subject user worker"
 )
 _PERSONAL = _set("email phone mobile ssn iban passport surname username")
 _NAME_PARTS = _set("first last full given family middle maiden")
@@ -46,8 +47,12 @@ def hint_of(name: str) -> Hint:
         return Hint.PERSON
     if not (_MEASURES | _KINDS).isdisjoint(words):
         return Hint.FEATURE
-    is_key = not (_KEYS | _DOCUMENTS).isdisjoint(words[-1:]) or words[:1] == ["id"]
-    return Hint.KEY if is_key or words in (["index"], ["rowid"], ["unnamed", "0"]) else Hint.NONE
+    is_key = (
+        not (_KEYS | _DOCUMENTS).isdisjoint(words[-1:])
+        or words[:1] == ["id"]
+        or " ".join(words) in {*_PEOPLE, "index", "rowid", "unnamed 0"}
+    )
+    return Hint.KEY if is_key else Hint.NONE
 
 
 def is_named_as_code(name: str) -> bool:

@@ -15,6 +15,7 @@ from fairframe._tables.opening import convert, open_file
 from fairframe._tables.pandas import coded_columns
 
 _BATCH_ROWS = 1 << 18
+_MOST_CELLS_READ = 10_000_000  # To sample a table whole, which costs nothing if it is in memory.
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,18 @@ class Table(AnyTable):
     def sample(self, names: Sequence[str], size: int, n_rows: int) -> pl.DataFrame:
         random, place = np.random.default_rng(0), self.spare_name("place")
         rows = self.rows.select(self._exactly(names))
-        if size < n_rows:
-            drawn = pl.Series(random.choice(n_rows, size, replace=False), dtype=pl.get_index_type())
+        if size >= n_rows:
+            whole = rows.collect()
+            return whole[random.permutation(whole.height)]
+        drawn = np.sort(random.choice(n_rows, size, replace=False))
+        if self.is_lazy or n_rows * len(names) > _MOST_CELLS_READ:
             # Unlike `gather`, a filter streams, and takes time linear in the columns.
-            rows = rows.with_row_index(place).filter(pl.first().is_in(drawn.implode())).drop(place)
-        sample = rows.collect()
-        return sample[random.permutation(sample.height)]
+            is_drawn = pl.first().is_in(pl.Series(drawn, dtype=pl.get_index_type()).implode())
+            rows = rows.with_row_index(place).filter(is_drawn).drop(place)
+            drawn = np.arange(size)
+        found = rows.collect()
+        require_unchanged(found.height > drawn[-1])
+        return found[drawn[random.permutation(size)]]
 
     def where(self, names: Sequence[str], condition: pl.Expr, most: int) -> pl.DataFrame:
         return self.rows.filter(condition).select(self._exactly(names)).head(most).collect()
