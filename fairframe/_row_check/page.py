@@ -13,7 +13,13 @@ _MOST_DRAWN = 24  # Columns of one subgroup.
 
 
 def as_page(found: Findings) -> str:
-    return render(__package__, "page.html", section=as_section(found), version=__version__)
+    return render(
+        __package__,
+        "page.html",
+        title="Check of new rows",
+        section=as_section(found),
+        version=__version__,
+    )
 
 
 def as_section(found: Findings) -> Markup:

@@ -1,7 +1,6 @@
 """How far a column's distribution in the new rows is from that in the real ones."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -60,9 +59,10 @@ def _ranges(real: Numbers, levels: pl.Series) -> list[tuple[str, Numbers]]:
     if n_known < _LEAST_NAMED:
         return [("known", codes)]
     ends = np.unique(1 + np.searchsorted(real[1:].cumsum(), np.array(_QUANTILES) * n_known))
-    edges = [_words(levels[int(end)]) for end in ends]
-    between = (f"{low} to {high}" for low, high in pairwise(edges))
-    words = [f"up to {edges[0]}", *between, f"over {edges[-1]}"]
+    edges = levels.gather(ends)
+    if edges.dtype == pl.Datetime and edges.dt.date().n_unique() == len(edges) > 1:
+        edges = edges.dt.date()
+    words = [*(f"up to {_words(edge)}" for edge in edges), f"over {_words(edges[-1])}"]
     return list(zip(words, np.split(codes, ends), strict=True))
 
 
