@@ -20,6 +20,7 @@ from fairframe._rebalance.sampler import Rebalancer
 ADULT = ff.datasets.adult().head(900).select("sex", "age", "workclass", "hours_per_week", "income")
 X, Y = ADULT.drop("income"), ADULT["income"]
 EXPECTED = ff.rebalance(ADULT, "sex", "income", favorable=">50K")
+shifts = pytest.mark.filterwarnings("ignore:The favorable share moves")
 
 
 def pipeline(**options):
@@ -102,6 +103,7 @@ def test_it_clones_and_pickles():
         assert_frame_equal(twin.fit_resample(X, Y)[0], sampler.fit_resample(X, Y)[0])
 
 
+@shifts
 def test_only_training_folds_are_resampled():
     seen = []
 
@@ -109,15 +111,26 @@ def test_only_training_folds_are_resampled():
         seen.append(len(rows))
         return rows.sample(quota, with_replacement=True, seed=0)
 
-    predicted = cross_val_predict(pipeline(method=spy), X.to_pandas(), Y.to_pandas(), cv=3)
+    predicted = cross_val_predict(pipeline(method=spy, target="max"), X.to_pandas(), Y.to_pandas(), cv=3)
     assert len(predicted) == len(X)
     assert sum(seen) == 2 * len(ADULT.filter(sex="Female", income=">50K"))
 
 
+@shifts
 def test_a_grid_search_reaches_its_options():
     grid = {"rebalancer__method": ["dbscan", "duplicate"], "rebalancer__target": ["max", 1.2]}
     search = GridSearchCV(pipeline(), grid, cv=2, error_score="raise").fit(X, Y.to_numpy())
     assert search.best_params_["rebalancer__target"] == "max"
+
+
+def test_pandas_labels_in_another_order_are_refused():
+    features, labels = X.to_pandas(), Y.to_pandas()
+    sampler = Rebalancer("sex", favorable=">50K")
+    with pytest.raises(ff.FairframeError, match=r"y\.loc\[X\.index\]"):
+        sampler.fit_resample(features, labels.sort_values())
+    # An index that has nothing to do with the other's says nothing about the order.
+    _, paired = sampler.fit_resample(features, labels.set_axis(labels.index + 5_000))
+    assert paired.tolist() == EXPECTED["income"].to_list()
 
 
 @pytest.mark.parametrize(

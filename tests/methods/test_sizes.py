@@ -110,6 +110,21 @@ def test_an_input_whose_order_changes_between_reads_gives_right_results(loans):
         assert Counter(lazy[columns].rows()) == Counter(eager[columns].rows())
 
 
+def test_a_method_that_leaves_a_gap_says_so():
+    """The groups' features differ much, so situation testing drops rows of one label from each."""
+    random = np.random.default_rng(0)
+    is_male = random.random(4_000) < 0.5
+    pay = random.normal(size=4_000) + 2 * is_male
+    good = 3 * (pay - 1) + random.logistic(size=4_000) > 0
+    table = pl.DataFrame({"sex": np.where(is_male, "M", "F"), "pay": pay, "good": good})
+    with pytest.warns(ff.FairframeWarning) as caught:
+        result = ff.rebalance(table, "sex", "good", method="fair-smote")
+    low, high = result.group_by("sex").agg(pl.mean("good"))["good"].sort()
+    (message,) = (str(w.message) for w in caught if "leaves a gap" in str(w.message))
+    assert f"{low:.1%}" in message
+    assert f"{high:.1%}" in message
+
+
 def test_targets_that_a_method_cannot_follow(loans):
     with pytest.warns(ff.FairframeWarning, match="ignores target"):
         ff.rebalance(loans.lazy(), "sex", "good", method="remedy", target=2)

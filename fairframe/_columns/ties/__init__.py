@@ -95,6 +95,7 @@ def _of_amounts(sample: Sample) -> Iterator[Tie]:
     followers = [tie for tie in followers if {*tie.columns} not in exact]
     # Bands say more than that an age is nearly linear in a date of birth.
     known = [{*tie.columns} for tie in followers if tie.kind in ("bands", "curve")]
+    known = [columns for columns in known if len(columns) == 2]
     yield from (tie for tie in formulas if {*tie.columns} not in known)
     yield from followers
     yield from find_orders(sample)
