@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     options.keep,
     columns_option("--carry", help="Leave out of the distance, and copy from the parent."),
     column_option("--key", help="Give new rows fresh values of this unique column."),
+    column_option("--person", help="Says whose row it is, and so is null in new rows."),
     option(
         "--rule",
         "--rules",

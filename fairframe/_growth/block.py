@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from fairframe._growth.distance import points
 from fairframe._growth.parts import Counts, Parts
 from fairframe._growth.traits import Traits
 from fairframe._neighbors.features import Features
+from fairframe._neighbors.jit import lazily
 from fairframe._neighbors.leaves import Leaves, Rows, sort_into_leaves
 from fairframe._neighbors.search import Neighbors, search
 
@@ -55,24 +55,24 @@ class Block:
             return parents
         return self.parts.at_mean(self.values.numbers(self.traits.weight), parents, random)
 
-    @cached_property
+    @lazily
     def values(self) -> Values:
         return Values(self.rows.get_columns())
 
-    @cached_property
+    @lazily
     def features(self) -> Features:
         return Features.of(self.rows, self.traits.roles.numbers, self.traits.roles.categories)
 
-    @cached_property
+    @lazily
     def leaves(self) -> Leaves:
         edges = self.parts.edges
         return sort_into_leaves(points(self.rows, self.features, self.traits.roles, edges), edges)
 
-    @cached_property
+    @lazily
     def neighbors(self) -> Neighbors:
         return search(self.leaves, max(N_NEIGHBORS, int(min_points(self.parts.sizes).max()) - 1))
 
-    @cached_property
+    @lazily
     def density(self) -> Density:
         return Density.search(self.leaves, self.neighbors, self.parts)
 

@@ -5,7 +5,6 @@ say at which eps it turns core or stops being noise, and they join nearly all of
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from fairframe._growth.parts import Counts, Parts
 from fairframe._neighbors import lanes
-from fairframe._neighbors.jit import kernel, step
+from fairframe._neighbors.jit import kernel, lazily, step
 from fairframe._neighbors.leaves import Leaves, Rows, distances_to_box, distances_to_rows
 from fairframe._neighbors.search import Neighbors
 
@@ -56,11 +55,11 @@ class Density:
         lasts = ranked[parts.edges[1:] - 1 - (share * parts.sizes).astype(np.int64)]
         return replace(self, eps=np.maximum(self.eps, lasts.astype(np.int32).view(np.float32)))
 
-    @cached_property
+    @lazily
     def is_core(self) -> NDArray[np.bool_]:
         return self.core_from <= np.repeat(self.eps.astype(np.float32), self.parts.sizes)
 
-    @cached_property
+    @lazily
     def is_noise(self) -> NDArray[np.bool_]:
         return self.clustered_from > np.repeat(self.eps.astype(np.float32), self.parts.sizes)
 

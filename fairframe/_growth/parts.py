@@ -1,12 +1,12 @@
 """A block's rows in runs, one for each subgroup. Small subgroups share a block, and so its cost."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairframe._neighbors.jit import lazily
 from fairframe._neighbors.leaves import Rows
 
 Counts = NDArray[np.int64]
@@ -25,12 +25,12 @@ class Parts:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    @cached_property
+    @lazily
     def edges(self) -> Counts:
         """Where each part starts, and where the last one ends."""
         return np.append(0, np.cumsum(self.sizes))
 
-    @cached_property
+    @lazily
     def of_rows(self) -> Rows:
         return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import numba
 import polars as pl
@@ -41,11 +41,27 @@ def in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[
     Plain threads, as many as Polars uses: numba's own pools abort or hang under forks and threads.
     """
     threads = pl.thread_pool_size()
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Result]] = deque()
+    pool, running = ThreadPoolExecutor(threads), deque[Future[Result]]()
+    try:
         for job in jobs:
             running.append(pool.submit(work, job))
             if len(running) > 4 * threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+    finally:
+        # No waiting: a reader that stops early leaves this to the collector, on any thread.
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+class lazily(Generic[Result]):
+    """`cached_property` without its lock, which in Python 3.11 is one for all objects."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self.compute = compute
+
+    def __get__(self, owner: Any, _: type | None = None) -> Result:
+        if owner is None:
+            return cast(Result, self)
+        value = owner.__dict__[self.compute.__name__] = self.compute(owner)
+        return value

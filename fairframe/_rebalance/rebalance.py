@@ -33,6 +33,7 @@ def rebalance(
     keep: Names = (),
     carry: Names = (),
     key: str | None = None,
+    person: str | None = None,
     rules: Any = (),
     distance: str = default.DISTANCE,
     provenance: bool = False,
@@ -81,6 +82,8 @@ def rebalance(
         Columns to leave out of the distance, and to copy from the parent.
     key
         A column of unique values. New rows get fresh ones, which no other row has.
+    person
+        A column that says whose row it is. It is null in new rows, as an identifier is.
     rules
         Polars expressions or SQL conditions that every new row meets, such as `"debt <= limit"`.
     distance
@@ -136,6 +139,7 @@ def rebalance(
         keep=keep,
         carry=carry,
         key=key,
+        person=person,
     )
     job = Job(
         spec,

@@ -162,3 +162,17 @@ def test_the_demo_narrows_the_gap_at_little_cost(run):
     assert ratios[1] > 2 * ratios[0]
     assert ratios[2] >= 0.8
     assert min(accuracies) > accuracies[0] - 0.02
+
+
+def test_rules_carried_columns_and_a_key(run):
+    ff.datasets.adult().head(1_500).with_row_index("id").write_csv("in.csv")
+    result = run(
+        "rebalance in.csv -o out.csv --sensitive sex --label income --favorable >50K --key id "
+        "--carry fnlwgt --rule 'age >= 30' --rule 'hours_per_week IN (40, 50)'"
+    )
+    assert "'age >= 30' is broken by" in result.stderr
+    rows = pl.read_csv("out.csv")
+    new = rows.filter("is_synthetic")
+    assert rows["id"].to_list() == list(range(len(rows)))
+    assert (new["age"].min(), set(new["hours_per_week"])) == (30, {40, 50})
+    assert set(new["fnlwgt"]) <= set(rows["fnlwgt"][:1_500])

@@ -40,7 +40,7 @@ def formulate(
     if computable:
         return max(computable, key=lambda formula: _share_kept(sample, formula))
     if _is_shift(sample, names, points):
-        return Shift(tuple(names))
+        return Shift(tuple(names), is_exact=not np.ptp(np.diff(points.T)))
     return found[0] if found else Tie(tuple(names))
 
 

@@ -83,6 +83,7 @@ class Formula(Tie):
 class Shift(Tie):
     """Two moments that lie close together. The second moves just as far as the first does."""
 
+    is_exact: bool  # Whether the gap between them is always the same.
     kind: ClassVar[str] = "shift"
 
     def __str__(self) -> str:

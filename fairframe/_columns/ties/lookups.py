@@ -62,7 +62,7 @@ def _lookups(
     is_valid = np.minimum(a, b) >= 0
     n_pairs, n_unlike = is_valid.sum(axis=1), (is_valid & (a != b)).sum(axis=1)
     rates = sample.impurity[targets]
-    is_unlikely = (1 - rates) ** (n_pairs - n_unlike) < 1e-4
+    is_unlikely = (1 - rates) ** (n_pairs - n_unlike) < max(1e-4, len(codes) ** -1.5)
     for other in targets[is_unlikely & (n_pairs >= 3) & (n_unlike <= 2 * DIRT * rates * n_pairs)]:
         target = sample.quantities[other]
         rows = np.flatnonzero((codes >= 0) & (sample.codes[other] >= 0))

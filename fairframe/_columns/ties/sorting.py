@@ -40,7 +40,7 @@ def _bands_and_curves(sample: Sample, at: int) -> Iterator[Follows]:
     steps, is_valid = _steps(sample.codes.take(rows, axis=1))
     n_changes = np.count_nonzero(steps, axis=1)
     is_steady = n_changes < 0.5 * sample.impurity * np.count_nonzero(is_valid, axis=1)
-    for other in np.flatnonzero((is_steady | sample.is_amount) & (n_changes > 0)).tolist():
+    for other in np.flatnonzero(is_steady | sample.is_amount).tolist():
         target = sample.quantities[other]
         if target.name == source.name:
             continue
@@ -63,9 +63,11 @@ def _bands(sample: Sample, source: Quantity, other: int, rows: Rows) -> Bands | 
     values, codes = sample.values.measure(source)[rows], sample.codes[other, rows]
     is_stray = _strays(values, codes)
     n_strays, n_minor = np.count_nonzero(is_stray), len(rows) - np.bincount(codes).max()
-    # Exceptions to a label are no dirt: they are what a model has to learn from.
-    if n_strays > min(DIRT * len(rows), n_minor / 4) * (target.name not in sample.keys):
+    is_key = target.name in sample.keys
+    if n_strays > min(DIRT * len(rows), n_minor / 4) / (5 if is_key else 1):
         return None
+    if is_key:  # Exceptions to a label are no dirt: they are what a model has to learn from.
+        is_stray[:] = False
     rows, values, codes = rows[~is_stray], values[~is_stray], codes[~is_stray]
     starts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
     rate = impurity(codes)
@@ -77,7 +79,7 @@ def _bands(sample: Sample, source: Quantity, other: int, rows: Rows) -> Bands | 
         return None
     ends = np.append(starts[1:], len(rows)) - 1
     # A dirty row at the end of a run would pass for the start of the next.
-    margins = np.minimum((ends - starts) // 2, 2 * (n_strays > 0))
+    margins = np.minimum((ends - starts) // 2, 2 * is_stray.any())
     answers = sample.values.hashes(target)[rows[starts]]
     edges = values[starts + margins], values[ends - margins]
     return Bands(columns_of(source, target), source, target, *edges, answers)
@@ -168,7 +170,7 @@ def _bands_of_pairs(sample: Sample, explained: set[Quantity]) -> Iterator[Bands]
         kinds = {kind_of(values[name].dtype) for name in (a, b)}
         sources += [Quantity(a, "-", b)] * (len(kinds) == 1)
         sources += [Quantity(a, "/", b)] * (kinds == {"number"})
-    if not sources or values.height < 30:
+    if not sources or values.height < 20:
         return
     glance = np.stack([values.measure(source)[:_GLANCE_ROWS] for source in sources])
     orders = np.argsort(glance, axis=1)
@@ -178,10 +180,10 @@ def _bands_of_pairs(sample: Sample, explained: set[Quantity]) -> Iterator[Bands]
             continue
         steps, is_valid = _steps(np.where(is_null, np.int16(-1), sample.codes[other].take(orders)))
         by_chance = sample.impurity[other] * is_valid.sum(axis=1)
-        shares = np.count_nonzero(steps, axis=1) / np.maximum(by_chance, 1)
+        shares = np.maximum(np.count_nonzero(steps, axis=1), 1) / np.maximum(by_chance, 1)
         for at in np.argsort(shares)[:3]:
             source = sources[at]
-            if 0 < shares[at] < 0.45 and target.name not in source.columns:
+            if shares[at] < 0.45 and target.name not in source.columns:
                 measured = values.measure(source)
                 rows = np.argsort(measured, kind="stable")
                 rows = rows[~np.isnan(measured[rows]) & (sample.codes[other, rows] >= 0)]

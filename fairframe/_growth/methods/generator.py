@@ -110,17 +110,20 @@ def _on_grid(column: pl.Series, block: Block, name: str) -> tuple[pl.Series, np.
     if not len(levels):
         return column, np.ones(len(column), dtype=bool)
     is_real = np.isin(values, block.values.numbers(name)) | np.isin(values, levels)
-    is_inside = (levels[0] < values) & (values < levels[-1]) & ~is_real
-    if amount.held is not None:
-        nearest = np.searchsorted(levels[:-1] / 2 + levels[1:] / 2, values).astype(np.uint32)
-        column = amount.held[pl.Series(nearest)].zip_with(pl.Series(is_inside), column)
-    elif amount.step and amount.moves:
-        origin, step = amount.stretches[0, 0], amount.step
+    # Beyond the real values is not wrong, unless the last of them is a placeholder.
+    is_open = amount.stretch_of(levels[[0, -1]]) > 0
+    is_beyond = ((values < levels[0]) & is_open[0]) | ((values > levels[-1]) & is_open[1])
+    is_free = is_beyond | (amount.stretch_of(values) > 0)
+    if amount.step:
+        origin, step = levels[amount.counts.argmax()], amount.step
         points = (origin + np.rint((values - origin) / step) * step).round(amount.decimals or 0)
         is_off = ~is_real & (np.abs(points - values) > 0)
         column = as_column(points, column.dtype).zip_with(pl.Series(is_off), column)
-    is_in_gap = is_inside & (amount.stretch_of(values) == 0) & (amount.held is None)
-    return column, ~is_in_gap
+    if amount.held is None:
+        return column, is_real | is_free | np.isnan(values)
+    nearest = np.searchsorted(levels[:-1] / 2 + levels[1:] / 2, values).astype(np.uint32)
+    stays = is_real | (is_beyond & amount.is_regular) | np.isnan(values)
+    return column.zip_with(pl.Series(stays), amount.held[pl.Series(nearest)]), np.ones_like(stays)
 
 
 def _as_frame(made: Any, quota: int) -> pl.DataFrame:
