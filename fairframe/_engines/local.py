@@ -19,6 +19,7 @@ from fairframe._growth.picks import PlannedTable, RowPicks
 from fairframe._growth.record import write_record
 from fairframe._growth.rules import Rule, broken, refuse_unfit, report_breaks
 from fairframe._tables.deferred import deferred
+from fairframe._tables.origin import origin
 from fairframe._tables.table import Table, open_table, require_unchanged
 
 _CHUNK_ROWS = 1 << 17
@@ -30,7 +31,8 @@ def rebalance_here(table: Table, job: Job) -> pl.DataFrame | pl.LazyFrame:
 
     def from_memory() -> Iterator[pl.DataFrame]:
         # One read serves every step, since a second might come in another order.
-        return _rows(job, _planned(job, open_table(table.rows.collect())), with_originals=True)
+        planned = _planned(job, open_table(table.rows.collect()))
+        return _rows(job, planned, table, with_originals=True)
 
     if not table.is_lazy:
         return pl.concat(from_memory(), rechunk=False)
@@ -49,7 +51,7 @@ def rebalance_here(table: Table, job: Job) -> pl.DataFrame | pl.LazyFrame:
     def new_rows() -> Iterator[pl.DataFrame]:
         with lock:
             planned = plans.pop() if plans else _planned(job, table)
-        return _rows(job, planned, with_originals=False)
+        return _rows(job, planned, table, with_originals=False)
 
     return pl.concat([deferred(plan_first, schema), originals, deferred(new_rows, schema)])
 
@@ -64,7 +66,9 @@ def _planned(job: Job, table: Table) -> PlannedTable:
     )
 
 
-def _rows(job: Job, table: PlannedTable, with_originals: bool) -> Iterator[pl.DataFrame]:
+def _rows(
+    job: Job, table: PlannedTable, given: Table, with_originals: bool
+) -> Iterator[pl.DataFrame]:
     census, method = table.census, job.method
     picks = method.choose(table) if method.choose else RowPicks()
     findings: list[dict[str, Any]] = []
@@ -79,7 +83,8 @@ def _rows(job: Job, table: PlannedTable, with_originals: bool) -> Iterator[pl.Da
         yield table.traits.keys.given(rows, n_added) if table.traits.keys else rows
         n_added += rows.height
     if job.record is not None:
-        write_record(job, table, findings, {"added": n_added, **picks.counts})
+        facts = {"added": n_added, **picks.counts, **origin(given, census.n_rows)}
+        write_record(job, table, findings, facts)
 
 
 def _new_rows(

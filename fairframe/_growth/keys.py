@@ -55,7 +55,7 @@ class FreshKeys:
         else:
             keys = self.prefix + numbers.cast(pl.String).str.zfill(self.width)
             keys = keys.str.decode("hex") if self.dtype == pl.Binary else keys.cast(self.dtype)
-        return pl.DataFrame([keys.alias(c.name) if c.name == self.name else c for c in rows])
+        return pl.DataFrame({c.name: keys if c.name == self.name else c for c in rows})
 
 
 def require_key(table: AnyTable, spec: Spec) -> None:

@@ -17,7 +17,7 @@ _ROLES = ("numbers", "categories", "identifiers", "ignored", "whole", "stepped")
 
 
 def write_record(
-    job: Job, table: PlannedTable, blocks: list[dict[str, Any]], changes: Mapping[str, Any]
+    job: Job, table: PlannedTable, blocks: list[dict[str, Any]], facts: Mapping[str, Any]
 ) -> None:
     census, traits, blocks_of = table.census, table.traits, defaultdict(list)
     for findings in blocks:
@@ -31,7 +31,7 @@ def write_record(
         "fairframe_version": __version__,
         "options": job.options(),
         "rows": census.n_rows,
-        **changes,
+        **facts,
         "columns": {
             **{role: getattr(traits.roles, role) for role in _ROLES},
             "ordered": traits.ties.ordered,

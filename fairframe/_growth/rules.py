@@ -25,7 +25,7 @@ class Rule(Tie):
         return self.text
 
     def breaks(self, rows: Values) -> Flags:
-        frame = pl.DataFrame([rows.columns[name] for name in self.columns])
+        frame = rows.frame(self.columns)
         try:
             holds = frame.select(self.condition).to_series()
         except pl.exceptions.PolarsError as error:

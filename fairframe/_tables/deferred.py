@@ -13,7 +13,7 @@ def deferred(make_batches: Callable[[], Batches], schema: pl.Schema) -> pl.LazyF
 
     def narrowed(names: list[str]) -> Batches:
         for batch in make_batches():
-            yield pl.DataFrame([batch.get_column(name) for name in names])
+            yield pl.DataFrame({name: batch.get_column(name) for name in names})
 
     return stream(schema, narrowed)
 

@@ -14,6 +14,7 @@ import fairframe as ff
 from fairframe._cli import main
 
 BY_SEX = "--sensitive sex --label approved"
+shifts = pytest.mark.filterwarnings("ignore:The favorable share moves")
 
 
 @pytest.mark.parametrize("name", ["audit", "plan", "rebalance"])
@@ -43,6 +44,7 @@ def test_every_option_of_the_library_is_a_flag(name):
         ),
     ],
 )
+@shifts
 def test_rebalance(run, loans, flags, options):
     result = run(f"rebalance loans.parquet -o fair.parquet --label approved {flags}")
     expected = ff.rebalance(loans, label="approved", **options)
@@ -69,7 +71,7 @@ def test_csv_keeps_the_text_of_the_original_rows(run):
         for n in range(24)
     ]
     Path("in.csv").write_text("\n".join(["Sex;zip;rate;day;ok", *rows]), encoding="utf-8-sig")
-    run("rebalance in.csv -o out.csv --sensitive sex --label ok")
+    run("rebalance in.csv -o out.csv --sensitive sex --label ok --target max")
     header, *written = Path("out.csv").read_text(encoding="utf-8").splitlines()
     assert header == "\ufeffSex;zip;rate;day;ok;is_synthetic"
     assert written[:24] == [f"{row};false" for row in rows]
@@ -82,7 +84,7 @@ def test_csv_keeps_the_text_of_the_original_rows(run):
 def test_text_follows_its_row_when_a_method_drops_or_relabels(run, loans, method):
     loans.write_csv("in.csv", float_precision=3)
     run(f"rebalance in.csv -o out.csv {BY_SEX} --method {method}")
-    with pytest.warns(ff.FairframeWarning, match="dropped|relabeled"):
+    with pytest.warns(ff.FairframeWarning, match="dropped|relabeled|share moves|leaves a gap"):
         expected = ff.rebalance(loans, "sex", "approved", method=method)
     written = pl.read_csv("out.csv", schema_overrides={"income": pl.String}, try_parse_dates=True)
     assert written.filter(~pl.col("is_synthetic"))["income"].str.contains(r"\.\d\d0$").all()
@@ -108,7 +110,7 @@ def test_record_and_progress(run):
 
 def test_plan_as_text_and_in_its_stored_format(run):
     Path("t.csv").write_text('"sex, legal",y\n' + "F,1\nF,0\nF,0\nM,1\nM,0\n" * 2)
-    line = """plan t.csv --sensitive '"sex, legal"' --label y"""
+    line = """plan t.csv --sensitive '"sex, legal"' --label y --target max"""
     header, *rows = run(line).stdout.splitlines()
     assert header.startswith("sex, legal  n_favorable  n_unfavorable  imbalance_ratio")
     assert [row.split() for row in rows] == [
@@ -142,7 +144,7 @@ def test_audit(run, loans):
         ("", 0),
         ("--fail-under 0.8", 1),
         ("--fail-under 0.1", 0),
-        ("--fail-under 0.8 --min-rows 5000", 0),
+        ("--fail-under 0.8 --min-rows 5000", 1),
         ("--fail-over demographic_parity_difference 0.01", 1),
         ("--fail-over demographic_parity_difference 0.9", 0),
     ],
@@ -150,7 +152,7 @@ def test_audit(run, loans):
 def test_a_failed_check_exits_with_1_after_the_result(run, flags, code):
     result = run(f"audit loans.parquet {BY_SEX} --json {flags}", code)
     assert json.loads(result.stdout)
-    assert ("female" in result.stderr) == bool(code)
+    assert ("female" in result.stderr) == (code and "min-rows" not in flags)
 
 
 def test_the_demo_narrows_the_gap_at_little_cost(run):

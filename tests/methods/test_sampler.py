@@ -111,7 +111,9 @@ def test_only_training_folds_are_resampled():
         seen.append(len(rows))
         return rows.sample(quota, with_replacement=True, seed=0)
 
-    predicted = cross_val_predict(pipeline(method=spy, target="max"), X.to_pandas(), Y.to_pandas(), cv=3)
+    predicted = cross_val_predict(
+        pipeline(method=spy, target="max"), X.to_pandas(), Y.to_pandas(), cv=3
+    )
     assert len(predicted) == len(X)
     assert sum(seen) == 2 * len(ADULT.filter(sex="Female", income=">50K"))
 

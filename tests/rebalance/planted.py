@@ -44,7 +44,9 @@ def float_sum(random, n):
 @plant
 def decimal_sum(random, n):
     gross, withheld = (
-        pl.Series([Decimal(int(c)) / 100 for c in random.integers(*span, n)], dtype=pl.Decimal(9, 2))
+        pl.Series(
+            [Decimal(int(c)) / 100 for c in random.integers(*span, n)], dtype=pl.Decimal(9, 2)
+        )
         for span in ((200_000, 900_000), (100, 90_000))
     )
     return follows("net", col("gross") - col("withheld"), gross=gross, withheld=withheld)
@@ -91,7 +93,9 @@ def ratio(random, n):
 
 @plant
 def rate_by_state(random, n):
-    formula = (col("sale") * col("region").replace_strict({"n": 0.05, "s": 0.0825, "w": 0.2})).round(2)
+    formula = (
+        col("sale") * col("region").replace_strict({"n": 0.05, "s": 0.0825, "w": 0.2})
+    ).round(2)
     return follows("duty", formula, region=random.choice(list("nsw"), n), sale=cents(random, n))
 
 
@@ -189,7 +193,9 @@ def larger(random, n):
 def grid(random, n):
     columns = {"stars": random.integers(2, 11, n) / 2, "loan": 250 * random.integers(4, 900, n)}
     columns["fee"] = cents(random, n)
-    holds = (col("stars") % 0.5 == 0) & (col("loan") % 250 == 0) & (col("fee").round(2) == col("fee"))
+    holds = (
+        (col("stars") % 0.5 == 0) & (col("loan") % 250 == 0) & (col("fee").round(2) == col("fee"))
+    )
     return pl.DataFrame(columns), holds
 
 
@@ -209,7 +215,9 @@ def calendar(random, n):
 @plant
 def placeholder(random, n):
     level = np.where(random.random(n) < 0.15, -999, random.uniform(100, 200, n))
-    return pl.DataFrame({"level": level}), (col("level") == -999) | col("level").is_between(100, 200)
+    return pl.DataFrame({"level": level}), (col("level") == -999) | col("level").is_between(
+        100, 200
+    )
 
 
 def table_with(names, n, seed, n_free=3):

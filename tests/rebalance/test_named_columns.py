@@ -69,7 +69,9 @@ def test_a_carried_column_is_the_parent_s_and_has_no_say(method):
     new = new_rows(table, carry=["note", "free2"], method=method, provenance=True, target="max")
     assert new["note", "free2"].equals(table["note", "free2"][new["parent_row"]])
     if method != "fair-smote":
-        assert new["free0"].equals(new_rows(TABLE.drop("free2"), method=method, target="max")["free0"])
+        assert new["free0"].equals(
+            new_rows(TABLE.drop("free2"), method=method, target="max")["free0"]
+        )
 
 
 KEYS = {

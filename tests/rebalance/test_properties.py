@@ -148,7 +148,7 @@ def awkward():
     """Names that read as patterns or clash with ours, a banded column and labels in words."""
     adult = ff.datasets.adult().head(600)
     names = {"age": "^a.*$", "sex": "group", "income": "*", "occupation": "favorable"}
-    names |= {"hours_per_week": "0", "workclass": "value", "fnlwgt": "p"}
+    names |= {"hours_per_week": "0", "workclass": "value", "fnlwgt": "p", "education": ""}
     table = pl.DataFrame({new: adult[old] for old, new in names.items()})
     return table, {"sensitive": ["group", "^a.*$"], "bins": {"^a.*$": [40]}, "favorable": ">50K"}
 

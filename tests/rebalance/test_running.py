@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 import fairframe as ff
 from fairframe._engines import local
 from tests import real_tables
+from tests.lazy import LAZY_ERROR
 
 OPTIONS = {"sensitive": ["race", "sex"], "label": "income", "favorable": ">50K", "block_rows": 300}
 
@@ -93,7 +94,7 @@ def test_queries_on_a_lazy_result_are_right(query, adult, expected):
 def test_an_input_that_changes_between_reads_is_refused(adult):
     sizes = iter(range(12_000, 0, -500))
     source = pl.defer(lambda: adult.head(next(sizes)), schema=adult.schema)
-    with pytest.raises(ff.FairframeError, match="changed between two reads"):
+    with pytest.raises(LAZY_ERROR, match="changed between two reads"):
         ff.rebalance(source, **OPTIONS).collect()
 
 
@@ -101,14 +102,14 @@ def test_a_sink_is_refused_before_it_copies_any_row(adult, tmp_path):
     copied = []
     result = ff.rebalance(adult.lazy(), **OPTIONS | {"favorable": "rich"})
     watched = result.map_batches(lambda rows: copied.append(len(rows)) or rows, streamable=True)
-    with pytest.raises(ff.FairframeError, match="'rich' is not a value"):
+    with pytest.raises(LAZY_ERROR, match="'rich' is not a value"):
         watched.sink_parquet(tmp_path / "out.parquet")
     assert sum(copied) == 0
 
 
 def test_an_error_in_the_input_keeps_its_class(adult):
     broken = adult.lazy().with_columns(pl.col("sex").cast(pl.Int64))
-    with pytest.raises(pl.exceptions.InvalidOperationError):
+    with pytest.raises(pl.exceptions.PolarsError, match="conversion"):
         ff.plan(broken, "sex", "income", favorable=">50K")
 
 
@@ -215,7 +216,7 @@ def test_a_bad_option_names_its_cause(adult, options, message):
     ],
 )
 def test_a_bad_table_names_its_cause(adult, spoil, message, lazy):
-    with pytest.raises(ff.FairframeError, match=message):
+    with pytest.raises(LAZY_ERROR, match=message):
         ff.rebalance(spoil(adult.lazy() if lazy else adult), **OPTIONS).lazy().collect()
 
 

@@ -31,7 +31,7 @@ def scrambler(rows, quota, seed):
     """The worst of generators: each column by itself, and numbers off their grids."""
     random = np.random.default_rng(seed)
     made = pl.DataFrame([column[random.integers(len(rows), size=quota)] for column in rows])
-    return made.with_columns(0.9999 * col(pl.Float64) + 0.0001 * col(pl.Float64).max())
+    return made.with_columns(col(pl.Float64) * 0.9999 + col(pl.Float64).max() * 0.0001)
 
 
 @pytest.mark.parametrize("name", PLANTS)
@@ -89,7 +89,9 @@ def test_a_tiny_table_is_enough(name, n):
 def test_a_few_dirty_rows_neither_hide_a_tie_nor_breed(name):
     table, checks = table_with([name], 3_000, seed=3)
     last = col(table.columns[-1])
-    table = table.with_columns(pl.when(pl.row_index() % 70 == 0).then(last.reverse()).otherwise(last))
+    table = table.with_columns(
+        pl.when(pl.row_index() % 70 == 0).then(last.reverse()).otherwise(last)
+    )
     assert broken(table, checks)
     assert not broken(new_rows(table), checks)
 
@@ -152,7 +154,9 @@ def test_each_amount_has_its_own_share():
     table, _ = table_with([], 1_000, seed=11, n_free=2)
     new = new_rows(table, provenance=True)
     starts, ends = (table[new[rows]] for rows in ("parent_row", "neighbor_row"))
-    shares = [(new[name] - starts[name]) / (ends[name] - starts[name]) for name in table.columns[2:]]
+    shares = [
+        (new[name] - starts[name]) / (ends[name] - starts[name]) for name in table.columns[2:]
+    ]
     assert abs(np.corrcoef(shares)[0, 1]) < 0.15
 
 

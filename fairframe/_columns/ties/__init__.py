@@ -90,7 +90,9 @@ def _of_amounts(sample: Sample) -> Iterator[Tie]:
     if not sample.movers:
         return
     formulas = find_formulas(sample)
-    exact = [{*tie.columns} for tie in formulas if isinstance(tie, Formula | Shift) and tie.is_exact]
+    exact = [
+        {*tie.columns} for tie in formulas if isinstance(tie, Formula | Shift) and tie.is_exact
+    ]
     followers = [*find_followers(sample), *lookups_of_amounts(sample)]
     followers = [tie for tie in followers if {*tie.columns} not in exact]
     # Bands say more than that an age is nearly linear in a date of birth.

@@ -51,8 +51,9 @@ class Values:
         self._numbers.pop(name, None)
         self._hashes.pop(name, None)
 
-    def frame(self) -> pl.DataFrame:
-        return pl.DataFrame(list(self.columns.values()))
+    def frame(self, names: Iterable[str] | None = None) -> pl.DataFrame:
+        """From a dict: in a list, a column whose name is "" would be given another."""
+        return pl.DataFrame(self.columns if names is None else {n: self.columns[n] for n in names})
 
     def is_number(self, name: str) -> bool:
         dtype = self.columns[name].dtype

@@ -46,7 +46,7 @@ def situation_test(
     from fairframe._models.situation import flips
 
     originals = table.source.rows.collect()
-    own_columns = (pl.DataFrame(batch.get_columns()[: originals.width]) for batch in new)
+    own_columns = (batch[:, : originals.width] for batch in new)
     rows = pl.concat([originals, *own_columns], rechunk=True)
     found = table.census.by_row(open_table(rows), SUBGROUP).collect().to_series()
     subgroups = found.fill_null(-1).to_numpy()

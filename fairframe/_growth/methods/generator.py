@@ -43,11 +43,11 @@ class Generator:
         parts, roles, named = block.parts, block.traits.roles, self.spec.roles
         # It could only leak identifiers, and what is carried comes from the donor.
         hidden = {*roles.identifiers, *roles.ignored, *named.carry, named.key, named.weight}
-        shown = [c for c in block.rows if c.name not in hidden and not c.name.startswith("_ff_")]
+        names = (n for n in block.rows.columns if n not in hidden and not n.startswith("_ff_"))
+        shown = block.values.frame(names)
         runs = zip(parts.edges.tolist(), parts.sizes.tolist(), parts.quotas.tolist(), strict=False)
         made = pl.concat(
-            self._ask(pl.DataFrame(shown).slice(start, size), quota, block, random)
-            for start, size, quota in runs
+            self._ask(shown.slice(start, size), quota, block, random) for start, size, quota in runs
         )
         draft = Draft.of_copies(block, _donors(block, made, random))
         for name in made.columns:
@@ -84,13 +84,13 @@ class Generator:
                 fits = pl.lit(new).is_between(held.min(), held.max())
             return new.zip_with(pl.select(fits.fill_null(False)).to_series(), own[stand_ins])
 
-        return pl.DataFrame([finish(column) for column in shown])
+        return pl.DataFrame({column.name: finish(column) for column in shown})
 
 
 def _donors(block: Block, made: pl.DataFrame, random: np.random.Generator) -> Rows:
     """For each made row, the most similar of some real rows from its part."""
     parts, roles = block.parts, block.traits.roles
-    real = pl.DataFrame([block.rows.get_column(name) for name in made.columns])
+    real = block.values.frame(made.columns)
     points = Features.of(pl.concat([real, made]), roles.numbers, roles.categories).points()
     starts, sizes = np.repeat(parts.edges[:-1], parts.quotas), np.repeat(parts.sizes, parts.quotas)
     turns = random.integers(sizes)
