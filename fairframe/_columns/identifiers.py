@@ -211,6 +211,7 @@ def _leaves(
         lists = column.arr.to_list() if isinstance(column.dtype, pl.Array) else column
         lists = lists.list.head(_MOST_ITEMS)
         lengths = lists.list.len().fill_null(0).to_numpy()
-        yield from _leaves(name, lists.filter(lengths > 0).explode(empty_as_null=False), np.repeat(rows, lengths))
+        items = lists.filter(lengths > 0).explode(empty_as_null=False)
+        yield from _leaves(name, items, np.repeat(rows, lengths))
     else:
         yield name, column, rows

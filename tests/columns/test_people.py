@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 
 import fairframe as ff
 from fairframe._columns.parts import deal_folds, hold_out
+from fairframe._columns.people import find_people
+from fairframe._groups.spec import Spec
+from fairframe._tables.table import open_table
 from tests import real_tables
 from tests.columns.population import Population
 
@@ -121,3 +124,9 @@ def test_folds_are_even_and_hold_whole_people(rows_each):
     assert len(set(zip(people.person, folds, strict=True))) == len(set(people.person))
     for fold in range(3):
         assert np.bincount(strata[folds == fold]) == pytest.approx(np.bincount(strata) / 3, abs=5)
+
+
+def test_an_identifier_that_is_ignored_still_says_whose_a_row_is(people):
+    table = people.table(c=people.person)
+    found = find_people(table, Spec.of(open_table(table), **GROUPS, ignore="c"))
+    assert len({*zip(found, people.person, strict=True)}) == len({*found}) == len({*people.person})
