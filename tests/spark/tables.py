@@ -6,6 +6,8 @@ from decimal import Decimal
 import polars as pl
 import pyarrow as pa
 
+from fairframe._engines.spark.types import spark_type_name
+
 MOMENT = datetime(2024, 3, 31, 0, 59, 59, 999_999)
 EVERY_TYPE = pl.DataFrame(
     [
@@ -39,11 +41,21 @@ EVERY_TYPE = pl.DataFrame(
 
 def to_spark(spark, rows):
     """Without a schema, Spark would read a naive datetime in the session's time zone."""
-    from pyspark.sql.pandas.types import from_arrow_schema
+    from pyspark.sql.types import StructField, StructType
 
-    arrow = rows.with_columns(pl.col(pl.UInt32).cast(pl.Int64)).to_arrow()
-    schema = from_arrow_schema(arrow.schema, prefer_timestamp_ntz=True)
-    return spark.createDataFrame(arrow if is_recent(spark) else rows.rows(), schema)
+    rows = rows.with_columns(pl.col(pl.UInt32).cast(pl.Int64))
+    nulls = spark.range(0).selectExpr(*(f"CAST(NULL AS {type_of(dtype)})" for dtype in rows.dtypes))
+    fields = zip(rows.columns, nulls.schema, strict=True)
+    schema = StructType([StructField(name, field.dataType) for name, field in fields])
+    return spark.createDataFrame(rows.to_arrow() if is_recent(spark) else rows.rows(), schema)
+
+
+def type_of(dtype):
+    if isinstance(dtype, pl.List):
+        return f"array<{type_of(dtype.inner)}>"
+    if isinstance(dtype, pl.Struct):
+        return f"struct<{', '.join(f'{field.name}: {type_of(field.dtype)}' for field in dtype.fields)}>"
+    return "interval day to second" if dtype == pl.Duration else spark_type_name(dtype)
 
 
 def local(frame):

@@ -79,8 +79,22 @@ def scan(
     >>> scan(path).collect().rows()
     [('01234', 1.5), ('90210', None)]
     """
-    options = {name: value for name, value in locals().items() if name != "path"}
-    return open_source(path, Reading(**options)).rows
+    reading = Reading(
+        columns=columns,
+        delimiter=delimiter,
+        quote=quote,
+        encoding=encoding,
+        header_row=header_row,
+        totals=totals,
+        decimal=decimal,
+        date_format=date_format,
+        missing=missing,
+        text=text,
+        numbers=numbers,
+        sheet=sheet,
+        table=table,
+    )
+    return open_source(path, reading).rows
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ import re
 import polars as pl
 
 from fairframe._tables.files.forms import Form
-from fairframe._tables.files.survey import Column
+from fairframe._tables.files.survey import TextColumn
 
 _MOST_KNOWN = 5_000
 
 
-def speller(column: Column) -> pl.Expr:
+def speller(column: TextColumn) -> pl.Expr:
     """Spells the first column of a frame. A value that the file has keeps the file's text."""
     value, form = pl.first(), column.form
     if form is None:

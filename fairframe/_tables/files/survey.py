@@ -19,7 +19,7 @@ _TEXT = pl.col("text")
 Batches = Callable[[], Iterator[tuple[str, pl.DataFrame]]]
 
 
-class Column:
+class TextColumn:
     """`form` is None for plain text, and `doubt` says why a column cannot be read unaided."""
 
     def __init__(self, name: str, at: int, reading: Reading, delimiter: str | None) -> None:

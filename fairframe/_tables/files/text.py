@@ -10,7 +10,7 @@ from fairframe._errors import FairframeError, suggestion, warn
 from fairframe._tables.deferred import stream
 from fairframe._tables.files.paths import Partitions, blaming, require_same_columns
 from fairframe._tables.files.reading import TYPED, Cells, Reading, named
-from fairframe._tables.files.survey import Column
+from fairframe._tables.files.survey import TextColumn
 
 _MOST_KEPT = 800_000_000  # Bytes of cells that are parsed once. More are parsed at each read.
 
@@ -31,7 +31,7 @@ class TextTable:
             for name in set(getattr(reading, option)) - set(names):
                 hint = suggestion(name, names)
                 raise FairframeError(f"{option}={name!r} is not a column of this table. {hint}")
-        columns = [Column(name, at, reading, delimiter) for at, name in enumerate(names)]
+        columns = [TextColumn(name, at, reading, delimiter) for at, name in enumerate(names)]
         self.kept: list[tuple[str, pl.DataFrame]] = []
         self.kept = self._survey(columns)
         for column in columns:
@@ -49,7 +49,7 @@ class TextTable:
                 warn(f"{column.name!r} has 'NA' as a value. If it is a blank, pass missing=['NA'].")
         self.schema = pl.Schema({column.name: column.dtype for column in self.columns})
 
-    def _survey(self, columns: list[Column]) -> list[tuple[str, pl.DataFrame]]:
+    def _survey(self, columns: list[TextColumn]) -> list[tuple[str, pl.DataFrame]]:
         """Show the columns each batch, and return the batches if they are few enough to keep."""
         kept: list[tuple[str, pl.DataFrame]] = []
         size, least = 0, 3 * sum(file.stat().st_size for file in self.parts)

@@ -20,7 +20,7 @@ from fairframe._tables.files.paths import suffix_of
 from fairframe._tables.files.reading import RECORD, Cells
 from fairframe._tables.files.scan import Source
 from fairframe._tables.files.spelling import speller
-from fairframe._tables.files.survey import Column
+from fairframe._tables.files.survey import TextColumn
 from fairframe._tables.files.text import TextTable
 from fairframe._tables.files.writing import TABS, csv_text, output_format, save, sink_text
 
@@ -77,7 +77,7 @@ def _with_records(table: TextTable, writer: "_Csv | _Json") -> pl.LazyFrame:
 def _respell(
     values: pl.DataFrame,
     records: pl.Series,
-    spellers: dict[Column, pl.Expr],
+    spellers: dict[TextColumn, pl.Expr],
     writer: "_Csv | _Json",
 ) -> pl.Series:
     """The records, with other text in each cell that does not read as its value."""
@@ -115,7 +115,9 @@ class _Csv:
         cells = self._dialect.split(records, self._width)
         return cells, cells
 
-    def encode(self, value: pl.Series, old: pl.Series, column: Column, spell: pl.Expr) -> pl.Series:
+    def encode(
+        self, value: pl.Series, old: pl.Series, column: TextColumn, spell: pl.Expr
+    ) -> pl.Series:
         """Between the spaces that the old text had."""
         spell = formulas.disarm(spell) if column.dtype == pl.String else spell
         null = next((mark for mark in column.marks if column.reads_as_null(mark)), "")
@@ -184,7 +186,9 @@ class _Json:
             stored = connection.sql(keys.query("records")).pl()
         return stored, keys.cells(stored)
 
-    def encode(self, value: pl.Series, old: pl.Series, column: Column, spell: pl.Expr) -> pl.Series:
+    def encode(
+        self, value: pl.Series, old: pl.Series, column: TextColumn, spell: pl.Expr
+    ) -> pl.Series:
         """A number that the file has as a string stays one."""
         if column.form is None:
             return _as_json(value)
