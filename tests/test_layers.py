@@ -28,7 +28,7 @@ def test_no_package_imports_one_below_it():
     backward = [
         f"{path} imports {name}"
         for path, name in imports()
-        if (package := re.match(r"fairframe\.(_[a-z]+)", name))
+        if (package := re.match(r"fairframe\.(_[a-z][a-z_]*)", name))
         and LAYERS.index(package[1]) > LAYERS.index(layer(path))
     ]
     assert backward == []

@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from fairframe._engines.spark.types import spark_type_name
+from fairframe._tables.arrow import from_arrow
 
 MOMENT = datetime(2024, 3, 31, 0, 59, 59, 999_999)
 EVERY_TYPE = pl.DataFrame(
@@ -59,10 +60,9 @@ def type_of(dtype):
 
 
 def local(frame):
-    recent = is_recent(frame.sparkSession)
-    return pl.DataFrame(
-        frame.toArrow() if recent else pa.Table.from_batches(frame._collect_as_arrow())
-    )
+    if is_recent(frame.sparkSession):
+        return pl.DataFrame(frame.toArrow())
+    return from_arrow(pa.Table.from_batches(frame._collect_as_arrow()))
 
 
 def is_recent(spark):

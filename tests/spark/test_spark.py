@@ -162,7 +162,7 @@ def test_large_arrow_types_and_types_that_arrow_lacks(spark):
     finally:
         spark.conf.unset("spark.sql.execution.arrow.useLargeVarTypes")
     place = "st_geomfromwkb(X'0101000000000000000000F03F0000000000000040')"
-    odd = frame.selectExpr("*", f"{place if spark.version >= '4.2' else 'make_interval(1)'} AS odd")
+    odd = frame.selectExpr("*", f"{place if spark.version >= '4.2' else 'make_ym_interval(1)'} AS odd")
     assert ff.plan(odd, "g", "y").height == 2
     for function in (ff.rebalance, ff.reweigh):
         with pytest.raises(ff.FairframeError, match="Arrow cannot carry 'odd'"):
@@ -206,7 +206,7 @@ def test_refusals_name_the_way_out_and_run_no_job(spark, tmp_path):
         (partial(rebalance, frame, provenance=True), "needs row numbers"),
         (partial(rebalance, frame, record=tmp_path / "r.json"), "record and progress"),
         (partial(rebalance, frame.select("*", "x")), "Two columns are named 'x'"),
-        (partial(rebalance, frame.selectExpr("*", "make_interval(1) AS gap")), "carry 'gap'"),
+        (partial(rebalance, frame.selectExpr("*", "make_ym_interval(1) AS gap")), "carry 'gap'"),
         (partial(rebalance, spark.readStream.format("rate").load()), "foreachBatch"),
         (partial(rebalance, frame, target=frame), elsewhere),
         (partial(ff.reweigh, frame.toDF("g", "y", "Weight"), "g", "y"), "named 'Weight'"),
