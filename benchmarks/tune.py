@@ -27,6 +27,7 @@ from fairframe._tables.table import open_table
 from tests import real_tables
 
 GOAL = 0.8
+CAREFUL = {"max_iter": 200, "max_leaf_nodes": 12, "l2_regularization": 10, "early_stopping": True}
 OPTIONS = {"ACS": {"categorical": ["COW", "MAR", "OCCP", "POBP", "RELP"], "ignore": "index"}}
 
 
@@ -86,37 +87,37 @@ def study_of(rows, options, blind):
     return Study.of(table, Job(Spec.of(table, **options)), "boosting", blind, as_polars)
 
 
-def bound(train, test, options, blind, wanted):
-    """The accuracy of the best rule on boosted scores that gives each group the `wanted` test rate.
+def bound(train, test, options, blind, usual, reached):
+    """The most accuracy that a rule on boosted scores can have at the test rates `reached`.
 
-    A second boosted model guesses the groups. No table is changed, and nothing is learned twice.
+    The rule is applied directly, with a second model for the groups. It is solved for the `usual`
+    rates, and its prices then carry its accuracy over to the others, which errs in its favor.
     """
     study = study_of(train, options, blind)
     cases, encode = study.cases(), study.model.encoder(train)
     groups, labels = np.divmod(subgroups_in(study.census, test), 2)
-    booster, inputs = study.model.unfitted(), encode(cases.rows)
+    booster, inputs = study.model.unfitted().set_params(**CAREFUL), encode(cases.rows)
     favorable = clone(booster).fit(inputs, cases.favorable).predict_proba(encode(test))[:, 1]
-    members = np.eye(len(wanted))[groups]
+    members = np.eye(len(usual))[groups]
     guesses = booster.fit(inputs, cases.groups).predict_proba(encode(test)) if blind else members
     chances = Chances(favorable, sparse.csr_array(np.repeat(guesses / 2, 2, axis=1)))
-    solver = Solver(chances, np.ones((1, 2)), 0.5, select=wanted @ members.mean(axis=0))
-    none = np.zeros((len(wanted), 1))
-    band, misjudged = Band(1, 0, none[0], none + 1e-3, none + 10), none
-    for _ in range(12):
-        accepted = solver.accepted(solver.solve(band, misjudged - wanted[:, None]))
-        rates = (accepted @ members / members.sum(axis=0))[:, None]
-        misjudged = (misjudged + rates - solver.rates(accepted)) / 2
-    return np.mean(np.where(labels, accepted, 1 - accepted))
+    shares, none = members.mean(axis=0), np.zeros((len(usual), 1))
+    solver = Solver(chances, np.ones((1, 2)), 0.5, select=usual @ shares)
+    pulls = solver.solve(Band(1, 0, none[0], none + 1e-3, none + 10), -usual[:, None])
+    accepted = solver.accepted(pulls) > 0.5
+    rates = accepted @ members / members.sum(axis=0)
+    return np.mean(accepted == labels) + 2 * (pulls[::2] * shares) @ (rates - reached)
 
 
 def bounds(case, options, setting, found, seed):
-    rates = found.groups.filter(method="tune")
-    for repeat in range(rates["repeat"].n_unique()):
+    census = study_of(case.data, options, setting.blind).census
+    numbers = census.show(pl.DataFrame({"group": range(len(census)), "at": range(len(census))}))
+    splits = found.groups.filter(method="tune").sort("repeat", maintain_order=True)
+    rates = splits["selection_rate"].to_numpy().reshape(-1, len(census))
+    rates = rates[:, numbers["at"].arg_sort()]
+    for repeat, reached in enumerate(rates):
         train, test = ff.split(case.data, **case.options, seed=seed + repeat)
-        census = study_of(train, options, setting.blind).census
-        numbers = census.show(pl.DataFrame({"group": range(len(census)), "at": range(len(census))}))
-        wanted = rates.filter(repeat=repeat)["selection_rate"].to_numpy()[numbers["at"].arg_sort()]
-        yield bound(train, test, options, setting.blind, wanted)
+        yield bound(train, test, options, setting.blind, rates.mean(axis=0), reached)
 
 
 def measure(setting, repeats, seed):

@@ -6,8 +6,8 @@ import polars as pl
 
 from fairframe._errors import listing
 from fairframe._experiments.goals import GOALS
-from fairframe._experiments.panel import LEAST_PEOPLE
-from fairframe._experiments.search import SAFE, Search
+from fairframe._experiments.panel import LEAST_PEOPLE, SAFE
+from fairframe._experiments.search import Search
 from fairframe._growth.pulls import GUIDE_ROWS
 from fairframe._models.estimators import Flags
 from fairframe._output.words import counted
@@ -42,7 +42,7 @@ def outcome(search: Search, value: float | None, is_met: bool) -> str:
         )
         return (
             f"The goal, {goal}, is not met with any certainty: it stands {stands}, and groups as "
-            f"small as {_names(search, smallest)} would fail most later audits by chance alone."
+            f"small as {_names(search, smallest)} would often fail an audit by chance alone."
             f"{large}{nothing} Use more rows, fewer groups or a looser goal."
         )
     return f"The goal, {goal}, is not met: it stands {stands}.{nothing} {_obstacle(search)}"

@@ -14,6 +14,7 @@ from fairframe._output.words import DIGITS
 LEAST_PEOPLE = 30  # A rate over fewer says too little to steer by, or to hold against a model.
 # A later audit is taken to have 3 new rows for every 7 of ours. Its error adds to our own.
 LATER_AUDIT = np.sqrt(1 + 7 / 3)
+SAFE = 0.75  # The share of later audits that should pass.
 
 
 @dataclass(frozen=True)
@@ -70,15 +71,15 @@ class Panel:
         return float(np.mean(self.unfairness(later, among) <= self.goal.allowance))
 
     def can_tell(self, rates: Floats) -> bool:
-        """Whether a model that treats the groups alike would pass most later audits."""
+        """Whether a model that treats the groups alike would pass enough later audits."""
         alike = np.broadcast_to(self.overall(rates), rates.shape)
-        return self.chance_to_pass(alike, self.is_counted) > 0.5
+        return self.chance_to_pass(alike, self.is_counted) >= SAFE
 
     @cached_property
     def _design(self) -> float:
-        """A person's rows are taken to say no more than one of them would."""
+        """How much the variance grows, if a person's decisions are taken to be half alike."""
         people = self.cases.people
-        return 1.0 if people is None else float(np.bincount(people)[people].mean())
+        return 1.0 if people is None else float(1 + np.bincount(people)[people].mean()) / 2
 
     def _totals(self, flags: Flags | Floats | None) -> Floats:
         return self.goal.totals(np.bincount(self.cases.subgroups, flags, 2 * len(self.is_known)))

@@ -7,13 +7,12 @@ import numpy as np
 
 from fairframe._experiments.folds import Folds
 from fairframe._experiments.goals import Goal
-from fairframe._experiments.panel import Panel
+from fairframe._experiments.panel import SAFE, Panel
 from fairframe._experiments.steering import Steering
 from fairframe._experiments.trial import Trial
 from fairframe._growth.pulls import Pulls
 
 MOST_TRIALS = 7
-SAFE = 0.75  # A table that would pass so many later audits is left as it is.
 _FULL_DOSE = 1.9  # As near to parity as is ever aimed.
 _LEAST_PROGRESS = 0.25  # Of the way to a goal that is missed. Less is not worth any new rows.
 _SPENT = 0.9  # The share of `max_loss` to aim at, and of `max_growth` to use.

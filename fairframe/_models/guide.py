@@ -16,9 +16,11 @@ from fairframe._models.estimators import Model
 
 Numbers = NDArray[np.int64]
 
-# Saved targets are replayed through these, so a change here moves the rows that they give.
-_FOR_LABEL = {"max_iter": 40, "max_leaf_nodes": 12, "learning_rate": 0.25}
-_FOR_GROUP = {"max_iter": 15, "max_leaf_nodes": 8, "learning_rate": 0.4}
+# Trees and their leaves, at the least and the most rows. Saved targets are replayed through these
+# models, so a change here moves the rows that they give.
+_ROWS = 3_000, 30_000
+_FOR_LABEL = {"max_iter": (30, 70), "max_leaf_nodes": (6, 12)}
+_FOR_GROUP = {"max_iter": (20, 25), "max_leaf_nodes": (5, 8)}
 MOST_GUESSED = 50  # Each group to be guessed costs trees of its own. The smaller ones go as one.
 _OTHERS = -1
 
@@ -89,9 +91,10 @@ def _boosted(inputs: Floats, classes: Any, is_category: list[bool], size: dict[s
         return DummyClassifier().fit(inputs, classes)
     booster = HistGradientBoostingClassifier(
         categorical_features=is_category,
-        l2_regularization=10,
+        l2_regularization=20,
         early_stopping=False,
         random_state=0,
-        **size,
+        learning_rate=0.2,
+        **{name: round(np.interp(len(inputs), _ROWS, ends)) for name, ends in size.items()},
     )
     return booster.fit(inputs, classes)
