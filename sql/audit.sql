@@ -89,7 +89,8 @@ FROM _ff_totals LEFT JOIN _ff_errors USING (_ff_group);
 -- measure is whether a row is inside the subgroup. `tests` is how many could have been picked.
 CREATE OR REPLACE TEMP MACRO _fair_subgroups(trials, tests) AS TABLE
 WITH _ff_sides AS (
-    SELECT _ff_group, any_value(share) FILTER (measure) AS a, any_value(share) FILTER (NOT measure) AS b
+    SELECT _ff_group, any_value(share) FILTER (measure) AS a,
+           any_value(share) FILTER (NOT measure) AS b
     FROM _fair_shares(trials, ['_ff_group', 'measure']) GROUP BY ALL
 )
 SELECT _ff_group, a.n AS n, a.rate AS rate, b.rate AS rate_elsewhere, versus.ratio AS ratio,

@@ -44,11 +44,14 @@ CREATE OR REPLACE TEMP MACRO _fair_outcomes(favorable) AS list_transform(
 
 -- Whether `favorable` is a cut-off, as in '>=70'. Only a number can have one.
 CREATE OR REPLACE TEMP MACRO _fair_is_cut(v, favorable) AS
-    regexp_matches(typeof(v), 'INT|FLOAT|DOUBLE|DECIMAL') AND left(favorable::VARCHAR, 1) IN ('<', '>');
+    regexp_matches(typeof(v), 'INT|FLOAT|DOUBLE|DECIMAL')
+        AND left(favorable::VARCHAR, 1) IN ('<', '>');
 
+-- Whether a number passes such a cut-off.
 CREATE OR REPLACE TEMP MACRO _fair_past(v, cutoff) AS list_contains(
     [if(left(cutoff::VARCHAR, 1) = '<', -1, 1)] || if(contains(cutoff::VARCHAR, '='), [0], []),
-    sign(nullif(try_cast(v::VARCHAR AS DOUBLE), 'nan') - try_cast(ltrim(cutoff::VARCHAR, '<>=') AS DOUBLE))
+    sign(nullif(try_cast(v::VARCHAR AS DOUBLE), 'nan')
+        - try_cast(ltrim(cutoff::VARCHAR, '<>=') AS DOUBLE))
 );
 
 -- Whether a label is favorable. Null for a null label.
@@ -218,7 +221,8 @@ WITH _ff_sums AS (
     SELECT *, hits / nullif(total, 0) AS rate, _fair_center(real_hits / real_total) AS c
     FROM _ff_sums
 ), _ff_sized AS (
-    SELECT *, real_total / nullif(hits2 * (1 - c) / c + misses2 * c / (1 - c), 0) * real_total AS size
+    SELECT *, real_total / nullif(hits2 * (1 - c) / c + misses2 * c / (1 - c), 0) * real_total
+               AS size
     FROM _ff_centered
 ), _ff_margins AS (
     SELECT *, 3.841458820694124::DOUBLE / size AS pull,  -- The square of 1.96, over the size.
@@ -242,7 +246,8 @@ CREATE OR REPLACE TEMP MACRO _fair_share(rate, low, high) AS {
 -- The normal distribution's two tails beyond x times the root of 2, to seven digits.
 CREATE OR REPLACE TEMP MACRO _fair_erfc(x) AS list_transform([1 / (1 + x / 2)], lambda t: t * exp(
     -x * x - 1.26551223 + t * (1.00002368 + t * (0.37409196 + t * (0.09678418 + t * (-0.18628806
-    + t * (0.27886807 + t * (-1.13520398 + t * (1.48851587 + t * (-0.82215223 + t * 0.17087277))))))))
+    + t * (0.27886807 + t * (-1.13520398 + t * (1.48851587 + t * (-0.82215223
+        + t * 0.17087277))))))))
 ))[1];
 
 -- The value that a normal variable passes with a chance of p, up to one half, to three decimals.
@@ -417,7 +422,8 @@ WITH _ff_trials AS (
            unnest(_fair_hits(favorable, selected))::INT AS hit
     FROM query_table(cells) WHERE NOT _ff_synthetic
 ), _ff_residuals AS (
-    SELECT *, hit - _fair_center(sum(_ff_w * hit) OVER rate / sum(_ff_w + 0 * hit) OVER rate) AS miss
+    SELECT *, hit - _fair_center(sum(_ff_w * hit) OVER rate / sum(_ff_w + 0 * hit) OVER rate)
+               AS miss
     FROM _ff_trials WINDOW rate AS (PARTITION BY _ff_part, _ff_group, measure)
 ), _ff_terms AS (
     SELECT _ff_part, _ff_group, measure, _ff_w2 * miss ** 2 AS alone, 0 AS together
@@ -454,7 +460,8 @@ WITH _ff_trials AS (
                || [has_label AND favorable IS NULL OR selected IS NULL]) AS hit
     FROM query_table(cells)
 ), _ff_listed AS (
-    SELECT _ff_part, _ff_group, is_unknown, is_named, design, map(list(measure), list(share)) AS shares
+    SELECT _ff_part, _ff_group, is_unknown, is_named, design, map(list(measure), list(share))
+               AS shares
     FROM _fair_shares(
         '_ff_trials', ['_ff_part', '_ff_group', 'is_unknown', 'is_named', 'design', 'measure'])
     GROUP BY ALL
@@ -488,8 +495,8 @@ WITH _ff_ranked AS (
                                 max(a.size) OVER ahead), 0) AS is_largest_yet
     FROM query_table(shares)
     WINDOW part AS (PARTITION BY _ff_part),
-           usual AS (PARTITION BY _ff_part ORDER BY is_named DESC, is_unknown, a.rate = 0 NULLS LAST,
-                     is_small, a.rate DESC, a.size DESC, _ff_group),
+           usual AS (PARTITION BY _ff_part ORDER BY is_named DESC, is_unknown,
+                     a.rate = 0 NULLS LAST, is_small, a.rate DESC, a.size DESC, _ff_group),
            ahead AS (usual ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ), _ff_matched AS (
     SELECT g.*, r._ff_group AS rival, r.a AS b, r.n AS n_rival, r.is_usual AS is_usual_rival
@@ -539,7 +546,8 @@ SELECT _ff_part, _ff_group, n, coalesce(a.n_hits, 0) AS n_selected,
        1 - r.tpr.high AS fnr_low, 1 - r.tpr.low AS fnr_high,
        r.ppv.low AS ppv_low, r.ppv.high AS ppv_high,
        r.accuracy.low AS accuracy_low, r.accuracy.high AS accuracy_high
-FROM query_table(rates) AS r JOIN _ff_compared ON _ff_part = part AND _ff_group IS NOT DISTINCT FROM id;
+FROM query_table(rates) AS r
+JOIN _ff_compared ON _ff_part = part AND _ff_group IS NOT DISTINCT FROM id;
 
 -- One row per pair of known groups. The unprivileged one, u, has the lower base rate.
 CREATE OR REPLACE TEMP MACRO _fair_pairs(rates, opportunity_gap) AS TABLE
@@ -558,7 +566,8 @@ SELECT u._ff_group AS unprivileged, p._ff_group AS privileged,
        parity AS demographic_parity_difference,
        versus.p_value AS p_value,
        _fair_adjusted(versus.p_value, count(parity) OVER ()) AS p_adjusted,
-       round(versus.ratio, 14) NOT BETWEEN 0.8 AND 1.25 OR (b.rate = 0 AND a.rate > 0) AS is_flagged,
+       round(versus.ratio, 14) NOT BETWEEN 0.8 AND 1.25 OR (b.rate = 0 AND a.rate > 0)
+           AS is_flagged,
        opportunity AS equal_opportunity_difference,
        equality AS predictive_equality_difference,
        (opportunity + equality) / 2 AS average_odds_difference,
@@ -616,7 +625,8 @@ WITH _ff_tables AS (
     FROM _ff_expected
 ), _ff_sums AS (
     SELECT unprivileged, privileged, weighted_avg(gap, pull) AS pooled,
-           1.959963984540054 * sqrt(sum(variance * (pull * n / na / nb) ** 2)) / sum(pull) AS margin,
+           1.959963984540054 * sqrt(sum(variance * (pull * n / na / nb) ** 2)) / sum(pull)
+               AS margin,
            abs(sum(k - na * m / n)) / sqrt(2 * nullif(sum(variance), 0)) AS deviation,
            sum(miss) AS misses, count(miss) - 1 AS df,
            sum(miss) FILTER (NOT is_thin) AS firm_misses,
@@ -698,7 +708,8 @@ WITH _ff_gaps AS (
            if(strata_differ, widest_stratum_difference, conditional_parity_difference) AS gap,
            CASE WHEN NOT strata_differ THEN conditional_parity_difference_low END AS low,
            CASE WHEN NOT strata_differ THEN conditional_parity_difference_high END AS high
-    FROM query_table(conditional) JOIN query_table(groups) ON privileged IS NOT DISTINCT FROM _ff_group
+    FROM query_table(conditional)
+    JOIN query_table(groups) ON privileged IS NOT DISTINCT FROM _ff_group
     WHERE n >= min_rows
 )
 SELECT 'conditional_parity_difference' AS measure, _ff_group, is_unknown, n, privileged AS against,
@@ -750,13 +761,15 @@ CREATE OR REPLACE TEMP MACRO _fair_verdicts(checks, min_rows) AS TABLE
 WITH _ff_judged AS (
     SELECT *, n < min_rows OR is_excused OR is_unknown AS is_let_through,
            NOT is_let_through AND is_beyond IS NOT NULL AS is_judged,
-           bool_or(NOT is_unknown AND n >= min_rows AND is_beyond IS NOT NULL AND against IS NOT NULL)
+           bool_or(NOT is_unknown AND n >= min_rows AND is_beyond IS NOT NULL
+               AND against IS NOT NULL)
                OVER (PARTITION BY measure) AS is_made
     FROM query_table(checks)
     QUALIFY NOT is_unknown OR bool_and(is_unknown) OVER ()
 )
 SELECT measure, _ff_group, against, n, value, low, high, "limit",
-       CASE WHEN NOT (is_judged AND is_made) THEN 'too few' WHEN is_beyond THEN 'fail' ELSE 'pass' END
+       CASE WHEN NOT (is_judged AND is_made) THEN 'too few' WHEN is_beyond THEN 'fail'
+           ELSE 'pass' END
            AS status,
        NOT is_made OR NOT is_let_through AND status <> 'pass' AS stops
 FROM _ff_judged;
@@ -810,7 +823,8 @@ WITH _ff_each AS NOT MATERIALIZED (
                                   COLUMNS([coalesce(dated, sensitive[1])]))
            END AS _ff_period,
            coalesce(is_synthetic::BOOLEAN, false) AS _ff_synthetic,
-           _ff_rows * _fair_amount('count', count, COLUMNS([coalesce(count, sensitive[1])])) AS _ff_n,
+           _ff_rows * _fair_amount('count', count, COLUMNS([coalesce(count, sensitive[1])]))
+               AS _ff_n,
            _fair_amount('weight', weight, COLUMNS([coalesce(weight, sensitive[1])])) AS _ff_w
     FROM query_table(if(coalesce(weight, score, person) IS NULL, '_ff_counted', '_ff_each'))
 ), _ff_scanned AS (
@@ -825,7 +839,8 @@ WITH _ff_each AS NOT MATERIALIZED (
         ELSE _ff_n > 0 END
     GROUP BY ALL
 ), _ff_scored AS (
-    SELECT * EXCLUDE (_ff_score_key, is_picked, _ff_n, _ff_w, _ff_w2), is_picked::INT AS _ff_score_key,
+    SELECT * EXCLUDE (_ff_score_key, is_picked, _ff_n, _ff_w, _ff_w2),
+           is_picked::INT AS _ff_score_key,
            sum(_ff_n) AS _ff_n, sum(_ff_w) AS _ff_w, sum(_ff_w2) AS _ff_w2
     FROM _fair_picked('_ff_scanned', cutoff, top) GROUP BY ALL
 ), _ff_people AS (
@@ -840,7 +855,8 @@ WITH _ff_each AS NOT MATERIALIZED (
     SELECT COLUMNS('^_ff_'), _ff_prediction AS prediction,
            if(_fair_is_cut(_ff_label, favorable), _fair_past(_ff_label, favorable)::VARCHAR,
               _ff_label::VARCHAR) AS _ff_text,
-           if(_fair_is_cut(_ff_label, favorable), ['1.0'], _fair_outcomes(favorable)) AS wanted_outcomes
+           if(_fair_is_cut(_ff_label, favorable), ['1.0'], _fair_outcomes(favorable))
+               AS wanted_outcomes
     FROM _fair_grouped('_ff_cells', sensitive)
 ), _ff_labelled AS (
     SELECT *, _ff_text AS label, _fair_outcome(_ff_text) AS outcome,
@@ -848,10 +864,12 @@ WITH _ff_each AS NOT MATERIALIZED (
     FROM _ff_spelled
 ), _ff_checked AS (
     SELECT *, list_contains(wanted_outcomes, outcome) AS _ff_favorable FROM _ff_labelled
-    QUALIFY CASE WHEN NOT bool_or(_ff_favorable) OVER () AND min(outcome) OVER () < max(outcome) OVER ()
+    QUALIFY CASE WHEN NOT bool_or(_ff_favorable) OVER ()
+        AND min(outcome) OVER () < max(outcome) OVER ()
                  THEN error('no label is favorable: check the favorable value') ELSE true END
 ), _ff_predicted AS (
-    FROM _fair_decided('_ff_checked') WHERE if(refusal IS NULL, true, error('prediction ' || refusal))
+    FROM _fair_decided('_ff_checked')
+    WHERE if(refusal IS NULL, true, error('prediction ' || refusal))
 ), _ff_unpredicted AS (
     SELECT *, if(score IS NULL, _ff_favorable, _ff_score_key = 1) AS selected FROM _ff_checked
 ), _ff_decisions AS (
@@ -890,10 +908,11 @@ CREATE OR REPLACE TEMP MACRO fair_audit(
     score := NULL, cutoff := NULL, "select" := NULL, "over" := NULL, period := NULL
 ) AS TABLE
 WITH _ff_cells AS (
-    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, cutoff, "select", weight,
-                        count, person, NULL, "over", period, reference, unknown)
+    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, cutoff, "select",
+                        weight, count, person, NULL, "over", period, reference, unknown)
 ), _ff_rates AS (
-    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score) IS NOT NULL, min_share)
+    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score) IS NOT NULL,
+                     min_share)
 ), _ff_groups AS (FROM _fair_groups('_ff_rates')),
 _ff_whole AS (
     SELECT unnest(_ff_group), * EXCLUDE (_ff_part, _ff_group) FROM _ff_groups ORDER BY _ff_group
@@ -915,8 +934,8 @@ CREATE OR REPLACE TEMP MACRO fair_pairs(
     cutoff := NULL, "select" := NULL, strata := NULL
 ) AS TABLE
 WITH _ff_cells AS (
-    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, cutoff, "select", weight,
-                        count, person, strata, NULL, NULL, NULL, unknown)
+    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, cutoff, "select",
+                        weight, count, person, strata, NULL, NULL, NULL, unknown)
 ), _ff_rates AS (
     FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score) IS NOT NULL, 0)
 ), _ff_pairs AS (FROM _fair_pairs('_ff_rates', opportunity_gap)),
@@ -942,17 +961,19 @@ CREATE OR REPLACE TEMP MACRO fair_check(
     every := false
 ) AS TABLE
 WITH _ff_cells AS (
-    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, cutoff, "select", weight,
-                        count, person, strata, NULL, NULL, reference, unknown)
+    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, cutoff, "select",
+                        weight, count, person, strata, NULL, NULL, reference, unknown)
 ), _ff_rates AS (
-    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score) IS NOT NULL, min_share)
+    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score) IS NOT NULL,
+                     min_share)
 ), _ff_groups AS (
     SELECT *, CASE WHEN reference IS NOT NULL THEN is_reference END AS is_named
     FROM _fair_groups('_ff_rates')
 ), _ff_conditional AS (FROM _fair_conditional_of('_ff_cells') WHERE strata IS NOT NULL),
 _ff_today AS (SELECT unnest(_ff_group), * EXCLUDE (_ff_group) FROM _ff_groups),
 _ff_saved AS (
-    SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_saved, * FROM query_table(coalesce(baseline, '_ff_today'))
+    SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_saved, *
+    FROM query_table(coalesce(baseline, '_ff_today'))
 ), _ff_earlier AS (
     SELECT if(g._ff_part IS NULL, _ff_saved, g._ff_group) AS _ff_group,
            s.* REPLACE (try_cast(s.n AS BIGINT) AS n)  -- A sensitive column may have that name.
@@ -973,7 +994,8 @@ _ff_saved AS (
         'predictive_parity_difference': predictive_parity_difference
     }, min_rows)
     UNION ALL
-    FROM _fair_strata_checks('_ff_groups', '_ff_conditional', conditional_parity_difference, min_rows)
+    FROM _fair_strata_checks('_ff_groups', '_ff_conditional', conditional_parity_difference,
+                             min_rows)
     UNION ALL FROM _fair_baseline_checks('_ff_groups', '_ff_earlier') WHERE baseline IS NOT NULL
 )
 SELECT unnest(_ff_group), * EXCLUDE (_ff_group)
@@ -982,8 +1004,11 @@ FROM (
     UNION ALL BY NAME  -- An empty table must not pass for want of rows to fail.
     SELECT 'impact_ratio' AS measure, 0::BIGINT AS n, 'too few' AS status, true AS stops
     FROM _ff_limits WHERE CASE
-        WHEN list_min(limits) < 0 OR list_max(limits) > 1 THEN error('a limit must be between 0 and 1')
+        WHEN list_min(limits) < 0 OR list_max(limits) > 1
+            THEN error('a limit must be between 0 and 1')
         WHEN list_count(limits) = 0 AND baseline IS NULL THEN error('there is nothing to check')
+        WHEN baseline IS NOT NULL AND EXISTS (FROM _ff_groups WHERE n_synthetic > 0)
+            THEN error('a baseline compares real rows: check a view without the synthetic ones')
         ELSE NOT EXISTS (FROM _ff_groups) END
 )
 WHERE every OR stops

@@ -59,7 +59,8 @@ def checks(results: Results, limits: Limits) -> pl.DataFrame:
     names = results.sensitive.describe(keys)
     if limits.baseline is not None:
         earlier, gone = _matched(results, keys, limits.baseline)
-        judge("_fair_baseline_checks('groups', 'earlier')", {}, groups=groups, earlier=earlier)
+        real = _numbered(_real(results)[1], results)
+        judge("_fair_baseline_checks('groups', 'earlier')", {}, groups=real, earlier=earlier)
         if gone.height:
             keys = pl.concat([_plain(keys), gone], how="vertical_relaxed")
 
@@ -99,20 +100,34 @@ def _pooled(results: Results, keys: pl.DataFrame) -> pl.DataFrame:
     pairs = results.table("pairs")
     if (pairs.height and "strata_differ" not in pairs.columns) or not results.options["strata"]:
         raise FairframeError(f"{_CONDITIONAL} cannot be checked: audit with a strata= column.")
-    places = {values: place for place, values in enumerate(keys.iter_rows())}
+    places = {tuple(map(str, values)): place for place, values in enumerate(keys.iter_rows())}
     low, high = f"{_CONDITIONAL}_low", f"{_CONDITIONAL}_high"
-    gaps = pl.col(_CONDITIONAL, "widest_stratum_difference")
-    one_way = pairs.select(
-        *(
-            pl.Series(side, [places[tuple(group.values())] for group in pairs[side]], pl.Int64)
-            for side in ("unprivileged", "privileged")
-        ),
-        gaps,
-        *(low, high, "strata_differ"),
+    sides, amounts = ("unprivileged", "privileged"), (_CONDITIONAL, "widest_stratum_difference")
+    schema = dict.fromkeys(sides, pl.Int64) | dict.fromkeys((*amounts, low, high), pl.Float64)
+    one_way = pl.DataFrame(
+        [
+            pair | {side: places[tuple(map(str, pair[side].values()))] for side in sides}
+            for pair in pairs.iter_rows(named=True)
+        ],
+        {**schema, "strata_differ": pl.Boolean},
     )
+    gaps = pl.col(amounts)
     turned = {"unprivileged": pl.col("privileged"), "privileged": pl.col("unprivileged")}
     turned |= {low: -pl.col(high), high: -pl.col(low)}
     return pl.concat([one_way, one_way.with_columns(-gaps, **turned)]).drop_nulls(_CONDITIONAL)
+
+
+def _real(results: Results) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The groups without their synthetic rows, which would close any gap that had opened."""
+    if results.get("real_groups") is not None:
+        return results.apart("real_groups")
+    keys, groups = results.apart()
+    if groups["n_synthetic"].sum():
+        raise FairframeError(
+            "A baseline compares real rows, and this saved audit has not kept them apart from its "
+            "synthetic ones. Audit the table again, by these columns."
+        )
+    return keys, groups
 
 
 def _matched(
@@ -127,7 +142,7 @@ def _matched(
         )
     if set(names) != set(known):
         baseline = baseline.by(names)
-    then, earlier = baseline.apart()
+    then, earlier = _real(baseline)
     then = _plain(
         pl.DataFrame(
             then.to_series(baseline.sensitive.names.index(name)).alias(alias)

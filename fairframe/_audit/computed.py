@@ -78,6 +78,14 @@ class Computed(Results):
             groups = groups.join(self.scores.groups, "group", how="left")
         return self._census.show(groups)
 
+    def _real_groups(self) -> pl.DataFrame | None:
+        """Synthetic rows close whatever gap the real ones have, so they cannot vouch for those."""
+        cells, is_real = self.measures.cells, ~pl.col("_ff_synthetic")
+        if not cells["_ff_synthetic"].any():
+            return None
+        real = cells.with_columns(pl.col("_ff_n", "_ff_w", "_ff_w2") * is_real)
+        return self._census.show(self.measures.groups_of(real).drop("_ff_part"))
+
     def _pairs(self) -> pl.DataFrame:
         pairs = self.measures.pairs
         if self._found_strata:

@@ -16,6 +16,7 @@ from fairframe._groups.groups import Groups
 TABLES = {
     "summary": "all the sensitive columns, once it is saved",
     "groups": "",
+    "real_groups": "synthetic rows",
     "pairs": "all the sensitive columns and at most 1,000 groups, once it is saved",
     "calibration": "score= and a label",
     "curve": "score=",

@@ -12,6 +12,7 @@ from fairframe._groups.keys import Key
 from fairframe._output.stored import Format, Saving
 
 AUDIT = Format("audit", 2)
+_FLAGS = ("is_flagged", "strata_differ")
 
 
 def as_json(results: Results, path: Saving) -> str:
@@ -84,7 +85,7 @@ def _frame(rows: list[dict[str, Any]]) -> pl.DataFrame:
     """A column of nulls alone has lost its dtype. It is a flag or a rate."""
     frame = pl.DataFrame(rows, infer_schema_length=None, strict=False)
     return pl.DataFrame(
-        column.cast(pl.Boolean if column.name.startswith("is_") else pl.Float64)
+        column.cast(pl.Boolean if column.name in _FLAGS else pl.Float64)
         if column.dtype == pl.Null
         else column
         for column in frame

@@ -68,7 +68,9 @@ class Scores:
         if steps.height > 2 * _MOST_CUTOFFS:  # Then the first step in each hundredth of the rows.
             hundredth = (pl.col("share") * _MOST_CUTOFFS).round(9).ceil()
             steps = steps.filter(hundredth.is_first_distinct())
-        cutoffs = steps.select("share", cutoff="_ff_lowest").with_row_index("_ff_part")
+        cutoffs = steps.select(pl.col("share").fill_nan(0), cutoff="_ff_lowest").with_row_index(
+            "_ff_part"
+        )
         place = cutoffs["cutoff"].search_sorted(self._cells["_ff_lowest"], side="right") - 1
 
         owner = ["_ff_group", "_ff_synthetic"]

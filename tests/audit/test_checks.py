@@ -112,6 +112,18 @@ def test_on_unchanged_data_the_baseline_fails_at_most_5_nights_in_100(groups):
     assert sum(failed) <= 3
 
 
+def test_a_baseline_is_not_fooled_by_rebalancing(tmp_path):
+    def rebalanced(hired):
+        real = counts(F=(hired, 1_000), M=(500, 1_000)).with_columns(is_synthetic=False)
+        new = counts(F=(1_000 - 2 * hired,) * 2).with_columns(is_synthetic=True)
+        return ff.audit(pl.concat([real, new]), "g", "y", count="n")
+
+    rebalanced(400).to_json(baseline := tmp_path / "baseline.json")
+    assert rebalanced(40).summary["impact_ratio"].item() == 1
+    assert passes(rebalanced(390), baseline=baseline)
+    assert not passes(rebalanced(40), baseline=baseline)
+
+
 def test_a_baseline_matches_groups_by_column_and_value(tmp_path):
     table = random_table(900).with_columns(day=pl.date(2026, 1, 1 + pl.col("b")))
     options = {"label": "y", "bins": {"w": [2]}}

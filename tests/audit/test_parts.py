@@ -161,3 +161,13 @@ def test_each_class_is_the_audit_with_that_class_as_favorable(options):
     for value in ("low", "middle", "high"):
         alone = ff.audit(table, "a", "grade", favorable=value, **options)
         assert_frame_equal(classes.filter(pl.col("class") == value).drop("class"), alone.groups)
+
+
+def test_the_class_with_the_clearest_gap_is_named():
+    table = pl.DataFrame(
+        {"g": list("aaabbb"), "y": [1, 2, 3] * 2, "n": [500, 100, 400, 500, 400, 100]}
+    )
+    audit = ff.audit(
+        table.with_columns(pl.col("n") + 50 * pl.col("y")), "g", "y", favorable=1, count="n"
+    )
+    assert "the clearest gap is in 2, which holds 15.4% of a and 38.5% of b." in said(audit)

@@ -24,7 +24,7 @@ def findings(results: Results, measures: Measures) -> list[str]:
         *_further_ahead(results, known),
         *_other_rates(known),
         *within_parts(results),
-        *_real_rows(measures),
+        *_real_rows(results),
         *_caveats(groups),
     ]
 
@@ -33,7 +33,7 @@ def _outcome(measures: Measures) -> tuple[str, str | None]:
     """What those who were selected did, and, unless the caller named it, what that outcome is."""
     subject = measures.subject
     outcome, lowest = subject.spec.outcome, measures.counts.lowest_selected
-    is_assumed = subject.has_label and outcome.favorable is None
+    is_assumed = outcome.favorable is None
     if subject.is_scored:
         score = f"{'an' if str(subject.score)[:1] in 'aeioAEIO' else 'a'} {subject.score}"
         if subject.select is not None:
@@ -154,14 +154,10 @@ def _other_rates(known: pl.DataFrame) -> list[str]:
     return sentences
 
 
-def _real_rows(measures: Measures) -> Iterator[str]:
-    """Synthetic rows close whatever gap the real ones have, so they cannot vouch for those."""
-    real = measures.cells.filter(~pl.col("_ff_synthetic"))
-    if 0 < real.height < measures.cells.height:
-        worst = lowest_ratios(measures.groups_of(real)).head(1)
-        for name, ratio in zip(
-            measures.census.names(worst["group"]), worst["impact_ratio"], strict=True
-        ):
+def _real_rows(results: Results) -> Iterator[str]:
+    if results.get("real_groups") is not None:
+        worst = lowest_ratios(results.named("real_groups")).head(1)
+        for name, ratio in worst["name", "impact_ratio"].iter_rows():
             yield f"On the real rows alone, the lowest ratio is {ratio_text(ratio)}, for {name}."
 
 

@@ -56,10 +56,14 @@ def _periods(results: Results) -> Iterator[str]:
 def _classes(results: Results) -> Iterator[str]:
     if results.get("classes") is None:
         return
-    for worst in _real_gaps(results.named("classes")).head(1).iter_rows(named=True):
+    classes = results.named("classes")
+    for worst in _real_gaps(classes).head(1).iter_rows(named=True):
+        # A class may be unwanted, so the sentence does not say who is worse off.
+        best = classes.filter("is_reference", classes["part"] == worst["part"]).row(0, named=True)
         yield (
-            f"Taking each class alone, the clearest gap is in {worst['part']}, where "
-            f"{worst['name']} has a ratio of {ratio_text(worst['impact_ratio'])}."
+            f"Taking each class alone, the clearest gap is in {worst['part']}, which holds "
+            f"{percent(worst['selection_rate'])} of {worst['name']} and "
+            f"{percent(best['selection_rate'])} of {best['name']}."
         )
 
 

@@ -19,7 +19,7 @@ def save_workbook(results: Results, title: str, path: str | PathLike[str]) -> No
     sheets = {"Findings": pl.DataFrame({title: [sentence for sentence in said if sentence]})}
     for name in TABLES:
         if (table := results.get(name)) is not None and table.width:
-            sheets[name.title()] = table
+            sheets[name.replace("_", " ").capitalize()] = table
     if "Pairs" in sheets:  # A cell cannot hold a struct.
         sheets["Pairs"] = sheets["Pairs"].with_columns(
             pl.Series(side.name, results.sensitive.describe(side.struct.unnest()), pl.String)
