@@ -52,7 +52,8 @@ def deal(table: SparkTable, census: Census, cuts: Mapping[int, Cut]) -> "DataFra
             yield numbered.filter(found.is_in(list(cuts)).to_arrow())
 
     def in_piles(*columns: str) -> "DataFrame":
-        rows = table.frame.selectExpr("0L AS subgroup", f"{fingerprint(table)} AS hash", *columns)
+        # The hash comes last. Spark 3's optimizer doubles its work for each column after it.
+        rows = table.frame.selectExpr("0L AS subgroup", *columns, f"{fingerprint(table)} AS hash")
         return (
             mapped(rows, number, rows.schema)
             .join(broadcast(rows, shapes), "subgroup")
