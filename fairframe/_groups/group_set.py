@@ -71,9 +71,9 @@ class GroupSet:
         """Replace a result's `group` numbers with the groups' own columns, and sort by those."""
         measures = result.drop("group")
         shown = self.values(result["group"])
-        order = shown.select(pl.arg_sort_by(shown.columns, nulls_last=True, maintain_order=True))
+        order = shown.with_row_index().sort(shown.columns, nulls_last=True, maintain_order=True)
         shown.columns = self.groups.headings(beside=measures.columns)
-        return shown.hstack(measures)[order.to_series()]
+        return shown.hstack(measures)[order["index"]]
 
     def columns(self, table: AnyTable) -> list[pl.Expr]:
         """What ties a row to its cell."""

@@ -112,8 +112,8 @@ def test_blocks_are_even_and_repeat_though_rows_are_copies_and_tasks_fail(spark,
 
 
 def test_a_vast_quota_is_made_in_rounds(spark):
-    frame = loans(spark, 12, "id / 7 AS x")
-    target = pl.DataFrame({"g": [0], "target_ratio": [dealing.ROUND_ROWS / 4 + 1]})
+    frame = loans(spark, 600, "sin(id) AS x")
+    target = pl.DataFrame({"g": [0], "target_ratio": [(dealing.ROUND_ROWS + 102) / 200]})
     new = ff.rebalance(frame, "g", "y", target=target, max_growth=1e6).where("is_synthetic")
     x = local(new)["x"]
     assert len(x) == dealing.ROUND_ROWS + 2

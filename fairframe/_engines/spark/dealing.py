@@ -66,7 +66,7 @@ def deal(table: SparkTable, census: Census, cuts: Mapping[int, Cut]) -> "DataFra
     return (
         rows.join(broadcast(rows, starts), ["subgroup", "pile"])
         .selectExpr("*", place)
-        .where("place < used")
+        .where("place < used OR place >= size")  # A row too many shows that the table changed.
         .selectExpr(
             *table.frame.columns,
             "subgroup",

@@ -125,10 +125,25 @@ def _nullable(frame: "DataFrame") -> Any:
 def _to_arrow(column: pl.Series, wanted: pa.DataType) -> pa.Array:
     """Arrow cannot cast a null vector or variant, since their fields are declared not null."""
     if not pa.types.is_struct(wanted):
-        return column.to_arrow().cast(wanted)
+        return _cast(column.to_arrow(), wanted)
     is_valid = column.alias("").is_not_null()
     places = (is_valid.cum_sum().cast(pl.Int64) - 1).set(~is_valid, None)
-    return column.to_arrow().drop_null().cast(wanted).take(places.to_arrow())
+    return _cast(column.to_arrow().drop_null(), wanted).take(places.to_arrow())
+
+
+def _cast(values: pa.Array, wanted: pa.DataType) -> pa.Array:
+    """Polars 1 holds a map as a list of pairs. Arrow cannot cast that back, but can view it so."""
+
+    def with_lists(kind: pa.DataType) -> pa.DataType:
+        inner = [kind.field(at) for at in range(kind.num_fields)]
+        fields = [field.with_type(with_lists(field.type)) for field in inner]
+        return (
+            pa.struct(fields) if pa.types.is_struct(kind) else pa.list_(*fields) if fields else kind
+        )
+
+    return (
+        values.cast(with_lists(wanted)).view(wanted) if wanted.num_fields else values.cast(wanted)
+    )
 
 
 def _refuse_whole_table_options(job: Job) -> None:
