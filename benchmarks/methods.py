@@ -54,11 +54,16 @@ def against_peers():
     case = real_tables.two_race_acs()
     groups = [
         ((features - features.min()) / (features.max() - features.min()), labels, quota)
-        for features, labels, quota in growing_groups(case)
+        for features, labels, quota in growing_groups(case, "max")
     ]
     for method, peer in PEERS.items():
         call = partial(
-            ff.rebalance, case.data, **case.options, method=method, categorical=ACS_CODES
+            ff.rebalance,
+            case.data,
+            **case.options,
+            method=method,
+            target="max",
+            categorical=ACS_CODES,
         )
         ours, theirs = best_of(5, call), best_of(2, partial(resample_each, peer, groups))
         n_added = call().select(pl.col("is_synthetic").sum()).item()

@@ -1,6 +1,6 @@
 """`rebalance` beside its peers, its growth with the table, and its first call.
 
-python -m benchmarks.rebalance
+python -m benchmarks.rebalance [peers] [shapes] [growth] [first]
 """
 
 import os
@@ -9,6 +9,7 @@ import sys
 import tempfile
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import gower
 import polars as pl
@@ -16,24 +17,28 @@ from imblearn.over_sampling import SMOTENC
 
 import fairframe as ff
 from benchmarks import synthetic
+from benchmarks.shapes import sparse
 from benchmarks.timing import best_of, duration, print_table
 from tests import naive, real_tables
 
 ACS_CODES = ["COW", "MAR", "OCCP", "POBP", "RELP"]
 
 
-def growing_groups(case):
-    """Each growing group's features, labels and quota. The peers get these ready-made."""
-    for group in ff.plan(case.data, **case.options).filter(pl.col("add_favorable") > 0).to_dicts():
+def growing_groups(case, target):
+    """Each group's features, which rows grow, and by how many. The peers get these ready-made."""
+    for group in ff.plan(case.data, **case.options, target=target).to_dicts():
         rows = case.data.filter(**{name: group[name] for name in case.sensitive})
         features = rows.drop(case.label, *case.sensitive, "index", strict=False).to_pandas()
-        yield features, (rows[case.label] == case.favorable).to_numpy(), group["add_favorable"]
+        is_favorable = (rows[case.label] == case.favorable).to_numpy()
+        for grows, side in [(is_favorable, "add_favorable"), (~is_favorable, "add_unfavorable")]:
+            if group[side]:
+                yield features, grows, group[side]
 
 
 def smotenc(groups, categories):
-    for features, is_favorable, quota in groups:
-        sizes = {True: is_favorable.sum() + quota}
-        SMOTENC(categories, sampling_strategy=sizes).fit_resample(features, is_favorable)
+    for features, grows, quota in groups:
+        sizes = {True: grows.sum() + quota}
+        SMOTENC(categories, sampling_strategy=sizes).fit_resample(features, grows)
 
 
 def gower_dbscan(groups, categories):
@@ -48,27 +53,40 @@ def against_peers():
     adult, acs = real_tables.published_adult(), real_tables.two_race_acs()
     text = adult.data.select(pl.col(pl.String)).columns
     text = [name for name in text if name not in (adult.label, *adult.sensitive)]
-    for name, case, categories, peer_name, peer in [
-        ("Adult", adult, text, "`SMOTENC` per group", smotenc),
-        ("ACS", acs, ACS_CODES, "`SMOTENC` per group", smotenc),
-        (
-            "ACS",
-            replace(acs, data=acs.data[:80_000]),
-            ACS_CODES,
-            "`gower` + `DBSCAN`",
-            gower_dbscan,
-        ),
+    part = replace(acs, data=acs.data[:80_000])
+    for name, case, target, categories, peer in [
+        ("Adult", adult, "max", text, smotenc),
+        ("ACS", acs, "max", ACS_CODES, smotenc),
+        ("ACS", acs, "overall", ACS_CODES, smotenc),
+        ("ACS", part, "max", ACS_CODES, gower_dbscan),
     ]:
-        groups = list(growing_groups(case))
-
-        def ours(case=case, categories=categories):
-            ff.rebalance(case.data, **case.options, categorical=categories)
-
-        peer(groups[:1], categories)
-        theirs = best_of(3, lambda: peer(groups, categories))  # noqa: B023
-        mine = best_of(10, ours)
-        work = f"{name}, {len(case.data):,} rows"
+        groups = list(growing_groups(case, target))
+        ours = partial(
+            ff.rebalance, case.data, **case.options, target=target, categorical=categories
+        )
+        theirs = best_of(5 if case is adult else 1, partial(peer, groups, categories))
+        mine = best_of(20, ours)
+        work = f'{name}, {len(case.data):,} rows, `"{target}"`'
+        peer_name = "`SMOTENC` per group" if peer is smotenc else "`gower` + `DBSCAN`"
         yield work, peer_name, duration(theirs), duration(mine), f"{theirs / mine:.0f}x"
+
+
+def shapes():
+    """Pairs of jobs whose times should be close, or in proportion."""
+
+    def job(table, **options):
+        return partial(ff.rebalance, table, **synthetic.OPTIONS, **options)
+
+    large, people = synthetic.people(2_000_000), synthetic.people(200_000)
+    few, many = (people.with_columns(race=(pl.row_index() % n).cast(str)) for n in (3, 1_500))
+    for work, first, second in [
+        ('`"overall"` against `"max"`, 2 million rows', job(large, target="max"), job(large)),
+        ("3,000 groups against 6, on 200,000 rows", job(few), job(many)),
+        ("4,000 sparse columns against 400", job(sparse(2_000, 400)), job(sparse(2_000, 4_000))),
+    ]:
+        turns = [(best_of(1, first), best_of(1, second)) for _ in range(4)]
+        base, other = map(min, zip(*turns, strict=True))
+        yield work, duration(other), duration(base), f"{other / base:.1f}x"
 
 
 def growth():
@@ -97,6 +115,11 @@ def first_call():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ff.FairframeWarning)
-    print_table(["Work", "Peer", "Peer's time", "fairframe", "Faster by"], against_peers())
-    print_table(["Rows", "Time", "Growth"], growth())
-    print_table(["First call on Adult", "Time"], first_call())
+    tables = {
+        "peers": (["Work", "Peer", "Peer's time", "fairframe", "Faster by"], against_peers),
+        "shapes": (["Work", "Time", "Against", "Ratio"], shapes),
+        "growth": (["Rows", "Time", "Growth"], growth),
+        "first": (["First call on Adult", "Time"], first_call),
+    }
+    for headings, measure in map(tables.get, sys.argv[1:] or tables):
+        print_table(headings, measure())

@@ -45,6 +45,12 @@ def half_nulls(n):
     )
 
 
+def sparse(n, width):
+    random = np.random.default_rng(3)
+    values = random.random((n, width)) * (random.random((n, width)) < 0.02)
+    return people(n).select(KEYS).hstack(pl.DataFrame(values))
+
+
 def duplicates(n):
     return people(1000).sample(n, with_replacement=True, seed=0)
 

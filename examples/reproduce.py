@@ -25,8 +25,11 @@ TABLES = {
 }
 COUNTS = {"German": "5.2", "Adult": "5.4", "COMPAS": "5.6"}
 METHODS = {
-    **{name: name for name in ("none", "dbscan-strict", "kmeans", "borderline")},
-    **{name: name for name in ("fair-smote", "reweigh", "remedy")},
+    **{name: name for name in ("none", "fair-smote", "reweigh", "remedy")},
+    **{
+        name: {"method": name, "target": "max"}
+        for name in ("dbscan-strict", "kmeans", "borderline")
+    },
     "equal size": {"method": "dbscan-strict", "target": "equal_size"},
 }
 HEADINGS = {

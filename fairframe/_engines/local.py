@@ -1,6 +1,7 @@
 """Runs a job on one machine: counts the table, then streams its own rows and the new ones."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
 from typing import Any
 
@@ -10,12 +11,12 @@ from tqdm import tqdm
 
 from fairframe._columns.ties import Values
 from fairframe._groups.census import Census
-from fairframe._groups.outcome import SUBGROUP, group_of
+from fairframe._groups.outcome import group_of
 from fairframe._growth.cutting import Chunk
 from fairframe._growth.driver import deal, grow
 from fairframe._growth.job import Job
 from fairframe._growth.parts import Counts
-from fairframe._growth.picks import PlannedTable, RowPicks
+from fairframe._growth.picks import PlannedTable, RowPicks, subgroups_of
 from fairframe._growth.record import write_record
 from fairframe._growth.rules import Rule, broken, refuse_unfit, report_breaks
 from fairframe._tables.deferred import deferred
@@ -31,7 +32,8 @@ def rebalance_here(table: Table, job: Job) -> pl.DataFrame | pl.LazyFrame:
 
     def from_memory() -> Iterator[pl.DataFrame]:
         # One read serves every step, since a second might come in another order.
-        planned = _planned(job, open_table(table.rows.collect()))
+        rows = table.rows.collect()
+        planned = _planned(job, open_table(rows), rows.height)
         return _rows(job, planned, table, with_originals=True)
 
     if not table.is_lazy:
@@ -56,13 +58,29 @@ def rebalance_here(table: Table, job: Job) -> pl.DataFrame | pl.LazyFrame:
     return pl.concat([deferred(plan_first, schema), originals, deferred(new_rows, schema)])
 
 
-def _planned(job: Job, table: Table) -> PlannedTable:
-    census = Census.take(table, job.spec)
-    traits = job.with_distance(job.traits(table, census), table, census)
-    lesson = job.lesson(table, census, traits.roles)
-    plan, n_breaking = job.plan(census, lesson), report_breaks(job.rules, table, census.n_rows)
+def _planned(job: Job, table: Table, n_rows: int | None = None) -> PlannedTable:
+    """The columns are surveyed while DuckDB counts and plans. `n_rows` is for rows in memory."""
+    with ThreadPoolExecutor(1) as beside:
+        survey = beside.submit(job.survey, table, n_rows) if n_rows else None
+        census = Census.take(table, job.spec)
+        survey = survey or beside.submit(job.survey, table, census.n_rows)
+        lesson = (
+            job.lesson(table, census, survey.result().roles) if job.target.is_tuned else job.learned
+        )
+        plan, n_breaking = job.plan(census, lesson), report_breaks(job.rules, table, census.n_rows)
+        subgroups = subgroups_of(table, census) if n_rows else None
+        traits = job.with_distance(job.announced(survey.result()), table, census)
     return PlannedTable(
-        table, job.spec, census, plan, traits, job.seed, job.block_rows, n_breaking, lesson
+        table,
+        job.spec,
+        census,
+        plan,
+        traits,
+        job.seed,
+        job.block_rows,
+        n_breaking,
+        lesson,
+        subgroups,
     )
 
 
@@ -115,8 +133,10 @@ def _chunks(table: PlannedTable, rules: tuple[Rule, ...]) -> Iterator[Chunk]:
     """The table once more. A row that breaks one of `rules` is in no subgroup."""
     n_rows = 0
     for chunk in table.source.rows.collect_batches(chunk_size=_CHUNK_ROWS):
-        numbers = table.census.by_row(open_table(chunk), SUBGROUP).collect().to_series()
-        subgroups = numbers.fill_null(-1).to_numpy()
+        if table.known_subgroups is None:
+            subgroups = subgroups_of(open_table(chunk), table.census)
+        else:
+            subgroups = table.known_subgroups[n_rows : n_rows + chunk.height]
         yield chunk, np.where(broken(rules, Values(chunk)), -1, subgroups) if rules else subgroups
         n_rows += chunk.height
     require_unchanged(n_rows == table.census.n_rows)

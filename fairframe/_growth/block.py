@@ -72,9 +72,8 @@ class Block:
     def neighbors(self) -> Neighbors:
         return search(self.leaves, max(N_NEIGHBORS, int(min_points(self.parts.sizes).max()) - 1))
 
-    @lazily
-    def density(self) -> Density:
-        return Density.search(self.leaves, self.neighbors, self.parts)
+    def density(self, most_noise: float | None = None) -> Density:
+        return Density.search(self.leaves, self.neighbors, self.parts, most_noise)
 
 
 @dataclass(frozen=True)

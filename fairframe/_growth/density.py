@@ -4,7 +4,7 @@ The eps search is Algorithm 1 of Deiana (2024). It never runs DBSCAN: each row's
 say at which eps it turns core or stops being noise, and they join nearly all of the clusters.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +32,10 @@ class Density:
     clustered_from: Distances  # and noise below this one.
 
     @classmethod
-    def search(cls, leaves: Leaves, neighbors: Neighbors, parts: Parts) -> "Density":
+    def search(
+        cls, leaves: Leaves, neighbors: Neighbors, parts: Parts, most_noise: float | None = None
+    ) -> "Density":
+        """With `most_noise`, the search starts at the eps that leaves only that share as noise."""
         n_rows, k = neighbors.rows.shape
         ranks = np.repeat(np.minimum(min_points(parts.sizes) - 1, k) - 1, parts.sizes)
         core_from = neighbors.distances.take(np.arange(0, n_rows * k, k) + ranks)
@@ -42,18 +45,13 @@ class Density:
         last_noise = np.maximum.reduceat(clustered_from, parts.edges[:-1])
         forest = _Forest(*np.empty((4, n_rows), dtype=np.int32))
         owners = np.empty(len(leaves.rows), dtype=np.int32)
-        eps = np.empty(len(parts))
+        eps = (
+            np.zeros(len(parts)) if most_noise is None else _top(clustered_from, parts, most_noise)
+        )
         _bisect(
             leaves, neighbors, core_from, parts.edges, first_core, last_noise, forest, owners, eps
         )
         return cls(parts, eps, core_from, clustered_from)
-
-    def with_noise_at_most(self, share: float) -> "Density":
-        """The same, with eps raised as little as needed."""
-        parts = self.parts
-        ranked = np.sort(parts.of_rows.astype(np.int64) << 32 | self.clustered_from.view(np.int32))
-        lasts = ranked[parts.edges[1:] - 1 - (share * parts.sizes).astype(np.int64)]
-        return replace(self, eps=np.maximum(self.eps, lasts.astype(np.int32).view(np.float32)))
 
     @lazily
     def is_core(self) -> NDArray[np.bool_]:
@@ -62,6 +60,13 @@ class Density:
     @lazily
     def is_noise(self) -> NDArray[np.bool_]:
         return self.clustered_from > np.repeat(self.eps.astype(np.float32), self.parts.sizes)
+
+
+def _top(distances: Distances, parts: Parts, share: float) -> NDArray[np.float64]:
+    """For each part, the distance that only a share of its rows exceed."""
+    ranked = np.sort(parts.of_rows.astype(np.int64) << 32 | distances.view(np.int32))
+    lasts = ranked[parts.edges[1:] - 1 - (share * parts.sizes).astype(np.int64)]
+    return lasts.astype(np.int32).view(np.float32).astype(np.float64)
 
 
 @kernel
@@ -118,12 +123,13 @@ def _bisect(
     owners: Rows,
     found: NDArray[np.float64],
 ) -> None:
+    """`found` holds each part's least eps, and is overwritten. That one is tried first."""
     leaf = np.int64(0)
     for part in range(len(found)):
         bounds = edges[part], edges[part + 1], leaf, np.int64(leaves.spans[leaf, 1])
-        low, high = 0.01, 1.1
+        low, high = max(found[part], 0.01), max(found[part], 1.1)
+        middle = low if found[part] > 0 else (low + high) / 2
         while high - low > 0.001:
-            middle = (low + high) / 2
             eps = np.float32(middle)
             allowed = 1 if eps < last_noise[part] else 2  # Two labels, and noise counts as one.
             if eps < first_core[part] or _exceeds(
@@ -132,6 +138,7 @@ def _bisect(
                 low = middle
             else:
                 high = middle
+            middle = (low + high) / 2
         found[part], leaf = high, bounds[3]
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from fairframe._columns.ties import Values
 from fairframe._growth.block import Block, Draft
 from fairframe._growth.check import check, fit_rows
 from fairframe._growth.cutting import Chunk, Cut, stream_blocks
@@ -51,7 +52,7 @@ def grow_frame(
     sizes = np.bincount(subgroups + 1, minlength=1 if quotas is None else len(quotas) + 1)[1:]
     blocks = deal(job, [(rows, subgroups)], job.cuts(sizes, quotas), traits)
     return pl.concat(
-        [rows.clear(), *(new[:, : rows.width] for new, _ in grow(job, blocks, lesson))]
+        [rows.clear(), *(Values(new).frame(rows.columns) for new, _ in grow(job, blocks, lesson))]
     )
 
 

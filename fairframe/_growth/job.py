@@ -113,14 +113,21 @@ class Job:
         return plan
 
     def traits(self, table: AnyTable, census: Census) -> Traits:
-        named = self.spec.roles
-        sample = draw_sample(table, census.n_rows, without={*named.ignore} - {named.key})
-        roles = Roles.of(table, self.spec, census.n_rows, sample)
-        if roles.identifiers and self.method.grow:
+        return self.announced(self.survey(table, census.n_rows))
+
+    def announced(self, traits: Traits) -> Traits:
+        if (identifiers := traits.roles.identifiers) and self.method.grow:
             warn(
-                f"Taken for identifiers, and null in new rows: {listing(roles.identifiers)}. "
+                f"Taken for identifiers, and null in new rows: {listing(identifiers)}. "
                 "Name them in ignore to agree, or in keep to use them as features."
             )
+        return traits
+
+    def survey(self, table: AnyTable, n_rows: int) -> Traits:
+        """It needs no counts and warns of nothing, so it can run beside the census."""
+        named = self.spec.roles
+        sample = draw_sample(table, n_rows, without={*named.ignore} - {named.key})
+        roles = Roles.of(table, self.spec, n_rows, sample)
         key = named.key
         keys = None if key is None else FreshKeys.of(table, key, values_of(sample, key))
         # A copy can break no tie.

@@ -26,6 +26,12 @@ Flags = NDArray[np.bool_]
 Counts = NDArray[np.int64]
 
 
+def subgroups_of(table: Table, census: Census) -> Counts:
+    """Each row's subgroup, or -1 where its label is null."""
+    numbers = census.by_row(table, SUBGROUP).collect().to_series()
+    return (numbers.fill_null(-1) if numbers.has_nulls() else numbers).to_numpy()
+
+
 @dataclass
 class PlannedTable:
     """A table and its plan. Nothing is read until a method asks for it."""
@@ -39,6 +45,7 @@ class PlannedTable:
     block_rows: int | None
     n_breaking: list[int]  # The real rows that break each rule.
     lesson: Replay | None = None
+    known_subgroups: Counts | None = None  # Of each row, if the table is in memory.
 
     @property
     def roles(self) -> Roles:
@@ -48,11 +55,10 @@ class PlannedTable:
     def random(self) -> np.random.Generator:
         return np.random.default_rng(self.seed).spawn(1)[0]  # Apart from every block's stream.
 
-    @cached_property
+    @property
     def subgroups(self) -> Counts:
-        """Each row's subgroup, or -1 where its label is null."""
-        numbers = self.census.by_row(self.source, SUBGROUP).collect().to_series()
-        return numbers.fill_null(-1).to_numpy()
+        assert self.known_subgroups is not None, "This method needs the table in memory."
+        return self.known_subgroups
 
     def features(self) -> pl.DataFrame:
         """The columns that count in the distance, or a blank one to keep the table's length."""

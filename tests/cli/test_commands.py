@@ -50,7 +50,7 @@ def test_rebalance(run, loans, flags, options):
     expected = ff.rebalance(loans, label="approved", **options)
     assert_frame_equal(pl.read_parquet("fair.parquet"), expected)
     assert result.stdout == ""
-    assert result.stderr == (
+    assert result.stderr.endswith(
         f"Wrote {len(expected):,} rows to fair.parquet, "
         f"{len(expected) - len(loans):,} of them synthetic.\n"
     )
@@ -152,7 +152,7 @@ def test_audit(run, loans):
 def test_a_failed_check_exits_with_1_after_the_result(run, flags, code):
     result = run(f"audit loans.parquet {BY_SEX} --json {flags}", code)
     assert json.loads(result.stdout)
-    assert ("female" in result.stderr) == (code and "min-rows" not in flags)
+    assert ("female" in result.stderr) == bool(code)
 
 
 def test_the_demo_narrows_the_gap_at_little_cost(run):

@@ -49,9 +49,11 @@ def points(frame):
     return Features.of(frame, numbers, [n for n in frame.columns if n not in numbers]).points()
 
 
-def density(frame):
+def density(frame, most_noise=None):
     leaves = sort_into_leaves(points(frame))
-    return Density.search(leaves, search(leaves, 8), Parts(*np.array([[0], [len(frame)], [0]])))
+    return Density.search(
+        leaves, search(leaves, 8), Parts(*np.array([[0], [len(frame)], [0]])), most_noise
+    )
 
 
 @given(blocks, st.integers(1, 16))
@@ -99,12 +101,22 @@ def test_eps_agrees_on_real_subgroups(loader, load):
 
 @given(blocks)
 def test_the_noise_guard_raises_eps_no_more_than_it_must(frame):
-    strict = density(frame)
-    guarded = strict.with_noise_at_most(0.1)
-    matrix = naive.gower(frame)
-    assert (naive.classify(matrix, guarded.eps[0] + 1e-6)[0] == -1).mean() <= 0.1
-    if guarded.eps != strict.eps:
-        assert (naive.classify(matrix, guarded.eps[0] - 1e-6)[0] == -1).mean() > 0.1
+    matrix, eps = naive.gower(frame), density(frame, 0.1).eps[0]
+    at, below = (naive.classify(matrix, value)[0] for value in (eps + 1e-6, eps - 1e-3))
+    assert (at == -1).mean() <= 0.1
+    assert len(set(at)) <= 2
+    assert eps < 0.012 or (below == -1).mean() > 0.1 or len(set(below)) > 2
+
+
+@given(st.lists(blocks.map(len), min_size=2, max_size=5), st.integers(0, 999))
+def test_subgroups_that_share_a_block_are_judged_as_if_alone(sizes, seed):
+    frames = [clumpy(n, 3, 1, 3, 0.1, seed + at) for at, n in enumerate(sizes)]
+    parts = Parts(np.arange(len(sizes)), np.array(sizes), np.array(sizes))
+    features = Features.of(pl.concat(frames), ["f0", "f1", "f2"], ["f3"])
+    leaves = sort_into_leaves(features.points(parts.edges), parts.edges)
+    together, alone = Density.search(leaves, search(leaves, 8), parts), list(map(density, frames))
+    assert_allclose(together.core_from, np.concatenate([own.core_from for own in alone]), atol=1e-6)
+    assert_allclose(together.eps, [own.eps[0] for own in alone], atol=2e-3)
 
 
 def test_shifting_or_scaling_a_column_changes_no_distance():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -249,3 +250,13 @@ def test_pandas_bands_and_numeric_categories_keep_their_meaning(adult):
         frame.drop(columns="income"), frame["income"]
     )
     pd.testing.assert_series_equal(features["age"].head(len(frame)), frame["age"])
+
+
+@pytest.mark.filterwarnings("ignore:The favorable share moves")
+def test_a_small_quota_is_drawn_from_all_over_a_large_sorted_subgroup(tmp_path):
+    table = pl.DataFrame({"group": "a", "pay": np.linspace(1, 2, 60_000)})
+    table = table.with_columns(label=pl.row_index() % 2)
+    options = {"target": 1.05, "provenance": True, "record": tmp_path / "record.json"}
+    parents = ff.rebalance(table, "group", "label", **options)["parent_row"].drop_nulls()
+    assert np.bincount(parents // 12_000) == pytest.approx([300] * 5, rel=0.2)
+    assert json.loads(options["record"].read_text())["subgroups"][0]["rows"] == 2_048

@@ -15,14 +15,14 @@ _MOST_NOISE = 0.05
 
 def dbscan_strict(block: Block, random: np.random.Generator) -> Draft:
     """The method as published."""
-    density = block.density
+    density = block.density()
     parents = block.parents(np.flatnonzero(_is_parent(density)), random)
     return replace(smote_nc(block, parents, random, density.is_noise), findings=_findings(density))
 
 
 def dbscan(block: Block, random: np.random.Generator) -> Draft:
     """With guards, since a real subgroup can be mostly noise, lack a border, or be tiny."""
-    parts, density = block.parts, block.density.with_noise_at_most(_MOST_NOISE)
+    parts, density = block.parts, block.density(_MOST_NOISE)
     is_parent = _is_parent(density)
     # No row is a parent twice while another could be one: a pile of near copies is easy to spot.
     others = parts.grouped(random.permutation(np.flatnonzero(density.is_core & ~is_parent)))

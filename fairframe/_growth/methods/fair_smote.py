@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from fairframe._groups.outcome import SUBGROUP, is_favorable
+from fairframe._columns.ties import Values
+from fairframe._groups.outcome import is_favorable
 from fairframe._growth.block import Block, Draft
 from fairframe._growth.methods.ranker import fit_logistic, in_chunks
 from fairframe._growth.methods.sizes import warn_of_gap
 from fairframe._growth.moves import moved
-from fairframe._growth.picks import PlannedTable, RowPicks
+from fairframe._growth.picks import PlannedTable, RowPicks, subgroups_of
 from fairframe._tables.table import open_table
 
 _STEP = _CROSSOVER = 0.8
@@ -46,10 +47,9 @@ def situation_test(
     from fairframe._models.situation import flips
 
     originals = table.source.rows.collect()
-    own_columns = (batch[:, : originals.width] for batch in new)
+    own_columns = (Values(batch).frame(originals.columns) for batch in new)
     rows = pl.concat([originals, *own_columns], rechunk=True)
-    found = table.census.by_row(open_table(rows), SUBGROUP).collect().to_series()
-    subgroups = found.fill_null(-1).to_numpy()
+    subgroups = subgroups_of(open_table(rows), table.census)
     labeled = subgroups >= 0
     model = fit_logistic(table, rows, labeled & is_favorable(subgroups), labeled)
     dropped = flips(partial(in_chunks, model.predict), rows, table.census) & labeled
