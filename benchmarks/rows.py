@@ -11,16 +11,16 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 import fairframe as ff
 from benchmarks.timing import print_table
-from benchmarks.tune import ACS_OPTIONS
 from tests import real_tables
 
+ACS_OPTIONS = {"categorical": ["COW", "MAR", "OCCP", "POBP", "RELP"], "ignore": "index"}
 TABLES = {
     "Adult": (real_tables.published_adult, {}),
     "COMPAS": (real_tables.published_compas, {}),
     "ACS": (real_tables.two_race_acs, ACS_OPTIONS),
     "Bank": (real_tables.bank, {}),
 }
-METHODS = ["none", "duplicate", "dbscan-strict", "dbscan"]
+METHODS = ["none", "duplicate", "dbscan"]
 MOST_ROWS = 60_000
 
 

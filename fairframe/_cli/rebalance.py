@@ -65,6 +65,7 @@ def rebalance(
     """
     import polars as pl
 
+    from fairframe._neighbors.jit import in_parallel
     from fairframe._tables.files.verbatim import rewrite
 
     counts = []
@@ -73,11 +74,15 @@ def rebalance(
         counts.append((batch.height, batch[default.FLAG].sum()))
         return batch
 
-    def change(rows: pl.LazyFrame) -> pl.LazyFrame:
-        return ff.rebalance(rows, record=draft, **settings).map_batches(count, streamable=True)
+    def run(_: None) -> None:
+        def change(rows: pl.LazyFrame) -> pl.LazyFrame:
+            return ff.rebalance(rows, record=draft, **settings).map_batches(count, streamable=True)
 
-    # The record takes its name after the table does, so it never describes a run that failed.
-    with replacing(record) if record else nullcontext() as draft:
-        rewrite(source, change, output, partition_by)
+        # The record takes its name after the table does, so it never describes a run that failed.
+        with replacing(record) if record else nullcontext() as draft:
+            rewrite(source, change, output, partition_by)
+
+    # Polars can miss Ctrl-C. This thread only waits, so it gets it and stops the other's jobs.
+    list(in_parallel(run, [None]))
     n_rows, n_synthetic = map(sum, zip((0, 0), *counts, strict=True))
     click.echo(f"Wrote {n_rows:,} rows to {output}, {n_synthetic:,} of them synthetic.", err=True)

@@ -1,7 +1,9 @@
 """Runs a job on one machine: counts the table, then streams its own rows and the new ones."""
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
+from functools import partial
 from threading import Lock
 from typing import Any
 
@@ -19,7 +21,7 @@ from fairframe._growth.parts import Counts
 from fairframe._growth.picks import PlannedTable, RowPicks, subgroups_of
 from fairframe._growth.record import write_record
 from fairframe._growth.rules import Rule, broken, refuse_unfit, report_breaks
-from fairframe._tables.deferred import deferred
+from fairframe._tables.deferred import Batches, deferred
 from fairframe._tables.origin import origin
 from fairframe._tables.table import Table, open_table, require_unchanged
 
@@ -39,7 +41,7 @@ def rebalance_here(table: Table, job: Job) -> pl.DataFrame | pl.LazyFrame:
     if not table.is_lazy:
         return pl.concat(from_memory(), rechunk=False)
     if not job.method.is_blockwise:
-        return deferred(from_memory, schema)
+        return _interruptible(from_memory, schema)
 
     plans: list[PlannedTable] = []
     lock = Lock()
@@ -55,7 +57,30 @@ def rebalance_here(table: Table, job: Job) -> pl.DataFrame | pl.LazyFrame:
             planned = plans.pop() if plans else _planned(job, table)
         return _rows(job, planned, table, with_originals=False)
 
-    return pl.concat([deferred(plan_first, schema), originals, deferred(new_rows, schema)])
+    last = _interruptible(new_rows, schema)
+    return pl.concat([deferred(plan_first, schema), originals, last])
+
+
+def _interruptible(make: Callable[[], Batches], schema: pl.Schema) -> pl.LazyFrame:
+    """Polars looks for Ctrl-C only between batches, so it is given empty ones while it waits."""
+    caller = copy_context()  # So that the work stops when its caller's does.
+
+    def waited(work: Future[Any]) -> Generator[pl.DataFrame, None, Any]:
+        while not wait([work], timeout=0.1).done:
+            yield pl.DataFrame(schema=schema)
+        return work.result()
+
+    def batches() -> Batches:
+        pool = ThreadPoolExecutor(1)
+        start = partial(pool.submit, caller.copy().run)
+        try:
+            made = yield from waited(start(make))
+            while (rows := (yield from waited(start(next, made, None)))) is not None:
+                yield rows
+        finally:
+            pool.shutdown(wait=False)
+
+    return deferred(batches, schema)
 
 
 def _planned(job: Job, table: Table, n_rows: int | None = None) -> PlannedTable:

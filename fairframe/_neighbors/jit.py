@@ -2,7 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from threading import Event
 from typing import Any, Generic, TypeVar, cast
 
 import numba
@@ -15,6 +17,8 @@ Result = TypeVar("Result")
 # Kernels allocate nothing, so they go without numba's reference counting, which is slow to run
 # and to compile.
 _SHARED: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# For a thread that runs a job: whether anyone still waits for it. If not, its own jobs stop too.
+_stops = ContextVar[tuple[Event, ...]]("stops", default=())
 
 
 def kernel(function: Function) -> Function:
@@ -42,15 +46,24 @@ def in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[
     """
     threads = pl.thread_pool_size()
     pool, running = ThreadPoolExecutor(threads), deque[Future[Result]]()
+    stop, outer_stops = Event(), _stops.get()
+
+    def run(job: Job) -> Result:
+        if any(outer.is_set() for outer in outer_stops):
+            raise CancelledError
+        _stops.set((*outer_stops, stop))
+        return work(job)
+
     try:
         for job in jobs:
-            running.append(pool.submit(work, job))
+            running.append(pool.submit(run, job))
             if len(running) > 4 * threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
     finally:
         # No waiting: a reader that stops early leaves this to the collector, on any thread.
+        stop.set()
         pool.shutdown(wait=False, cancel_futures=True)
 
 

@@ -20,7 +20,8 @@ from fairframe._neighbors.leaves import (
 
 # A candidate is one int64: the bits of its distance, then its row. So candidates sort by distance.
 _FAR = int(np.float32(2).view(np.int32)) << 32
-_LEAVES_PER_JOB = 256
+_LEAVES_PER_JOB = 32  # Few, so that an interrupt is soon obeyed.
+_MOST_LEAVES_ALONE = 512
 
 
 class Neighbors(NamedTuple):
@@ -74,7 +75,7 @@ def search(
         last = min(first + n, n_leaves)
         _search(leaves, first, last, answer_of_row, found, best)
 
-    if k > 0 and n_leaves > 2 * _LEAVES_PER_JOB:
+    if k > 0 and n_leaves > _MOST_LEAVES_ALONE:
         list(in_parallel(run, range(0, n_leaves, _LEAVES_PER_JOB)))
     elif k > 0:
         run(0, n_leaves)
