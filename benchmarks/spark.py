@@ -17,15 +17,13 @@ from benchmarks.etl import GENERATE, GROUPS
 from benchmarks.process import run_python
 from benchmarks.synthetic import OPTIONS
 from benchmarks.timing import best_of, duration, print_table
-from fairframe._growth.cutting import cut_subgroups
-from fairframe._options import BLOCK_ROWS
 from tests.spark.session import local_spark
 
 CORES = 2
 SETTINGS = {"spark.executor.memory": "2g", "spark.sql.shuffle.partitions": "8"}
 HEADINGS = [
-    *("Rows", "Blocks", "Spark copy", "`plan`", "`audit`", "`reweigh` and write"),
-    *("`rebalance`", "and write", "Times the copy", "µs a row", "Core time a block"),
+    *("Rows", "Spark copy", "`plan`", "`audit`", "`reweigh` and write"),
+    *("`rebalance`", "and write", "Times the copy", "µs a row"),
     *("Driver peak: Python", "JVM", "Worker peak", "Without Spark"),
 ]
 
@@ -62,14 +60,11 @@ def measure(spark, folder, n_rows):
     times = [best_of(1, job) for job in jobs]
     require_exact(frame, spark.read.parquet(str(output)))
     total = times[-2] + times[-1]
-    plan = ff.plan(frame, **OPTIONS).with_row_index("group")
-    n_blocks = sum(cut.n_blocks for cut in cut_subgroups(plan, BLOCK_ROWS).values())
     driver = "self", spark.sparkContext._gateway.proc.pid
     alone = run_python("-m", "fairframe", "rebalance", source, "-o", f"{output}.parquet", *GROUPS)
     return [
-        *(f"{n_rows:,}", str(n_blocks), *map(duration, times)),
+        *(f"{n_rows:,}", *map(duration, times)),
         *(f"{total / times[0]:.1f}", f"{total / n_rows * 1e6:.1f}"),
-        duration(CORES * (times[-1] - times[0]) / n_blocks),  # With its scan, shuffles and write.
         *(f"{peak:.2f} GB" for peak in [*map(peak_memory, driver), worker_peak()]),
         duration(alone.seconds),
     ]

@@ -136,7 +136,7 @@ def _cast(values: pa.Array, wanted: pa.DataType) -> pa.Array:
 
     def with_lists(kind: pa.DataType) -> pa.DataType:
         inner = [kind.field(at) for at in range(kind.num_fields)]
-        fields = [field.with_type(with_lists(field.type)) for field in inner]
+        fields = [pa.field(field.name, with_lists(field.type)) for field in inner]
         return (
             pa.struct(fields) if pa.types.is_struct(kind) else pa.list_(*fields) if fields else kind
         )
