@@ -1,4 +1,4 @@
-"""A Spark job from Parquet to Parquet that fails unless the table it wrote passes its gate.
+"""A Spark job from Parquet to Parquet that writes nothing unless its input passes a gate.
 
     spark-submit examples/spark_job.py raw/ balanced/
 
@@ -13,15 +13,18 @@ from pyspark.sql import SparkSession
 import fairframe as ff
 
 GROUPS = {"sensitive": ["race", "sex"], "label": "income", "favorable": ">50K"}
+LEAST_RATIO = 0.1  # Adult's is 0.17. Far below the usual, suspect a fault upstream.
 
 
 def run(spark: SparkSession, source: str, destination: str) -> None:
-    ff.rebalance(spark.read.parquet(source), **GROUPS).write.parquet(destination)
+    rows = spark.read.parquet(source)
 
-    # The gate reads what was written. A group with too few favorable rows to grow fails it.
-    audit = ff.audit(spark.read.parquet(destination), **GROUPS)
+    # The gate reads the real rows: rebalancing would close any gap, however it came about.
+    audit = ff.audit(rows, **GROUPS)
     print(audit)
-    audit.check(impact_ratio=0.8, min_rows=30)
+    audit.check(impact_ratio=LEAST_RATIO, min_rows=30)
+
+    ff.rebalance(rows, **GROUPS).write.parquet(destination)
 
 
 if __name__ == "__main__":

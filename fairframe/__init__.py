@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from fairframe._tables.files.scan import scan
     from fairframe._tables.files.writing import write
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Audit",

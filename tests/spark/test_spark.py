@@ -226,3 +226,9 @@ def test_the_example_job_writes_a_balanced_table(spark, tmp_path):
     rates = written.group_by("race", "sex").agg(rate=(pl.col("income") == ">50K").mean())["rate"]
     assert rates.min() / rates.max() > 0.98
     assert written.filter(~pl.col("is_synthetic")).height == 48_842
+
+    damaged = ff.datasets.adult().filter((pl.col("sex") == "Male") | (pl.col("income") != ">50K"))
+    damaged.write_parquet(tmp_path / "raw.parquet")
+    with pytest.raises(ff.FairnessCheckError, match="Female"):
+        job["run"](spark, str(tmp_path / "raw.parquet"), str(tmp_path / "never"))
+    assert not (tmp_path / "never").exists()
