@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from fairframe._cli.startup import collecting_seldom
 from fairframe._errors import FairframeError, FairnessCheckError
 
 CHECK_FAILED, BAD_INPUT, BUG, INTERRUPTED = 1, 2, 3, 130
@@ -23,7 +24,7 @@ class Command(click.Command):
 
         if isinstance(sys.stdout, io.TextIOWrapper):  # A group's name may not fit the locale.
             sys.stdout.reconfigure(errors="backslashreplace")
-        with warnings.catch_warnings():
+        with collecting_seldom(), warnings.catch_warnings():
             warnings.filterwarnings("always", category=UserWarning)
             warnings.showwarning = lambda message, *_, **__: self._say("Warning: ", message)
             try:

@@ -11,6 +11,7 @@ import click
 from fairframe import _options as default
 from fairframe._cli import values
 from fairframe._cli.command import Command, Option
+from fairframe._cli.startup import loading
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -145,7 +146,7 @@ def table_command(*own: Decorator, outputs: tuple[str, ...] = ()) -> Callable[..
             given = {f.name: options.pop(f.name) for f in fields(Reading) if f.name != "keys"}
             grouped = [*options["sensitive"], *default.as_names(options.get("strata") or ())]
             keys = as_spelled(grouped, *map(options.get, ("label", "favorable", "bins")))
-            source = open_source(path, Reading(**given, keys=keys))
+            source = open_source(path, Reading(**given, keys=keys), loading(function.__name__))
             names = source.rows.collect_schema().names()
             function(source, **{k: values.respell(value, names) for k, value in options.items()})
 

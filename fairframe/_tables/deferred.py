@@ -30,6 +30,21 @@ def stream(schema: pl.Schema, make_batches: Callable[[list[str]], Batches]) -> p
     return register_io_source(source, schema=schema)
 
 
+def relayed(rows: pl.LazyFrame, run: Callable[[pl.LazyFrame], Batches]) -> pl.LazyFrame:
+    """The same rows, but `run` collects the part that a query needs, and so sees any error."""
+
+    def source(
+        names: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: int | None
+    ) -> Batches:
+        wanted = rows if n_rows is None else rows.head(n_rows)
+        wanted = wanted if predicate is None else wanted.filter(predicate)
+        return run(wanted.select(pl.nth([places[name] for name in names or schema])))
+
+    schema = rows.collect_schema()
+    places = {name: place for place, name in enumerate(schema)}
+    return register_io_source(source, schema=schema)
+
+
 def _limited(batches: Batches, predicate: pl.Expr | None, n_rows: int | None) -> Batches:
     """Polars hands the limit and the filter to a source, and does not apply them again."""
     for batch in batches:

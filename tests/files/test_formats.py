@@ -17,6 +17,7 @@ import fairframe as ff
 from fairframe._tables.files.scan import scan
 from fairframe._tables.files.writing import write
 from fairframe._tables.table import open_table
+from tests.lazy import LAZY_ERROR
 
 TABLE = pl.DataFrame(
     {
@@ -270,3 +271,29 @@ def test_json_with_a_new_key_in_each_record(read):
 def test_json_that_is_no_record_is_refused(read, line):
     with pytest.raises(ff.FairframeError, match="one JSON object"):
         read(f'{{"a": 1}}\n{line}\n', "t.jsonl")
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+def test_damage_below_a_sound_footer_is_named(tmp_path, suffix):
+    write(
+        pl.DataFrame({"sex": ["female", "male"] * 5000, "y": [0, 1, 1, 1] * 2500}),
+        path := tmp_path / f"t.{suffix}",
+    )
+    content = bytearray(path.read_bytes())
+    start = 4 if suffix == "parquet" else len(content) // 4
+    content[start : start + 40] = b"\xff" * 40
+    path.write_bytes(content)
+    with pytest.raises(LAZY_ERROR, match=f"Cannot read .*t.{suffix}"):
+        scan(path).collect()
+    with pytest.raises(LAZY_ERROR, match=f"Cannot read .*t.{suffix}"):
+        ff.plan(path, "sex", "y")
+
+
+def test_hive_folders_by_a_roundabout_path(tmp_path, monkeypatch):
+    table = pl.DataFrame({"n": [1, 2, 3], "place": ["a b", "c%/d", "\u00e9"]})
+    write(table, tmp_path / "t [1]", partition_by="place")
+    (tmp_path / "beside").mkdir()
+    monkeypatch.chdir(tmp_path / "beside")
+    rows = scan("..//./t [1]")
+    assert_frame_equal(rows.collect().sort("n"), table)
+    assert rows.filter(place="c%/d").select("n").collect().item() == 2

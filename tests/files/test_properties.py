@@ -10,7 +10,7 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 import fairframe as ff
-from fairframe._tables.files.survey import MARKS
+from fairframe._tables.files.reading import MARKS
 
 CODES = st.text("0123456789.,+-eE/:$% ", max_size=7)
 WORDS = st.text("aZé1,;|\t\"\\'=\n\r ", max_size=6)

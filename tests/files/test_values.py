@@ -1,5 +1,6 @@
 """What a column of text is read as."""
 
+from contextlib import nullcontext
 from datetime import UTC, date, datetime, time
 
 import polars as pl
@@ -209,3 +210,26 @@ def test_a_given_date_format_comes_first(read, spelled, date_format, value):
 def test_a_given_date_format_does_not_invent_the_year_24(read):
     with pytest.raises(ff.FairframeError, match="without a century"):
         read(csv(["1/2/24"]), date_format="%d/%m/%Y")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "late", "is_text"),
+    [
+        ("{}.5", "70001.50", True),
+        ("{}.50", "70001.5", True),
+        ("{}", "70001.0", True),
+        ("{}", "7.0001e4", True),
+        ("${}.25", "$70,001.25", True),
+        ("{}.50", "70001.7", False),
+        ("{}", "70001.5", False),
+    ],
+)
+@pytest.mark.parametrize("at", [90_001, 150_000])
+def test_a_second_spelling_among_very_many_values(read, monkeypatch, spelling, late, is_text, at):
+    monkeypatch.setattr(delimited, "_BLOCK", 1 << 17)
+    texts = [spelling.format(n) for n in range(150_000)]
+    texts.insert(at, late)
+    with pytest.warns(ff.FairframeWarning, match="kept as text") if is_text else nullcontext():
+        values = read(csv(texts))["value"]
+    assert values.n_unique() == len(texts)
+    assert (values.dtype == pl.String) == is_text

@@ -11,28 +11,42 @@ from fairframe._errors import FairframeError
 from fairframe._tables.arrow import from_arrow, is_foreign
 from fairframe._tables.files.paths import Partitions, blaming, format_of, require_same_columns
 
+_FILE = "_ff_file"
+
 
 def scan_columnar(folders: Partitions) -> pl.LazyFrame:
     """Several files as one, with their columns matched by name and their Hive folders added."""
-    keys, parts = pl.DataFrame(list(folders.values()), infer_schema_length=None), {}
-    typed = dict(zip(folders, zip(*map(_as_values, keys), strict=True), strict=False))
-    for (stored, values), run in groupby(folders, lambda f: (stored_schema(f), folders[f])):
-        first, *_ = files = list(run)
-        added = zip(keys.columns, typed.get(first, ()), strict=True)
-        parts[first] = _scan(files, stored).with_columns(
-            pl.lit(value, None if value is None else pl.Series([value]).dtype).alias(key)
-            for key, value in added
-            if key in values and key not in stored.names
-        )
-    schemas = {file: rows.collect_schema() for file, rows in parts.items()}
-    require_same_columns(schemas)
-    for name in schemas[first]:
-        kinds = {_kind(schema[name]): file for file, schema in schemas.items()}
-        if len(odd := [f"{schemas[f][name]} in {f}" for k, f in kinds.items() if k != pl.Null]) > 1:
-            raise FairframeError(
-                f"Column {name!r} holds {' but '.join(odd)}. Give it one type, or narrow the glob."
-            )
+    parts = {}
+    keys = _typed_keys(folders)
+    # Files in a row that are laid out alike make one scan.
+    for (stored, named), run in groupby(folders, lambda f: (stored_schema(f), list(folders[f]))):
+        files = list(run)
+        added = {key: keys[key] for key in named if key not in stored.names}
+        parts[files[0]] = _scan(files, stored).with_columns(**added).drop(_FILE)
+    _require_alike({file: rows.collect_schema() for file, rows in parts.items()})
     return pl.concat(parts.values(), how="diagonal_relaxed")
+
+
+def _typed_keys(folders: Partitions) -> dict[str, pl.Expr]:
+    """For each Hive key, its value in the file that a row came from."""
+    keys = pl.DataFrame(list(folders.values()), infer_schema_length=None)
+    paths = [file.absolute() for file in folders]
+    # On Windows, a path may come back with either kind of slash.
+    places = {name: at for at, path in enumerate(paths) for name in (str(path), path.as_posix())}
+    file, rows = pl.col(_FILE), list(places.values())
+    return {key.name: file.replace_strict(list(places), _as_values(key)[rows]) for key in keys}
+
+
+def _require_alike(schemas: dict[Path, pl.Schema]) -> None:
+    require_same_columns(schemas)
+    for name in next(iter(schemas.values())):
+        kinds = {_kind(schema[name]): file for file, schema in schemas.items()}
+        kinds.pop(pl.Null(), None)
+        if len(kinds) > 1:
+            held = " but ".join(f"{schemas[file][name]} in {file}" for file in kinds.values())
+            raise FairframeError(
+                f"Column {name!r} holds {held}. Give it one type, or narrow the glob."
+            )
 
 
 def stored_schema(file: Path) -> pa.Schema:
@@ -41,12 +55,17 @@ def stored_schema(file: Path) -> pa.Schema:
 
 
 def _scan(files: list[Path], stored: pa.Schema) -> pl.LazyFrame:
-    is_parquet = format_of(files[0]) == "parquet"
+    """The files' rows, and the path that each came from."""
+    paths, is_parquet = [file.absolute() for file in files], format_of(files[0]) == "parquet"
     if not is_foreign(stored) and (is_parquet or not any(map(_is_stream, files))):
         scan = pl.scan_parquet if is_parquet else pl.scan_ipc
-        return scan([file.absolute() for file in files], glob=False, hive_partitioning=False)
-    tables = (_open(file).read() if is_parquet else _open(file).read_all() for file in files)
-    return pl.concat(map(from_arrow, tables)).lazy()  # Polars cannot stream these.
+        return scan(paths, glob=False, hive_partitioning=False, include_file_paths=_FILE)
+    # Polars cannot stream these.
+    tables = {path: _open(path).read() if is_parquet else _open(path).read_all() for path in paths}
+    return pl.concat(
+        from_arrow(table).lazy().with_columns(pl.lit(str(path)).alias(_FILE))
+        for path, table in tables.items()
+    )
 
 
 def _open(file: Path) -> Any:

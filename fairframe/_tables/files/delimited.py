@@ -49,7 +49,7 @@ def read(path: Path, reading: Reading) -> Cells:
             n_above += len(records)
 
     dialect = replace(dialect, header=header, has_bom=is_marked)
-    return Cells(layout.names, batches, dialect)
+    return Cells(layout.names, batches, dialect, layout.notes)
 
 
 def _blocks(path: Path, reading: Reading) -> Iterator[str]:

@@ -47,11 +47,21 @@ class Form:
     def misfits(self, text: pl.Series) -> pl.Series:
         return text.filter(self.values(text).is_null())
 
-    def witnesses(self, text: pl.Expr) -> pl.Expr:
-        """What could overturn the form: misfits, a few of the longest or oddest, and a sample."""
-        size, is_odd = text.str.len_bytes(), text.str.contains(rf"{self.lossy}|[eE].?\d{{3}}")
-        found = text.filter(self.read(text).is_null()).append(text.filter(is_odd).head(100))
-        return found.append(text.filter(size == size.max()).head(100)).append(text.gather_every(97))
+    def printed(self, text: pl.Series) -> pl.Series:
+        return self.values(text).cast(pl.String)
+
+    def witnesses(self, text: pl.Series) -> pl.Series:
+        """The texts that could overturn the form, or a few of each kind where many are alike."""
+        # One that is just what its value prints as can lose nothing. NaN is a missing value.
+        printed = text.to_frame().select(self.parse(pl.first()).cast(pl.String)).to_series()
+        odd = text.filter(printed.ne_missing(text) | (text == "NaN"))
+        fits = self.values(odd).is_not_null()
+        lossy = odd.filter(odd.str.contains(rf"{self.lossy}|[eE].?\d{{3}}"))
+        size = text.str.len_bytes()
+        few = [
+            kind.head(100) for kind in (odd.filter(fits), lossy, text.filter(size == size.max()))
+        ]
+        return pl.concat([odd.filter(~fits), *few, text.gather_every(97)])
 
 
 def number(mark: str, unit: str, seen: pl.Series) -> Form:
@@ -152,6 +162,8 @@ def best_form(
 
 def common_dtype(dtypes: list[pl.DataType]) -> pl.DataType | None:
     """The one that holds values of all these dtypes, if they are of one kind."""
+    if len(dtypes) == 1:
+        return dtypes[0]
     zones = {getattr(dtype, "time_zone", None) for dtype in dtypes}
     kinds = {{pl.Int64: pl.Float64, pl.Date: pl.Datetime}.get(type(t), type(t)) for t in dtypes}
     frames = (pl.Schema({"": dtype}).to_frame() for dtype in dtypes)

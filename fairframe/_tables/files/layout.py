@@ -3,15 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 import polars as pl
 
-from fairframe._errors import FairframeError, listing, warn
+from fairframe._errors import FairframeError, listing
 from fairframe._tables.files import formulas
-from fairframe._tables.files.reading import Reading, named
-from fairframe._tables.files.survey import MARKS
+from fairframe._tables.files.reading import MARKS, Reading, named
 
 TOP_ROWS = 100  # How far down a header is looked for.
 _NUMBER = re.compile(r"[^\w]*\d[\d\W]*([eET][\d\W]+Z?)?")  # Or a date: any cell that is no word.
@@ -22,7 +20,8 @@ class Layout:
     """What a file's first rows show: `names`, the `header`'s row, and where the data `start`."""
 
     def __init__(self, top: Sequence[Sequence[str]], reading: Reading, path: Path) -> None:
-        self._path, self._totals, self._warn = path, reading.totals, cache(warn)
+        self._path, self._totals = path, reading.totals
+        self.notes: set[str] = set()
         rows = {at: [cell.strip() for cell in row] for at, row in enumerate(top)}
         first = (reading.header_row or 1) - 1
         rows = {at: row for at, row in rows.items() if any(row) and at >= first}
@@ -89,14 +88,16 @@ class Layout:
         filled = {at for at, cell in enumerate(row) if cell not in MARKS}
         is_worded = self._usual != self._numeric and not any(map(str.isdigit, "".join(row)))
         if holds := is_worded and bool(filled) and filled <= set(self._numeric):
-            self._warn(f"The row below the header of {self._path} holds units. It is left out.")
+            self.notes.add(f"The row below the header of {self._path} holds units. It is left out.")
         return holds
 
     def body(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Some rows below the header, less those that cannot be data."""
         batch = _without(batch, [""] * len(self.names))
         if self._numeric and (rest := _without(batch, self.names)) is not batch:
-            self._warn(f"{self._path} repeats its header further down. Those rows are left out.")
+            self.notes.add(
+                f"{self._path} repeats its header further down. Those rows are left out."
+            )
             batch = rest
         return batch if self._totals == "keep" else self._without_totals(batch)
 
@@ -112,7 +113,7 @@ class Layout:
         for row in last["row"]:
             is_common = batch.head(row).filter(is_total, ~is_hollow).height  # As a category is.
             if self._totals or (not is_common and _ends_in_sum(batch.head(row + 1).select(cells))):
-                self._warn(f"{self._path} ends in a row of totals, which is left out.")
+                self.notes.add(f"{self._path} ends in a row of totals, which is left out.")
                 batch = batch.head(row)
         if (doubted := batch.filter(is_hollow).filter(is_total)).height and not self._totals:
             shown = [cell for cell in doubted.select(cells).row(0) if cell]

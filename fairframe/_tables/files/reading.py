@@ -1,6 +1,6 @@
 """The options that settle what a file leaves open, and the cells that a reader finds with them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,11 @@ from fairframe._errors import require
 from fairframe._options import Names, as_names, require_count
 
 RECORD, TYPED = "record", "typed "
+_SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
+MISSING = ("", "?", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "\\N", *_SHEET_ERRORS)
+# Among words these can be real values, so they are missing only among numbers and dates.
+_MISSING_IF_TYPED = ("NA", "na", "N/a", "n.a.", "N.A.", "None", "none", "Null", "NAN", "NaT")
+MARKS = (*MISSING, *_MISSING_IF_TYPED, ".", "..", "-", "--", "\u2013", "\u2014")
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,10 @@ class Reading:
         except LookupError:
             require(False, "encoding", self.encoding, "a known one, such as 'cp1252'")
 
+    def is_key(self, name: str) -> bool:
+        """The command line takes a name in any letter case."""
+        return name.casefold() in (key.strip().casefold() for key in self.keys)
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -67,6 +76,7 @@ class Cells:
     names: list[str]  # Blank where the header is.
     batches: Callable[[], Iterator[pl.DataFrame]]  # The same rows at each call.
     dialect: Any = None  # How a text format spells its records.
+    notes: Collection[str] = ()  # On the rows that are left out, once all have been read.
 
 
 def named(header: list[str]) -> list[str]:

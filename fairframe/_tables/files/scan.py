@@ -1,6 +1,7 @@
 """Files as tables."""
 
 from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -8,9 +9,9 @@ from pathlib import Path
 
 import polars as pl
 
-from fairframe._errors import FairframeError
+from fairframe._errors import FairframeError, warn
 from fairframe._options import Names
-from fairframe._tables.deferred import deferred, stream
+from fairframe._tables.deferred import deferred, relayed, stream
 from fairframe._tables.files.columnar import scan_columnar, stored_schema
 from fairframe._tables.files.paths import (
     FORMATS,
@@ -131,7 +132,18 @@ class Source:
                 raise FairframeError(f"{file} changed after it was opened. Read it again.")
 
 
-def open_source(path: PathLike, reading: Reading) -> Source:
+def open_source(
+    path: PathLike, reading: Reading, meanwhile: AbstractContextManager[object] | None = None
+) -> Source:
+    """Warnings wait for the end of `meanwhile`, since another thread could be muting them."""
+    with meanwhile or nullcontext():
+        source = _open(path, reading)
+    for note in source.text.notes() if source.text else ():
+        warn(note)
+    return source
+
+
+def _open(path: PathLike, reading: Reading) -> Source:
     files = find_files(path, any_suffix=bool(reading.columns))
     first = next(iter(files))
     kind = "csv" if reading.columns and suffix_of(first) not in FORMATS else format_of(first)
@@ -144,7 +156,7 @@ def open_source(path: PathLike, reading: Reading) -> Source:
                 raise FairframeError(f"{file} is empty. Check the step that made it.")
         if kind in ("parquet", "ipc"):
             required = [field.name for field in stored_schema(first) if not field.nullable]
-            return Source(kind, stamps, scan_columnar(files), required=required)
+            return Source(kind, stamps, _blamed(scan_columnar(files), path), required=required)
         if kind == "duckdb":
             from fairframe._tables.files.database import scan_table
 
@@ -152,6 +164,16 @@ def open_source(path: PathLike, reading: Reading) -> Source:
         read = import_module(f"{__package__}.{_READERS[kind]}").read
         text = TextTable({file: read(file, reading) for file in files}, files, reading)
         return Source(kind, stamps, text.rows(), text)
+
+
+def _blamed(rows: pl.LazyFrame, path: PathLike) -> pl.LazyFrame:
+    """Damage below a sound footer shows only when the rows are read."""
+
+    def batches(wanted: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+        with blaming(path):
+            yield from wanted.collect_batches()
+
+    return relayed(rows, batches)
 
 
 def _stamp(file: Path) -> tuple[int, int, int]:

@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
+from fairframe._tables.files.column import TextColumn
 from fairframe._tables.files.forms import Form
-from fairframe._tables.files.survey import TextColumn
 
 _MOST_KNOWN = 5_000
 
@@ -13,9 +13,9 @@ _MOST_KNOWN = 5_000
 def speller(column: TextColumn) -> pl.Expr:
     """Spells the first column of a frame. A value that the file has keeps the file's text."""
     value, form = pl.first(), column.form
-    if form is None:
+    if form is None or (column.dtype == form.dtype and column.is_printed()):
         return value.cast(pl.String)
-    seen = column.seen["text"].unique(maintain_order=True).head(_MOST_KNOWN)
+    seen = column.seen.head(_MOST_KNOWN)
     if form.dtype.is_numeric():
         fresh = _number(value, form, seen)
     elif form.dtype == pl.Boolean:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import polars as pl
 
-from fairframe._errors import FairframeError, suggestion, warn
+from fairframe._errors import FairframeError, suggestion
 from fairframe._tables.deferred import stream
+from fairframe._tables.files.judging import judge
 from fairframe._tables.files.paths import Partitions, blaming, require_same_columns
 from fairframe._tables.files.reading import TYPED, Cells, Reading, named
-from fairframe._tables.files.survey import TextColumn
+from fairframe._tables.files.survey import Survey
 
 _MOST_KEPT = 800_000_000  # Bytes of cells that are parsed once. More are parsed at each read.
 
@@ -31,32 +32,31 @@ class TextTable:
             for name in set(getattr(reading, option)) - set(names):
                 hint = suggestion(name, names)
                 raise FairframeError(f"{option}={name!r} is not a column of this table. {hint}")
-        columns = [TextColumn(name, at, reading, delimiter) for at, name in enumerate(names)]
+        surveys = [Survey(name, at, reading) for at, name in enumerate(names)]
         self.kept: list[tuple[str, pl.DataFrame]] = []
-        self.kept = self._survey(columns)
-        for column in columns:
-            column.settle(self.batches)
-        unnamed = [c for c, name in zip(columns, self.cells.names, strict=False) if not name]
-        self.columns = [c for c in columns if c not in unnamed or c.dtypes or c.seen.height]
-        # Another column's decimal commas settle nothing, but they do raise doubt.
-        has_commas = any(c.form and c.form.style == "," for c in columns)
-        for column in self.columns:
-            column.question(has_commas)
-            if column.note:
-                warn(f"Column {column.name!r} of {self.path} {column.note}")
-            is_binary = column.is_key and column.seen["text"].n_unique() == 2
-            if is_binary and "NA" in column.marks and not column.reads_as_null("NA"):
-                warn(f"{column.name!r} has 'NA' as a value. If it is a blank, pass missing=['NA'].")
+        self.kept = self._survey(surveys)
+        unnamed = {str(at) for at, name in enumerate(self.cells.names) if not name}
+        self.columns = [
+            column
+            for column in judge(surveys, self.batches, delimiter)
+            if column.text not in unnamed or column.has_typed or len(column.seen)
+        ]
         self.schema = pl.Schema({column.name: column.dtype for column in self.columns})
 
-    def _survey(self, columns: list[TextColumn]) -> list[tuple[str, pl.DataFrame]]:
-        """Show the columns each batch, and return the batches if they are few enough to keep."""
+    def notes(self) -> Iterator[str]:
+        for cells in self.parts.values():
+            yield from sorted(cells.notes)
+        for column in self.columns:
+            if column.note:
+                yield f"Column {column.name!r} of {self.path} {column.note}"
+
+    def _survey(self, surveys: list[Survey]) -> list[tuple[str, pl.DataFrame]]:
+        """Show the surveys each batch, and return the batches if they are few enough to keep."""
         kept: list[tuple[str, pl.DataFrame]] = []
         size, least = 0, 3 * sum(file.stat().st_size for file in self.parts)
         for file, cells in self.batches():
-            news = cells.select(column.news(cells) for column in columns)
-            for column, texts in zip(columns, news, strict=True):
-                column.watch(texts[0], file)
+            for survey in surveys:
+                survey.add(cells, file)
             size += int(cells.estimated_size()) + 12 * cells.height * cells.width
             kept = [*kept, (file, cells)] if max(size, least) <= _MOST_KEPT else []
         if not size:

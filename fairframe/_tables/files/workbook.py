@@ -38,7 +38,7 @@ def read(path: Path, reading: Reading) -> Cells:
     if len(layout.names) != len(columns):
         raise FairframeError(f"columns= must name each of the {len(columns)} columns of {path}.")
     parts = [part for at, c in enumerate(columns) for part in _column(at, c[layout.start :])]
-    return Cells(layout.names, lambda: iter([layout.body(pl.DataFrame(parts))]))
+    return Cells(layout.names, lambda: iter([layout.body(pl.DataFrame(parts))]), notes=layout.notes)
 
 
 def _check_markup(path: Path) -> None:

@@ -120,6 +120,11 @@ def sink_text(sink: Callable[..., object], path: Path, **options: Any) -> None:
         sink(draft, compression=compression, check_extension=False, **options)
 
 
+def sink_lines(lines: pl.LazyFrame, path: Path, **options: Any) -> None:
+    """Text that is ready to be written, but for the separators between its columns."""
+    sink_text(lines.sink_csv, path, include_header=False, quote_style="never", **options)
+
+
 @contextmanager
 def _failing(path: Path) -> Iterator[None]:
     """A full disk, or an input that is damaged further down, shows only while the rows stream."""
