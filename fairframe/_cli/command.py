@@ -45,7 +45,7 @@ class Command(click.Command):
                 raise
             except (Exception, pl.exceptions.PanicException):
                 # Python's own exit code would pass for a failed fairness check.
-                traceback.print_exc()
+                click.echo(traceback.format_exc(), err=True, nl=False)
                 ctx.exit(BUG)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
