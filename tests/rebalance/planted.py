@@ -107,6 +107,26 @@ def sum_of_products(random, n):
 
 
 @plant
+def distance(random, n):
+    guess, truth = random.integers(500, size=(2, n))
+    return follows("miss", (col("guess") - col("truth")).abs(), guess=guess, truth=truth)
+
+
+@plant
+def shortfall(random, n):
+    formula = (col("need") - col("have")).clip(lower_bound=0).round(2)
+    return follows("lack", formula, need=cents(random, n), have=cents(random, n))
+
+
+@plant
+def annuity(random, n):
+    monthly = col("rate") / 1_200
+    formula = (col("principal") * monthly / (1 - (1 + monthly) ** -col("term"))).round(2)
+    columns = {"rate": random.uniform(3, 25, n).round(2), "term": random.choice([12, 36, 60], n)}
+    return follows("instalment", formula, principal=cents(random, n, 40_000), **columns)
+
+
+@plant
 def logarithm(random, n):
     return follows("log_assets", col("assets").log1p(), assets=random.lognormal(8, 1, n).round(2))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fairframe._columns.amounts import Floats
+from fairframe._columns.amounts import Flags, Floats
 from fairframe._columns.ties.null_space import (
     LOOSE,
     Places,
@@ -21,7 +21,9 @@ from fairframe._columns.ties.sample import Codes, Sample
 from fairframe._columns.ties.tie import Tie
 
 _MOST_BY_CATEGORY, _MOST_MULTIPLIED = 32, 20  # Columns among which each kind is sought.
-_MOST_TERMS = 8
+_MOST_TERMS, _MOST_INPUTS = 8, 4
+_TRIED_ROWS = 32
+_EXACT = 1e-6
 
 
 def compound_formulas(
@@ -36,7 +38,7 @@ def compound_formulas(
     return [
         *_by_category(sample, [names[at] for at in many], values[many]),
         *_by_category(sample, [names[at] for at in many], logs[many]),
-        *_with_products(sample, [names[at] for at in few], values[few]),
+        *_by_other_amounts(sample, [names[at] for at in few], values[few]),
     ]
 
 
@@ -83,39 +85,70 @@ def _pairs(codes: Codes, n_pairs: int) -> tuple[Places, Places, Places]:
     return by, orders[by[:, None], places], orders[by[:, None], places + 1]
 
 
-def _with_products(sample: Sample, names: list[str], points: Floats) -> Iterator[tuple[str, ...]]:
-    """Sums of products, such as price * quantity + shipping."""
+def _by_other_amounts(
+    sample: Sample, names: list[str], points: Floats
+) -> Iterator[tuple[str, ...]]:
+    """Sums of products, such as price * quantity + shipping, and formulas of any other form."""
     for columns, rows in complete_parts(points):
-        scaled = standardized(points[np.ix_(columns, rows[:256])])
-        n_columns = len(scaled)
-        # A column that is made of products goes closely with one of their factors at least.
-        closest = np.abs(scaled @ scaled.T - np.eye(n_columns)).max(axis=1)
-        results = [at for at in np.flatnonzero(closest > 0.35) if sample.moves(names[columns[at]])]
-        if not results or n_columns < 3:
+        if len(columns) < 3:
             continue
-        a, b = np.triu_indices(n_columns)
-        terms = standardized(np.where((a == b)[:, None], scaled[a], scaled[a] * scaled[b]))
-        for at in results:
-            own = np.append(
-                np.flatnonzero((a == at) & (b == at)), np.flatnonzero((a != at) & (b != at))
-            )
-            if inputs := _explain_despite_dirt(terms[own]):
-                tied = sorted({at, *a[own[inputs]], *b[own[inputs]]})
-                yield tuple(names[columns[place]] for place in tied)
+        part, own_names = points[np.ix_(columns, rows)], [names[at] for at in columns]
+        scaled = standardized(part[:, :256])
+        a, b = np.triu_indices(len(columns))
+        a, b = np.append(np.arange(len(columns)), a), np.append(np.full(len(columns), -1), b)
+        terms = standardized(np.where((b < 0)[:, None], scaled[a], scaled[a] * scaled[b]))
+        b = np.where(b < 0, a, b)
+        for at, name in enumerate(own_names):
+            others = np.flatnonzero((a != at) & (b != at))
+            # A column that follows from others goes closely with one term at least.
+            if not sample.moves(name) or np.abs(terms[others] @ terms[at]).max() < 0.45:
+                continue
+            own = np.append(at, others)
+            likely, residual = _explain_despite_dirt(terms[own])
+            factors = list(dict.fromkeys(np.column_stack([a, b])[own[likely]].ravel().tolist()))
+            is_usual = sample.amounts[name].stretch_of(part[at]) > 0
+            # Unless the sum is exact, fewer columns may explain as much: the rest is their noise.
+            sizes = range(1, min(len(factors), _MOST_INPUTS) + 1) if residual > _EXACT else ()
+            fits = (n for n in sizes if _is_function(part[at], part[factors[:n]], is_usual))
+            if n := next(fits, len(factors) if residual < LOOSE else 0):
+                yield tuple(own_names[place] for place in sorted([at, *factors[:n]]))
 
 
-def _explain_despite_dirt(terms: Floats) -> list[int]:
-    """The terms that the first one follows from."""
+def _explain_despite_dirt(terms: Floats) -> tuple[list[int], float]:
+    """The terms that say most about the first one, and the share that they leave of it."""
     for _ in range(3):
         n_rows = terms.shape[1]
         inputs, residual = likely_inputs(correlations_of(terms), 0, n_rows, _MOST_TERMS)
         if residual > 0.4 or not inputs:
-            return []
+            return [], 1
         if residual < LOOSE or n_rows < 50:
             break
         given = np.vstack([terms[inputs], np.ones(n_rows)]).T
         misses = np.abs(given @ np.linalg.lstsq(given, terms[0])[0] - terms[0])
-        if np.median(misses) ** 2 > np.mean(misses**2) / 5:  # Then it is noise, and not dirt.
-            return []
+        if np.median(misses) ** 2 > np.mean(misses**2) / 5:  # Then it is not dirt.
+            return inputs, residual
         terms = terms[:, np.argsort(misses)[: int(0.93 * n_rows)]]
-    return explain(correlations_of(terms), 0, terms.shape[1], _MOST_TERMS)
+    correlations, n_rows = correlations_of(terms), terms.shape[1]
+    if needed := explain(correlations, 0, n_rows, _MOST_TERMS):
+        return needed, likely_inputs(correlations, 0, n_rows, _MOST_TERMS)[1]
+    return inputs, 1
+
+
+def _is_function(results: Floats, inputs: Floats, is_usual: Flags) -> bool:
+    """Whether a plane through the rows around a row nearly gives its result, for most rows.
+
+    Seen closely enough, every formula is a plane. Noise is not.
+    """
+    tried, n_near = np.flatnonzero(is_usual)[:_TRIED_ROWS], 2 * len(inputs) + 3
+    if len(tried) < _TRIED_ROWS or len(results) < 5 * n_near:
+        return False
+    scaled = standardized(inputs)
+    gaps = scaled[:, None] - scaled[:, tried, None]  # (inputs, tried rows, rows)
+    distances = (gaps * gaps).sum(axis=0)
+    distances[np.arange(len(tried)), tried] = np.inf
+    near = np.argpartition(distances, n_near)[:, :n_near]
+    around = np.take_along_axis(gaps, near[None], axis=2)
+    planes = np.linalg.pinv(np.vstack([np.ones_like(around[:1]), around]).transpose(1, 2, 0))
+    misses = np.abs((planes[:, 0] * results[near]).sum(axis=1) - results[tried])
+    low, high = np.quantile(results[is_usual], [0.25, 0.75])
+    return bool(np.median(misses) < 0.015 * (high - low))
