@@ -1,4 +1,4 @@
-"""The JSON record of a rebalance. A stored format: docs/record.md describes it."""
+"""The JSON record of a rebalance. A stored format: docs/rebalancing.md describes it."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -240,6 +240,36 @@ def placeholder(random, n):
     )
 
 
+def grade(random, n):
+    formula = ((0.3 * col("oral") + 0.7 * col("written")) // 20).cast(pl.String)
+    return follows("grade", formula, oral=cents(random, n, 100), written=cents(random, n, 100))
+
+
+def obese(random, n):
+    kilos, metres = random.uniform(45, 120, n).round(1), random.uniform(1.5, 2, n).round(2)
+    return follows("is_obese", col("kilos") / col("metres") ** 2 > 30, kilos=kilos, metres=metres)
+
+
+def shares(random, n):
+    value = cents(random, n)
+    first = (value * random.random(n)).round(2)
+    second = np.floor((value - first) * random.random(n) * 100) / 100
+    holds = col("senior") + col("junior") <= col("value") + 1e-6
+    return pl.DataFrame({"value": value, "senior": first, "junior": second}), holds
+
+
+def margin(random, n):
+    house = cents(random, n)
+    mortgage = np.floor(80 * house * random.uniform(0.2, 1, n)) / 100
+    return pl.DataFrame({"house": house, "mortgage": mortgage}), col("mortgage") <= 0.8 * col(
+        "house"
+    )
+
+
+# It takes some hundreds of rows to see these.
+SUBTLE = {function.__name__: function for function in (grade, obese, shares, margin)}
+
+
 def table_with(names, n, seed, n_free=3):
     """Two groups with unequal labels, some free amounts and the planted ties, with their checks."""
     random = np.random.default_rng(seed)
@@ -250,7 +280,7 @@ def table_with(names, n, seed, n_free=3):
     )
     checks = {}
     for name in names:
-        columns, checks[name] = PLANTS[name](random, n)
+        columns, checks[name] = (PLANTS | SUBTLE)[name](random, n)
         table = table.hstack(columns)
     return table, checks
 

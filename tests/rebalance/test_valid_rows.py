@@ -12,7 +12,7 @@ from polars import col
 import fairframe as ff
 from fairframe._growth.methods import METHODS
 from tests import real_tables
-from tests.rebalance.planted import PLANTS, broken, table_with
+from tests.rebalance.planted import PLANTS, SUBTLE, broken, table_with
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
 seeds = st.integers(0, 2**32)
@@ -34,7 +34,7 @@ def scrambler(rows, quota, seed):
     return made.with_columns(col(pl.Float64) * 0.9999 + col(pl.Float64).max() * 0.0001)
 
 
-@pytest.mark.parametrize("name", PLANTS)
+@pytest.mark.parametrize("name", PLANTS | SUBTLE)
 def test_each_kind_of_tie_is_kept(name):
     table, checks = table_with([name], 1_500, seed=0)
     assert not broken(table, checks)

@@ -9,6 +9,7 @@ import polars as pl
 
 from fairframe._columns.amounts import Amount, Flags
 from fairframe._columns.ties.formula import Formula, Shift
+from fairframe._columns.ties.grades import find_grades
 from fairframe._columns.ties.lookups import discrete_lookups, lookups_of_amounts
 from fairframe._columns.ties.orders import Order, find_orders
 from fairframe._columns.ties.relations import discrete_formulas, find_formulas
@@ -100,6 +101,7 @@ def _of_amounts(sample: Sample) -> Iterator[Tie]:
     known = [columns for columns in known if len(columns) == 2]
     yield from (tie for tie in formulas if {*tie.columns} not in known)
     yield from followers
+    yield from find_grades(sample, {t.target.name for t in followers if t.kind != "limits"})
     yield from find_orders(sample)
 
 

@@ -129,9 +129,11 @@ def _explain_despite_dirt(terms: Floats) -> tuple[list[int], float]:
             return inputs, residual
         terms = terms[:, np.argsort(misses)[: int(0.93 * n_rows)]]
     correlations, n_rows = correlations_of(terms), terms.shape[1]
-    if needed := explain(correlations, 0, n_rows, _MOST_TERMS):
-        return needed, likely_inputs(correlations, 0, n_rows, _MOST_TERMS)[1]
-    return inputs, 1
+    if not (needed := explain(correlations, 0, n_rows, _MOST_TERMS)):
+        return inputs, 1
+    residual = likely_inputs(correlations, 0, n_rows, _MOST_TERMS)[1]
+    is_echo = residual > _EXACT and 1 - correlations[0, needed[0]] ** 2 < 10 * LOOSE
+    return needed[:1] if is_echo else needed, residual
 
 
 def _is_function(results: Floats, inputs: Floats, is_usual: Flags) -> bool:

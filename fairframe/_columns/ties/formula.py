@@ -28,6 +28,8 @@ class Formula(Tie):
 
     def __str__(self) -> str:
         terms = list(zip(self.columns, self.weights, strict=False))
+        if not self.is_exact and any(round(weight, 4) != weight for weight in self.weights):
+            return f"{self.result} follows from {', '.join(self.columns[:-1])}"
         if self.is_product:
             parts = [f"* {self.constant:g}"] * (self.constant != 1)
             for name, power in sorted(terms, key=lambda term: term[1] < 0):
