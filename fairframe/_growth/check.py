@@ -39,7 +39,8 @@ def fit_rows(block: Block, ties: Sequence[Tie], rules: Sequence[Rule], seed: int
 
 def check(draft: Draft, ties: Sequence[Tie], rules: Sequence[Rule]) -> None:
     """Wherever a tie or a rule might not hold, its columns go back to the donor's values."""
-    every = [*ties, *rules]
+    # A rule with a selector reads columns that it does not name. Then the whole row goes back.
+    every = [*ties, *rules, *(replace(rule, columns=tuple(draft.changed)) for rule in rules)]
     touched = set(draft.changed)
     while touched:  # Going back can break another tie. It ends at worst with the donor's own row.
         waiting, touched = [tie for tie in every if not touched.isdisjoint(tie.columns)], set()

@@ -25,9 +25,8 @@ class Rule(Tie):
         return self.text
 
     def breaks(self, rows: Values) -> Flags:
-        frame = rows.frame(self.columns)
         try:
-            holds = frame.select(self.condition).to_series()
+            holds = rows.frame().select(self.condition).to_series()
         except pl.exceptions.PolarsError as error:
             raise FairframeError(f"The rule {self.text!r} cannot be run: {error}") from error
         if holds.dtype != pl.Boolean or len(holds) != rows.height:
@@ -62,9 +61,7 @@ def _read(given: Any, schema: Mapping[str, pl.DataType]) -> Rule:
                 f"The rule {text!r} reads {name!r}, which is not a column of this table. "
                 + suggestion(name, schema)
             )
-    # A selector reads columns that it does not name.
-    reads_more = not names or any(word in str(condition) for word in ("cs.", "^", "*)", "nth("))
-    rule = Rule(tuple(schema) if reads_more else names, condition, text)
+    rule = Rule(names, condition, text)
     rule.breaks(Values(pl.DataFrame(schema=schema).clear(2)))
     return rule
 
@@ -85,7 +82,7 @@ def report_breaks(rules: tuple[Rule, ...], table: AnyTable, n_rows: int) -> list
     """Count the real rows that break each rule, and warn of those."""
     if not rules:
         return []
-    names = list({name: None for rule in rules for name in rule.columns})
+    names = [name for name, dtype in table.schema.items() if dtype != pl.Object]
 
     def count(rows: pl.LazyFrame) -> pl.DataFrame:
         named = rows.rename({f"read{at}": name for at, name in enumerate(names)})

@@ -38,6 +38,12 @@ def test_rows_that_break_a_rule_may_fill_whole_blocks(tmp_path):
     assert rules == [{"text": "free0 > 0", "rows_breaking": (TABLE["free0"] <= 0).sum()}]
 
 
+@pytest.mark.filterwarnings("ignore:The rule")
+def test_a_rule_may_use_a_selector():
+    rule = pl.sum_horizontal(pl.selectors.float().abs()) > 2
+    assert new_rows(TABLE, rules=rule).select(rule.all()).item()
+
+
 def test_a_null_breaks_no_rule():
     table = TABLE.with_columns(pl.when(col("free0") > 0).then("free0"))
     assert new_rows(table, rules=col("free0") > 0)["free0"].has_nulls()

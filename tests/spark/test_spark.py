@@ -15,6 +15,7 @@ from fairframe._engines.spark import dealing
 from fairframe._engines.spark import table as spark_table
 from fairframe._tables.table import open_table
 from tests.audit.tables import random_table
+from tests.rebalance import planted
 from tests.spark.session import ROOT
 from tests.spark.tables import EVERY_TYPE, is_recent, local, to_spark
 
@@ -53,6 +54,18 @@ def test_odd_names_give_the_plan_audit_and_weights_of_one_machine(spark):
     grown = ff.rebalance(frame, **options)
     assert grown.columns == [*rows.columns, "is_synthetic"]
     assert grown.count() == len(rows) + sum(plan["add_favorable"] + plan["add_unfavorable"])
+
+
+def test_ties_rules_and_keys_hold_as_on_one_machine(spark):
+    rows, checks = planted.table_with(["whole_sum", "product", "age_band", "order"], 12_000, seed=0)
+    frame = to_spark(spark, rows.with_columns(id=pl.format("L-{}", pl.row_index()))).repartition(3)
+    with pytest.warns(ff.FairframeWarning, match=f"broken by {(rows['free0'] <= -1).sum():,} of"):
+        result = ff.rebalance(frame, "sex", "good", key="id", rules="free0 > -1", block_rows=900)
+    result = local(result)
+    new = result.filter("is_synthetic")
+    assert not planted.broken(new, checks | {"rule": pl.col("free0") > -1})
+    assert set(result["id"]) == {f"L-{number}" for number in range(len(result))}
+    assert new["total"].is_in(rows["total"].implode()).mean() < 0.5
 
 
 def test_a_sensitive_column_may_have_any_type(spark):
@@ -162,7 +175,9 @@ def test_large_arrow_types_and_types_that_arrow_lacks(spark):
     finally:
         spark.conf.unset("spark.sql.execution.arrow.useLargeVarTypes")
     place = "st_geomfromwkb(X'0101000000000000000000F03F0000000000000040')"
-    odd = frame.selectExpr("*", f"{place if spark.version >= '4.2' else 'make_ym_interval(1)'} AS odd")
+    odd = frame.selectExpr(
+        "*", f"{place if spark.version >= '4.2' else 'make_ym_interval(1)'} AS odd"
+    )
     assert ff.plan(odd, "g", "y").height == 2
     for function in (ff.rebalance, ff.reweigh):
         with pytest.raises(ff.FairframeError, match="Arrow cannot carry 'odd'"):
