@@ -60,17 +60,27 @@ CREATE OR REPLACE TEMP MACRO _fair_is(v, favorable) AS if(
     list_contains(_fair_outcomes(favorable), _fair_outcome(v))
 );
 
+-- Whether a folded value is one of the usual ways to say "not known" or "I would rather not say".
+CREATE OR REPLACE TEMP MACRO _fair_says_unknown(word) AS regexp_full_match(word,
+    '[?]|unk|n/a|missing|null|unspecified|undisclosed|no (answer|response)|'
+    || '([a-z]+ )?(unknown(/invalid)?|not (known|available|stated|specified|reported|provided'
+    || '|recorded|disclosed|answered|collected)( by .*)?)|'
+    || '(i |patient )?(decline|declined|refuse|refused)|'
+    || '(i )?(decline|declined|refuse|refused|(prefer|prefers|choose|chose|would rather|rather) not'
+    || '|(do not|did not|does not|don.t) (wish|want)) (to )?'
+    || '(say|answer|state|disclose|respond|specify|provide|(self.)?identify)( .*)?'
+);
+
 -- Whether some of a group's folded values means "not known": a null, or one of `unknown`.
 -- NULL stands for the usual spellings, and with an empty list every group is known.
 CREATE OR REPLACE TEMP MACRO _fair_is_unknown(words, unknown) AS
-    unknown::VARCHAR IS DISTINCT FROM '[]' AND (list_count(words) < len(words) OR list_has_any(
-        list_transform(words, lambda word: coalesce(try_cast(word AS DOUBLE)::VARCHAR, word)),
-        if(unknown IS NULL, [
-            '?', 'unknown', 'unk', 'not known', 'unknown/invalid', 'n/a', 'missing', 'not available',
-            'not stated', 'not specified', 'unspecified', 'not reported', 'not provided',
-            'not recorded', 'not disclosed', 'undisclosed', 'declined', 'declined to answer',
-            'decline to state', 'refused', 'prefer not to say', 'prefer not to answer'
-        ], _fair_outcomes(unknown))
+    unknown::VARCHAR IS DISTINCT FROM '[]' AND (list_count(words) < len(words) OR if(
+        unknown IS NULL,
+        list_contains(list_transform(words, lambda word: _fair_says_unknown(word)), true),
+        list_has_any(
+            list_transform(words, lambda word: coalesce(try_cast(word AS DOUBLE)::VARCHAR, word)),
+            _fair_outcomes(unknown)
+        )
     ));
 
 -- A row's weight or count, from the `column` of that option's `name`. Without a name it is 1.
@@ -731,25 +741,29 @@ WITH _ff_then AS (
     FROM query_table(earlier)
 ), _ff_joined AS (
     SELECT *, first(a) OVER best AS b, first(_ff_group) OVER best AS rival,
-           count(impact_ratio) FILTER (NOT is_unknown) OVER () AS n_groups
+           count(impact_ratio) FILTER (NOT is_unknown) OVER () AS n_groups,
+           sum(n) OVER () AS n_all, sum(n_then) OVER () AS n_all_then
     FROM query_table(groups) FULL JOIN _ff_then ON _ff_group IS NOT DISTINCT FROM known
     WINDOW best AS (ORDER BY is_reference DESC NULLS LAST)
 ), _ff_limits AS (
     SELECT *, _fair_z(0.01 / greatest(n_groups * (n_groups - 1), 2)) / 1.959963984540054 AS stretch,
            {rate: impact_ratio, high: impact_ratio_high} AS tonight,
            {rate: ratio_then, low: least_then} AS own,
-           {rate: a.rate / nullif(b.rate, 0), low: _fair_least_ratio(a, b)} AS paired
+           {rate: a.rate / nullif(b.rate, 0), low: _fair_least_ratio(a, b)} AS paired,
+           -- A handful passes any test, so a group that has shrunk to one is as good as gone.
+           is_small AND NOT was_small AND n / n_all < n_then / n_all_then / 4 AS has_dwindled
     FROM _ff_joined
 )
 SELECT 'baseline' AS measure, coalesce(_ff_group, known) AS _ff_group,
-       coalesce(is_unknown, was_unknown) AS is_unknown, coalesce(n, n_then) AS n,
+       coalesce(is_unknown, was_unknown) AS is_unknown,
+       if(has_dwindled, n_then, coalesce(n, n_then)) AS n,
        CASE WHEN NOT is_reference THEN rival END AS against, impact_ratio AS value,
        impact_ratio_low AS low, impact_ratio_high AS high,
        CASE WHEN ratio_then IS NOT NULL AND impact_ratio_high IS NOT NULL THEN greatest(0, least(
            own.rate - stretch * _fair_slack(own, tonight),
            paired.rate - stretch * _fair_slack(paired, tonight)
        )) END AS "limit",
-       round(value - "limit", 14) < 0 AS is_beyond,
+       round(value - "limit", 14) < 0 OR if(has_dwindled, NULL, false) AS is_beyond,
        -- Small groups come and go.
        is_beyond IS NULL AND is_small IS NOT FALSE AND was_small IS NOT FALSE AS is_excused
 FROM _ff_limits;
@@ -877,6 +891,9 @@ WITH _ff_each AS NOT MATERIALIZED (
            selected, _ff_synthetic, _ff_n, _ff_w, _ff_w2,
            if(dated IS NULL, 0, dense_rank() OVER (ORDER BY _ff_period)) AS _ff_part
     FROM query_table(if(prediction IS NULL, '_ff_unpredicted', '_ff_predicted'))
+    QUALIFY if((score IS NULL OR prediction IS NOT NULL)
+                   AND bool_and(selected) OVER () AND bool_or(selected IS NULL) OVER (),
+               error('every decision is favorable or blank. If a blank means no, fill it in'), true)
 ), _ff_unnamed AS (SELECT *, NULL::BOOLEAN AS is_named FROM _ff_decisions),
 _ff_named AS (
     SELECT *, _fair_is_named(_ff_group, sensitive, reference) AS is_named FROM _ff_decisions

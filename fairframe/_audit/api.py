@@ -141,7 +141,7 @@ def audit(
         cutoff=cutoff,
         select=select,
         has_label=label is not None,
-        strata=None if strata is None else replace(spec.groups.only([strata]), unknown=()),
+        strata=None if strata is None else spec.groups.as_strata(strata),
         periods=periods,
         reference=Reference.of(reference, groups),
         beta=beta,

@@ -182,7 +182,7 @@ def _failures(results: Results, rows: pl.DataFrame) -> Iterator[str]:
             sizes = [f"{name} (n = {n:,})" for name, n in stopping["name", "n"].head(5).rows()]
             yield (
                 f"{measure} cannot be checked: there are not two known groups with the rows that "
-                f"it needs, only {', '.join(sizes)}{' and more' * (stopping.height > 5)}"
+                f"it needs among {', '.join(sizes)}{' and more' * (stopping.height > 5)}"
             )
 
 
@@ -199,7 +199,10 @@ def _failure(
     **_: Any,
 ) -> str:
     if measure == "baseline" and status != "fail":
-        return f"{name}: this audit or the baseline has no impact_ratio for it (n = {n:,})"
+        return (
+            f"{name}: this audit or the baseline has no impact_ratio for it, or it has all but "
+            f"vanished (n = {n:,})"
+        )
     if status != "fail":
         return f"{name}: {measure} cannot be checked, for want of the rows it needs (n = {n:,})"
     if measure == "baseline":

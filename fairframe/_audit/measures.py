@@ -48,6 +48,7 @@ class Measures:
             is_named=pl.lit(None, pl.Boolean) if named is None else pl.col("group") == named,
             selected=_selected(self.census.cells, subject),
         )
+        _refuse_blank_as_no(cells["selected"], subject)
         if named is not None and cells.filter("is_named")["is_unknown"].any():
             raise FairframeError(
                 f"reference={self.census.names()[named]!r} means that the group is not known. "
@@ -216,3 +217,15 @@ def _check_label(census: Census) -> None:
             f"label={census.outcome.name!r} has one value, {listing(outcomes)}. "
             "Name the favorable value with favorable=, even if no row has it."
         )
+
+
+def _refuse_blank_as_no(selected: pl.Series, subject: Subject) -> None:
+    """Where only the favorable cells are filled in, every group would seem to be at 100%."""
+    if subject.is_scored or not (selected.has_nulls() and selected.any() and selected.all()):
+        return
+    option = "prediction" if subject.prediction else "label"
+    name = (subject.prediction or subject.spec.outcome).name
+    raise FairframeError(
+        f"{option}={name!r} is favorable wherever it is not blank. If a blank means no, fill it "
+        "in. If it means undecided, filter those rows out."
+    )

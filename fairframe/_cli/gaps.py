@@ -8,6 +8,7 @@ import click
 from fairframe import _options as default
 from fairframe._cli import audit_options, options, values
 from fairframe._cli.options import column_option, columns_option, option
+from fairframe._errors import FairframeError
 
 if TYPE_CHECKING:
     from fairframe._tables.files.scan import Source
@@ -64,6 +65,8 @@ def gaps(
     """
     from fairframe._gaps import api
 
+    if (min_rows or significant) and not fail_over:
+        raise FairframeError("Nothing would be checked. Add --fail-over.")
     found = api.gaps(source.rows, _groups(sensitive, source), **settings)
     click.echo(found.to_json().rstrip() if as_json else found)
     if html:

@@ -31,7 +31,8 @@ _SPECIMENS = 32  # Values that are held against a pattern.
 
 _EMAIL = r"[^@\s]@[^@\s]+\.\w"
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|\D{3,9})[-/. ]\d{2,4})($|[ T]\d\d?:)"
-_AMOUNT = r"^[-+]?([$€£¥₹][\d,. ]+|[\d,. ]+[$€£%]|[\d,]+\.\d+|[\d.]+,\d+)$"
+# A long whole number that pandas once held as a float ends in ".0", and is no amount for that.
+_AMOUNT = r"^(?!\d{7,}\.0$)[-+]?([$€£¥₹][\d,. ]+|[\d,. ]+[$€£%]|[\d,]+\.\d+|[\d.]+,\d+)$"
 
 
 class Verdict(IntEnum):
@@ -186,9 +187,10 @@ def _is_common_property(repeats: Repeats) -> bool:
 
 def _spells_amounts(repeats: Repeats) -> bool:
     """As a column of numbers does that was read as text, for the sake of one "?"."""
-    if not _mostly(repeats, r"^-?[1-9]\d*$", share=0.9):
+    if not _mostly(repeats, r"^-?[1-9]\d*(\.0)?$", share=0.9):
         return False
-    numbers = repeats.values.cast(pl.Int64, strict=False).drop_nulls().unique()
+    digits = repeats.values.str.strip_suffix(".0")
+    numbers = digits.cast(pl.Int64, strict=False).drop_nulls().unique()
     everyone = np.zeros(len(numbers), dtype=np.int64)
     return len(numbers) > FEW_VALUES and Spacing(Repeats.of(numbers, everyone, 1)).is_bunched
 

@@ -7,11 +7,12 @@ from typing import Any
 import polars as pl
 
 from fairframe import _options as default
+from fairframe._columns.names import is_named_as_code
 from fairframe._engines.engine import choose_engine
 from fairframe._errors import FairframeError, require
 from fairframe._gaps.measures import measure
 from fairframe._gaps.result import Gaps
-from fairframe._gaps.subject import Subject
+from fairframe._gaps.subject import Question
 from fairframe._groups.groups import Groups
 from fairframe._groups.keys import Key
 from fairframe._groups.periods import Periods
@@ -114,7 +115,7 @@ def gaps(
     groups = keyed.only(names)
     if chances:
         groups = replace(keyed, keys=(Key("group", pl.String()),))
-    subject = Subject(
+    subject = Question(
         groups=groups,
         chances=chances,
         reference=Reference.of(reference, groups),
@@ -123,14 +124,22 @@ def gaps(
         hours=column_name(table, "hours", hours, numeric=True),
         variable=_amounts(table, "variable", variable),
         weight=column_name(table, "weight", weight, numeric=True),
-        strata=None if strata is None else keyed.only([strata]),
+        strata=None if strata is None else keyed.as_strata(strata),
         periods=Periods.of(table, over, period),
-        background=keyed.only(fitted["background"]).keys,
-        explain=keyed.only(fitted["explain"]).keys,
+        background=_explaining(keyed, fitted["background"]),
+        explain=_explaining(keyed, fitted["explain"]),
         pooled=bool(pooled),
         min_cell=min_cell,
     )
     return Gaps(measure(table, subject))
+
+
+def _explaining(keyed: Groups, names: tuple[str, ...]) -> tuple[Key, ...]:
+    """A straight line through job codes would explain nothing, so they are categories."""
+    return tuple(
+        replace(key, is_code=True) if key.dtype.is_numeric() and is_named_as_code(key.name) else key
+        for key in keyed.only(names).keys
+    )
 
 
 def _chances(table: AnyTable, sensitive: Mapping[str, str]) -> dict[str, str]:

@@ -11,16 +11,16 @@ import polars as pl
 
 from fairframe._errors import FairframeError, listing
 from fairframe._gaps.design import ONE, OUTCOME, Design, Floats, Rows
-from fairframe._gaps.fits import Moments, Reader, Solver
+from fairframe._gaps.fits import LeastSquares, Moments, Reader
 from fairframe._gaps.places import Places
-from fairframe._gaps.subject import Subject
+from fairframe._gaps.subject import Question
 from fairframe._groups.tally import as_score
 from fairframe._tables.base import AnyTable
 
 _ROUNDING = 0.02  # Probabilities that were rounded to two decimals may miss 1 by this much.
 
 
-def count_chances(table: AnyTable, subject: Subject) -> pl.DataFrame:
+def count_chances(table: AnyTable, subject: Question) -> pl.DataFrame:
     """By the keys: each group's expected rows with and without an outcome, once all are checked."""
     keys, weights = subject.keys(table), subject.weights(table)
     by = [key.meta.output_name() for key in keys]
@@ -156,7 +156,7 @@ def _amounts(reader: Reader) -> pl.DataFrame:
 def _fit(moments: Moments, part: int, terms: np.ndarray) -> tuple[Floats, Floats, Floats, float]:
     """One part's means, its residual, each mean's lever, and the rows to spare."""
     centre, scatter = moments.means[part], moments.scatter(part)
-    solver, unit = Solver.of(scatter, terms), np.eye(len(centre))
+    solver, unit = LeastSquares.of(scatter, terms), np.eye(len(centre))
     residual = solver.refit(unit[OUTCOME])
     certain = np.zeros((len(terms), len(centre)))  # A sure member of each group, less the mean row.
     certain[:, terms] = np.eye(len(terms)) - centre[terms]

@@ -6,7 +6,7 @@ import polars as pl
 
 from fairframe._audit.subject import ALPHA
 from fairframe._errors import FairframeError, FairnessCheckError
-from fairframe._gaps.measures import Measures
+from fairframe._gaps.measures import Figures
 from fairframe._gaps.places import PERIOD, STRATUM, WHOLE
 from fairframe._options import require_count, require_share
 from fairframe._output.words import percent
@@ -21,8 +21,8 @@ def reaches(gap: str, limit: float = LIMIT) -> pl.Expr:
 
 
 def check(
-    measures: Measures,
-    shown: Measures,
+    measures: Figures,
+    shown: Figures,
     limits: dict[str, float | None],
     min_rows: int,
     significant: bool,
@@ -53,7 +53,7 @@ def check(
 
 
 def _held(
-    measures: Measures, shown: Measures, option: str
+    measures: Figures, shown: Figures, option: str
 ) -> Iterator[tuple[str, str, pl.DataFrame, pl.DataFrame]]:
     """Each view that a limit applies to, its column, and its rows both whole and safe to show."""
     if option == "adjusted_gap":
@@ -70,7 +70,7 @@ def _held(
 
 
 def _failures(
-    measures: Measures, view: str, rows: pl.DataFrame, gap: str, limit: float, significant: bool
+    measures: Figures, view: str, rows: pl.DataFrame, gap: str, limit: float, significant: bool
 ) -> list[str]:
     """A check that cannot be made does not pass. One part with nobody to compare is no failure."""
     if rows[gap].count() == 0:

@@ -101,7 +101,7 @@ class Moments:
         shifted[:, ONE] -= coefficients @ self.means[rows.group]
         return rows.times(shifted)
 
-    def leverage_form(self, group: int, solver: "Solver") -> Floats:
+    def leverage_form(self, group: int, solver: "LeastSquares") -> Floats:
         """The form whose `Rows.squares`, times a row's weight, is its leverage in a group's fit."""
         centring = np.eye(len(solver.scatter))
         centring[:, ONE] -= self.means[group]
@@ -116,7 +116,7 @@ class Moments:
 
 
 @dataclass(frozen=True)
-class Solver:
+class LeastSquares:
     """Least squares on some of the terms. Terms that copy one another share a coefficient."""
 
     scatter: Floats
@@ -125,7 +125,7 @@ class Solver:
     rank: int
 
     @classmethod
-    def of(cls, scatter: Floats, terms: NDArray[np.intp]) -> "Solver":
+    def of(cls, scatter: Floats, terms: NDArray[np.intp]) -> "LeastSquares":
         terms = terms[scatter.diagonal()[terms] > 0]
         scale = np.sqrt(scatter.diagonal()[terms])
         sizes, directions = np.linalg.eigh(scatter[np.ix_(terms, terms)] / np.outer(scale, scale))

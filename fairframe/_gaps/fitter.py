@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairframe._gaps.design import LOG, OUTCOME, Floats
-from fairframe._gaps.fits import Contrasts, Moments, Solver
+from fairframe._gaps.fits import Contrasts, LeastSquares, Moments
 
 _BLEND = 0.025
 _MANY_ROWS = 20_000  # With so many rows that overlap the reference's, no one row's leverage counts.
@@ -31,7 +31,7 @@ class Fitter:
         self.moments, self.reference, self.owners = moments, reference, owners
         self.is_background = (owners >= 0) & (owners < n_background)
         self.terms = np.flatnonzero(self.is_background), np.flatnonzero(owners >= 0)
-        self.pooled = [Solver.of(moments.pooled, terms) for terms in self.terms]
+        self.pooled = [LeastSquares.of(moments.pooled, terms) for terms in self.terms]
 
     def contrasts(self, is_pooled: bool) -> tuple[Contrasts, Floats, Floats]:
         """With each group's columns' amounts of the difference, and their parts of its distance."""
@@ -39,7 +39,7 @@ class Fitter:
         for group, n in enumerate(self.moments.n):
             scatter, solvers = self.moments.scatter(group), self.pooled
             if not is_pooled and group != self.reference:
-                solvers = [Solver.of(scatter, terms) for terms in self.terms]
+                solvers = [LeastSquares.of(scatter, terms) for terms in self.terms]
                 if n < _MANY_ROWS:
                     forms[group] = self.moments.leverage_form(group, solvers[1])
             fits.append(self._fit(group, solvers, blend=0.5 if is_pooled else _BLEND))
@@ -49,7 +49,7 @@ class Fitter:
         )
         return found, fit.amounts, fit.distances
 
-    def _fit(self, group: int, solvers: list[Solver], blend: float) -> _Fit:
+    def _fit(self, group: int, solvers: list[LeastSquares], blend: float) -> _Fit:
         apart, (back, full) = self.moments.apart(self.reference)[group], solvers
         outcome = np.eye(1, len(apart), OUTCOME)[0]
         # Starting from the pooled fit leaves its coefficient on a level that the group lacks.
@@ -77,7 +77,7 @@ class Fitter:
         own = self.moments.scatter(group) * per_weight[group]
         other = self.moments.scatter(self.reference) * per_weight[self.reference]
         spread = (1 - blend) * own + blend * other + _BLEND * np.outer(apart, apart)
-        return apart * Solver.of(spread, self.terms[1]).solve(apart)
+        return apart * LeastSquares.of(spread, self.terms[1]).solve(apart)
 
     def _by_column(self, values: Floats) -> Floats:
         return np.bincount(self.owners[self.terms[1]], values[self.terms[1]]).astype(float)
@@ -85,7 +85,7 @@ class Fitter:
 
 def log_contrasts(moments: Moments, reference: int, owners: np.ndarray) -> Contrasts:
     """One fit of the log outcome for everyone. The gap that it leaves is a group's coefficient."""
-    solver, n_groups = Solver.of(moments.pooled, np.flatnonzero(owners >= 0)), len(moments.n)
+    solver, n_groups = LeastSquares.of(moments.pooled, np.flatnonzero(owners >= 0)), len(moments.n)
     residuals = np.tile(solver.refit(np.eye(1, len(owners), LOG)[0]), (n_groups, 1, 1))
     levers = solver.solve(moments.apart(reference).T).T[:, None]
     ranks = np.full((n_groups, 1), float(solver.rank))

@@ -14,9 +14,9 @@ from fairframe._gaps.distribution import distribution
 from fairframe._gaps.fits import Reader
 from fairframe._gaps.places import PERIOD, WHOLE, Places, reference_of
 from fairframe._gaps.quarters import quarters
-from fairframe._gaps.split import Split
+from fairframe._gaps.split import Decomposition
 from fairframe._gaps.steps import Steps
-from fairframe._gaps.subject import Subject
+from fairframe._gaps.subject import Question
 from fairframe._groups.tally import require_weights
 from fairframe._tables.base import AnyTable
 from fairframe._tables.origin import origin
@@ -26,7 +26,7 @@ MOST_DRAWN = 12
 
 
 @dataclass(frozen=True)
-class Measures:
+class Figures:
     """`outcome` and `variable` hold the rows of `Places.compared` for each view."""
 
     places: Places
@@ -40,14 +40,14 @@ class Measures:
     quarters: pl.DataFrame | None = None
     shown_quarters: pl.DataFrame | None = None  # Among the groups that are not withheld.
     distribution: pl.DataFrame | None = None
-    split: Split | None = None
+    split: Decomposition | None = None
 
     @property
-    def subject(self) -> Subject:
+    def subject(self) -> Question:
         return self.places.subject
 
 
-def measure(table: AnyTable, subject: Subject) -> Measures:
+def measure(table: AnyTable, subject: Question) -> Figures:
     keys = subject.keys(table)
     steps = Steps(table, keys, subject.amount(table), subject.weights(table))
     cells = count_chances(table, subject) if subject.chances else steps.count()
@@ -63,7 +63,7 @@ def measure(table: AnyTable, subject: Subject) -> Measures:
     return replace(measures, split=_split(steps, measures)) if subject.columns else measures
 
 
-def _from_steps(amounts: Amounts) -> Measures:
+def _from_steps(amounts: Amounts) -> Figures:
     places, least = amounts.places, amounts.places.subject.min_cell
     people = places.sizes(WHOLE, amounts.counts).filter(~places.is_unknown, pl.col("people") > 0)
     shown = people.filter(pl.col("people") >= least)
@@ -80,7 +80,7 @@ def _from_steps(amounts: Amounts) -> Measures:
     # One person may have a row in every period.
     least_rows = least * len(places.parts[PERIOD]) if PERIOD in places.parts else least
     ranked = quarters(cells.filter(is_known))
-    return Measures(
+    return Figures(
         places,
         reference,
         outcome,
@@ -94,13 +94,13 @@ def _from_steps(amounts: Amounts) -> Measures:
     )
 
 
-def _from_chances(table: AnyTable, places: Places, cells: pl.DataFrame) -> Measures:
+def _from_chances(table: AnyTable, places: Places, cells: pl.DataFrame) -> Figures:
     outcome = compare_chances(table, places, cells)
     if outcome[WHOLE]["mean"].count() == 0 and outcome[WHOLE]["n"].sum():
         raise FairframeError(
             "The probabilities are the same in every row, so they cannot tell the groups apart."
         )
-    return Measures(
+    return Figures(
         places,
         reference_of(outcome[WHOLE], places),
         outcome,
@@ -127,7 +127,7 @@ def _variable_pay(steps: Steps, places: Places) -> dict[str, pl.DataFrame]:
     }
 
 
-def _split(steps: Steps, measures: Measures) -> Split:
+def _split(steps: Steps, measures: Figures) -> Decomposition:
     """Fits the known groups, which are numbered afresh for it."""
     subject, places = measures.subject, measures.places
     is_fitted = pl.col("is_reference") | (~pl.col("is_unknown") & (pl.col("n") > 0))
@@ -141,7 +141,7 @@ def _split(steps: Steps, measures: Measures) -> Split:
     numbers = places.numbers.filter(group.is_in(fitted.implode()))
     numbers = numbers.select(*aliases, group.rank("dense").cast(pl.Int64) - 1).unique()
     design = Design.of(steps.table, steps.amount, subject.explaining(steps.table), len(fitted))
-    split = Split.of(
+    split = Decomposition.of(
         Reader(steps.table, steps.keys[: len(aliases)], steps.weight, numbers, design),
         n_groups=len(fitted),
         reference=fitted.to_list().index(measures.reference),

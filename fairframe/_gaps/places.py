@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from fairframe._errors import FairframeError
-from fairframe._gaps.subject import Subject
+from fairframe._gaps.subject import Question
 from fairframe._groups.group_set import GroupSet
 from fairframe._groups.periods import numbered_by
 from fairframe._groups.sql import query
@@ -20,14 +20,14 @@ WHOLE, STRATUM, PERIOD = "whole", "stratum", "period"
 class Places:
     """`numbers` has the keys as they are spelled, `group`, and a view's part as `in_<view>`."""
 
-    subject: Subject
+    subject: Question
     groups: GroupSet
     parts: dict[str, GroupSet]
     numbers: pl.DataFrame
 
     @classmethod
-    def of(cls, subject: Subject, cells: pl.DataFrame, keys: list[str]) -> "Places":
-        """From row counts, `_ff_n`, by the `keys` that `Subject.keys` makes."""
+    def of(cls, subject: Question, cells: pl.DataFrame, keys: list[str]) -> "Places":
+        """From row counts, `_ff_n`, by the `keys` that `Question.keys` makes."""
         counts = cells.group_by(keys).agg(pl.sum("_ff_n"))
         aliases, numbers = subject.groups.aliases, counts.select(keys).with_columns(in_whole=0)
         if subject.chances:

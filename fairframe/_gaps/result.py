@@ -8,7 +8,7 @@ import polars as pl
 from fairframe._errors import FairframeError
 from fairframe._gaps import tables
 from fairframe._gaps.check import LIMIT, check
-from fairframe._gaps.measures import Measures
+from fairframe._gaps.measures import Figures
 from fairframe._gaps.report.findings import findings
 from fairframe._gaps.report.grids import as_text
 from fairframe._gaps.withholding import for_reports
@@ -24,7 +24,7 @@ class Gaps:
     What it prints or saves withholds the figures of fewer than `min_cell` people.
     """
 
-    def __init__(self, measures: Measures) -> None:
+    def __init__(self, measures: Figures) -> None:
         self._measures = measures
 
     @cached_property
@@ -124,7 +124,7 @@ class Gaps:
         return as_snippet(self._shown)
 
     @cached_property
-    def _shown(self) -> Measures:
+    def _shown(self) -> Figures:
         return for_reports(self._measures)
 
 

@@ -27,7 +27,7 @@ LEAST_OVERLAP = 0.12
 
 
 @dataclass(frozen=True)
-class Split:
+class Decomposition:
     """`parts` has a row for each group but the reference, and `columns` for each column too."""
 
     parts: pl.DataFrame
@@ -43,7 +43,7 @@ class Split:
         n_background: int,
         is_pooled: bool,
         has_log: bool,
-    ) -> "Split":
+    ) -> "Decomposition":
         """Read the table twice. The first `n_background` explaining columns are the background."""
         every, logged = Moments.read(reader, n_groups)
         owners = reader.design.owners

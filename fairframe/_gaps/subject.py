@@ -18,7 +18,7 @@ from fairframe._tables.base import AnyTable
 
 
 @dataclass(frozen=True)
-class Subject:
+class Question:
     """With `chances`, which maps each group's name to a column, `groups` has one made-up key."""
 
     groups: Groups

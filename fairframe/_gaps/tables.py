@@ -2,37 +2,37 @@
 
 import polars as pl
 
-from fairframe._gaps.measures import Measures
+from fairframe._gaps.measures import Figures
 from fairframe._gaps.places import PERIOD, STRATUM, WHOLE
 from fairframe._gaps.quarters import QUARTERS
 
 _BOTH, _EU = "UK, EU", "EU"
 
 
-def groups(measures: Measures) -> pl.DataFrame:
+def groups(measures: Figures) -> pl.DataFrame:
     return _shown(measures, measures.outcome[WHOLE].drop("part"))
 
 
-def strata(measures: Measures) -> pl.DataFrame | None:
+def strata(measures: Figures) -> pl.DataFrame | None:
     return _within(measures, STRATUM)
 
 
-def periods(measures: Measures) -> pl.DataFrame | None:
+def periods(measures: Figures) -> pl.DataFrame | None:
     return _within(measures, PERIOD)
 
 
-def quartiles(measures: Measures) -> pl.DataFrame | None:
+def quartiles(measures: Figures) -> pl.DataFrame | None:
     return None if measures.quarters is None else _shown(measures, measures.quarters)
 
 
-def variable(measures: Measures) -> pl.DataFrame | None:
+def variable(measures: Figures) -> pl.DataFrame | None:
     if not measures.variable:
         return None
     rows = measures.variable[WHOLE].drop("part", "n_missing")
     return _shown(measures, rows.select("n", "share", pl.exclude("n", "share")))
 
 
-def explained(measures: Measures) -> pl.DataFrame | None:
+def explained(measures: Figures) -> pl.DataFrame | None:
     if measures.split is None:
         return None
     first = ["group", "n", "difference", "direct", "indirect", "spurious", "adjusted_gap"]
@@ -40,11 +40,11 @@ def explained(measures: Measures) -> pl.DataFrame | None:
     return _shown(measures, parts.select(*first, pl.exclude(first)))
 
 
-def contributions(measures: Measures) -> pl.DataFrame | None:
+def contributions(measures: Figures) -> pl.DataFrame | None:
     return None if measures.split is None else _shown(measures, column_shares(measures))
 
 
-def column_shares(measures: Measures) -> pl.DataFrame:
+def column_shares(measures: Figures) -> pl.DataFrame:
     """One row per `group` and explaining column, the explain columns first."""
     assert measures.split
     subject, column = measures.subject, pl.col("column")
@@ -63,7 +63,7 @@ def column_shares(measures: Measures) -> pl.DataFrame:
     )
 
 
-def pay_report(measures: Measures) -> pl.DataFrame | None:
+def pay_report(measures: Figures) -> pl.DataFrame | None:
     if measures.subject.reference is None or measures.quarters is None:
         return None
     rows = pay_figures(measures)
@@ -72,7 +72,7 @@ def pay_report(measures: Measures) -> pl.DataFrame | None:
     return rest["figure", "category"].hstack(values).hstack(rest["value", "required_by"])
 
 
-def pay_figures(measures: Measures) -> pl.DataFrame:
+def pay_figures(measures: Figures) -> pl.DataFrame:
     """One row per figure that the UK or the EU asks for, by `group` and `category`, in words."""
     assert measures.quarters is not None
     is_other, strata = pl.col("group") != measures.reference, measures.places.parts.get(STRATUM)
@@ -106,14 +106,14 @@ def pay_figures(measures: Measures) -> pl.DataFrame:
     return pl.concat(figures)
 
 
-def every_table(measures: Measures) -> dict[str, pl.DataFrame | None]:
+def every_table(measures: Figures) -> dict[str, pl.DataFrame | None]:
     """By the names that `Gaps` gives them. Only `variable=` makes a saved form a pay report."""
     makers = (groups, quartiles, explained, contributions, strata, periods, variable)
     found = {make.__name__: make(measures) for make in makers}
     return found | {"pay_report": pay_report(measures) if measures.variable else None}
 
 
-def _within(measures: Measures, view: str) -> pl.DataFrame | None:
+def _within(measures: Figures, view: str) -> pl.DataFrame | None:
     """A stratum follows the groups' columns, and a period leads under its own name."""
     if view not in measures.outcome:
         return None
@@ -128,5 +128,5 @@ def _within(measures: Measures, view: str) -> pl.DataFrame | None:
     return shown.drop("_ff_period").insert_column(0, shown["_ff_period"].alias(heading))
 
 
-def _shown(measures: Measures, rows: pl.DataFrame) -> pl.DataFrame:
+def _shown(measures: Figures, rows: pl.DataFrame) -> pl.DataFrame:
     return measures.places.groups.show(rows.drop("people", strict=False))

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from fairframe._gaps.measures import Measures
+from fairframe._gaps.measures import Figures
 from fairframe._gaps.places import PERIOD, STRATUM, WHOLE
-from fairframe._gaps.split import Split
+from fairframe._gaps.split import Decomposition
 
 # What a withheld row keeps: who is counted, and nothing of what they get.
 _KEPT = ("part", "group", "n", "n_missing", "people", "is_small", "is_unknown", "is_withheld")
@@ -19,7 +19,7 @@ _AGAINST_REFERENCE = "^(mean_gap|median_gap|smd|p_).*$"
 _CELLS_FOR_AN_INTERVAL = 4
 
 
-def for_reports(measures: Measures) -> Measures:
+def for_reports(measures: Figures) -> Figures:
     """The measures, with nulls for what must not be shown, and `is_withheld` to say so."""
     least = measures.subject.min_cell
     outcome, variable = (
@@ -36,7 +36,7 @@ def for_reports(measures: Measures) -> Measures:
     return replace(shown, split=measures.split and _withheld_split(measures.split, shown))
 
 
-def _withheld_split(split: Split, shown: Measures) -> Split:
+def _withheld_split(split: Decomposition, shown: Figures) -> Decomposition:
     """A column's amount is a sum over its levels, which gives away a lone unknown level."""
     subject, group, column = shown.subject, pl.col("group"), pl.col("column")
     few = shown.outcome[WHOLE].filter("is_withheld")["group"]
@@ -64,7 +64,7 @@ def _withheld_split(split: Split, shown: Measures) -> Split:
     )
 
 
-def _withheld(rows: pl.DataFrame, view: str, measures: Measures) -> pl.DataFrame:
+def _withheld(rows: pl.DataFrame, view: str, measures: Figures) -> pl.DataFrame:
     """One row per part and group, with `is_withheld`, and nulls for what must not be shown.
 
     A group's total less its shown parts is the total of its withheld ones. So where those hold

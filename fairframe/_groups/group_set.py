@@ -100,7 +100,7 @@ def numbered(
     if cells.is_empty():
         raise FairframeError("The table is empty. Check the file or the filter that made it.")
     for key, alias in zip(groups.keys, groups.aliases, strict=True):
-        key.refuse_continuous(cells[alias])
+        key.refuse_continuous(cells[alias], groups.option)
     # Merging spellings takes seconds on a million cells, so refuse what it cannot mend first.
     if cells.height > 2 * groups.max_groups:
         groups.refuse_many(cells.select(groups.aliases).n_unique() // 2)

@@ -30,6 +30,7 @@ class Groups:
     min_share: float = MIN_SHARE  # Of the table, for a group to count as large.
     max_groups: int = MAX_GROUPS
     unknown: tuple[Any, ...] | None = None  # None stands for the usual spellings.
+    option: str = "sensitive"  # The one that named the columns, for messages.
 
     def __post_init__(self) -> None:
         require_share("min_share", self.min_share)
@@ -68,6 +69,10 @@ class Groups:
 
     def only(self, names: Iterable[str]) -> "Groups":
         return replace(self, keys=tuple(self.keys[self.names.index(name)] for name in names))
+
+    def as_strata(self, name: str) -> "Groups":
+        """One of the columns as strata, of which none is unknown."""
+        return replace(self.only([name]), unknown=(), option="strata")
 
     @property
     def names(self) -> list[str]:

@@ -94,7 +94,7 @@ class Key:
             return printable(f"{self.name} missing")
         return printable(value if self.is_text else f"{self.name} {value}")
 
-    def refuse_continuous(self, values: pl.Series) -> None:
+    def refuse_continuous(self, values: pl.Series, option: str) -> None:
         """Refuse a measurement, such as an age: each of its values would be a tiny group."""
         if self.edges or self.is_code or not (self.dtype.is_numeric() or self.dtype.is_temporal()):
             return
@@ -102,7 +102,7 @@ class Key:
         if len(levels) <= _MOST_LEVELS or self._holds_codes(levels):
             return
         raise FairframeError(
-            f"sensitive={self.name!r} is continuous, with {len(levels):,} values. Cut it into "
+            f"{option}={self.name!r} is continuous, with {len(levels):,} values. Cut it into "
             f"bands, as in bins={{{self.name!r}: [{levels[len(levels) // 2]!r}]}}, or make each "
             f"value a group with categorical=[{self.name!r}]."
         )

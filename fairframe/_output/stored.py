@@ -41,14 +41,15 @@ class Format:
             record = json.loads(Path(path).expanduser().read_bytes())
             version = record["format_version"]
             if record.get("format", self.name) != self.name:
-                raise ValueError(f"its format is {record['format']!r}")
+                raise ValueError(f"its format is {record['format']!r}, not {self.name!r}")
             if version in range(1, self.version + 1):
                 return build(record)
         except OSError as error:
             raise FairframeError(f"Cannot read {path}: {error.strerror or error}.") from error
         except _DAMAGED as error:
+            why = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise FairframeError(
-                f"{path} is not a whole {self.noun} ({error!r}). Name a file that to_json wrote."
+                f"{path} is not a whole {self.noun} ({why}). Name a file that to_json wrote."
             ) from error
         raise FairframeError(
             f"{path} has format version {version!r}, and this fairframe reads up to "

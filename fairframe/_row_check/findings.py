@@ -16,7 +16,7 @@ from fairframe._row_check.classifier import tell_apart
 from fairframe._row_check.counts import count_borrowed, count_rows
 from fairframe._row_check.mixed import Mixed
 from fairframe._row_check.parents import nearest_parents, recorded_parents
-from fairframe._row_check.shifts import Shift
+from fairframe._row_check.shifts import Drift
 from fairframe._tables.table import Table, values_of
 
 MOST_STUDIED = 20  # Subgroups that get a classifier, shifts and parents: those that grew most.
@@ -37,7 +37,7 @@ _STUDY = {
 class Findings:
     census: Census
     subgroups: pl.DataFrame  # The most grown first.
-    shifts: list[list[Shift]]  # For the first subgroups, the furthest beyond chance first.
+    shifts: list[list[Drift]]  # For the first subgroups, the furthest beyond chance first.
     ties: pl.DataFrame
     blank: list[str]
     borrowed: dict[str, int]
@@ -74,7 +74,7 @@ class Findings:
 
 def _study(
     mixed: Mixed, subgroup: int, recorded: Numbers | None, seed: int
-) -> tuple[dict[str, Any], list[Shift]]:
+) -> tuple[dict[str, Any], list[Drift]]:
     real, new = mixed.sides(subgroup)
     if not (len(real) and mixed.features):
         return {}, []
@@ -86,7 +86,7 @@ def _study(
     sides = [random.permutation(side)[:_MOST_ROWS] for side in (real, new)]
     rows = mixed.rows[np.concatenate(sides)]
     shifts = [
-        Shift.of(name, values_of(rows, name), len(sides[0]), name in numbers, random)
+        Drift.of(name, values_of(rows, name), len(sides[0]), name in numbers, random)
         for name in mixed.features
     ]
     shifts.sort(key=lambda shift: shift.moved_real - shift.moved)

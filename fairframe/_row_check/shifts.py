@@ -15,7 +15,7 @@ _LEAST_NAMED = 5  # A category of fewer real rows could point to a person.
 
 
 @dataclass(frozen=True)
-class Shift:
+class Drift:
     column: str
     moved: float
     moved_real: float  # For as many rows drawn from the real ones: what chance alone gives.
@@ -24,7 +24,7 @@ class Shift:
     @classmethod
     def of(
         cls, name: str, values: pl.Series, n_real: int, is_number: bool, random: np.random.Generator
-    ) -> "Shift":
+    ) -> "Drift":
         """`values` are those of the real rows, then those of the new ones."""
         values = values.fill_nan(None) if values.dtype.is_float() else values
         keys = values if is_number else values.hash().set(values.is_null(), None)

@@ -134,3 +134,13 @@ def test_long_and_even_numbers_that_go_with_others_are_amounts():
     a, b, c = (people.between(2 * 10**6, 9 * 10**6) for _ in range(3))
     hourly = 1_700_000_000 + 3_600 * np.arange(people.n)
     assert identifiers(people.table(a=a, b=b, both=a + b, c=c, t=hourly)) == {"c"}
+
+
+def test_whole_numbers_that_passed_through_floats_into_text_are_judged_as_numbers():
+    random = np.random.default_rng(0)
+    numbers = {
+        "a": random.integers(10**8, 10**9, 3_000),
+        "b": random.lognormal(15, 0.5, 3_000).astype(int),
+    }
+    table = Population(3_000, 1).table(**{k: [f"{n}.0" for n in v] for k, v in numbers.items()})
+    assert identifiers(table) & {"a", "b"} == {"a"}

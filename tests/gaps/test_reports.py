@@ -234,3 +234,11 @@ def test_the_json_keeps_every_field_of_version_1():
         if isinstance(rows, list) and name != "findings":
             for old, new in zip(rows, record[name], strict=True):
                 assert {key: new[key] for key in old} == pytest.approx(old)
+
+
+def test_periods_in_words_make_no_trend():
+    pay = {"jan": 9.0, "feb": 8.0, "apr": 7.0}
+    rows = [(m, s, p if s == "F" else 10.0) for m, p in pay.items() for s in "FM" * 10]
+    table = pl.DataFrame(rows, ["month", "sex", "pay"], orient="row")
+    said = " ".join(str(ff.gaps(table, "sex", "pay", over="month")).split())
+    assert "ranges from 10.0% in jan to 30.0% in apr" in said

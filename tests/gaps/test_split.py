@@ -236,3 +236,15 @@ def test_certain_probabilities_are_plain_groups():
 def test_bad_probabilities_name_their_cause(change, options, message):
     with pytest.raises(ff.FairframeError, match=message):
         ff.gaps(guessed(50).with_columns(**change), CHANCES, "pay", **options)
+
+
+def test_numbers_that_are_named_as_codes_are_categories():
+    random = np.random.default_rng(0)
+    sex = random.choice(["F", "M"], 2_000)
+    job = np.where(
+        random.random(2_000) < np.where(sex == "F", 0.7, 0.3), 1, random.choice([0, 2], 2_000)
+    )
+    staff = pl.DataFrame({"sex": sex, "job_code": 100 * job, "pay": np.array([30, 20, 30])[job]})
+    split = ff.gaps(staff, "sex", "pay", explain="job_code").explained.row(0, named=True)
+    assert split["difference"] < -3
+    assert abs(split["direct"]) < 1e-6

@@ -14,6 +14,8 @@ from fairframe._audit.subject import FOUR_FIFTHS
 from fairframe._errors import printable
 from fairframe._output.words import interval, percent, ratio_text
 
+_NOTABLE_TIES = 0.01  # Of the rows, selected beyond the share that was asked for.
+
 
 def findings(results: Results, measures: Measures) -> list[str]:
     groups = results.ranked()
@@ -37,7 +39,10 @@ def _outcome(measures: Measures) -> tuple[str, str | None]:
     if subject.is_scored:
         score = f"{'an' if str(subject.score)[:1] in 'aeioAEIO' else 'a'} {subject.score}"
         if subject.select is not None:
-            what = f"{score} in the top {100 * subject.select:g}% ({lowest:g} or more)"
+            what = f"{score} in the top {100 * subject.select:g}% ({lowest:g} or more"
+            share = measures.summary["selection_rate"].item()
+            is_tied = share > subject.select + _NOTABLE_TIES
+            what += f", which with ties is {percent(share)})" if is_tied else ")"
         elif subject.cutoff is not None:
             what = f"{score} of {subject.cutoff:g} or more"
         else:
@@ -65,9 +70,11 @@ def _selection(rated: pl.DataFrame, measures: Measures) -> list[str]:
     if best is None or not best["selection_rate"]:
         return [f"Nobody in the reference group {did}, so no group has an impact ratio."]
     others = rated.filter(~pl.col("is_reference"))
-    # A gap that is both wide and real comes before a wider one in a handful of rows.
+    # A gap that is real, or that of a large group, comes before a wider one in a handful of rows.
     sure = others.filter("is_flagged", "is_significant")
-    worst = (sure if sure.height else others).row(0, named=True)
+    is_flagged = pl.col("is_flagged")
+    rank = [~is_flagged, is_flagged & ~pl.col("is_significant"), is_flagged & pl.col("is_small")]
+    worst = others.sort(rank, maintain_order=True).row(0, named=True)
     if n_flagged := int(others["is_flagged"].sum()):
         return [
             _gap(worst, best, did),

@@ -9,6 +9,8 @@ from fairframe._audit.subject import ALPHA
 from fairframe._errors import printable
 from fairframe._output.words import p_text, percent, ratio_text
 
+_MANY_ROWS = 30
+
 
 def within_parts(results: Results) -> list[str]:
     said = [*_cutoffs(results), *_strata(results), *_periods(results), *_classes(results)]
@@ -39,16 +41,24 @@ def _periods(results: Results) -> Iterator[str]:
         return
     periods = results.named("periods")
     gaps, n_periods = _real_gaps(periods), periods["part"].n_unique()
-    said = (
-        f"In {gaps['part'].n_unique() or 'none'} of the {n_periods:,} periods of "
-        f"{results.options['over']}, a group is below four fifths by more than chance."
-    )
+    is_compared = ~pl.col("is_unknown") & pl.col("p_value").is_not_null()
+    n_compared = periods.filter(is_compared)["part"].n_unique()
+    of_all = f"of the {n_periods:,} periods of {results.options['over']}"
+    said = f"In none {of_all} is a group below four fifths by more than chance."
+    if gaps.height:
+        n_gaps = gaps["part"].n_unique()
+        said = f"In {n_gaps:,} {of_all}, a group is below four fifths by more than chance."
     for worst in gaps.head(1).iter_rows(named=True):
         when = "an unknown one" if worst["part"] is None else worst["part"]
         if period := results.options["period"]:
             when = f"the {period} from {when}" if worst["part"] else when
         said += (
             f" The clearest is {worst['name']} in {when}, at {ratio_text(worst['impact_ratio'])}."
+        )
+    if n_compared < n_periods:
+        said += (
+            f" But in {n_periods - n_compared:,} there are no two groups to compare: a longer "
+            "period would show more."
         )
     yield said
 
@@ -79,7 +89,9 @@ def _strata(results: Results) -> Iterator[str]:
     # A gap that is real comes before a wider one in a handful of rows.
     is_real = pl.col("strata_differ") | (pl.col("conditional_p_value") * pl.len() < ALPHA)
     size = pl.when("strata_differ").then(widest).otherwise(gap).abs()
-    first = shared.sort(is_real, size, descending=True, nulls_last=True, maintain_order=True)[:1]
+    is_large = pl.min_horizontal("n_unprivileged", "n_privileged") >= _MANY_ROWS
+    rank = [is_real, is_large, size]
+    first = shared.sort(rank, descending=True, nulls_last=True, maintain_order=True)[:1]
     one, other = (
         results.sensitive.describe(first[side].struct.unnest())[0]
         for side in ("unprivileged", "privileged")
@@ -98,10 +110,11 @@ def _strata(results: Results) -> Iterator[str]:
         verdict = "There are too few rows to say whether the strata differ."
     both = results.named("strata").filter(pl.col("name").is_in([one, other]))
     spreads = both.group_by("stratum").agg(pl.max("selection_rate") - pl.min("selection_rate"))
+    stratum = "missing" if pair["widest_stratum"] is None else pair["widest_stratum"]
     is_widest = spreads["selection_rate"].max() <= abs(pair["widest_stratum_difference"]) + 1e-9
     yield (
         f"{verdict} The widest gap{'' if is_widest else ', passing over strata with few rows,'} is "
-        f"where {strata} is {pair['widest_stratum']}: the rate for {one} is "
+        f"where {strata} is {stratum}: the rate for {one} is "
         f"{_points(pair['widest_stratum_difference'])} that for {other}."
     )
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from fairframe._errors import printable
 from fairframe._gaps.check import LIMIT, reaches
-from fairframe._gaps.measures import Measures
+from fairframe._gaps.measures import Figures
 from fairframe._gaps.places import PERIOD, STRATUM, WHOLE
 from fairframe._gaps.quarters import QUARTERS
 from fairframe._gaps.report.wording import amount_text, gap_text, joined, named, widest
@@ -15,7 +15,7 @@ from fairframe._options import FLAG
 from fairframe._output.words import counted, percent
 
 
-def findings(measures: Measures) -> list[str]:
+def findings(measures: Figures) -> list[str]:
     """The main finding, then what lies behind it, then what the reader must know about the rows."""
     others = widest(measures, measures.outcome[WHOLE])
     if others.is_empty():
@@ -34,7 +34,7 @@ def findings(measures: Measures) -> list[str]:
     ]
 
 
-def _headline(measures: Measures, others: pl.DataFrame) -> list[str]:
+def _headline(measures: Figures, others: pl.DataFrame) -> list[str]:
     worst = others.row(0, named=True)
     best = named(measures, measures.outcome[WHOLE].filter("is_reference")).row(0, named=True)
     middle = "rate of" if measures.is_binary else "mean"
@@ -56,7 +56,7 @@ def _headline(measures: Measures, others: pl.DataFrame) -> list[str]:
     ]
 
 
-def _variable(measures: Measures, worst: dict[str, Any]) -> list[str]:
+def _variable(measures: Figures, worst: dict[str, Any]) -> list[str]:
     if not measures.variable:
         return []
     rows = named(measures, measures.variable[WHOLE])
@@ -75,7 +75,7 @@ def _variable(measures: Measures, worst: dict[str, Any]) -> list[str]:
     return [said]
 
 
-def _quarters(measures: Measures, worst: dict[str, Any]) -> list[str]:
+def _quarters(measures: Figures, worst: dict[str, Any]) -> list[str]:
     if measures.quarters is None or measures.is_binary:
         return []
     shares = dict(measures.quarters.filter(group=worst["group"]).select("quarter", "share").rows())
@@ -83,7 +83,7 @@ def _quarters(measures: Measures, worst: dict[str, Any]) -> list[str]:
     return [f"{worst['name']} makes up {low} of the lower quarter and {high} of the upper one."]
 
 
-def _explained(measures: Measures) -> list[str]:
+def _explained(measures: Figures) -> list[str]:
     if measures.split is None:
         return []
     subject, parts = measures.subject, named(measures, measures.split.parts)
@@ -132,14 +132,14 @@ def _explained(measures: Measures) -> list[str]:
     return said
 
 
-def _strata(measures: Measures) -> list[str]:
+def _strata(measures: Figures) -> list[str]:
     if STRATUM not in measures.outcome:
         return []
     strata, rows = measures.places.parts[STRATUM], widest(measures, measures.outcome[STRATUM])
     within = f"Within the same {printable(strata.groups.names[0])}"
     hidden = measures.outcome[STRATUM].filter("is_withheld", ~pl.col("is_unknown"))["part"]
     more = (
-        f" Figures are withheld in {joined(strata.names(hidden.unique().sort()))}."
+        f" Some figures are withheld in {joined(strata.names(hidden.unique().sort()))}."
         if len(hidden)
         else ""
     )
@@ -160,7 +160,7 @@ def _strata(measures: Measures) -> list[str]:
     ]
 
 
-def _periods(measures: Measures, worst: dict[str, Any]) -> list[str]:
+def _periods(measures: Figures, worst: dict[str, Any]) -> list[str]:
     if PERIOD not in measures.outcome:
         return []
     periods = measures.places.parts[PERIOD]
@@ -170,12 +170,14 @@ def _periods(measures: Measures, worst: dict[str, Any]) -> list[str]:
     rows = rows.filter(is_like_whole.over("part"), group=worst["group"]).drop_nulls("mean_gap")
     if rows.height < 2:
         return []
-    ends = rows[[0, -1]]
+    is_ordered = not periods.groups.keys[0].is_text  # As text, April would come first.
+    ends = (rows if is_ordered else rows.sort("mean_gap", maintain_order=True))[[0, -1]]
     (first, last), (start, end) = map(percent, ends["mean_gap"]), periods.names(ends["part"])
-    return [f"The mean gap for {worst['name']} goes from {first} in {start} to {last} in {end}."]
+    verb = "goes" if is_ordered else "ranges"
+    return [f"The mean gap for {worst['name']} {verb} from {first} in {start} to {last} in {end}."]
 
 
-def _caveats(measures: Measures) -> list[str]:
+def _caveats(measures: Figures) -> list[str]:
     subject, rows, said = measures.subject, measures.outcome[WHOLE], []
     if subject.chances:
         said.append(

@@ -8,7 +8,7 @@ import polars as pl
 
 from fairframe._errors import printable
 from fairframe._gaps.check import LIMIT, reaches
-from fairframe._gaps.measures import Measures
+from fairframe._gaps.measures import Figures
 from fairframe._gaps.places import STRATUM, WHOLE
 from fairframe._gaps.report.findings import findings
 from fairframe._gaps.report.wording import amount_text, named, scope, title
@@ -19,7 +19,7 @@ from fairframe._output.words import UNDEFINED, cell_text, p_text, percent
 MOST_PRINTED = 20
 
 
-def group_grid(measures: Measures, view: str, most: int) -> Grid:
+def group_grid(measures: Figures, view: str, most: int) -> Grid:
     """Where not all fit, the reference and the widest gaps are kept. Parts list known groups."""
     every = measures.outcome[view].filter(~pl.col("is_unknown") | (view == WHOLE)).with_row_index()
     every = every.with_columns(
@@ -59,7 +59,7 @@ def group_grid(measures: Measures, view: str, most: int) -> Grid:
     return _grid(words, figures, {"note": notes}, rows["is_wide"], every.height)
 
 
-def explained_grid(measures: Measures, most: int) -> Grid:
+def explained_grid(measures: Figures, most: int) -> Grid:
     assert measures.split
     subject, rows = measures.subject, named(measures, measures.split.parts.head(most))
     step = partial(amount_text, measures=measures, is_step=True)
@@ -86,7 +86,7 @@ def explained_grid(measures: Measures, most: int) -> Grid:
     )
 
 
-def pay_grid(measures: Measures, most: int) -> Grid:
+def pay_grid(measures: Figures, most: int) -> Grid:
     every = pay_figures(measures)
     rows = named(measures, every.head(most))
     words = {"figure": rows["figure"].to_list()}
@@ -97,7 +97,7 @@ def pay_grid(measures: Measures, most: int) -> Grid:
     return _grid(words, values, {"required by": rows["required_by"].to_list()}, None, every.height)
 
 
-def as_text(measures: Measures) -> str:
+def as_text(measures: Figures) -> str:
     """The finding, then the groups, then the rest."""
     grid = group_grid(measures, WHOLE, MOST_PRINTED)
     lines = grid.lines() + [f"... and {grid.n_omitted:,} more"] * bool(grid.n_omitted)

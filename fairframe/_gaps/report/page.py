@@ -7,7 +7,7 @@ import polars as pl
 from fairframe import __version__
 from fairframe._errors import printable
 from fairframe._gaps.check import reaches
-from fairframe._gaps.measures import MOST_DRAWN, Measures
+from fairframe._gaps.measures import MOST_DRAWN, Figures
 from fairframe._gaps.places import WHOLE
 from fairframe._gaps.quarters import QUARTERS
 from fairframe._gaps.report.findings import findings
@@ -21,7 +21,7 @@ _MOST_LISTED = 500
 _WIDE, _NARROW = 9.2, 3.5  # Inches.
 
 
-def as_snippet(measures: Measures) -> str:
+def as_snippet(measures: Figures) -> str:
     return render(
         __package__,
         "snippet.html",
@@ -31,7 +31,7 @@ def as_snippet(measures: Measures) -> str:
     )
 
 
-def as_page(measures: Measures) -> str:
+def as_page(measures: Figures) -> str:
     others = widest(measures, measures.outcome[WHOLE])
     return render(
         __package__,
@@ -56,7 +56,7 @@ def as_page(measures: Measures) -> str:
     )
 
 
-def _tiles(measures: Measures, others: pl.DataFrame) -> dict[str, str]:
+def _tiles(measures: Figures, others: pl.DataFrame) -> dict[str, str]:
     """The figures of the group that the finding is about."""
     worst = others.head(1)
     tiles = {"mean gap": worst["mean_gap"]}
@@ -69,7 +69,7 @@ def _tiles(measures: Measures, others: pl.DataFrame) -> dict[str, str]:
     return {name: percent(values.item()) for name, values in tiles.items() if values.count()}
 
 
-def _charts(measures: Measures) -> dict[str, str] | None:
+def _charts(measures: Figures) -> dict[str, str] | None:
     bars = measures.distribution
     if bars is None or bars.is_empty() or measures.is_binary:
         return None
@@ -83,7 +83,7 @@ def _charts(measures: Measures) -> dict[str, str] | None:
     }
 
 
-def _quarters(measures: Measures) -> dict[str, list[tuple[str, float | None]]]:
+def _quarters(measures: Figures) -> dict[str, list[tuple[str, float | None]]]:
     """For each of the largest groups, its share of each quarter."""
     if measures.quarters is None or measures.is_binary or measures.quarters.height <= len(QUARTERS):
         return {}
@@ -96,7 +96,7 @@ def _quarters(measures: Measures) -> dict[str, list[tuple[str, float | None]]]:
     }
 
 
-def _columns(measures: Measures) -> dict[str, list[dict[str, Any]]]:
+def _columns(measures: Figures) -> dict[str, list[dict[str, Any]]]:
     """For each group, a bar for each column's amount and one for what is left, on one scale."""
     assert measures.split
     shares = (

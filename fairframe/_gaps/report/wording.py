@@ -8,7 +8,7 @@ import polars as pl
 from fairframe._audit.subject import ALPHA
 from fairframe._errors import printable
 from fairframe._gaps.check import reaches
-from fairframe._gaps.measures import Measures
+from fairframe._gaps.measures import Figures
 from fairframe._gaps.places import WHOLE
 from fairframe._output.words import UNDEFINED, counted, percent
 
@@ -16,19 +16,19 @@ _IS_SURE = (pl.col("p_adjusted") < ALPHA).fill_null(False)
 _MOST_NAMED = 4
 
 
-def title(measures: Measures) -> str:
+def title(measures: Figures) -> str:
     subject = measures.subject
     by = "likely group" if subject.chances else joined(subject.groups.names)
     return f"Gaps in {subject.noun} by {by}"
 
 
-def scope(measures: Measures) -> str:
+def scope(measures: Figures) -> str:
     rows, weight = measures.outcome[WHOLE], measures.subject.weight
     weighted = f", weighted by {printable(weight)}" if weight else ""
     return f"{counted(int(rows['n'].sum()), 'row')} in {counted(rows.height, 'group')}{weighted}."
 
 
-def amount_text(value: float | None, measures: Measures, is_step: bool = False) -> str:
+def amount_text(value: float | None, measures: Figures, is_step: bool = False) -> str:
     """An amount of the outcome, as finely as its means call for. A step has its sign."""
     if value is None:
         return UNDEFINED
@@ -39,15 +39,21 @@ def amount_text(value: float | None, measures: Measures, is_step: bool = False) 
     return f"{value:{sign},.{0 if scale >= 1000 else 2}f}" if scale >= 1 else f"{value:{sign}.3g}"
 
 
-def named(measures: Measures, rows: pl.DataFrame) -> pl.DataFrame:
+def named(measures: Figures, rows: pl.DataFrame) -> pl.DataFrame:
     names = measures.places.groups.names(rows["group"])
     return rows.with_columns(name=pl.Series(names, dtype=pl.String))
 
 
-def widest(measures: Measures, rows: pl.DataFrame) -> pl.DataFrame:
-    """The known groups that have a gap. One that is wide and real comes before a wider one."""
+def widest(measures: Figures, rows: pl.DataFrame) -> pl.DataFrame:
+    """The known groups that have a gap. A wide one comes first if it is real or its group large."""
     others = rows.filter(~pl.col("is_reference"), ~pl.col("is_unknown")).drop_nulls("mean_gap")
-    first = [~(_IS_SURE & reaches("mean_gap")), -pl.col("mean_gap").abs(), "group"]
+    is_wide = reaches("mean_gap")
+    first = [
+        ~(_IS_SURE & is_wide),
+        ~is_wide | pl.col("is_small"),
+        -pl.col("mean_gap").abs(),
+        "group",
+    ]
     return named(measures, others.sort(first)).with_columns(is_sure=_IS_SURE)
 
 
