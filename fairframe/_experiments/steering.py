@@ -14,6 +14,7 @@ from fairframe._models.solver import Band, Solver
 _MARGINS = (0.5, 0.18), (1.5, 0.5)
 _FIT_NOISE = 0.03  # Of the band, on top of those errors: no two fits of a model are the same.
 _PASSES = 3
+_LEAST_FOLLOWING = 0.45
 _STRONGEST_PULL = 10
 _STRONGEST_SMALL_PULL = 1  # Enough for any decision, where the model can tell the group.
 _DECIMALS = 6  # So that a text file holds the very same pulls.
@@ -33,11 +34,12 @@ class Steering:
     def pulls(self, dose: float, trials: list[Trial]) -> Pulls:
         """Those that should take the model to a `dose`, if it misses the rule as it did before."""
         band, lag = self._band(dose, trials[-1].rates), self._lag(dose, trials)
-        found = trials[-1].pulls.by_subgroup
-        misjudged = self._misjudged(found)
-        for _ in range(_PASSES):  # The guide's error depends on the pulls, and they on it.
-            found = self._solver.solve(band, lag + misjudged)
-            misjudged = (misjudged + self._misjudged(found)) / 2
+        last = trials[-1].pulls.by_subgroup
+        found = self._solved(band, lag, last)
+        if ((follows := self._following(dose, trials)) < 1).any():
+            # Where the model follows only part of each step, the rule has to go further.
+            step = self._by_rule(found) - self._by_rule(last)
+            found = self._solved(band, lag - step * (1 / follows - 1), found)
         rates = self._solver.rates(self._solver.accepted(found)).round(_DECIMALS)
         rates[~self._panel.is_counted] = np.nan
         named = dict(zip(self._panel.goal.rates, rates.T, strict=True))
@@ -51,6 +53,13 @@ class Steering:
         # A small table is quick to train on, so it is worth another trial to come closer.
         noise *= 1 if len(panel.cases) >= LARGE_TABLE else 0.5
         return bool((moves <= noise)[panel.is_firm].all())
+
+    def _solved(self, band: Band, lag: Floats, pulls: Floats) -> Floats:
+        misjudged = self._misjudged(pulls)
+        for _ in range(_PASSES):  # The guide's error depends on the pulls, and they on it.
+            pulls = self._solver.solve(band, lag + misjudged)
+            misjudged = (misjudged + self._misjudged(pulls)) / 2
+        return pulls
 
     def _band(self, dose: float, rates: Floats) -> Band:
         panel, goal = self._panel, self._panel.goal
@@ -94,3 +103,13 @@ class Steering:
         doses = sorted(lags)
         weights = [np.interp(dose, doses, unit) for unit in np.eye(len(doses))]
         return np.tensordot(weights, [lags[known] for known in doses], axes=1)
+
+    def _following(self, dose: float, trials: list[Trial]) -> Floats:
+        """The share of the rule's last step that the model followed. Within noise, presume all.
+
+        A linear model follows little for a small group, whose coefficients it shares with others.
+        """
+        alike = [trial for trial in trials if trial.dose == dose][-2:] or trials[:1]
+        rule = np.subtract(*(self._by_rule(t.pulls.by_subgroup) for t in (alike[-1], alike[0])))
+        model, noise = alike[-1].rates - alike[0].rates, self._panel.errors(alike[-1].rates) ** 2
+        return ((model * rule + noise) / (rule**2 + noise)).clip(_LEAST_FOLLOWING, 1)
