@@ -40,12 +40,12 @@ def demo(seed: int) -> None:
     balanced = ff.rebalance(train, **_GROUPS, seed=seed)
     click.echo(f"Added {balanced['is_synthetic'].sum():,} synthetic rows.")
 
-    _step("3. Tune the ratios, so that a logistic regression reaches an impact ratio of 0.8")
-    tuned = ff.tune(train, **_GROUPS, impact_ratio=0.8, seed=seed).data
-    click.echo(f"Added {tuned['is_synthetic'].sum():,} synthetic rows instead.")
+    _step("3. Tune the table, so that a logistic regression reaches an impact ratio of 0.8")
+    tuning = ff.tune(train, **_GROUPS, impact_ratio=0.8, seed=seed)
+    click.echo(f"Added {tuning.changes['added']:,} synthetic rows instead. {tuning.notes[0]}")
 
     _step("4. Train that model on each table, and audit it on the test rows")
-    tables = {"before": train, "rebalanced": balanced, "tuned": tuned}
+    tables = {"before": train, "rebalanced": balanced, "tuned": tuning.data}
     audits = {name: _audit_model(rows, test) for name, rows in tables.items()}
     selected = {
         name: pl.Series([f"{rate:6.1%}" for rate in audit.groups["selection_rate"]])
@@ -61,7 +61,10 @@ def demo(seed: int) -> None:
     }
     overall = {name: audit.summary.select(*measures).row(0) for name, audit in audits.items()}
     click.echo(table_text(pl.DataFrame({"": list(measures.values()), **overall})))
-    click.echo("\nThe measures conflict: equal selection rates widen the gap in true positives.")
+    click.echo(
+        "\nEach Black group has only 700 test rows, so chance alone moves the ratio by about 0.06."
+        "\nThe measures conflict: equal selection rates widen the gap in true positives."
+    )
 
     _step("Now your own table")
     click.echo(

@@ -50,10 +50,9 @@ def outcome(search: Search, value: float | None, is_met: bool) -> str:
 
 def _obstacle(search: Search) -> str:
     goal = search.goal
-    if not all(map(search.is_affordable, search.trials)):
-        return (
-            f"This is the fairest table found that costs at most {goal.max_loss:g} of {goal.cost}."
-        )
+    if search.is_costly or not all(map(search.is_affordable, search.trials)):
+        cost = f"{goal.max_loss:g} of {_word(goal.cost)}"
+        return f"This is the fairest table found that costs at most {cost}."
     if search.is_cramped:
         return "The search was held back by max_growth."
     if search.chosen.holds(firm_only=True):
@@ -109,7 +108,7 @@ def worse(estimates: pl.DataFrame) -> Iterator[str]:
         if name in GOALS and loss > _NOTABLE_UNFAIRNESS:
             yield f"The {name} gets worse, from {before:.2f} to {after:.2f}."
         elif name not in (*GOALS, "selection_rate") and loss > _NOTABLE_LOSS:
-            yield f"The {name} gets worse, from {before:.3f} to {after:.3f}."
+            yield f"The {_word(name)} gets worse, from {before:.3f} to {after:.3f}."
 
 
 def doubts(search: Search, is_met: bool) -> Iterator[str]:
@@ -128,6 +127,10 @@ def doubts(search: Search, is_met: bool) -> Iterator[str]:
         )
     if n < search.folds.study.census.cells.drop_nulls("favorable")["_ff_n"].sum():
         yield f"The search ran on a stratified sample of {n:,} rows."
+
+
+def _word(measure: str) -> str:
+    return "AUC" if measure == "auc" else measure
 
 
 def _names(search: Search, is_named: Flags) -> str:

@@ -15,7 +15,9 @@ from fairframe._growth.pulls import Pulls
 MOST_TRIALS = 7
 _FULL_DOSE = 1.9  # As near to parity as is ever aimed.
 _LEAST_PROGRESS = 0.25  # Of the way to a goal that is missed. Less is not worth any new rows.
-_SPENT = 0.9  # The share of `max_loss` to aim at, and of `max_growth` to use.
+_HALVINGS = 7
+_SPENT = 0.9  # The share of `max_loss` to aim at.
+_FILLED = 0.75  # And of `max_growth`, since the whole table may gain more than its folds did.
 
 
 class Search:
@@ -25,7 +27,7 @@ class Search:
         self.folds, self.goal = folds, goal
         self.panel = Panel(goal, folds.cases, *folds.study.standing)
         self.trials = [self._tried(0, folds.no_pulls)]
-        self.is_cramped = False  # Whether `max_growth` has held it back.
+        self.is_cramped = self.is_costly = False  # Whether `max_growth` or `max_loss` held it back.
         self._goes_on = goal.max_loss is not None and not goal.is_given
 
     def run(self) -> Iterator[Trial]:
@@ -36,7 +38,7 @@ class Search:
         if first.holds() and first.chance_to_pass >= SAFE and not self._goes_on:
             return
         while len(self.trials) < MOST_TRIALS:
-            dose, pulls = self._within_growth(self._next_dose())
+            dose, pulls = self._strongest_allowed()
             if self._is_settled(dose, pulls):
                 return
             self.trials.append(self._tried(dose, pulls))
@@ -57,9 +59,9 @@ class Search:
 
     def other_doses(self) -> Iterator[Trial]:
         """Weaker and stronger aims than those tried, which show what each step costs."""
-        for wanted in (0.25, 0.5, 0.75, 1.5) if len(self.trials) > 1 else ():
-            dose, pulls = self._within_growth(wanted)
-            if dose == wanted:
+        known = [self.trials[0], self.chosen if self.chosen.pulls else self.trials[-1]]
+        for dose in (0.25, 0.5, 0.75, 1.5) if len(self.trials) > 1 else ():
+            if self._fits(pulls := self._steering.pulls(dose, known)):
                 yield self._tried(dose, pulls)
 
     def loss(self, trial: Trial) -> float:
@@ -75,25 +77,37 @@ class Search:
     def _tried(self, dose: float, pulls: Pulls) -> Trial:
         return Trial(self.folds, self.panel, pulls, dose, self.folds.judge(pulls, self.goal.select))
 
-    def _next_dose(self) -> float:
-        """The goal itself, unless the trials say that it costs more than `max_loss`."""
-        most = _FULL_DOSE if self._goes_on else 1
-        latest = sorted({trial.dose: trial for trial in self.trials}.items())
-        if self.goal.max_loss is None or all(self.is_affordable(trial) for _, trial in latest):
-            return most
-        # The loss grows about as the square of the dose.
-        losses = np.maximum.accumulate([self.loss(trial) for _, trial in latest])
-        doses = [dose for dose, _ in latest]
-        return float(np.interp(np.sqrt(_SPENT * self.goal.max_loss), np.sqrt(losses), doses))
-
-    def _within_growth(self, dose: float) -> tuple[float, Pulls]:
-        job = self.folds.study.job
-        while dose > 0.02:
+    def _strongest_allowed(self) -> tuple[float, Pulls]:
+        """The goal's dose or, by bisection, the greatest within `max_loss` and `max_growth`."""
+        dose = too_much = _FULL_DOSE if self._goes_on else 1
+        allowed = 0.0, self.folds.no_pulls
+        for _ in range(_HALVINGS):
             pulls = self._steering.pulls(dose, self.trials)
-            if job.method.relabels or self.folds.changed(pulls) <= _SPENT * job.max_growth:
+            if not self._fits(pulls):
+                too_much, self.is_cramped = dose, True
+            elif not self._seems_affordable(pulls):
+                too_much, self.is_costly = dose, True
+            elif dose == too_much:
                 return dose, pulls
-            dose, self.is_cramped = 0.75 * dose, True
-        return 0, self.folds.no_pulls
+            else:
+                allowed = dose, pulls
+            dose = (allowed[0] + too_much) / 2
+        return allowed
+
+    def _fits(self, pulls: Pulls) -> bool:
+        job = self.folds.study.job
+        return job.method.relabels or self.folds.changed(pulls) <= _FILLED * job.max_growth
+
+    def _seems_affordable(self, pulls: Pulls) -> bool:
+        """By what the trials paid for as much fairness. The loss grows about as its square."""
+        if self.goal.max_loss is None:
+            return True
+        rates = [*(t.rates for t in self.trials), self._steering.foreseen(pulls, self.trials)]
+        *reached, wanted = -self.panel.unfairness(np.stack(rates), self.panel.is_firm)
+        order = np.argsort(reached)
+        losses = np.maximum.accumulate(np.array([*map(self.loss, self.trials)])[order].clip(min=0))
+        expected = np.interp(wanted, np.sort(reached), np.sqrt(losses)) ** 2
+        return bool(expected <= _SPENT * self.goal.max_loss)
 
     def _is_settled(self, dose: float, pulls: Pulls) -> bool:
         """Whether trying these pulls would only repeat the last trial, with other noise."""
@@ -101,4 +115,4 @@ class Search:
         if dose == 0:
             return True
         may_stop = self.is_affordable(last) and (last.holds(firm_only=True) or dose < 1)
-        return len(self.trials) > 1 and may_stop and self._steering.is_near(last, pulls)
+        return len(self.trials) > 1 and may_stop and self._steering.is_near(pulls, self.trials)

@@ -1,5 +1,7 @@
 """Turns the trials so far into the pulls to try next."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from fairframe._experiments.folds import LARGE_TABLE, Folds
@@ -11,10 +13,10 @@ from fairframe._models.solver import Band, Solver
 
 # A group aims inside the band by so many standard errors of a later audit, but by no more than this
 # share of the band. It takes the first margin at any price, and the second as far as that is cheap.
-_MARGINS = (0.5, 0.18), (1.5, 0.5)
+_MARGINS = (0.5, 0.21), (1.5, 0.5)
 _FIT_NOISE = 0.03  # Of the band, on top of those errors: no two fits of a model are the same.
 _PASSES = 3
-_LEAST_FOLLOWING = 0.45
+_LEAST_FOLLOWING, _MOST_FOLLOWING = 0.45, 3
 _STRONGEST_PULL = 10
 _STRONGEST_SMALL_PULL = 1  # Enough for any decision, where the model can tell the group.
 _DECIMALS = 6  # So that a text file holds the very same pulls.
@@ -32,27 +34,30 @@ class Steering:
         self._solver = Solver(chances, goal.counted, self._threshold, goal.select)
 
     def pulls(self, dose: float, trials: list[Trial]) -> Pulls:
-        """Those that should take the model to a `dose`, if it misses the rule as it did before."""
-        band, lag = self._band(dose, trials[-1].rates), self._lag(dose, trials)
-        last = trials[-1].pulls.by_subgroup
-        found = self._solved(band, lag, last)
-        if ((follows := self._following(dose, trials)) < 1).any():
-            # Where the model follows only part of each step, the rule has to go further.
-            step = self._by_rule(found) - self._by_rule(last)
-            found = self._solved(band, lag - step * (1 / follows - 1), found)
+        """Those that should take the model from where the last trial left it to a `dose`."""
+        last = trials[-1]
+        band, lag = self._band(dose, last.rates), last.rates - self._by_rule(last.pulls.by_subgroup)
+        found = self._solved(band, lag, last.pulls.by_subgroup)
+        if len(trials) > 1:  # A model that follows only half of each step needs twice the step.
+            step = self._step(last.pulls.by_subgroup, found)
+            found = self._solved(band, lag - step * (1 / self._following(trials) - 1), found)
         rates = self._solver.rates(self._solver.accepted(found)).round(_DECIMALS)
         rates[~self._panel.is_counted] = np.nan
         named = dict(zip(self._panel.goal.rates, rates.T, strict=True))
         return Pulls(found.round(_DECIMALS) + 0, self._threshold, named)
 
-    def is_near(self, trial: Trial, pulls: Pulls) -> bool:
-        """Whether other pulls would move no large group by more than noise."""
-        panel = self._panel
-        moves = np.abs(self._by_rule(pulls.by_subgroup) - self._by_rule(trial.pulls.by_subgroup))
-        noise = panel.errors(trial.rates) + self._width(panel.goal.allowance, trial.rates) / 10
+    def foreseen(self, pulls: Pulls, trials: list[Trial]) -> Floats:
+        """The rates that the model should come to under some pulls."""
+        step = self._step(trials[-1].pulls.by_subgroup, pulls.by_subgroup)
+        return trials[-1].rates + step * self._following(trials)
+
+    def is_near(self, pulls: Pulls, trials: list[Trial]) -> bool:
+        """Whether some pulls would move no large group from the last trial by more than noise."""
+        panel, rates = self._panel, trials[-1].rates
+        noise = panel.errors(rates) + self._width(panel.goal.allowance, rates) / 10
         # A small table is quick to train on, so it is worth another trial to come closer.
         noise *= 1 if len(panel.cases) >= LARGE_TABLE else 0.5
-        return bool((moves <= noise)[panel.is_firm].all())
+        return bool((np.abs(self.foreseen(pulls, trials) - rates) <= noise)[panel.is_firm].all())
 
     def _solved(self, band: Band, lag: Floats, pulls: Floats) -> Floats:
         misjudged = self._misjudged(pulls)
@@ -95,21 +100,18 @@ class Steering:
         """How far those lie above the solver's own, for which it has to guess the groups."""
         return self._by_rule(pulls) - self._solver.rates(self._solver.accepted(pulls))
 
-    def _lag(self, dose: float, trials: list[Trial]) -> Floats:
-        """How far the model's rates lay above the rule's, in the latest trials around a dose."""
-        lags = {
-            trial.dose: trial.rates - self._by_rule(trial.pulls.by_subgroup) for trial in trials
-        }
-        doses = sorted(lags)
-        weights = [np.interp(dose, doses, unit) for unit in np.eye(len(doses))]
-        return np.tensordot(weights, [lags[known] for known in doses], axes=1)
+    def _step(self, earlier: Floats, later: Floats) -> Floats:
+        return self._by_rule(later) - self._by_rule(earlier)
 
-    def _following(self, dose: float, trials: list[Trial]) -> Floats:
-        """The share of the rule's last step that the model followed. Within noise, presume all.
+    def _following(self, trials: list[Trial]) -> Floats:
+        """How far the model moves for each step of the rule. Later steps count for more.
 
-        A linear model follows little for a small group, whose coefficients it shares with others.
+        A linear model can move much less, where groups share its coefficients, or much more.
         """
-        alike = [trial for trial in trials if trial.dose == dose][-2:] or trials[:1]
-        rule = np.subtract(*(self._by_rule(t.pulls.by_subgroup) for t in (alike[-1], alike[0])))
-        model, noise = alike[-1].rates - alike[0].rates, self._panel.errors(alike[-1].rates) ** 2
-        return ((model * rule + noise) / (rule**2 + noise)).clip(_LEAST_FOLLOWING, 1)
+        follows, noise = np.ones_like(trials[0].rates), self._panel.errors(trials[-1].rates) ** 2
+        for earlier, later in pairwise(trials):
+            rule = self._step(earlier.pulls.by_subgroup, later.pulls.by_subgroup)
+            follows = ((later.rates - earlier.rates) * rule + follows * noise) / (rule**2 + noise)
+            # What a model misses of the first, long step, it tends to miss of any other too.
+            follows = follows.clip(_LEAST_FOLLOWING if earlier.pulls else 1, _MOST_FOLLOWING)
+        return follows

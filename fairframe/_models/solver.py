@@ -18,7 +18,7 @@ from fairframe._models.guide import Chances
 _BLUR = 0.01  # In log-odds. A decision is smoothed over so much, to give it a gradient.
 _GIVE = 60  # An edge gives way: leaving it by a standard error costs like 1 error in 60 people.
 _ANCHOR = 0.1  # Holds the band near the table's own rates where moving it gains next to nothing.
-_BUDGET = 3e-4  # Half of the accuracy that one edge's optional margin may cost.
+_BUDGET = 1.5e-4  # Half of the accuracy that one edge's optional margin may cost.
 _MOST_CORRECTION = 1
 
 
