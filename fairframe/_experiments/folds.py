@@ -1,6 +1,6 @@
 """Cross-validation of some pulls: change each fold's table, train, and judge on real rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ from fairframe._errors import FairframeError
 from fairframe._experiments.study import Cases, Numbers, Study
 from fairframe._groups.outcome import group_of
 from fairframe._growth.driver import grow_frame
-from fairframe._growth.pulls import Pulls, new_labels
+from fairframe._growth.job import Job
+from fairframe._growth.pulls import Pulls, Replay, new_labels
 from fairframe._growth.traits import Traits
 from fairframe._models.encoding import Floats
 from fairframe._models.estimators import Fitted, Flags, Model
@@ -127,6 +128,19 @@ class Folds:
             np.concatenate([part.favorable for part in parts])[self._places],
             sparse.vstack([part.subgroups for part in parts], format="csr")[self._places],
         )
+
+    def job(self, pulls: Pulls) -> Job:
+        """The study's, with some pulls as its target."""
+        study, label = self.study, self.study.census.outcome.name
+        hidden = [
+            name for name in study.table.schema if name in self.model.hidden and name != label
+        ]
+        return replace(study.job, target=pulls.as_target(study.census, hidden))
+
+    def replay(self, pulls: Pulls) -> Replay:
+        """What some pulls do to the whole table."""
+        study, job = self.study, self.job(pulls)
+        return Replay.learn(study.table, job.spec, study.census, study.roles, job.target, job.rules)
 
     def changed(self, pulls: Pulls) -> float:
         """For each real row, how many are added or, by a method that adds none, relabeled."""

@@ -17,7 +17,6 @@ _FULL_DOSE = 1.9  # As near to parity as is ever aimed.
 _LEAST_PROGRESS = 0.25  # Of the way to a goal that is missed. Less is not worth any new rows.
 _HALVINGS = 7
 _SPENT = 0.9  # The share of `max_loss` to aim at.
-_FILLED = 0.75  # And of `max_growth`, since the whole table may gain more than its folds did.
 
 
 class Search:
@@ -95,8 +94,12 @@ class Search:
         return allowed
 
     def _fits(self, pulls: Pulls) -> bool:
-        job = self.folds.study.job
-        return job.method.relabels or self.folds.changed(pulls) <= _FILLED * job.max_growth
+        """The whole table may gain more than its folds do, so near the limit it is counted."""
+        study = self.folds.study
+        if study.job.method.relabels or self.folds.changed(pulls) <= study.job.max_growth / 3:
+            return True
+        same, turned, _ = self.folds.replay(pulls).expected
+        return bool((same + turned).sum() <= study.job.max_growth * study.census.n_rows)
 
     def _seems_affordable(self, pulls: Pulls) -> bool:
         """By what the trials paid for as much fairness. The loss grows about as its square."""

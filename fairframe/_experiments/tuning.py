@@ -178,14 +178,11 @@ class Tuning:
 
     @cached_property
     def _job(self) -> Job:
-        study, unseen = self._study, self._search.folds.model.hidden
-        hidden = [n for n in study.table.schema if n in unseen and n != study.census.outcome.name]
-        return replace(study.job, target=self._chosen.pulls.as_target(study.census, hidden))
+        return self._search.folds.job(self._chosen.pulls)
 
     @cached_property
     def _replay(self) -> Replay:
-        study, job = self._study, self._job
-        return Replay.learn(study.table, job.spec, study.census, study.roles, job.target, job.rules)
+        return self._search.folds.replay(self._chosen.pulls)
 
     def _described(self, trial: Trial) -> dict[str, Any]:
         """A row of the frontier. For a table that was never made, the folds count the rows."""
