@@ -18,7 +18,9 @@ table = pl.DataFrame(points, ["x", "y"]).with_columns(group=0, label=pl.int_rang
 
 with tempfile.TemporaryDirectory() as folder:
     record = Path(folder, "record.json")
-    result = ff.rebalance(table, "group", "label", target=1.2, record=record)
+    result = ff.rebalance(
+        table, "group", "label", target=1.2, method="dbscan-strict", record=record
+    )
     [eps] = json.loads(record.read_text())["subgroups"][0]["eps"]
 
 # The record gives eps. Gower distance on two numbers is half of the range-scaled L1 distance.

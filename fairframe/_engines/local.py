@@ -3,7 +3,6 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
-from functools import partial
 from threading import Lock
 from typing import Any
 
@@ -72,10 +71,10 @@ def _interruptible(make: Callable[[], Batches], schema: pl.Schema) -> pl.LazyFra
 
     def batches() -> Batches:
         pool = ThreadPoolExecutor(1)
-        start = partial(pool.submit, caller.copy().run)
+        run: Callable[..., Any] = caller.copy().run
         try:
-            made = yield from waited(start(make))
-            while (rows := (yield from waited(start(next, made, None)))) is not None:
+            made = yield from waited(pool.submit(run, make))
+            while (rows := (yield from waited(pool.submit(run, next, made, None)))) is not None:
                 yield rows
         finally:
             pool.shutdown(wait=False)

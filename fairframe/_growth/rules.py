@@ -62,7 +62,7 @@ def _read(given: Any, schema: Mapping[str, pl.DataType]) -> Rule:
                 + suggestion(name, schema)
             )
     rule = Rule(names, condition, text)
-    rule.breaks(Values(pl.DataFrame(schema=schema).clear(2)))
+    rule.breaks(Values(pl.Series(name, [None, None], dtype) for name, dtype in schema.items()))
     return rule
 
 

@@ -44,6 +44,10 @@ def test_a_rule_may_use_a_selector():
     assert new_rows(TABLE, rules=rule).select(rule.all()).item()
 
 
+def test_a_column_s_name_is_no_pattern_to_a_rule():
+    assert new_rows(TABLE.rename({"free1": "^free.*$", "free2": ""}), rules="free0 < 99").height
+
+
 def test_a_null_breaks_no_rule():
     table = TABLE.with_columns(pl.when(col("free0") > 0).then("free0"))
     assert new_rows(table, rules=col("free0") > 0)["free0"].has_nulls()

@@ -150,6 +150,13 @@ def test_a_placeholder_is_kept_apart_however_rare():
     assert ((new["level"] == -999) | new["level"].is_between(100, 200)).all()
 
 
+def test_a_small_quota_resembles_its_subgroup():
+    table, _ = table_with([], 8_000, seed=13, n_free=2)
+    new = new_rows(table.filter(sex="b"), target=0.42)
+    assert 150 < len(new) < 400
+    assert new["free0"].std() == pytest.approx(1, abs=0.15)
+
+
 def test_each_amount_has_its_own_share():
     table, _ = table_with([], 1_000, seed=11, n_free=2)
     new = new_rows(table, provenance=True)

@@ -55,7 +55,10 @@ def find_grades(sample: Sample, explained: set[str]) -> Iterator[Grade]:
     for is_product in (False, True):
         points = np.log(np.where(values > 0, values, np.nan)) if is_product else values
         for columns, rows in complete_parts(points):
-            part, codes = points[np.ix_(columns, rows)], sample.codes[np.ix_(targets, rows)]
+            part, codes = (
+                points[np.ix_(columns, rows)],
+                sample.codes[np.ix_(np.array(targets), rows)],
+            )
             for at in _promising(part[:, :_GLANCE_ROWS], codes[:, :_GLANCE_ROWS]):
                 known, target = np.flatnonzero(codes[at] >= 0), sample.quantities[targets[at]]
                 weights = _direction(part[:, known], codes[at, known])

@@ -76,7 +76,7 @@ def find_orders(sample: Sample) -> list[Tie]:
 
 def _shares(sample: Sample, candidates: list[str], whole: str) -> Iterator[Shares]:
     """As many columns as fit in `whole`, if they sometimes nearly fill it and never do quite."""
-    room, parts = sample.values.numbers(whole), []
+    room, parts = sample.values.numbers(whole), list[str]()
     for name in candidates:
         left = room - sample.values.numbers(name)
         if np.count_nonzero(left < -1e-9 * np.abs(room)) <= 0.2 * DIRT * len(room):

@@ -11,6 +11,7 @@ from fairframe._growth.published import smote_nc
 from fairframe._growth.smote import interpolate
 
 _MOST_NOISE = 0.05
+_BORDER_ODDS = 2  # With the border alone, a small quota would be nothing like its subgroup.
 
 
 def dbscan_strict(block: Block, random: np.random.Generator) -> Draft:
@@ -23,12 +24,12 @@ def dbscan_strict(block: Block, random: np.random.Generator) -> Draft:
 def dbscan(block: Block, random: np.random.Generator) -> Draft:
     """With guards, since a real subgroup can be mostly noise, lack a border, or be tiny."""
     parts, density = block.parts, block.density(_MOST_NOISE)
-    is_parent = _is_parent(density)
+    rows = np.flatnonzero(~density.is_noise)
+    waits = random.exponential(size=len(rows)) / np.where(density.is_core[rows], 1, _BORDER_ODDS)
     # No row is a parent twice while another could be one: a pile of near copies is easy to spot.
-    others = parts.grouped(random.permutation(np.flatnonzero(density.is_core & ~is_parent)))
-    lacking = parts.quotas - parts.total(is_parent)
-    is_parent[parts.first(others, lacking.clip(0, parts.count(others)))] = True
-    parents = block.parents(np.flatnonzero(is_parent), random)
+    parents = block.weighed(
+        parts.first(parts.grouped(rows[np.argsort(waits)]), parts.quotas), random
+    )
     draft = interpolate(block, parents, random, density.is_noise)
     return replace(draft, findings=_findings(density))
 
