@@ -40,7 +40,7 @@ def scan(table: AnyTable, subject: Subject) -> Counts:
     if subject.periods:
         keys.append(subject.periods.column(table))
     if person := subject.spec.roles.person:
-        keys.append(_person(table, person))
+        keys.append(person_key(table, person))
     roles, lowest = subject.spec.roles, None
     if subject.score is None:
         cells = count_cells(table, keys, roles.weight, count=roles.count)
@@ -137,7 +137,7 @@ def _picks(
     )
 
 
-def _person(table: AnyTable, name: str) -> pl.Expr:
+def person_key(table: AnyTable, name: str) -> pl.Expr:
     """Rows whose person is blank or null are strangers to each other."""
     person = encode(table.column(name), table.schema[name])
     if table.schema[name] in (pl.String, pl.Categorical, pl.Enum):

@@ -26,7 +26,7 @@ _MEASURES = (
     option("--select", type=float, metavar="SHARE", help="Or a score in this top share: 0.3."),
     options.weight,
     options.count,
-    column_option("--person", help="Whose row it is, if a person can have several."),
+    audit_options.person,
     audit_options.reference,
     audit_options.over,
     audit_options.period,

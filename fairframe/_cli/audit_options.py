@@ -25,6 +25,7 @@ reference = option(
     callback=_reference,
     help="The group that others are held against. With several columns, repeat it for each.",
 )
+person = column_option("--person", help="Whose row it is, if a person can have several.")
 over = column_option("--over", help="Also measure each period, or each value, of this column.")
 period = option(
     "--period", metavar="day|week|month|quarter|year", help="The period, if --over holds dates."

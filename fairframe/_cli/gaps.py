@@ -26,6 +26,7 @@ _MEASURES = ("mean_gap", "median_gap", "adjusted_gap", "strata_gap")
     column_option("--hours", help="The hours that the outcome pays for."),
     columns_option("--variable", help="Bonuses and other variable pay. Makes a pay report."),
     options.weight,
+    audit_options.person,
     column_option("--strata", help="Also compare within each of its values, such as a category."),
     audit_options.over,
     audit_options.period,

@@ -73,7 +73,10 @@ class Amounts:
         return self.places.views_compared(amounts, self.counts)
 
     def _in(self, view: str) -> pl.DataFrame:
-        return self.present.with_columns(_ff_part=f"in_{view}", _ff_group="group")
+        """The squared weights set every variance, so they bear the design effect."""
+        cells = self.present.with_columns(_ff_part=f"in_{view}", _ff_group="group")
+        cells = self.places.with_design(view, cells, "_ff_part")
+        return cells.with_columns(pl.col("_ff_w2", "_ff_w2d", "_ff_w2d2") * pl.col("design"))
 
 
 def require_finite(cells: pl.DataFrame, noun: str) -> None:

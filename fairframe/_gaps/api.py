@@ -38,6 +38,7 @@ def gaps(
     hours: str | None = None,
     variable: Names = (),
     weight: str | None = None,
+    person: str | None = None,
     strata: str | None = None,
     over: str | None = None,
     period: str | None = None,
@@ -73,6 +74,8 @@ def gaps(
         The column or columns of bonuses and other variable pay. Makes a pay report.
     weight
         A column of sample weights.
+    person
+        The column that says whose row it is, if a person can have several.
     strata
         A column within whose values the groups are compared too, such as a category of workers.
     over, period
@@ -124,6 +127,7 @@ def gaps(
         hours=column_name(table, "hours", hours, numeric=True),
         variable=_amounts(table, "variable", variable),
         weight=column_name(table, "weight", weight, numeric=True),
+        person=column_name(table, "person", person),
         strata=None if strata is None else keyed.as_strata(strata),
         periods=Periods.of(table, over, period),
         background=_explaining(keyed, fitted["background"]),

@@ -6,12 +6,14 @@ from typing import Any
 
 import polars as pl
 
+from fairframe._audit.scan import person_key
 from fairframe._errors import FairframeError
 from fairframe._gaps.amounts import Amounts, require_finite
 from fairframe._gaps.chances import compare_chances, count_chances
 from fairframe._gaps.design import Design
 from fairframe._gaps.distribution import distribution
 from fairframe._gaps.fits import Reader
+from fairframe._gaps.people import count_people
 from fairframe._gaps.places import PERIOD, WHOLE, Places, reference_of
 from fairframe._gaps.quarters import quarters
 from fairframe._gaps.split import Decomposition
@@ -56,11 +58,19 @@ def measure(table: AnyTable, subject: Question) -> Figures:
     if subject.chances:
         return _from_chances(table, places, cells)
     require_finite(cells, subject.noun)
-    measures = _from_steps(Amounts.of(steps, places, cells))
+    measures = _from_steps(Amounts.of(steps, _peopled(places, steps), cells))
     if subject.variable:
         variable = replace(steps, amount=subject.variable_pay(table))
         measures = replace(measures, variable=_variable_pay(variable, places))
     return replace(measures, split=_split(steps, measures)) if subject.columns else measures
+
+
+def _peopled(places: Places, steps: Steps) -> Places:
+    """With the people behind the amounts that `steps` reads, if `person` names them."""
+    if (name := places.subject.person) is None:
+        return places
+    people = count_people(steps, person_key(steps.table, name), places.numbers)
+    return replace(places, people=people)
 
 
 def _from_steps(amounts: Amounts) -> Figures:
@@ -78,7 +88,9 @@ def _from_steps(amounts: Amounts) -> Figures:
     is_binary = cells["y"].is_in([0.0, 1.0]).all() and not cells["_ff_wd2"].sum()
     drawn = shown.sort(pl.col("group") != reference, -pl.col("n"), "group")["group"][:MOST_DRAWN]
     # One person may have a row in every period.
-    least_rows = least * len(places.parts[PERIOD]) if PERIOD in places.parts else least
+    least_rows = places.least_rows
+    if PERIOD in places.parts and not places.people:
+        least_rows *= len(places.parts[PERIOD])
     ranked = quarters(cells.filter(is_known))
     return Figures(
         places,
@@ -114,7 +126,7 @@ def _variable_pay(steps: Steps, places: Places) -> dict[str, pl.DataFrame]:
     """Among those who get any, beside their `share` of everyone in the group."""
     cells, views = steps.count(), [view for view in places.views if view != PERIOD]
     require_finite(cells, " + ".join(places.subject.variable))
-    amounts = Amounts.of(steps, places, cells)
+    amounts = Amounts.of(steps, _peopled(places, steps), cells)
     weight = pl.col("_ff_w")
     share = weight.filter(pl.col("y").is_not_null()).sum() / weight.sum()
     return {
@@ -131,7 +143,8 @@ def _split(steps: Steps, measures: Figures) -> Decomposition:
     """Fits the known groups, which are numbered afresh for it."""
     subject, places = measures.subject, measures.places
     is_fitted = pl.col("is_reference") | (~pl.col("is_unknown") & (pl.col("n") > 0))
-    fitted = measures.outcome[WHOLE].filter(is_fitted)["group"]
+    whole = measures.outcome[WHOLE].filter(is_fitted)
+    fitted = whole["group"]
     if len(fitted) > MOST_EXPLAINED_GROUPS:
         raise FairframeError(
             f"There are {len(fitted):,} groups, and the gaps of at most {MOST_EXPLAINED_GROUPS} "
@@ -148,6 +161,7 @@ def _split(steps: Steps, measures: Figures) -> Decomposition:
         n_background=len(subject.background),
         is_pooled=subject.pooled,
         has_log=not measures.is_binary,
+        designs=places.with_design(WHOLE, whole, "part")["design"].to_numpy(),
     )
     renumbered = pl.lit(fitted).gather(group).alias("group")
     return replace(

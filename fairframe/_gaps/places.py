@@ -3,7 +3,7 @@
 A view is one way to cut the table into parts: `whole`, `stratum` or `period`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -24,6 +24,7 @@ class Places:
     groups: GroupSet
     parts: dict[str, GroupSet]
     numbers: pl.DataFrame
+    people: dict[str, pl.DataFrame] = field(default_factory=dict)  # Those of `count_people`.
 
     @classmethod
     def of(cls, subject: Question, cells: pl.DataFrame, keys: list[str]) -> "Places":
@@ -56,15 +57,33 @@ class Places:
         """Whether a row's `group` stands for "not known"."""
         return pl.lit(self.groups.is_unknown).gather(pl.col("group"))
 
+    @property
+    def least_rows(self) -> int:
+        """So many rows are surely those of `min_cell` people, within one period."""
+        rows_each = self.people[WHOLE]["rows_each"].to_numpy().max(initial=1) if self.people else 1
+        return self.subject.min_cell * int(rows_each)
+
+    def with_design(self, view: str, rows: pl.DataFrame, part: str) -> pl.DataFrame:
+        """Rows that have a `group` and a part, with the `design` effect of those."""
+        if not self.people:
+            return rows.with_columns(design=1.0)
+        designs = self.people[view].select(pl.col("part").alias(part), "group", "design")
+        joined = rows.join(designs, [part, "group"], how="left", maintain_order="left")
+        return joined.with_columns(pl.col("design").fill_null(1))
+
     def sizes(self, view: str, counts: pl.DataFrame) -> pl.DataFrame:
         """One row per `part` and `group`, with `n`, `n_missing` and `people`.
 
-        The same people may recur in each period, so only the fullest period's surely differ.
+        Unless `person` tells them apart, the same people may recur in each period, so only the
+        fullest period's surely differ.
         """
         period = "in_period" if PERIOD in self.parts else "in_whole"
         sums = pl.sum("n", "n_missing")
         by_period = counts.group_by("group", part=f"in_{view}", period=period).agg(sums)
         sizes = by_period.group_by("part", "group").agg(sums, people=pl.max("n"))
+        if self.people:
+            counted = self.people[view].select("part", "group", "people")
+            sizes = sizes.drop("people").join(counted, ["part", "group"], how="left").fill_null(0)
         # Probabilities count parts of people, and a part of one is still someone.
         people = pl.col("people").floor().clip(pl.col("people").sign())
         return sizes.with_columns(pl.col("n", "n_missing").round(), people).cast(pl.Int64)

@@ -43,6 +43,7 @@ class Decomposition:
         n_background: int,
         is_pooled: bool,
         has_log: bool,
+        designs: Floats,
     ) -> "Decomposition":
         """Read the table twice. The first `n_background` explaining columns are the background."""
         every, logged = Moments.read(reader, n_groups)
@@ -51,7 +52,7 @@ class Decomposition:
             is_pooled
         )
         logs = log_contrasts(logged, reference, owners)
-        variances, freedoms = _variances(reader, plain, logs if has_log else None)
+        variances, freedoms = _variances(reader, plain, logs if has_log else None, designs)
         estimates = np.column_stack([plain.gaps @ _STEPS.T, logs.gaps])
 
         overlap = 1 / (1 + distances.sum(axis=1))
@@ -92,8 +93,13 @@ def _unusual(moments: Moments, design: Design, n_columns: int) -> Floats:
     return counts
 
 
-def _variances(reader: Reader, plain: Contrasts, logs: Contrasts | None) -> tuple[Floats, Floats]:
-    """Of each part and of the log coefficient, with Satterthwaite's degrees of freedom."""
+def _variances(
+    reader: Reader, plain: Contrasts, logs: Contrasts | None, designs: Floats
+) -> tuple[Floats, Floats]:
+    """Of each part and of the log coefficient, with Satterthwaite's degrees of freedom.
+
+    Each group's rows borrow the design effect of its mean.
+    """
     n = plain.moments.n
     shape = (2, len(n), len(n), len(PARTS) + 1)  # The power, whose rows, whose gap, which figure.
 
@@ -108,6 +114,8 @@ def _variances(reader: Reader, plain: Contrasts, logs: Contrasts | None) -> tupl
     spare = np.broadcast_to((n - 1)[:, None, None], shares.shape).copy()
     if not plain.is_pooled:
         spare[np.arange(len(n)), np.arange(len(n)), 1:-1] = plain.spare[:, -1:]
+    effects = designs[:, None, None]
+    shares, fourths, spare = shares * effects, fourths * effects**3, spare / effects
     # A variance that rests on a few rows has few degrees of freedom. The plain difference keeps
     # Welch's, as in the table of groups.
     fourths[..., 0] = 0

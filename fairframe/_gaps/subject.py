@@ -29,6 +29,7 @@ class Question:
     hours: str | None
     variable: tuple[str, ...]
     weight: str | None
+    person: str | None
     strata: Groups | None
     periods: Periods | None
     background: tuple[Key, ...]
@@ -38,10 +39,10 @@ class Question:
 
     def __post_init__(self) -> None:
         require_count("min_cell", self.min_cell)
-        if self.chances and (self.columns or self.variable):
+        if self.chances and (self.columns or self.variable or self.person):
             raise FairframeError(
-                "explain, background and variable need each row's own group, and sensitive gives "
-                "only probabilities. Leave them out, or name a column of groups."
+                "explain, background and variable need each row's own group, as does person, and "
+                "sensitive gives only probabilities. Leave them out, or name a column of groups."
             )
         if self.variable and self.reference is None:
             raise FairframeError(
@@ -114,6 +115,7 @@ class Question:
             "hours": self.hours,
             "variable": self.variable,
             "weight": self.weight,
+            "person": self.person,
             "strata": self.strata and self.strata.names[0],
             "over": self.periods and self.periods.name,
             "period": self.periods and self.periods.period,

@@ -21,7 +21,7 @@ _CELLS_FOR_AN_INTERVAL = 4
 
 def for_reports(measures: Figures) -> Figures:
     """The measures, with nulls for what must not be shown, and `is_withheld` to say so."""
-    least = measures.subject.min_cell
+    least = measures.places.least_rows
     outcome, variable = (
         {view: _withheld(rows, view, measures) for view, rows in views.items()}
         for views in (measures.outcome, measures.variable)
@@ -41,7 +41,7 @@ def _withheld_split(split: Decomposition, shown: Figures) -> Decomposition:
     subject, group, column = shown.subject, pl.col("group"), pl.col("column")
     few = shown.outcome[WHOLE].filter("is_withheld")["group"]
     is_few = group.is_in(few.implode()) | (shown.reference in few)
-    is_telling = pl.col("n_unusual") < subject.min_cell
+    is_telling = pl.col("n_unusual") < shown.places.least_rows
     names = {
         STRATUM: subject.strata and subject.strata.names[0],
         PERIOD: subject.periods and subject.periods.name,
@@ -75,7 +75,11 @@ def _withheld(rows: pl.DataFrame, view: str, measures: Figures) -> pl.DataFrame:
     people, hidden = pl.col("people"), pl.col("is_withheld")
     is_few = people.is_between(1, least - 1)
     few = people.filter(is_few)
-    is_exposed = (few.max() if recurs else few.sum()).is_between(1, least - 1).over("group")
+    is_exposed = (
+        (few.max() if recurs or measures.places.people else few.sum())
+        .is_between(1, least - 1)
+        .over("group")
+    )
     # A part that has no gap to show costs the reader least.
     has_gap = ((people >= least) & ~pl.col("is_unknown")).sum().over("part") > 1
     ranked = rows.with_row_index().sort(people < least, has_gap, people, "part")

@@ -25,7 +25,10 @@ def title(measures: Figures) -> str:
 def scope(measures: Figures) -> str:
     rows, weight = measures.outcome[WHOLE], measures.subject.weight
     weighted = f", weighted by {printable(weight)}" if weight else ""
-    return f"{counted(int(rows['n'].sum()), 'row')} in {counted(rows.height, 'group')}{weighted}."
+    person = measures.subject.person
+    clustered = f", clustered by {printable(person)}" if person else ""
+    size = f"{counted(int(rows['n'].sum()), 'row')} in {counted(rows.height, 'group')}"
+    return f"{size}{weighted}{clustered}."
 
 
 def amount_text(value: float | None, measures: Figures, is_step: bool = False) -> str:
