@@ -29,9 +29,8 @@ def read(path: Path, reading: Reading) -> Cells:
     quote = '"' if reading.quote is None else reading.quote
     newline = next(iter(re.findall(r"\r\n?|\n", top)), "\n")
     dialect = _with_delimiter(Dialect(",", quote, newline), top, reading)
-    with pa.input_stream(path, compression=compression_of(path)) as file:
-        if quote and any(b"\\" in block for block in iter(lambda: file.read(1 << 20), b"")):
-            dialect = _with_escape(dialect, path, reading)
+    if quote and _has_backslash(path):
+        dialect = _with_escape(dialect, path, reading)
     first_records = dialect.cut(top)[0].head(n_top)
     layout = Layout(dialect.rows(first_records), reading, path)
     if (width := len(layout.names)) > MOST_COLUMNS:
@@ -96,6 +95,11 @@ def _with_delimiter(dialect: Dialect, top: str, reading: Reading) -> Dialect:
     usual = " " if reading.columns else ","
     candidates = [replace(dialect, delimiter=m) for m in marks or usual]
     return max(candidates, key=agreement) if candidates[1:] else candidates[0]
+
+
+def _has_backslash(path: Path) -> bool:
+    with pa.input_stream(path, compression=compression_of(path)) as file:
+        return any(b"\\" in block for block in iter(lambda: file.read(1 << 20), b""))
 
 
 def _with_escape(dialect: Dialect, path: Path, reading: Reading) -> Dialect:
