@@ -24,6 +24,7 @@ def demo(seed: int) -> None:
     import polars as pl
 
     from fairframe._output.grid import table_text
+    from fairframe._output.words import interval
 
     # The other races leave a few dozen test rows to a group, too few to show a change.
     people = ff.datasets.adult().filter(pl.col("race").is_in(["Black", "White"]))
@@ -61,8 +62,10 @@ def demo(seed: int) -> None:
     }
     overall = {name: audit.summary.select(*measures).row(0) for name, audit in audits.items()}
     click.echo(table_text(pl.DataFrame({"": list(measures.values()), **overall})))
+    worst = audits["tuned"].groups.sort("impact_ratio").row(0, named=True)
     click.echo(
-        "\nEach Black group has only 700 test rows, so chance alone moves the ratio by about 0.06."
+        "\nThe Black groups have few test rows: the tuned ratio's 95% interval is "
+        f"{interval(worst['impact_ratio_low'], worst['impact_ratio_high'])}."
         "\nThe measures conflict: equal selection rates widen the gap in true positives."
     )
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -48,6 +48,10 @@ class Fold:
     study: Study
     training: Cases
     held_out: Cases
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A fitted model holds closures, and can be trained again."""
+        return {name: value for name, value in vars(self).items() if name != "as_it_is"}
 
     @cached_property
     def as_it_is(self) -> Fitted:

@@ -8,9 +8,10 @@ from fairframe._errors import listing
 from fairframe._experiments.goals import GOALS
 from fairframe._experiments.panel import LEAST_PEOPLE, SAFE
 from fairframe._experiments.search import Search
+from fairframe._groups.outcome import by_subgroup
 from fairframe._growth.pulls import GUIDE_ROWS
 from fairframe._models.estimators import Flags
-from fairframe._output.words import counted
+from fairframe._output.words import counted, percent
 
 _NOTABLE_UNFAIRNESS, _NOTABLE_LOSS = 0.02, 0.0005
 
@@ -33,7 +34,7 @@ def outcome(search: Search, value: float | None, is_met: bool) -> str:
     stands = f"at {goal.text(value)}"
     if is_met:
         return f"The goal, {goal}, {'already holds' if nothing else 'is met'}, {stands}.{nothing}"
-    if not panel.can_tell(chosen.rates):
+    if not panel.can_tell(chosen.rates) and chosen.unfairness(firm_only=True) <= 2 * goal.allowance:
         smallest = panel.is_counted & (
             panel.sizes.min(axis=1) <= 2 * panel.sizes[panel.is_counted].min()
         )
@@ -57,6 +58,9 @@ def _obstacle(search: Search) -> str:
         return "The search was held back by max_growth."
     if search.chosen.holds(firm_only=True):
         return "It holds among the large groups."
+    sizes = by_subgroup(search.folds.study.census.by_group, "n").reshape(-1, 2)
+    if (is_lacking := search.panel.is_counted & (sizes.min(axis=1) < 3)).any():
+        return f"Too few rows of one label to learn from: {_names(search, is_lacking)}."
     return "No table that was tried took this model further. A more flexible model may follow."
 
 
@@ -98,6 +102,19 @@ def changes(counts: Mapping[str, int], n_rows: int) -> Iterator[str]:
         yield (
             f"Of the table's {n_rows:,} real rows, {about}{counts['relabeled']:,} get another "
             "label. The column is_relabeled flags them."
+        )
+
+
+def shifted_share(plan: pl.DataFrame) -> Iterator[str]:
+    totals = plan.select("^(n|add|relabel)_.*$").sum().row(0, named=True)
+    favorable, n = totals["n_favorable"], totals["n_favorable"] + totals["n_unfavorable"]
+    gained = totals["add_favorable"] + totals.get("relabel_unfavorable", 0)
+    gained -= totals.get("relabel_favorable", 0)
+    after = (favorable + gained) / (n + totals["add_favorable"] + totals["add_unfavorable"])
+    if percent(after) != percent(favorable / n):
+        yield (
+            f"The favorable share moves from {percent(favorable / n)} to {percent(after)}, and the "
+            "model's scores follow it."
         )
 
 

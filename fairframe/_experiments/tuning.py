@@ -59,9 +59,7 @@ class Tuning:
     @cached_property
     def data(self) -> Any:
         """The whole table, changed as `targets` say. A LazyFrame if `tune` was given one."""
-        table = self._study.table
-        job = self._job if table.is_lazy else replace(self._job, learned=self._replay)
-        return OneMachine(table).rebalance(job)
+        return OneMachine(self._study.table).rebalance(replace(self._job, learned=self._replay))
 
     @cached_property
     def targets(self) -> pl.DataFrame:
@@ -114,6 +112,7 @@ class Tuning:
             self._outcome,
             *notes.setting(self._search),
             *notes.changes(self.changes, self._study.census.n_rows),
+            *notes.shifted_share(self._replay.plan(self._job.method.relabels)),
             *notes.worse(self.estimates),
             *notes.doubts(self._search, self.met),
         ]

@@ -136,15 +136,19 @@ def warn_of_groups_left_alone(census: Census, plan: pl.DataFrame) -> None:
         )
 
 
-def warn_of_shifted_share(census: Census, growth: NDArray[np.float64]) -> None:
+def warn_of_shifted_share(
+    census: Census, growth: NDArray[np.float64], is_tuned: bool = False
+) -> None:
     """A model follows the favorable share. `growth` is how each subgroup's weight grows."""
     cells = census.cells.drop_nulls("favorable")
     before = cells["_ff_w"].to_numpy()
     after = before * growth[cells.select(SUBGROUP).to_series().to_numpy()]
     was, now = (np.average(cells["favorable"], weights=weights) for weights in (before, after))
     if abs(now - was) > _NOTABLE_SHIFT + 1e-12:
+        advice = ' target="overall" keeps it as it is, where the groups are large enough.'
         warn(
             f"The favorable share moves from {was:.1%} to {now:.1%}, and the table becomes "
-            f"{after.sum() / before.sum():.2f} times as large. A model's scores follow that share. "
-            'target="overall" keeps it as it is, where the groups are large enough.'
+            f"{after.sum() / before.sum():.2f} times as large. A model's scores follow that share."
+            + advice
+            * (not is_tuned)
         )

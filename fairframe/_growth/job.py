@@ -104,10 +104,10 @@ class Job:
                 f"The plan adds {n_added:,} rows to {census.n_rows:,}, more than "
                 f"{self.max_growth:g} times the table. Try {remedy}, or raise max_growth."
             )
-        if lesson:  # What it does to the table was asked for, and `tune` has reported it.
+        if self.learned:  # Then `tune` has said in its notes what this does to the table.
             return plan
         warn_of_groups_left_alone(census, plan)
-        warn_of_shifted_share(census, _growth(plan))
+        warn_of_shifted_share(census, _growth(plan), is_tuned=lesson is not None)
         if self.method.leaves_gaps:
             warn_of_gap(self.method.name, census, _growth(plan) * by_subgroup(plan, "n"))
         return plan

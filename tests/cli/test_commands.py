@@ -163,7 +163,8 @@ def test_the_demo_narrows_the_gap_at_little_cost(run):
     )
     assert ratios[1] > 2 * ratios[0]
     assert "is met" in text
-    assert ratios[2] > 0.68  # The goal of 0.8, less twice what chance moves one split by.
+    low, high = map(float, re.search(r"interval is (\S+) to (\S+)\.\n", text).groups())
+    assert ratios[1] < low < ratios[2] < high > 0.8
     assert min(accuracies) > accuracies[0] - 0.02
 
 

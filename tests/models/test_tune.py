@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import polars as pl
@@ -62,7 +63,10 @@ def test_a_model_that_saw_the_groups_says_so():
 
 
 def test_real_rows_stay_and_the_turned_ones_are_counted(tuned):
-    traced = ff.rebalance(PEOPLE, *KEYS, target=tuned.targets, provenance=True)
+    shares = f"from {PEOPLE['hired'].mean():.1%} to {tuned.data['hired'].mean():.1%}"
+    assert shares in " ".join(tuned.notes)
+    with pytest.warns(ff.FairframeWarning, match=f"{shares}.* share.$"):
+        traced = ff.rebalance(PEOPLE, *KEYS, target=tuned.targets, provenance=True)
     assert_frame_equal(traced[tuned.data.columns], tuned.data)
     assert_frame_equal(tuned.data.filter(~pl.col("is_synthetic")).drop("is_synthetic"), PEOPLE)
     new = traced.filter("is_synthetic")
@@ -277,6 +281,23 @@ def test_new_rows_keep_the_rules_and_get_fresh_keys():
         data = ff.tune(people, *KEYS, rules=[rule], key="loan").data
     assert data.filter("is_synthetic").select(rule.all(), pl.len() > 0).row(0) == (True, True)
     assert data["loan"].n_unique() == data.height
+
+
+def test_a_tuning_can_be_pickled(tuned):
+    assert_frame_equal(pickle.loads(pickle.dumps(tuned)).estimates, tuned.estimates)
+
+
+def test_a_group_with_no_favorable_row_is_named():
+    people = PEOPLE[:600].with_columns(pl.col("hired") & (pl.col("group") == "a"))
+    with pytest.warns(ff.FairframeWarning, match="Too few rows of one label to learn from: 'b'"):
+        assert not ff.tune(people, *KEYS).met
+
+
+def test_the_audit_is_of_the_favorable_decision_where_that_is_0(tuned):
+    tuning = ff.tune(
+        PEOPLE.with_columns((~pl.col("hired")).cast(int)), *KEYS, favorable=0, blind=True
+    )
+    assert_frame_equal(tuning.estimates, tuned.estimates)
 
 
 def test_growth_stays_within_its_limit():
