@@ -5,14 +5,16 @@ import json
 import polars as pl
 import pytest
 
+from fairframe._tables.files import text
 from fairframe._tables.files.reading import Reading
 from fairframe._tables.files.scan import open_source
 from fairframe._tables.files.verbatim import CARRIER, rewrite
 
 
-@pytest.fixture
-def grown(tmp_path):
+@pytest.fixture(params=[text._MOST_KEPT, 0], ids=["in memory", "on disk"])
+def grown(tmp_path, monkeypatch, request):
     """A file's lines after one row is added: its first, with some values changed."""
+    monkeypatch.setattr(text, "_MOST_KEPT", request.param)
 
     def grown(content, name="t.csv", output=None, reading=None, **changes):
         def change(rows):
@@ -93,3 +95,11 @@ def test_ndjson(grown):
     *old, new = lines.splitlines()
     assert old == [record[:-1] + ', "new": false}' for record in records]
     assert json.loads(new) == {**json.loads(records[0]), "n": 2.5, "text": "9", "new": True}
+
+
+@pytest.mark.parametrize("value", ["{}", "[]", "[{}]", '{"b":{}}', '{"b":null}', "[[1],[null]]"])
+@pytest.mark.parametrize("name", ["a", "^a$", "*", "record"])
+def test_hollow_values_and_odd_names(grown, name, value):
+    record = f'{{"{name}":{value},"n":1'
+    lines = grown(record + "}\n", "t.ndjson").splitlines()
+    assert lines == [record + ',"new":false}', record + ',"new":true}']

@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 from fairframe._errors import FairframeError
 
@@ -37,3 +39,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+@contextmanager
+def scratch(output: Path) -> Iterator[IO[bytes]]:
+    """A file with no name, which even a kill cannot leave behind, on the disk of `output`."""
+    try:
+        with TemporaryFile(dir=output.expanduser().parent) as file:
+            yield file
+    except OSError as error:
+        raise FairframeError(f"Cannot write {output}: {error.strerror or error}.") from error

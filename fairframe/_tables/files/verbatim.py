@@ -6,12 +6,14 @@ hash is written as it was read. In any other, a cell keeps its text only if that
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
 
 from fairframe._options import Names
-from fairframe._tables.deferred import stream
+from fairframe._tables.deferred import deferred, stream
+from fairframe._tables.files.atomic import scratch
 from fairframe._tables.files.column import TextColumn
 from fairframe._tables.files.csv_records import CsvRecords
 from fairframe._tables.files.json_records import JsonRecords
@@ -36,9 +38,14 @@ def rewrite(
     """Write `change(source.rows)`, spelled as the source is if `path` is in the same format."""
     kind, table = output_format(path, partition_by), source.text
     if table is None or kind != source.kind or kind == "excel":
-        return save(change(source.rows), path, partition_by, source.required)
+        save(change(source.rows), path, partition_by, source.required)
+        return
     writer = CsvRecords(table, path) if kind == "csv" else JsonRecords(table)
-    changed = change(source.guarded(_with_records(table, writer)))
+    with _converted_once(table, writer, path) as rows:
+        _write(change(source.guarded(rows)), table, writer, path)
+
+
+def _write(changed: pl.LazyFrame, table: TextTable, writer: Records, path: Path) -> None:
     # Columns that came from Hive folders are in no record, so they are added like the job's own.
     stored = [column for column in table.columns if int(column.text) < len(table.cells.names)]
     spellers = {column: speller(column) for column in stored}
@@ -58,27 +65,27 @@ def rewrite(
 
     schema = lines(changed.collect_schema().to_frame()).schema
     text = stream(schema, lambda _: map(lines, changed.collect_batches(chunk_size=_BATCH_ROWS)))
-    return writer.sink(text, added, path)
+    writer.sink(text, added, path)
 
 
-def _with_records(table: TextTable, writer: Records) -> pl.LazyFrame:
-    """The table's rows, and the column that carries each one's record."""
+@contextmanager
+def _converted_once(table: TextTable, writer: Records, output: Path) -> Iterator[pl.LazyFrame]:
+    """The rows with their records, in memory or as Parquet, since a job reads them many times."""
 
-    def batches(names: list[str]) -> Iterator[pl.DataFrame]:
+    def batches() -> Iterator[pl.DataFrame]:
         for file, cells in table.batches():
-            if CARRIER not in names:
-                yield table.values(cells, names)
-                continue
             values = table.values(cells, table.schema.names())
-            carried = pl.DataFrame(
-                {RECORD: writer.records(file, cells), "hash": values.hash_rows()}
-            )
-            rows = values.hstack([carried.to_struct(CARRIER)])
-            yield pl.DataFrame([rows[name] for name in names])
+            carried = {RECORD: writer.records(file, cells), "hash": values.hash_rows()}
+            yield values.hstack([pl.DataFrame(carried).to_struct(CARRIER)])
 
-    schema = pl.Schema({**table.schema, CARRIER: _CARRIED})
-    # A job reads its rows several times. Where the cells are in memory, they are converted once.
-    return pl.concat(batches(schema.names())).lazy() if table.kept else stream(schema, batches)
+    if table.kept:
+        yield pl.concat(batches()).lazy()
+        return
+    rows = deferred(batches, pl.Schema({**table.schema, CARRIER: _CARRIED}))
+    with scratch(output) as file:
+        rows.sink_parquet(file, compression="lz4", statistics=False)
+        file.seek(0)
+        yield pl.scan_parquet(file)
 
 
 def _respell(
