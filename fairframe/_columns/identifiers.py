@@ -15,6 +15,7 @@ import polars as pl
 from fairframe._columns.names import hint_of
 from fairframe._columns.repeats import Numbers, Repeats
 from fairframe._columns.spacing import Spacing
+from fairframe._groups.groups import Groups
 from fairframe._groups.spec import Spec
 from fairframe._tables.table import open_table, values_of
 
@@ -57,7 +58,7 @@ class Judge:
     @classmethod
     def of(cls, sample: pl.DataFrame, spec: Spec, n_rows: int) -> "Judge":
         label = values_of(sample, spec.outcome.name)
-        return cls(sample, sample.height / n_rows, group_numbers(sample, spec), label)
+        return cls(sample, sample.height / n_rows, group_numbers(sample, spec.groups), label)
 
     def is_identifier(self, column: pl.Series) -> bool:
         """A nested column is one if any part of it is."""
@@ -142,8 +143,8 @@ class Judge:
         }
 
 
-def group_numbers(rows: pl.DataFrame, spec: Spec) -> Numbers:
-    keys = rows.select(spec.groups.columns(open_table(rows)))
+def group_numbers(rows: pl.DataFrame, groups: Groups) -> Numbers:
+    keys = rows.select(groups.columns(open_table(rows)))
     return np.unique(keys.hash_rows().to_numpy(), return_inverse=True)[1]
 
 

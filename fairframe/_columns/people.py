@@ -26,7 +26,7 @@ def find_people(rows: pl.DataFrame, spec: Spec) -> Numbers | None:
     names = Roles.of(table, unnamed, rows.height).identifiers if person is None else (person,)
     if not names:
         return None
-    groups = group_numbers(rows, spec)
+    groups = group_numbers(rows, spec.groups)
     found = [_repeats(rows, name, groups) for name in names]
     if person is None:
         found = list(map(_without_placeholders, found))

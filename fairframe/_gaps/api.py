@@ -75,7 +75,8 @@ def gaps(
     weight
         A column of sample weights.
     person
-        The column that says whose row it is, if a person can have several.
+        The column that says whose row it is, if a person can have several. By default, an
+        identifier whose rows share a group and have like amounts.
     strata
         A column within whose values the groups are compared too, such as a category of workers.
     over, period

@@ -13,7 +13,7 @@ from fairframe._gaps.chances import compare_chances, count_chances
 from fairframe._gaps.design import Design
 from fairframe._gaps.distribution import distribution
 from fairframe._gaps.fits import Reader
-from fairframe._gaps.people import count_people
+from fairframe._gaps.people import count_people, find_person
 from fairframe._gaps.places import PERIOD, WHOLE, Places, reference_of
 from fairframe._gaps.quarters import quarters
 from fairframe._gaps.split import Decomposition
@@ -58,6 +58,9 @@ def measure(table: AnyTable, subject: Question) -> Figures:
     if subject.chances:
         return _from_chances(table, places, cells)
     require_finite(cells, subject.noun)
+    if subject.person is None:
+        subject = replace(subject, person=find_person(table, subject, places.groups.n_rows))
+        places = replace(places, subject=subject)
     measures = _from_steps(Amounts.of(steps, _peopled(places, steps), cells))
     if subject.variable:
         variable = replace(steps, amount=subject.variable_pay(table))

@@ -1,6 +1,6 @@
 """How rows fall into periods: by the values of a column, or by a date's month, say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import polars as pl
@@ -13,6 +13,7 @@ from fairframe._tables.base import AnyTable, column_name
 
 PERIODS = {"day": "1d", "week": "1w", "month": "1mo", "quarter": "1q", "year": "1y"}
 MOST_PERIODS = 5_000
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _CALENDAR_DAYS = 146_097  # Dates and weekdays repeat every 400 years.
 
 
@@ -66,7 +67,31 @@ class Periods:
         `counts` has `period` and `_ff_n`, and the number takes the place of `period`.
         """
         self.refuse_many(counts["period"])
-        return numbered_by(counts, "period", Groups((self.key,), max_groups=MOST_PERIODS))
+        found, counts = numbered_by(counts, "period", Groups((self.key,), max_groups=MOST_PERIODS))
+        if not self.key.is_text:
+            return found, counts
+        places = _in_time(found.values().to_series().cast(pl.String))
+        cells = found.cells.with_columns(group=places.gather(found.cells["group"]))
+        counts = counts.with_columns(period=places.gather(counts["period"]))
+        return replace(found, cells=cells), counts
+
+
+def _in_time(names: pl.Series) -> pl.Series:
+    """Each name's place by its year, its month and its other numbers, and not by its letters.
+
+    >>> _in_time(pl.Series(["Apr 2025", "Dec 2024", "Jan 2025"])).to_list()
+    [2, 0, 1]
+    """
+    name = pl.first().str.to_lowercase()
+    month = name.str.extract(f"(?:^|[^a-z])({'|'.join(_MONTHS)})")
+    keys = names.to_frame().select(
+        is_missing=name.is_null(),
+        year=name.str.extract(r"((?:19|20)\d\d)"),
+        month=month.replace_strict(_MONTHS, range(12), default=None),
+        numbers=name.str.extract_all(r"\d+").list.eval(pl.element().str.zfill(20)).list.join(""),
+        name=name,
+    )
+    return keys.with_row_index().sort(keys.columns)["index"].arg_sort().cast(pl.Int64)
 
 
 def _first_days(days: pl.Series, period: str) -> pl.Series:

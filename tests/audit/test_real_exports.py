@@ -96,3 +96,18 @@ def test_continuous_strata_are_refused_by_their_own_name(measure):
     table = with_counts(a=(30, 50), b=(20, 50)).with_columns(age=np.arange(100))
     with pytest.raises(ff.FairframeError, match="strata='age' is continuous"):
         str(measure(table, "g", "y", strata="age"))
+
+
+@pytest.mark.parametrize("measure", [ff.audit, ff.gaps])
+@pytest.mark.parametrize(
+    "names",
+    [["jan", "feb", "apr", None], ["Q4 2024", "Q1 2025"], ["week 2", "week 10"], ["a", "b"]],
+)
+def test_periods_in_words_keep_the_order_of_time(measure, names):
+    table = pl.concat(
+        with_counts(a=(9, 10), b=(place + 1, 10)).with_columns(when=pl.lit(name, pl.String))
+        for place, name in enumerate(names)
+    )
+    periods = measure(table, "g", "y", over="when").periods.filter(g="b")
+    assert periods["when"].to_list() == names
+    assert periods["mean" if measure is ff.gaps else "selection_rate"].is_sorted()

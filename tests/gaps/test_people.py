@@ -53,3 +53,15 @@ def test_the_error_is_that_of_a_cluster_sample(staff):
     )
     own = ff.gaps(slips, "sex", "pay", person="who").groups.row(0, named=True)
     assert own["mean_high"] - own["mean"] == pytest.approx(1.97 * fit.bse.item(), rel=0.01)
+
+
+@pytest.mark.parametrize("spelling", [pl.col("who") + 4_000, pl.format("E-{}", "who")])
+def test_payslips_are_noticed_with_no_option(staff, spelling):
+    slips = pl.concat([staff.with_columns(who=spelling, month=month) for month in range(12)])
+    gaps = ff.gaps(slips.lazy(), "sex", "pay", **OPTIONS)
+    assert str(gaps) == str(ff.gaps(slips, "sex", "pay", **OPTIONS, person="who"))
+
+
+def test_people_who_only_share_a_first_name_are_not_one_person(staff):
+    named = staff.with_columns(first_name=pl.format("{}-{}", "sex", pl.col("who") % 60))
+    assert "clustered" not in str(ff.gaps(named, "sex", "pay"))

@@ -170,7 +170,7 @@ def _periods(measures: Figures, worst: dict[str, Any]) -> list[str]:
     rows = rows.filter(is_like_whole.over("part"), group=worst["group"]).drop_nulls("mean_gap")
     if rows.height < 2:
         return []
-    is_ordered = not periods.groups.keys[0].is_text  # As text, April would come first.
+    is_ordered = not periods.groups.keys[0].is_text  # The order of words is only a guess.
     ends = (rows if is_ordered else rows.sort("mean_gap", maintain_order=True))[[0, -1]]
     (first, last), (start, end) = map(percent, ends["mean_gap"]), periods.names(ends["part"])
     verb = "goes" if is_ordered else "ranges"
