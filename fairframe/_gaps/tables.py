@@ -121,9 +121,8 @@ def _within(measures: Figures, view: str) -> pl.DataFrame | None:
     rows = rows.with_columns(parts.values(rows["part"]).to_series().alias(view))
     if view == STRATUM:
         return _shown(measures, rows.select(view, pl.exclude(view, "part")))
-    shown = _shown(measures, rows.drop("part").rename({view: "_ff_period"})).sort(
-        "_ff_period", nulls_last=True, maintain_order=True
-    )
+    shown = _shown(measures, rows.rename({view: "_ff_period", "part": "_ff_part"}))
+    shown = shown.sort("_ff_part", maintain_order=True).drop("_ff_part")
     (heading,) = parts.groups.headings(beside=shown.columns)
     return shown.drop("_ff_period").insert_column(0, shown["_ff_period"].alias(heading))
 

@@ -32,3 +32,10 @@ def test_probabilities(spark):
     table = guessed(500)
     ours = ff.gaps(to_spark(spark, table).repartition(2), CHANCES, "pay")
     assert_frame_equal(ours.groups, ff.gaps(table, CHANCES, "pay").groups)
+
+
+def test_payslips_are_found_and_counted_as_people(spark):
+    once = staff(300).select("sex", "pay", who=pl.format("E-{}", pl.row_index()))
+    slips = pl.concat([once] * 6)
+    ours = ff.gaps(to_spark(spark, slips).repartition(2), "sex", "pay").groups
+    assert_frame_equal(ours, ff.gaps(slips, "sex", "pay", person="who").groups)
