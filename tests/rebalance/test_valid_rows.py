@@ -150,6 +150,13 @@ def test_a_placeholder_is_kept_apart_however_rare():
     assert ((new["level"] == -999) | new["level"].is_between(100, 200)).all()
 
 
+@pytest.mark.parametrize("scale", [1e-310, 1e307])
+def test_tied_amounts_may_be_of_any_size(scale):
+    table, _ = table_with([], 200, seed=14, n_free=2)
+    new = new_rows(table.with_columns(free0=col("free0") * scale, free1=col("free0") * scale * 2))
+    assert (new["free1"] == 2 * new["free0"]).all()
+
+
 def test_a_small_quota_resembles_its_subgroup():
     table, _ = table_with([], 8_000, seed=13, n_free=2)
     new = new_rows(table.filter(sex="b"), target=0.42)

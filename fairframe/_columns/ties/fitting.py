@@ -83,6 +83,8 @@ def _fit(
     centred = points - means[:, None]
     inputs, results = np.delete(centred, at, axis=0), centred[at]
     scales = np.linalg.norm(inputs, axis=1)
+    if not (np.isfinite(scales) & (scales > 0)).all():  # Their squares lie beyond a float's reach.
+        return None
     inverse = np.linalg.pinv(inputs.T / scales) / scales[:, None]
     weights = inverse @ results
     noise = np.linalg.norm(results - weights @ inputs) / np.sqrt(max(len(results) - len(names), 1))

@@ -37,17 +37,24 @@ def find_followers(sample: Sample) -> list[Follows]:
 def _bands_and_curves(sample: Sample, at: int) -> Iterator[Follows]:
     source, rows = sample.quantities[at], sample.orders[at]
     rows = rows[np.count_nonzero(sample.codes[at] < 0) :]
-    steps, is_valid = _steps(sample.codes.take(rows, axis=1))
-    n_changes = np.count_nonzero(steps, axis=1)
-    is_steady = n_changes < 0.5 * sample.impurity * np.count_nonzero(is_valid, axis=1)
-    for other in np.flatnonzero(is_steady | sample.is_amount).tolist():
+    # A glance at every fourth run of 16 rows rules out nearly every column.
+    glance = (
+        rows[: len(rows) // 64 * 64].reshape(-1, 4, 16)[:, 0] if len(rows) > 1_024 else rows[None]
+    )
+    steps, is_valid = _steps(sample.codes.take(glance, axis=1))
+    n_changes = (steps != 0).sum(axis=(1, 2))
+    is_steady = n_changes < 0.5 * sample.impurity * is_valid.sum(axis=(1, 2))
+    signs = np.sign(steps)
+    n_turns = (signs[..., 1:] * signs[..., :-1] < 0).sum(axis=(1, 2))
+    is_even = sample.is_amount & (n_turns <= 0.35 * n_changes)
+    for other in np.flatnonzero(is_steady | is_even).tolist():
         target = sample.quantities[other]
         if target.name == source.name:
             continue
         both = rows[sample.codes[other, rows] >= 0]
         if is_steady[other] and (bands := _bands(sample, source, other, both)):
             yield bands
-        elif sample.is_amount[other] and _is_smooth(steps[other]):
+        elif is_even[other] and _is_smooth(np.diff(sample.codes[other, both])):
             yield _curve(sample, source, target, both)
 
 
@@ -61,6 +68,9 @@ def _bands(sample: Sample, source: Quantity, other: int, rows: Rows) -> Bands | 
     """`rows` are sorted by the source. Their runs, unless the target flickers between values."""
     target = sample.quantities[other]
     values, codes = sample.values.measure(source)[rows], sample.codes[other, rows]
+    n_changes = np.count_nonzero(codes[1:] != codes[:-1])
+    if not 0 < n_changes < 0.5 * impurity(codes) * (len(codes) - 1):
+        return None
     is_stray = _strays(values, codes)
     n_strays, n_minor = np.count_nonzero(is_stray), len(rows) - np.bincount(codes).max()
     is_key = target.name in sample.keys
