@@ -886,11 +886,21 @@ WITH _ff_each AS NOT MATERIALIZED (
     WHERE if(refusal IS NULL, true, error('prediction ' || refusal))
 ), _ff_unpredicted AS (
     SELECT *, if(score IS NULL, _ff_favorable, _ff_score_key = 1) AS selected FROM _ff_checked
+), _ff_ranked AS (
+    -- A risk score would turn the verdict round. The decision's AUC is half of 1 + TPR - FPR.
+    SELECT *, sum(_ff_n) FILTER (_ff_favorable AND selected IS NOT NULL) OVER () AS _ff_p,
+           sum(_ff_n) FILTER (NOT _ff_favorable AND selected IS NOT NULL) OVER () AS _ff_u
+    FROM _ff_unpredicted
+    QUALIFY if((sum(_ff_n * (_ff_favorable AND selected)::INT) OVER () / _ff_p
+                   - sum(_ff_n * (NOT _ff_favorable AND selected)::INT) OVER () / _ff_u) / 2
+                   < -3 * sqrt((_ff_p + _ff_u + 1) / (12 * _ff_p * _ff_u)),
+               error('score is lower for favorable rows, and higher must mean more favorable'), true)
 ), _ff_decisions AS (
     SELECT _ff_cell, _ff_group, _ff_period, _ff_stratum, is_unknown, _ff_favorable AS favorable,
            selected, _ff_synthetic, _ff_n, _ff_w, _ff_w2,
            if(dated IS NULL, 0, dense_rank() OVER (ORDER BY _ff_period)) AS _ff_part
-    FROM query_table(if(prediction IS NULL, '_ff_unpredicted', '_ff_predicted'))
+    FROM query_table(if(prediction IS NULL,
+        if(score IS NULL OR label IS NULL, '_ff_unpredicted', '_ff_ranked'), '_ff_predicted'))
     QUALIFY if((score IS NULL OR prediction IS NOT NULL)
                    AND bool_and(selected) OVER () AND bool_or(selected IS NULL) OVER (),
                error('every decision is favorable or blank. If a blank means no, fill it in'), true)

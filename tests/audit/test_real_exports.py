@@ -111,3 +111,12 @@ def test_periods_in_words_keep_the_order_of_time(measure, names):
     periods = measure(table, "g", "y", over="when").periods.filter(g="b")
     assert periods["when"].to_list() == names
     assert periods["mean" if measure is ff.gaps else "selection_rate"].is_sorted()
+
+
+def test_a_risk_score_cannot_turn_the_verdict_round_in_sql():
+    table = with_counts(a=(150, 200), b=(50, 200))
+    table = table.with_columns(risk=np.random.default_rng(0).normal(-table["y"].to_numpy()))
+    with pytest.raises(duckdb.Error, match="lower for favorable rows"):
+        in_sql(table, "FROM fair_check('t', ['g'], 'y', score := 'risk')")
+    assert in_sql(table, "FROM fair_audit('t', ['g'], 'y', 0, score := 'risk')")
+    assert in_sql(table, "FROM fair_audit('t', ['g'], score := 'risk')")
