@@ -9,6 +9,7 @@ import polars as pl
 from fairframe._audit.results import Results
 from fairframe._audit.subject import FOUR_FIFTHS
 from fairframe._errors import FairframeError, FairnessCheckError, listing
+from fairframe._groups.outcome import YES
 from fairframe._groups.sql import query
 from fairframe._options import require_count, require_share
 from fairframe._output.words import ratio_text
@@ -19,7 +20,7 @@ _RATES = [f"{rate}{end}" for rate in ("tpr", "fpr", "ppv") for end in ("", "_low
 
 
 @dataclass(frozen=True)
-class Limits:
+class Gate:
     impact_ratio: float | None = FOUR_FIFTHS
     differences: Mapping[str, float] = field(default_factory=dict)
     baseline: Results | None = None
@@ -35,7 +36,7 @@ class Limits:
             raise FairframeError("There is nothing to check. Give a limit or a baseline.")
 
 
-def checks(results: Results, limits: Limits) -> pl.DataFrame:
+def checks(results: Results, limits: Gate) -> pl.DataFrame:
     """The sensitive columns, then the rows of `_fair_verdicts`, with `against` in words."""
     keys, groups = results.apart()
     groups = _numbered(groups, results)
@@ -58,6 +59,7 @@ def checks(results: Results, limits: Limits) -> pl.DataFrame:
         judge(call, gaps, groups=_with_error_rates(groups, list(differences)))
     names = results.sensitive.describe(keys)
     if limits.baseline is not None:
+        _require_same_outcome(results.options, limits.baseline.options)
         earlier, gone = _matched(results, keys, limits.baseline)
         real = _numbered(_real(results)[1], results)
         judge("_fair_baseline_checks('groups', 'earlier')", {}, groups=real, earlier=earlier)
@@ -214,3 +216,17 @@ def _failure(
         who = name if against == reference else f"{name} against {against}"
         return f"{who}: impact_ratio {ratio_text(value, limit)} is below {limit:g} (n = {n:,})"
     return f"{name} against {against}: {measure} {value:+.3f} is beyond {limit:g}"
+
+
+def _require_same_outcome(now: Mapping[str, Any], then: Mapping[str, Any]) -> None:
+    """Against the opposite outcome, a group that got worse would seem to have gained."""
+
+    def favorable(options: Mapping[str, Any]) -> set[str]:
+        values = pl.DataFrame({"value": list(map(str, options["favorable"] or [YES]))})
+        return set(query("SELECT _fair_outcome(value) FROM given", given=values).to_series())
+
+    if now["label"] == then["label"] and favorable(now) != favorable(then):
+        raise FairframeError(
+            f"The baseline takes other values of {now['label']!r} for favorable than this audit "
+            "does. Pass the same favorable=, or save a new baseline."
+        )

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._audit.check import Limits, checks, raise_failures
+from fairframe._audit.check import Gate, checks, raise_failures
 from fairframe._audit.computed import Computed
 from fairframe._audit.doubts import counts_as_weights, unused_weight
 from fairframe._audit.local_law import LEAST_SHARE, local_law_tables
@@ -134,7 +134,7 @@ class Audit:
         if isinstance(self._results, Computed) and counts_as_weights(self._results.measures):
             significant = False  # On a handful of rows, every gap could be chance.
         given = {name: limit for name, limit in differences.items() if limit is not None}
-        limits = Limits(impact_ratio, given, _opened(baseline), min_rows, significant)
+        limits = Gate(impact_ratio, given, _opened(baseline), min_rows, significant)
         return checks(self._results, limits)
 
     def check(self, impact_ratio: float | None = FOUR_FIFTHS, **limits: Any) -> None:

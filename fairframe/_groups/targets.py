@@ -136,19 +136,19 @@ def warn_of_groups_left_alone(census: Census, plan: pl.DataFrame) -> None:
         )
 
 
-def warn_of_shifted_share(
-    census: Census, growth: NDArray[np.float64], is_tuned: bool = False
-) -> None:
-    """A model follows the favorable share. `growth` is how each subgroup's weight grows."""
+def warn_of_shifted_share(census: Census, growth: NDArray[np.float64], has_way_out: bool) -> None:
+    """A model follows the favorable share. `growth` is how each subgroup's weight grows.
+
+    `has_way_out` says that the default target would be followed, and is not the one in use.
+    """
     cells = census.cells.drop_nulls("favorable")
     before = cells["_ff_w"].to_numpy()
     after = before * growth[cells.select(SUBGROUP).to_series().to_numpy()]
     was, now = (np.average(cells["favorable"], weights=weights) for weights in (before, after))
     if abs(now - was) > _NOTABLE_SHIFT + 1e-12:
-        advice = ' target="overall" keeps it as it is, where the groups are large enough.'
+        advice = ' target="overall" keeps it as it is.' if has_way_out else ""
         warn(
             f"The favorable share moves from {was:.1%} to {now:.1%}, and the table becomes "
-            f"{after.sum() / before.sum():.2f} times as large. A model's scores follow that share."
-            + advice
-            * (not is_tuned)
+            f"{after.sum() / before.sum():.2f} times as large. A model's scores follow that "
+            f"share.{advice}"
         )

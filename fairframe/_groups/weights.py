@@ -48,5 +48,5 @@ def _weight(census: Census, target: Target) -> pl.Expr:
     factors = by_subgroup(sides.fill_null(1), "weight")
     if target.rule in (*RULES, "given"):
         warn_of_groups_left_alone(census, plan)
-        warn_of_shifted_share(census, factors)
+        warn_of_shifted_share(census, factors, has_way_out=target.rule != "overall")
     return pl.lit(pl.Series(factors)).gather(SUBGROUP).fill_null(1)

@@ -107,7 +107,8 @@ class Job:
         if self.learned:  # Then `tune` has said in its notes what this does to the table.
             return plan
         warn_of_groups_left_alone(census, plan)
-        warn_of_shifted_share(census, _growth(plan), is_tuned=lesson is not None)
+        is_steered = not (lesson or self.method.own_targets)
+        warn_of_shifted_share(census, _growth(plan), is_steered and self.target.rule != "overall")
         if self.method.leaves_gaps:
             warn_of_gap(self.method.name, census, _growth(plan) * by_subgroup(plan, "n"))
         return plan

@@ -124,6 +124,16 @@ def test_a_baseline_is_not_fooled_by_rebalancing(tmp_path):
     assert not passes(rebalanced(40), baseline=baseline)
 
 
+def test_a_baseline_of_the_opposite_outcome_is_refused():
+    table = counts(F=(300, 1_000), M=(600, 1_000))
+    usual, same, opposite = (
+        ff.audit(table, "g", "y", count="n", favorable=v) for v in (None, 1, 0)
+    )
+    same.check(None, baseline=usual)
+    with pytest.raises(ff.FairframeError, match="other values of 'y' for favorable"):
+        opposite.check(None, baseline=usual)
+
+
 def test_a_baseline_matches_groups_by_column_and_value(tmp_path):
     table = random_table(900).with_columns(day=pl.date(2026, 1, 1 + pl.col("b")))
     options = {"label": "y", "bins": {"w": [2]}}

@@ -19,7 +19,13 @@ TABLE = pl.DataFrame(
 
 
 def grow(generator, **options):
-    options |= {"bins": {"age": [25]}, "ignore": "email", "method": generator, "target": 1, "keep": "tags"}
+    options |= {
+        "bins": {"age": [25]},
+        "ignore": "email",
+        "method": generator,
+        "target": 1,
+        "keep": "tags",
+    }
     return ff.rebalance(TABLE, "age", "good", **options)[len(TABLE) :]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._audit.check import Limits, checks
+from fairframe._audit.check import Gate, checks
 from fairframe._audit.measures import Measures, lowest_ratios
 from fairframe._audit.one_sided import is_one_sided
 from fairframe._audit.report.within import within_parts
@@ -125,7 +125,7 @@ def _further_ahead(results: Results, known: pl.DataFrame) -> Iterator[str]:
             yield f"The reference group is itself below four fifths of another's rate: {lead}."
         return
     reference = known.filter("is_reference")["name"].item()
-    rows = checks(results, Limits())
+    rows = checks(results, Gate())
     hidden = rows.filter(pl.col("status") == "fail", pl.col("against") != reference)
     if hidden.height:
         row = hidden.sort("value").head(1)
