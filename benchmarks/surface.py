@@ -13,6 +13,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import polars as pl
+from python_calamine import CalamineWorkbook
 
 import fairframe as ff
 from benchmarks.process import run_python
@@ -21,8 +22,6 @@ from benchmarks.synthetic import OPTIONS, people
 from benchmarks.timing import best_of, duration, print_table
 from fairframe._experiments.study import plain_study
 
-# 200 rows leave some groups so small that the default target would multiply the table.
-GROW = OPTIONS | {"target": "overall"}
 FORMATS = ["parquet", "arrow", "csv", "csv.gz", "ndjson", "xlsx", "duckdb"]
 
 
@@ -43,25 +42,31 @@ def functions(table, folder):
     scored = with_scores(table)
     audit = partial(ff.audit, scored, **OPTIONS, prediction="decision")
     fit = partial(ff.thresholds, scored, **OPTIONS, score="score", method="parity")
-    rule, sampler = fit(), ff.Rebalancer(OPTIONS["sensitive"], target="overall")
+    rule, sampler = fit(), ff.Rebalancer(OPTIONS["sensitive"])
+    gaps = partial(ff.gaps, scored, OPTIONS["sensitive"], "score")
+    explaining = table.drop(*OPTIONS["sensitive"], "approved").columns[:5]
+    balanced = ff.rebalance(table, **OPTIONS)
 
     def model(rows):
         return rows["score"] > 0.5
 
     return {
         "floor: Polars writes Parquet": lambda: table.write_parquet(folder / "floor.parquet"),
-        "`plan`": lambda: ff.plan(table, **GROW),
+        "`plan`": lambda: ff.plan(table, **OPTIONS),
         "`split`": lambda: ff.split(table, **OPTIONS),
         "`reweigh`": lambda: ff.reweigh(table, **OPTIONS),
-        "`rebalance`": lambda: ff.rebalance(table, **GROW),
-        "`rebalance`, default target": lambda: ff.rebalance(table, **OPTIONS),
+        "`rebalance`": lambda: ff.rebalance(table, **OPTIONS),
         "`Rebalancer`": lambda: sampler.fit_resample(table.drop("approved"), table["approved"]),
+        "`check_rows`": lambda: ff.check_rows(balanced, **OPTIONS).subgroups,
         "`audit`": lambda: audit().groups,
         "`audit` with scores": lambda: audit(score="score").summary,
         "`.proxies`": lambda: audit().proxies(),
         "`.subgroups`": lambda: audit().subgroups(),
         "`.consistency`": lambda: audit().consistency(),
+        "`.look_alikes`": lambda: audit().look_alikes(),
         "`.to_html`": lambda: audit().to_html(folder / "report.html"),
+        "`gaps`": lambda: gaps().groups,
+        "`gaps` with `explain`": lambda: gaps(explain=explaining).explained,
         "`thresholds`": fit,
         "`.apply`": lambda: rule.apply(scored),
         "`check_model`": lambda: ff.check_model(model, scored, OPTIONS["sensitive"]),
@@ -100,9 +105,7 @@ def growth(folder):
 
 
 def save(table, path):
-    if path.suffix == ".xlsx":
-        table.write_excel(path)
-    elif path.suffix == ".duckdb":
+    if path.suffix == ".duckdb":
         with duckdb.connect(path) as database:
             database.from_arrow(table.to_arrow()).create("people")
     else:
@@ -117,7 +120,7 @@ def files(folder):
         "parquet": pl.read_parquet,
         "arrow": pl.read_ipc,
         "ndjson": pl.read_ndjson,
-        "xlsx": pl.read_excel,
+        "xlsx": lambda path: CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python(),
         "duckdb": lambda path: duckdb.connect(path, read_only=True).table("people").pl(),
     }
     for suffix in FORMATS:
@@ -139,6 +142,7 @@ def inputs(folder):
     calls = {
         "`plan`": lambda data: ff.plan(data, **OPTIONS),
         "`audit`": lambda data: ff.audit(data, **OPTIONS).groups,
+        "`gaps`": lambda data: ff.gaps(data, OPTIONS["sensitive"], "income").groups,
         "`reweigh`": lambda data: ff.reweigh(data, **OPTIONS).lazy().collect(),
         "`rebalance`": lambda data: ff.rebalance(data, **OPTIONS).lazy().collect(),
     }

@@ -55,7 +55,8 @@ def type_of(dtype):
     if isinstance(dtype, pl.List):
         return f"array<{type_of(dtype.inner)}>"
     if isinstance(dtype, pl.Struct):
-        return f"struct<{', '.join(f'{field.name}: {type_of(field.dtype)}' for field in dtype.fields)}>"
+        fields = ", ".join(f"{field.name}: {type_of(field.dtype)}" for field in dtype.fields)
+        return f"struct<{fields}>"
     return "interval day to second" if dtype == pl.Duration else spark_type_name(dtype)
 
 
