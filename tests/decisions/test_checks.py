@@ -1,7 +1,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -151,7 +150,10 @@ def test_lightgbm_and_the_names_that_it_changes_or_makes_up(as_matrix):
         {"Is Male": random.integers(2, size=400), "Loan Amount": random.random(400)}
     )
     inputs = people.to_numpy() if as_matrix else people.to_pandas()
-    model = LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(inputs, people["Is Male"])
+    lightgbm = pytest.importorskip("lightgbm")
+    model = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(
+        inputs, people["Is Male"]
+    )
     checks = check_model(model, people.to_pandas(), "Is Male")
     assert checks["Situation testing"]["flip_rate"].to_list() == [1, 1]
     assert checks["Influence on the disparity"]["column"].to_list() == ["Is Male", "Loan Amount"]

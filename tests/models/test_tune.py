@@ -5,7 +5,6 @@ import numpy as np
 import polars as pl
 import pytest
 from fairlearn import metrics
-from lightgbm import LGBMClassifier
 from polars.testing import assert_frame_equal
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
@@ -15,7 +14,6 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
-from xgboost import XGBClassifier
 
 import fairframe as ff
 from tests.models.conftest import applicants, with_proxy
@@ -144,15 +142,9 @@ def test_max_loss_gives_the_fairest_table_within_a_cost(tuned):
     assert_frame_equal(capped.targets, tuned.targets)
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        LGBMClassifier(n_estimators=30, verbose=-1, n_jobs=1),
-        XGBClassifier(n_estimators=30, n_jobs=1),
-    ],
-    ids=["lightgbm", "xgboost"],
-)
-def test_other_libraries_models(model):
+@pytest.mark.parametrize(("library", "name"), [("lightgbm", "LGBM"), ("xgboost", "XGB")])
+def test_other_libraries_models(library, name):
+    model = getattr(pytest.importorskip(library), f"{name}Classifier")(n_estimators=30, n_jobs=1)
     tuning = ff.tune(PEOPLE, *KEYS, model=model, blind=True)
     assert tuning.met
     assert on_new_people(tuning.data, model=pipeline("district", model=model)) > 0.77
