@@ -12,7 +12,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import fairframe as ff
@@ -28,7 +28,7 @@ def tuned():
 
 
 def pipeline(*text, model=None):
-    columns = make_column_transformer((OneHotEncoder(), list(text)), ("passthrough", ["skill"]))
+    columns = make_column_transformer((OneHotEncoder(), list(text)), (StandardScaler(), ["skill"]))
     return make_pipeline(columns, model or LogisticRegression())
 
 
