@@ -64,8 +64,10 @@ def against_peers():
         ours = partial(
             ff.rebalance, case.data, **case.options, target=target, categorical=categories
         )
-        theirs = best_of(5 if case is adult else 1, partial(peer, groups, categories))
-        mine = best_of(20, ours)
+        # In turns, so that a busy moment cannot fall on one side alone.
+        turns = range(5 if case is adult else 1)
+        times = [(best_of(1, partial(peer, groups, categories)), best_of(20, ours)) for _ in turns]
+        theirs, mine = map(min, zip(*times, strict=True))
         work = f'{name}, {len(case.data):,} rows, `"{target}"`'
         peer_name = "`SMOTENC` per group" if peer is smotenc else "`gower` + `DBSCAN`"
         yield work, peer_name, duration(theirs), duration(mine), f"{theirs / mine:.0f}x"

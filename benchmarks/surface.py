@@ -28,7 +28,14 @@ FORMATS = ["parquet", "arrow", "csv", "csv.gz", "ndjson", "xlsx", "duckdb"]
 def timed(work):
     """Warm, and the best of three unless a run takes seconds."""
     first = best_of(1, work)
-    return min(first, best_of(2 if first < 1 else 1, work)) if first < 5 else first
+    return min(first, best_of(2 if first < 0.5 else 1, work)) if first < 2 else first
+
+
+def cell(work):
+    try:
+        return duration(timed(work))
+    except ff.FairframeError:  # Such as too few people for what is asked.
+        return "refused"
 
 
 def with_scores(table):
@@ -82,7 +89,7 @@ def across_shapes(measure, folder):
 
 def shapes(folder):
     def measure(make, n, folder):
-        return {name: duration(timed(work)) for name, work in functions(make(n), folder).items()}
+        return {name: cell(work) for name, work in functions(make(n), folder).items()}
 
     across_shapes(measure, folder)
 
