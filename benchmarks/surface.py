@@ -127,7 +127,11 @@ def files(folder):
         "parquet": pl.read_parquet,
         "arrow": pl.read_ipc,
         "ndjson": pl.read_ndjson,
-        "xlsx": lambda path: CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python(),
+        "xlsx": lambda path: (
+            CalamineWorkbook.from_path(path, load_merged_cells=False)
+            .get_sheet_by_index(0)
+            .to_python()
+        ),
         "duckdb": lambda path: duckdb.connect(path, read_only=True).table("people").pl(),
     }
     for suffix in FORMATS:
