@@ -87,7 +87,8 @@ def oldest():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     wanted = project["dependencies"] + project["optional-dependencies"]["spark"] * len(SPARK)
     floors = [re.sub(r">=([\d.]+).*", r"==\1", requirement) for requirement in wanted]
-    tools = ["hypothesis", "pandas<2.3", "pytest", "pytest-xdist", "setuptools", "statsmodels"]
+    # PySpark 3.5 needs the distutils that setuptools carries, and predates pandas 3.
+    tools = [*project["optional-dependencies"]["test"], "setuptools", "pandas<2.3"]
     install_apart(".venv-oldest", *floors, *tools)
     tests, kernels = sys.argv[2:] or CORE_TESTS, str(ROOT / ".venv-oldest" / "numba")
     python(*PYTEST, *tests, environment=".venv-oldest", NUMBA_CACHE_DIR=kernels)

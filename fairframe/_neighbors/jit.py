@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from threading import Event
 from typing import Any, Generic, TypeVar, cast
@@ -58,13 +58,20 @@ def in_parallel(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[
         for job in jobs:
             running.append(pool.submit(run, job))
             if len(running) > 4 * threads:
-                yield running.popleft().result()
+                yield _awaited(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield _awaited(running.popleft())
     finally:
         # No waiting: a reader that stops early leaves this to the collector, on any thread.
         stop.set()
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _awaited(work: Future[Result]) -> Result:
+    """In short waits: a Ctrl-C that the system hands to another thread would not end a long one."""
+    while not wait([work], timeout=0.1).done:
+        pass
+    return work.result()
 
 
 class lazily(Generic[Result]):
