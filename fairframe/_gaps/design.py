@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from fairframe._errors import FairframeError
 from fairframe._groups.group_set import folded
+from fairframe._groups.outcome import subgroup_of
 from fairframe._tables.base import AnyTable
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -123,7 +124,7 @@ class Design:
         """
         keys, y = groups.columns[:-1], pl.col("y")
         terms = [term.alias(f"t{i}") for i, term in enumerate([*self.numbers, *self.codes])]
-        kind = pl.when(pl.col("weight") > 0).then(2 * pl.col("group") + (y > 0)).fill_null(-1)
+        kind = pl.when(pl.col("weight") > 0).then(subgroup_of(pl.col("group"), y > 0)).fill_null(-1)
         for chunk in rows.collect_batches(chunk_size=_CHUNK_ROWS):
             group = chunk[keys].join(groups, keys, "left", nulls_equal=True, maintain_order="left")
             coded = chunk.with_columns(group["group"]).select(*terms, "weight", kind=kind)
