@@ -30,6 +30,7 @@ def as_page(tuning: "Tuning", search: Search) -> str:
     return render(
         __package__,
         "review.html",
+        title="Record of a tuning",
         is_met=tuning.met,
         notes=[note for note in tuning.notes if note not in worse],
         worse=worse,
