@@ -71,7 +71,7 @@ class Subject:
         """The columns that say what happened to a row, whose it is, or how much it counts."""
         roles, prediction = self.spec.roles, self.prediction.name if self.prediction else None
         names = (self.spec.outcome.name, prediction, self.score, roles.weight, roles.person)
-        return [name for name in names if name is not None]
+        return [name for name in names if isinstance(name, str)]
 
     def by(self, names: list[str]) -> "Subject":
         spec = replace(self.spec, groups=self.spec.groups.only(names))

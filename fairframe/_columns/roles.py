@@ -34,7 +34,7 @@ class Roles:
             sample = draw_sample(table, n_rows, without={*named.ignore} - {*spec.names})
         banded = {key.name for key in spec.groups.keys if key.edges}
         used = {*spec.names, *named.keep, *named.categorical, *named.carry, *named.ignore}
-        person = [name for name in [named.person] if name is not None and name not in used]
+        person = [name for name in [named.person] if isinstance(name, str) and name not in used]
         ignored = (*named.ignore, *person)
         copied = {*named.carry, named.key, named.weight, named.count, *({*spec.names} - banded)}
         skipped = {*ignored, *copied, *ADDED_COLUMNS}

@@ -5,7 +5,7 @@ from numbers import Real
 import polars as pl
 
 from fairframe._columns.parts import hold_out
-from fairframe._columns.people import find_people
+from fairframe._columns.people import People
 from fairframe._errors import FairframeError, require
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec
@@ -22,7 +22,8 @@ def draw_test_rows(table: Table, spec: Spec, test_size: float, seed: int) -> pl.
     outcome = "outcome" if spec.outcome.favorable is None else "favorable"
     stratum = pl.struct("group", outcome).rank("dense").cast(pl.Int64) - 1
     strata = census.by_row(table, stratum.alias("stratum")).collect().to_series().to_numpy()
-    people = find_people(table.rows.collect(), spec)
+    found = People.find(table, spec.groups, spec.roles, (spec.outcome.name,))
+    people = found.numbers(table.rows.collect())
     is_test = hold_out(strata, people, test_size, seed)
     if people is not None and is_test.all() == is_test.any():
         raise FairframeError(

@@ -62,20 +62,12 @@ def thresholds(
     >>> rule.apply(pl.DataFrame({"sex": ["F", "M"], "points": [4, 4]}))["prediction"].to_list()
     ['yes', 'no']
     """
+    options = dict(locals())
     require_choice("method", method, METHODS)
     costs = Costs(cost_fp, cost_fn, equalize)
     require_count("seed", seed)
     require(score is not None, "score", score, "a column's name")
-    table = choose_engine(data, keys=as_spelled(sensitive, label, favorable, bins)).table
-    spec = Spec.of(
-        table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        unknown=unknown,
-        max_groups=max_groups,
-    )
+    table = choose_engine(data, keys=as_spelled(**options)).table
+    spec = Spec.of(table, **options)
     score = str(column_name(table, "score", score, numeric=True))
     return fit_rule(table, spec, score, method, costs, seed)

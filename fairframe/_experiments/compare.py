@@ -17,7 +17,6 @@ from fairframe._experiments.runs import Run, Split
 from fairframe._experiments.study import Study
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._growth.job import Job
-from fairframe._growth.rules import read_rules
 from fairframe._models.containers import container_of
 from fairframe._options import Bins, Names, require_count
 from fairframe._tables.table import open_table
@@ -96,34 +95,14 @@ def compare(
     >>> after > before + 0.1
     True
     """
+    options = dict(locals())
     require_count("repeats", repeats, least=1)
     require_test_size(test_size)
     require_select(select)
     contenders = find_contenders(methods)
-    table = open_table(data, keys=as_spelled(sensitive, label, favorable, bins))
-    spec = Spec.of(
-        table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        unknown=unknown,
-        min_share=min_share,
-        max_groups=max_groups,
-        ignore=ignore,
-        keep=keep,
-        carry=carry,
-        key=key,
-        person=person,
-    )
-    job = Job(
-        spec,
-        seed=seed,
-        distance=distance,
-        max_growth=max_growth,
-        rules=read_rules(rules, table.schema),
-    )
+    table = open_table(data, keys=as_spelled(**options))
+    spec = Spec.of(table, **options)
+    job = Job.of(table, spec, **options | {"progress": False})
     study = Study.of(table, job, model, blind, container_of(data))
     with tqdm(
         total=repeats * len(contenders), unit=" models", leave=False, disable=not progress

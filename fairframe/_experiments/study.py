@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fairframe._audit.result import Audit, audit_of
 from fairframe._audit.subject import Subject
 from fairframe._columns.parts import hold_out
-from fairframe._columns.people import find_people
+from fairframe._columns.people import People
 from fairframe._columns.roles import Roles
 from fairframe._errors import listing, require, warn
 from fairframe._groups.census import Census
@@ -115,7 +115,9 @@ class Study:
         # Looked up afresh, since the second read of a LazyFrame may have come in another order.
         subgroups = subgroups_in(self.census, rows)
         rows, subgroups = rows.filter(subgroups >= 0).rechunk(), subgroups[subgroups >= 0]
-        people = find_people(rows, self.job.spec)
+        spec = self.job.spec
+        found = People.find(open_table(rows), spec.groups, spec.roles, (spec.outcome.name,))
+        people = found.numbers(rows)
         return Cases(rows, subgroups, people)
 
     def own_columns(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -14,8 +14,6 @@ from fairframe._experiments.study import Study
 from fairframe._experiments.tuning import Tuning
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._growth.job import Job
-from fairframe._growth.methods import find_method
-from fairframe._growth.rules import read_rules
 from fairframe._models.containers import container_of
 from fairframe._options import Bins, Names, require_count
 from fairframe._tables.table import open_table
@@ -104,37 +102,16 @@ def tune(
     >>> tuning.met, tuning.data.height > 4000
     (True, True)
     """
+    options = dict(locals())
     limits = {
         "impact_ratio": impact_ratio,
         "opportunity_gap": opportunity_gap,
         "odds_gap": odds_gap,
     }
     goal = Goal.of(select, max_loss, **limits)
-    table = open_table(data, keys=as_spelled(sensitive, label, favorable, bins))
-    spec = Spec.of(
-        table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        unknown=unknown,
-        min_share=min_share,
-        max_groups=max_groups,
-        ignore=ignore,
-        keep=keep,
-        carry=carry,
-        key=key,
-        person=person,
-    )
-    job = Job(
-        spec,
-        find_method(method, spec),
-        seed=seed,
-        distance=distance,
-        max_growth=max_growth,
-        rules=read_rules(rules, table.schema),
-    )
+    table = open_table(data, keys=as_spelled(**options))
+    spec = Spec.of(table, **options)
+    job = Job.of(table, spec, **options | {"progress": False})
     study = Study.of(table, job, model, blind, container_of(data))
     tuning = tune_study(study, goal, sample, progress)
     if not tuning.met:

@@ -41,13 +41,14 @@ class Groups:
         cls,
         table: AnyTable,
         sensitive: Names,
-        bins: Bins,
-        categorical: Names,
-        min_share: float,
-        max_groups: int,
+        bins: Bins = None,
+        categorical: Names = (),
+        min_share: float = MIN_SHARE,
+        max_groups: int = MAX_GROUPS,
         unknown: Any = None,
+        **_: Any,
     ) -> "Groups":
-        """Check the options against the table's schema. No row is read."""
+        """From a public function's arguments, checked against the schema. No row is read."""
         names, codes = as_names(sensitive), (*as_names(categorical), *table.coded)
         require(bool(names), "sensitive", sensitive, "one column or more")
         require(isinstance(bins, Mapping | None), "bins", bins, "a dict such as {'age': [25]}")

@@ -1,15 +1,15 @@
 """The one description of what a job is about. It is made at the door, and passed inward."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
 
 import polars as pl
 
 from fairframe._errors import FairframeError
 from fairframe._groups.groups import Groups
 from fairframe._groups.outcome import Outcome, cut_off
-from fairframe._options import MAX_GROUPS, MIN_SHARE, Bins, Names, as_names, as_tuple
+from fairframe._options import Bins, Names, as_names, as_tuple
 from fairframe._tables.base import AnyTable, column_name
 
 
@@ -22,12 +22,27 @@ class NamedRoles:
     keep: tuple[str, ...] = ()  # Taken as their dtype says, whatever they are called.
     carry: tuple[str, ...] = ()  # Left out of the distance, and copied from the parent.
     key: str | None = None  # New rows get fresh values of it.
-    person: str | None = None  # Rows that share its value are one person's.
+    # Rows that share its value are one person's. None looks for such a column, and False does not.
+    person: str | Literal[False] | None = None
     weight: str | None = None
     count: str | None = None  # How many people each row stands for.
 
-
-_SINGLE = ("key", "person", "weight", "count")
+    @classmethod
+    def of(cls, table: AnyTable, **options: Any) -> "NamedRoles":
+        """The roles among a public function's arguments, checked against a table's schema."""
+        named: dict[str, Any] = {}
+        for role in fields(cls):
+            given = options.get(role.name, role.default)
+            if role.default is not None:
+                named[role.name] = as_names(given)
+                for name in named[role.name]:
+                    table.column(name, role.name)
+            elif role.name == "person" and given is False:
+                named[role.name] = False
+            else:
+                is_number = role.name in ("weight", "count")
+                named[role.name] = column_name(table, role.name, given, numeric=is_number)
+        return cls(**named)
 
 
 @dataclass(frozen=True)
@@ -37,34 +52,19 @@ class Spec:
     roles: NamedRoles = NamedRoles()
 
     @classmethod
-    def of(
-        cls,
-        table: AnyTable,
-        sensitive: Names,
-        label: str,
-        *,
-        favorable: Any = None,
-        bins: Bins = None,
-        categorical: Names = (),
-        max_groups: int = MAX_GROUPS,
-        min_share: float = MIN_SHARE,
-        unknown: Any = None,
-        **roles: Any,
-    ) -> "Spec":
-        """Check the shared options against a table's schema. No row is read."""
-        groups = Groups.of(table, sensitive, bins, categorical, min_share, max_groups, unknown)
-        named: dict[str, Any] = {
-            role: column_name(table, role, names) if role in _SINGLE else as_names(names)
-            for role, names in roles.items()
-        }
-        outcome = Outcome.of(table, label, favorable)
-        return cls(groups, outcome, NamedRoles(as_names(categorical), **named)).on(table)
+    def of(cls, table: AnyTable, sensitive: Names, label: str, **options: Any) -> "Spec":
+        """Check the shared options against a table's schema. No row is read.
+
+        A public function passes all of its arguments, so that none of the shared ones can be
+        forgotten on the way. Those that are its own are passed over.
+        """
+        outcome = Outcome.of(table, label, options.get("favorable"))
+        groups = Groups.of(table, sensitive, **options)
+        return cls(groups, outcome, NamedRoles.of(table, **options)).on(table)
 
     def on(self, table: AnyTable) -> "Spec":
         """The same job on a table whose dtypes may differ, once its columns are checked."""
-        for role, names in vars(self.roles).items():
-            for name in [names] if role in _SINGLE else names:
-                column_name(table, role, name, numeric=role in ("weight", "count"))
+        NamedRoles.of(table, **vars(self.roles))
         if self.outcome.name in self.groups.names:
             raise FairframeError(
                 f"{self.outcome.name!r} is the label, so leave it out of sensitive."
@@ -100,9 +100,16 @@ class Spec:
         }
 
 
-def as_spelled(sensitive: Names, label: str | None, favorable: Any, bins: Bins) -> list[str]:
+def as_spelled(
+    sensitive: Names,
+    label: str | None = None,
+    favorable: Any = None,
+    bins: Bins = None,
+    strata: str | None = None,
+    **_: Any,
+) -> list[str]:
     """The columns that keep a file's spelling, since `1.1` and `1.10` may be two groups."""
-    names = [
-        name for name in as_names(sensitive) if not isinstance(bins, Mapping) or name not in bins
-    ]
+    grouped = () if isinstance(sensitive, Mapping) else as_names(sensitive)
+    grouped += () if strata is None else as_names(strata)
+    names = [name for name in grouped if not isinstance(bins, Mapping) or name not in bins]
     return names if label is None or cut_off(as_tuple(favorable)) else [*names, str(label)]

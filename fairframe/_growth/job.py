@@ -1,6 +1,6 @@
 """One rebalance, with its options checked, and the steps that come before any row is made."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from os import PathLike
 from typing import Any, Protocol
@@ -21,11 +21,11 @@ from fairframe._groups.targets import Target, warn_of_groups_left_alone, warn_of
 from fairframe._growth.cutting import Cut
 from fairframe._growth.distance import HvdmRoles
 from fairframe._growth.keys import FreshKeys, require_key
-from fairframe._growth.methods import METHODS, Method
+from fairframe._growth.methods import METHODS, Method, find_method
 from fairframe._growth.methods.sizes import warn_of_gap
 from fairframe._growth.parts import Counts
 from fairframe._growth.pulls import Replay
-from fairframe._growth.rules import Rule
+from fairframe._growth.rules import Rule, read_rules
 from fairframe._growth.traits import Traits
 from fairframe._options import FLAG, PROVENANCE, RELABELED, require_choice, require_count
 from fairframe._tables.base import AnyTable
@@ -65,6 +65,15 @@ class Job:
             require_count("block_rows", self.block_rows, least=2)
         is_factor = isinstance(self.max_growth, Real) and self.max_growth >= 0
         require(is_factor, "max_growth", self.max_growth, "0 or more")
+
+    @classmethod
+    def of(cls, table: AnyTable, spec: Spec, /, **options: Any) -> "Job":
+        """From all of a public function's arguments. Those that are its own are passed over."""
+        given = {f.name: options[f.name] for f in fields(cls) if f.name in options}
+        given["method"] = find_method(options.get("method", default.METHOD), spec)
+        given["target"] = Target.of(options.get("target", default.TARGET), spec.groups)
+        given["rules"] = read_rules(options.get("rules", ()), table.schema)
+        return cls(spec, **given)
 
     def on(self, table: AnyTable) -> "Job":
         """The job, once it is known to fit a table's schema. No row is read."""

@@ -37,20 +37,9 @@ def plan(
     >>> plan(loans, "sex", "repaid").select("sex", "add_favorable", "add_unfavorable").rows()
     [('F', 1, 0), ('M', 0, 1)]
     """
-    table = choose_engine(data, keys=as_spelled(sensitive, label, favorable, bins)).table
-    spec = Spec.of(
-        table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        unknown=unknown,
-        weight=weight,
-        count=count,
-        min_share=min_share,
-        max_groups=max_groups,
-    )
+    options = dict(locals())
+    table = choose_engine(data, keys=as_spelled(**options)).table
+    spec = Spec.of(table, **options)
     goal = Target.of(target, spec.groups)
     census = Census.take(table, spec)
     if goal.is_tuned:

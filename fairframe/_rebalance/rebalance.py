@@ -8,10 +8,7 @@ from typing import Any
 from fairframe import _options as default
 from fairframe._engines.engine import choose_engine
 from fairframe._groups.spec import Spec, as_spelled
-from fairframe._groups.targets import Target
 from fairframe._growth.job import Job
-from fairframe._growth.methods import find_method
-from fairframe._growth.rules import read_rules
 from fairframe._options import Bins, Names
 from fairframe._tables.files.paths import check_outputs
 
@@ -121,37 +118,10 @@ def rebalance(
     >>> new.select("sex", "repaid").sort("sex").rows()
     [('F', 1), ('F', 1), ('M', 0), ('M', 0)]
     """
+    options = dict(locals())
     if record is not None and isinstance(data, str | PathLike):
         check_outputs([Path(record)], data)
-    engine = choose_engine(data, keys=as_spelled(sensitive, label, favorable, bins))
-    spec = Spec.of(
-        engine.table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        unknown=unknown,
-        weight=weight,
-        min_share=min_share,
-        max_groups=max_groups,
-        ignore=ignore,
-        keep=keep,
-        carry=carry,
-        key=key,
-        person=person,
-    )
-    job = Job(
-        spec,
-        find_method(method, spec),
-        Target.of(target, spec.groups),
-        seed=seed,
-        distance=distance,
-        max_growth=max_growth,
-        block_rows=block_rows,
-        provenance=provenance,
-        record=record,
-        progress=progress,
-        rules=read_rules(rules, engine.table.schema),
-    )
+    engine = choose_engine(data, keys=as_spelled(**options))
+    spec = Spec.of(engine.table, **options)
+    job = Job.of(engine.table, spec, **options)
     return engine.rebalance(job)

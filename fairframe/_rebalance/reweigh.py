@@ -56,21 +56,11 @@ def reweigh(
     >>> reweigh(loans, "sex", "repaid")["weight"].to_list()
     [1.5, 0.75, 0.75, 0.75, 0.75, 1.5]
     """
-    table = choose_engine(data, keys=as_spelled(sensitive, label, favorable, bins)).table
+    options = dict(locals())
+    table = choose_engine(data, keys=as_spelled(**options)).table
     require(isinstance(name, str), "name", name, "a name for the new column")
     table.require_free(
         name, f"Give the weights another, as in name={table.spare_name('fair_weight')!r}."
     )
-    spec = Spec.of(
-        table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        unknown=unknown,
-        weight=weight,
-        min_share=min_share,
-        max_groups=max_groups,
-    )
+    spec = Spec.of(table, **options)
     return weighted(table, spec, Target.of(target, spec.groups, WEIGHT_RULES), name)

@@ -11,10 +11,7 @@ from fairframe import _options as default
 from fairframe._engines.engine import OneMachine
 from fairframe._errors import FairframeError
 from fairframe._groups.spec import Spec
-from fairframe._groups.targets import Target
 from fairframe._growth.job import Job
-from fairframe._growth.methods import find_method
-from fairframe._growth.rules import read_rules
 from fairframe._options import FLAG, Bins
 from fairframe._rebalance import containers
 from fairframe._tables.pandas import coded_columns
@@ -58,6 +55,7 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         keep: Any = (),
         carry: Any = (),
         key: Any = None,
+        person: Any = None,
         rules: Any = (),
         weight: Any = None,
         unknown: Any = None,
@@ -78,6 +76,7 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         self.keep = keep
         self.carry = carry
         self.key = key
+        self.person = person
         self.rules = rules
         self.weight = weight
         self.unknown = unknown
@@ -122,22 +121,5 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         return containers.like(X, result[:, : features.width]), containers.like(y, new_labels)
 
     def _job(self, table: Table, label: str) -> Job:
-        spec = Spec.of(
-            table,
-            self.sensitive,
-            label,
-            favorable=self.favorable,
-            bins=self.bins,
-            categorical=self.categorical,
-            min_share=self.min_share,
-            max_groups=self.max_groups,
-            ignore=self.ignore,
-            keep=self.keep,
-            carry=self.carry,
-            key=self.key,
-            weight=self.weight,
-            unknown=self.unknown,
-        )
-        method, target = find_method(self.method, spec), Target.of(self.target, spec.groups)
-        job = Job(spec, method, target, self.seed, self.distance, self.max_growth, self.block_rows)
-        return replace(job, rules=read_rules(self.rules, table.schema))
+        options = self.get_params(deep=False)
+        return Job.of(table, Spec.of(table, label=label, **options), **options)

@@ -42,21 +42,11 @@ def split(
     >>> [len(part) for part in split(loans, "sex", "repaid")]
     [28, 12]
     """
+    options = dict(locals())
     require_test_size(test_size)
     require_count("seed", seed)
-    table = open_table(data, keys=as_spelled(sensitive, label, favorable, bins))
-    spec = Spec.of(
-        table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        unknown=unknown,
-        person=person,
-        keep=keep,
-        max_groups=max_groups,
-    )
+    table = open_table(data, keys=as_spelled(**options))
+    spec = Spec.of(table, **options)
 
     # Both parts must come from one read: after a join, two reads can differ in order, and then the
     # parts would overlap.

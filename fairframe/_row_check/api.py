@@ -39,21 +39,10 @@ def check_rows(
     >>> check_rows(copied, **groups).subgroups.select("broken_ties", "copies").row(0)
     (0.0, 1.0)
     """
+    options = dict(locals())
     require_count("seed", seed)
-    table = open_table(balanced, keys=as_spelled(sensitive, label, favorable, bins))
-    spec = Spec.of(
-        table,
-        sensitive,
-        label,
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        ignore=ignore,
-        keep=keep,
-        key=key,
-        unknown=unknown,
-        max_groups=max_groups,
-    )
+    table = open_table(balanced, keys=as_spelled(**options))
+    spec = Spec.of(table, **options)
     found = Findings.of(table, spec, read_rules(rules, table.schema), seed)
     found.census.checked()
     return RowCheck(found)

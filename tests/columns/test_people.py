@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import fairframe as ff
 from fairframe._columns.parts import deal_folds, hold_out
-from fairframe._columns.people import find_people
+from fairframe._columns.people import People
 from fairframe._groups.spec import Spec
 from fairframe._tables.table import open_table
 from tests import real_tables
@@ -128,5 +128,6 @@ def test_folds_are_even_and_hold_whole_people(rows_each):
 
 def test_an_identifier_that_is_ignored_still_says_whose_a_row_is(people):
     table = people.table(c=people.person)
-    found = find_people(table, Spec.of(open_table(table), **GROUPS, ignore="c"))
+    spec = Spec.of(open_table(table), **GROUPS, ignore="c")
+    found = People.find(open_table(table), spec.groups, spec.roles).numbers(table)
     assert len({*zip(found, people.person, strict=True)}) == len({*found}) == len({*people.person})
