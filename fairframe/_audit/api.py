@@ -16,7 +16,7 @@ from fairframe._groups.periods import Periods
 from fairframe._groups.reference import Reference
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._options import Bins, Names, as_names
-from fairframe._tables.base import column_name
+from fairframe._tables.base import AnyTable, column_name
 
 __all__ = ["Audit", "audit"]
 
@@ -101,11 +101,17 @@ def audit(
     >>> audit(hires, "sex", "hired").groups.select("sex", "selection_rate", "impact_ratio").rows()
     [('F', 0.25, 0.5), ('M', 0.5, 1.0)]
     """
-    table = choose_engine(data, keys=as_spelled(sensitive, label, favorable, bins)).table
-    names, strata = as_names(sensitive), column_name(table, "strata", strata)
+    options = dict(locals())
+    return audit_table(choose_engine(data, keys=as_spelled(**options)).table, **options)
+
+
+def audit_table(table: AnyTable, sensitive: Any, label: str | None, **options: Any) -> Audit:
+    """`audit` of an open table, with any of its options by name."""
+    favorable, score, prediction = map(options.get, ("favorable", "score", "prediction"))
+    names, strata = as_names(sensitive), column_name(table, "strata", options.get("strata"))
     score = column_name(table, "score", score, numeric=True)
     prediction = column_name(table, "prediction", prediction)
-    periods = Periods.of(table, over, period)
+    periods = Periods.of(table, options.get("over"), options.get("period"))
     if label is None and prediction is not None:  # The decisions alone are audited.
         label, prediction = prediction, None
         if score is not None:
@@ -122,15 +128,7 @@ def audit(
         table,
         names if strata is None or not names else (*names, strata),
         str(score if label is None else label),
-        favorable=favorable,
-        bins=bins,
-        categorical=categorical,
-        unknown=unknown,
-        min_share=min_share,
-        max_groups=max_groups,
-        weight=weight,
-        count=count,
-        person=person,
+        **options,
     )
     groups = spec.groups.only(names)
     outcome = Outcome(Key(str(score), pl.Boolean())) if label is None else spec.outcome
@@ -138,13 +136,13 @@ def audit(
         spec=replace(spec, groups=groups, outcome=outcome),
         prediction=None if prediction is None else Key(prediction).on(table.schema[prediction]),
         score=score,
-        cutoff=cutoff,
-        select=select,
+        cutoff=options.get("cutoff"),
+        select=options.get("select"),
         has_label=label is not None,
         strata=None if strata is None else spec.groups.as_strata(strata),
         periods=periods,
-        reference=Reference.of(reference, groups),
-        beta=beta,
-        opportunity_gap=opportunity_gap,
+        reference=Reference.of(options.get("reference"), groups),
+        beta=options.get("beta", BETA),
+        opportunity_gap=options.get("opportunity_gap", OPPORTUNITY_GAP),
     )
     return audit_of(table, subject)

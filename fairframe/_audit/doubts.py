@@ -3,7 +3,9 @@
 import polars as pl
 
 from fairframe._audit.measures import Measures
+from fairframe._audit.one_sided import is_one_sided as is_one_sided
 from fairframe._audit.scores import Scores
+from fairframe._audit.scores import is_backwards as is_backwards
 from fairframe._audit.subject import Subject
 from fairframe._errors import printable
 from fairframe._tables.base import AnyTable
