@@ -18,7 +18,7 @@ from benchmarks.synthetic import OPTIONS
 from benchmarks.timing import best_of, duration, print_table
 from fairframe._decisions.api import thresholds
 from fairframe._decisions.checks import check_model
-from fairframe._decisions.fitting import METHODS
+from fairframe._decisions.methods import METHODS
 
 CONSTRAINTS = {
     "parity": "demographic_parity",

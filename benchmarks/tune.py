@@ -16,7 +16,6 @@ from scipy import sparse
 from sklearn.base import clone
 
 import fairframe as ff
-from fairframe._experiments.study import Study
 from fairframe._groups.spec import Spec
 from fairframe._growth.job import Job
 from fairframe._growth.pulls import subgroups_in
@@ -24,6 +23,7 @@ from fairframe._models.containers import as_polars
 from fairframe._models.guide import Chances
 from fairframe._models.solver import Band, Solver
 from fairframe._tables.table import open_table
+from fairframe._tune.study import Study
 from tests import real_tables
 
 GOAL = 0.8

@@ -8,13 +8,11 @@ from fairframe._errors import FairframeError, FairframeWarning, FairnessCheckErr
 if TYPE_CHECKING:
     from fairframe import datasets
     from fairframe._audit.api import Audit, audit
+    from fairframe._compare.api import compare
+    from fairframe._compare.comparison import Comparison
     from fairframe._decisions.api import thresholds
     from fairframe._decisions.checks import check_model
     from fairframe._decisions.rule import DecisionRule
-    from fairframe._experiments.compare import compare
-    from fairframe._experiments.comparison import Comparison
-    from fairframe._experiments.tune import tune
-    from fairframe._experiments.tuning import Tuning
     from fairframe._gaps.api import Gaps, gaps
     from fairframe._groups.sql import register
     from fairframe._rebalance.plan import plan
@@ -26,6 +24,8 @@ if TYPE_CHECKING:
     from fairframe._row_check.result import RowCheck
     from fairframe._tables.files.scan import scan
     from fairframe._tables.files.writing import write
+    from fairframe._tune.api import tune
+    from fairframe._tune.tuning import Tuning
 
 __version__ = "0.2.0"
 
@@ -60,16 +60,16 @@ __all__ = [
 # Each name loads on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
     "Audit": "_audit.api",
-    "Comparison": "_experiments.comparison",
+    "Comparison": "_compare.comparison",
     "DecisionRule": "_decisions.rule",
     "Gaps": "_gaps.api",
     "Rebalancer": "_rebalance.sampler",
     "RowCheck": "_row_check.result",
-    "Tuning": "_experiments.tuning",
+    "Tuning": "_tune.tuning",
     "audit": "_audit.api",
     "check_model": "_decisions.checks",
     "check_rows": "_row_check.api",
-    "compare": "_experiments.compare",
+    "compare": "_compare.api",
     "gaps": "_gaps.api",
     "plan": "_rebalance.plan",
     "rebalance": "_rebalance.rebalance",
@@ -78,7 +78,7 @@ _HOMES = {
     "scan": "_tables.files.scan",
     "split": "_rebalance.split",
     "thresholds": "_decisions.api",
-    "tune": "_experiments.tune",
+    "tune": "_tune.api",
     "write": "_tables.files.writing",
 }
 

@@ -81,7 +81,7 @@ def _step(title: str) -> None:
 
 
 def _audit_model(train: "pl.DataFrame", test: "pl.DataFrame") -> "Audit":
-    from fairframe._experiments.study import plain_study
+    from fairframe._tune.study import plain_study
 
     study = plain_study(train.drop("is_synthetic", strict=False), **_GROUPS)
     decided = test.with_columns(decision=study.fit(study.cases().rows).predict(test))

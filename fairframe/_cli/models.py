@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import fairframe as ff
+from fairframe import _compare, _tune
 from fairframe import _options as default
 from fairframe._cli import options, values
 from fairframe._cli.command import CHECK_FAILED
 from fairframe._cli.options import columns_option, file_option, option
-from fairframe._experiments import defaults
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,11 +41,11 @@ _SHARED = [
         "--methods",
         metavar="NAMES",
         multiple=True,
-        default=[",".join(defaults.CONTENDERS)],
+        default=[",".join(_compare.METHODS)],
         callback=lambda *given: list(map(str, values.columns(*given))),
         help="The mitigations to compare.",
     ),
-    option("--repeats", default=defaults.REPEATS, help="How many splits each is run on."),
+    option("--repeats", default=_compare.REPEATS, help="How many splits each is run on."),
     option("--test-size", default=default.TEST_SIZE, help="The share that a split holds out."),
     option("--pairs", is_flag=True, help="Also show each pair of groups."),
     file_option("-o", "--output", help="Save every measure's mean and spread as a table."),
@@ -80,7 +80,7 @@ def compare(
 
 
 @options.table_command(
-    option("--impact-ratio", type=float, help=f"The goal.  [default: {defaults.IMPACT_RATIO}]"),
+    option("--impact-ratio", type=float, help=f"The goal.  [default: {_tune.IMPACT_RATIO}]"),
     option("--opportunity-gap", type=float, help="Or the widest gap in true positive rates."),
     option("--odds-gap", type=float, help="Or the widest gap in true or false positive rates."),
     option("--max-loss", type=float, help="The most accuracy, or with --select AUC, to give up."),
@@ -96,7 +96,7 @@ def compare(
     ),
     options.limit_option(
         "--sample",
-        default=str(defaults.SAMPLE),
+        default=str(_tune.SAMPLE),
         help="Search a larger table on a sample of so many rows.",
     ),
     *_SHARED,
@@ -149,7 +149,7 @@ def _check_kinds(plot: Path | None, *tables: Path | None) -> None:
     for table in filter(None, tables):
         output_format(table, ())
     if plot:
-        from fairframe._experiments.plots import check_picture
+        from fairframe._tune.plots import check_picture
 
         check_picture(plot)
 

@@ -1,26 +1,43 @@
-"""A fitted decision rule."""
+"""A fitted decision rule, and its JSON. That is a stored format: see docs/decisions.md."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from functools import partial
+from math import isinf
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fairframe._decisions import stored
 from fairframe._decisions.histogram import Array
 from fairframe._engines.engine import choose_engine
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.groups import Groups
+from fairframe._groups.keys import Key
 from fairframe._groups.sql import query
 from fairframe._groups.tally import as_score
 from fairframe._options import as_names
+from fairframe._output.stored import Format
 from fairframe._tables.base import AnyTable, column_name
 from fairframe._tables.table import Table, open_table
 
 _NEED_PROBABILITIES = ("cost", "reject_option", "calibrated_odds")
+RULE = Format("rule", version=1, noun="decision rule")
+_CHANCES = ("chance_below", "chance_between", "chance_above")
+_MICROSECOND = timedelta(microseconds=1)
+# What JSON lacks is written as {"$date": "2020-01-31"}. A datetime is a date, so it comes first.
+_TAGS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "$datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "$date": (date, str, date.fromisoformat),
+    "$time": (time, str, time.fromisoformat),
+    "$microseconds": (timedelta, lambda span: span // _MICROSECOND, _MICROSECOND.__mul__),
+    "$decimal": (Decimal, str, Decimal),
+    "$bytes": (bytes, bytes.hex, bytes.fromhex),
+    "$float": (float, str, float),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,12 +95,24 @@ class DecisionRule:
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
         """The rule as JSON text, which is also saved if given a `path`. It holds nobody's row."""
-        return stored.write(self, path)
+        groups = zip(self._values.iter_rows(), self._chances.iter_rows(named=True), strict=True)
+        record = {
+            "method": self.method,
+            "score": self.score,
+            "seed": self.seed,
+            "sensitive": [{"name": name, "bins": edges} for name, edges in self.sensitive.items()],
+            "unfavorable": self.decisions[0],
+            "favorable": self.decisions[1],
+            "groups": [{"values": values, **chances} for values, chances in groups],
+        }
+        if self._groups.unknown and any(self.sensitive.values()):  # Placeholders lie in no band.
+            record["unknown"] = self._groups.unknown
+        return RULE.dump(_tagged(record), path)
 
     @classmethod
     def from_json(cls, path: str | PathLike[str]) -> "DecisionRule":
         """Read a rule that `to_json` saved."""
-        return cls(**stored.read(path))
+        return RULE.load(path, lambda record: cls(**_fields(_untagged(record))))
 
     def __repr__(self) -> str:
         return f"DecisionRule(method={self.method!r}, score={self.score!r})\n{self.groups}"
@@ -189,3 +218,49 @@ def _scramble(bits: Array) -> Array:
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> 31)
+
+
+def _fields(record: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a `DecisionRule`, from its JSON."""
+    groups, columns = record["groups"], record["sensitive"]
+    names = ["low", "high", *_CHANCES]
+    names += ["base_rate"] if record["method"] == "calibrated_odds" else []
+    numbers = {name: [float(group[name]) for group in groups] for name in names}
+    chances = pl.DataFrame({"n": [group["n"] for group in groups], **numbers})
+    sound = [pl.col("low") <= pl.col("high"), pl.col(_CHANCES).is_between(0, 1)]
+    if not groups or not chances.select(pl.all_horizontal(sound).all()).item():
+        raise ValueError("each group needs low <= high, and chances from 0 to 1")
+    values = {f"key{i}": [group["values"][i] for group in groups] for i in range(len(columns))}
+    keys = tuple(Key(c["name"], edges=c["bins"] and tuple(c["bins"])) for c in columns)
+    return {
+        "method": record["method"],
+        "score": record["score"],
+        "seed": int(record["seed"]),
+        "_groups": Groups(keys, unknown=tuple(record["unknown"]) if "unknown" in record else None),
+        "decisions": pl.Series("prediction", [record["unfavorable"], record["favorable"]]),
+        "_values": pl.DataFrame(values),
+        "_chances": chances,
+    }
+
+
+def _tagged(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, dict):
+        return {name: _tagged(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_tagged, value))
+    if isinstance(value, float) and not isinf(value):
+        return value
+    tags = ({tag: dump(value)} for tag, (kind, dump, _) in _TAGS.items() if isinstance(value, kind))
+    return next(tags, value)
+
+
+def _untagged(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_untagged, value))
+    if not isinstance(value, dict):
+        return value
+    if (tag := next(iter(value), "")) in _TAGS:
+        return _TAGS[tag][2](value[tag])
+    return {name: _untagged(item) for name, item in value.items()}

@@ -10,9 +10,9 @@ from sklearn.dummy import DummyClassifier
 
 import fairframe as ff
 from examples import reproduce
-from fairframe._experiments import fairlearn
-from fairframe._experiments.compare import compare
-from fairframe._experiments.contenders import CONTENDERS
+from fairframe._compare import fairlearn
+from fairframe._compare.api import compare
+from fairframe._compare.contenders import CONTENDERS
 from tests import real_tables
 from tests.models.conftest import applicants, with_proxy
 from tests.models.test_estimators import by_name

@@ -13,11 +13,11 @@ from sklearn.svm import LinearSVC
 
 import fairframe as ff
 from fairframe import FairframeError, FairframeWarning
-from fairframe._experiments.study import Study, plain_study
 from fairframe._groups.spec import Spec
 from fairframe._growth.job import Job
 from fairframe._models.containers import container_of
 from fairframe._tables.table import open_table
+from fairframe._tune.study import Study, plain_study
 from tests.models.conftest import applicants
 from tests.strategies import tables
 

@@ -11,8 +11,8 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import _safe_indexing  # Documented, despite the underscore.
 
 from fairframe._columns.parts import hold_out
+from fairframe._compare.runs import Decisions, Split
 from fairframe._errors import FairframeError, require
-from fairframe._experiments.runs import Decisions, Split
 from fairframe._models.estimators import blaming_the_model, weight_parameter, weights_by_name
 
 _MOMENTS = {

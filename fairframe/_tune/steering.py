@@ -4,12 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from fairframe._experiments.folds import LARGE_TABLE, Folds
-from fairframe._experiments.panel import LATER_AUDIT
-from fairframe._experiments.trial import Trial
 from fairframe._growth.pulls import THRESHOLDS, Pulls
 from fairframe._models.encoding import Floats
 from fairframe._models.solver import Band, Solver
+from fairframe._tune.folds import LARGE_TABLE, Folds
+from fairframe._tune.panel import LATER_AUDIT
+from fairframe._tune.trial import Trial
 
 # A group aims inside the band by so many standard errors of a later audit, but by no more than this
 # share of the band. It takes the first margin at any price, and the second as far as that is cheap.

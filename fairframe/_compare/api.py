@@ -8,18 +8,18 @@ from tqdm import tqdm
 
 from fairframe import _options as default
 from fairframe._columns.splitting import draw_test_rows, require_test_size
+from fairframe._compare import METHODS, REPEATS
+from fairframe._compare.comparison import Comparison
+from fairframe._compare.contenders import Contender, find_contenders
+from fairframe._compare.runs import Run, Split
 from fairframe._errors import FairframeError, FairframeWarning, warn
-from fairframe._experiments.comparison import Comparison
-from fairframe._experiments.contenders import Contender, find_contenders
-from fairframe._experiments.defaults import CONTENDERS, REPEATS
-from fairframe._experiments.goals import require_select
-from fairframe._experiments.runs import Run, Split
-from fairframe._experiments.study import Study
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._growth.job import Job
 from fairframe._models.containers import container_of
 from fairframe._options import Bins, Names, require_count
 from fairframe._tables.table import open_table
+from fairframe._tune.goals import require_select
+from fairframe._tune.study import Study
 
 __all__ = ["Comparison", "compare"]
 
@@ -30,7 +30,7 @@ def compare(
     label: str,
     *,
     favorable: Any = None,
-    methods: Any = CONTENDERS,
+    methods: Any = METHODS,
     model: Any = "logistic",
     blind: bool = False,
     select: float | None = None,

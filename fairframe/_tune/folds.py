@@ -10,7 +10,6 @@ from scipy import sparse
 
 from fairframe._columns.parts import deal_folds
 from fairframe._errors import FairframeError
-from fairframe._experiments.study import Cases, Numbers, Study
 from fairframe._groups.outcome import group_of
 from fairframe._growth.driver import grow_frame
 from fairframe._growth.job import Job
@@ -21,6 +20,7 @@ from fairframe._models.estimators import Fitted, Flags, Model
 from fairframe._models.guide import Chances, Guide
 from fairframe._models.unread import unread_columns
 from fairframe._options import DISTANCE
+from fairframe._tune.study import Cases, Numbers, Study
 
 LARGE_TABLE = 24_000  # Half of so many rows train nearly the same model as two thirds would.
 _DRAWS = "_ff_draws"

@@ -9,11 +9,11 @@ import polars as pl
 
 from fairframe._audit.measures import MAX_PAIRED_GROUPS
 from fairframe._audit.one_sided import is_one_sided
+from fairframe._compare.runs import OF_PAIRS, PERFORMANCE, RATES, Run
 from fairframe._errors import FairframeError, listing
-from fairframe._experiments.runs import OF_PAIRS, PERFORMANCE, RATES, Run
-from fairframe._experiments.study import Study
 from fairframe._output.stored import Format, Saving
 from fairframe._output.words import UNDEFINED, counted
+from fairframe._tune.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -131,7 +131,7 @@ class Comparison:
         self, path: str | PathLike[str] | None = None, measure: str = "worst_ratio"
     ) -> "Figure":
         """A fairness `measure` against accuracy, as a matplotlib figure. A `path` also saves it."""
-        from fairframe._experiments.plots import plot_methods
+        from fairframe._tune.plots import plot_methods
 
         return plot_methods(self.summary, measure, self._select is not None, path)
 

@@ -11,12 +11,12 @@ import polars as pl
 from fairframe._audit.computed import Computed
 from fairframe._audit.subject import BETA, OPPORTUNITY_GAP
 from fairframe._errors import FairframeError
-from fairframe._experiments.estimates import auc
-from fairframe._experiments.folds import Folds
-from fairframe._experiments.study import Cases, Study
 from fairframe._groups.sql import query
 from fairframe._models.encoding import Floats
 from fairframe._models.estimators import Fitted, Flags
+from fairframe._tune.estimates import auc
+from fairframe._tune.folds import Folds
+from fairframe._tune.study import Cases, Study
 
 RATES = ("selection_rate", "tpr", "fpr")
 PERFORMANCE = ("accuracy", "balanced_accuracy", "f1", "selection_rate", "precision")

@@ -13,10 +13,10 @@ from matplotlib.ticker import PercentFormatter
 from matplotlib.transforms import Bbox
 
 from fairframe._errors import FairframeError, printable, require, suggestion
-from fairframe._experiments.goals import Goal
 from fairframe._output.charts import BAND, BLUE, INK, MUTED, RED, RULE, chart_style
 from fairframe._output.stored import Saving
 from fairframe._tables.files.atomic import replacing
+from fairframe._tune.goals import Goal
 
 _FORMATS = (".png", ".svg", ".pdf")
 _STAGES = {

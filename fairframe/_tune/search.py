@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fairframe._experiments.folds import Folds
-from fairframe._experiments.goals import Goal
-from fairframe._experiments.panel import SAFE, Panel
-from fairframe._experiments.steering import Steering
-from fairframe._experiments.trial import Trial
 from fairframe._growth.pulls import Pulls
+from fairframe._tune.folds import Folds
+from fairframe._tune.goals import Goal
+from fairframe._tune.panel import SAFE, Panel
+from fairframe._tune.steering import Steering
+from fairframe._tune.trial import Trial
 
 MOST_TRIALS = 7
 _FULL_DOSE = 1.9  # As near to parity as is ever aimed.

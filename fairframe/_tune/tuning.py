@@ -14,15 +14,15 @@ import polars as pl
 from fairframe._audit.result import Audit
 from fairframe._engines.engine import OneMachine, choose_engine
 from fairframe._errors import FairframeError
-from fairframe._experiments import estimates, notes
-from fairframe._experiments.goals import GOALS
-from fairframe._experiments.search import Search
-from fairframe._experiments.trial import Trial
 from fairframe._groups.targets import TARGETS_VERSION, Target
 from fairframe._growth.job import Job
 from fairframe._growth.pulls import Replay, read_pulls
 from fairframe._output.stored import Format, Saving, saved
 from fairframe._tables.files.writing import write
+from fairframe._tune import estimates, notes
+from fairframe._tune.goals import GOALS
+from fairframe._tune.search import Search
+from fairframe._tune.trial import Trial
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -143,13 +143,13 @@ class Tuning:
 
     def to_html(self, path: str | PathLike[str]) -> None:
         """Save a record for a model review, as one page that works offline and holds no row."""
-        from fairframe._experiments.review import as_page
+        from fairframe._tune.review import as_page
 
         saved(as_page(self, self._search), path)
 
     def plot(self, path: Saving = None) -> "Figure":
         """The frontier as a matplotlib figure, which is also saved if given a `path`."""
-        from fairframe._experiments.plots import plot_frontier
+        from fairframe._tune.plots import plot_frontier
 
         return plot_frontier(self.frontier, self._search.goal, path)
 

@@ -6,10 +6,10 @@ import polars as pl
 from sklearn.metrics import roc_auc_score
 
 from fairframe._audit.measures import lowest_ratios
-from fairframe._experiments.goals import GOALS
-from fairframe._experiments.study import Cases
-from fairframe._experiments.trial import Trial
 from fairframe._models.encoding import Floats
+from fairframe._tune.goals import GOALS
+from fairframe._tune.study import Cases
+from fairframe._tune.trial import Trial
 
 # The measures of all rows together, and what an audit calls each in a group.
 _OVERALL = {"accuracy": "accuracy", "precision": "ppv", "selection_rate": "selection_rate"}

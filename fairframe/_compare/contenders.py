@@ -9,16 +9,13 @@ import numpy as np
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._decisions.fitting import METHODS as RULES
-from fairframe._decisions.fitting import fit_rule
-from fairframe._decisions.rates import Costs
+from fairframe._compare import fairlearn
+from fairframe._compare.runs import Decisions, Split
+from fairframe._decisions.api import fit_rule
+from fairframe._decisions.methods import METHODS as RULES
+from fairframe._decisions.methods import Costs
 from fairframe._engines.engine import OneMachine
 from fairframe._errors import FairframeError, require, suggestion
-from fairframe._experiments import fairlearn
-from fairframe._experiments.defaults import SAMPLE
-from fairframe._experiments.goals import GOALS, Goal
-from fairframe._experiments.runs import Decisions, Split
-from fairframe._experiments.tune import tune_study
 from fairframe._groups.targets import Target
 from fairframe._groups.weights import WEIGHT_RULES, weighted
 from fairframe._growth.methods import find_method
@@ -26,6 +23,9 @@ from fairframe._models.encoding import Floats
 from fairframe._models.estimators import top_share
 from fairframe._options import require_count
 from fairframe._tables.table import Table, open_table
+from fairframe._tune import SAMPLE
+from fairframe._tune.api import tune_study
+from fairframe._tune.goals import GOALS, Goal
 
 
 def _none(split: Split) -> Decisions:

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fairframe._experiments.goals import Goal
-from fairframe._experiments.study import Cases
 from fairframe._models.encoding import Floats
 from fairframe._models.estimators import Flags
 from fairframe._output.words import DIGITS
+from fairframe._tune.goals import Goal
+from fairframe._tune.study import Cases
 
 LEAST_PEOPLE = 30  # A rate over fewer says too little to steer by, or to hold against a model.
 # A later audit is taken to have 3 new rows for every 7 of ours. Its error adds to our own.

@@ -6,17 +6,17 @@ from tqdm import tqdm
 
 from fairframe import _options as default
 from fairframe._errors import warn
-from fairframe._experiments.defaults import SAMPLE
-from fairframe._experiments.folds import Folds
-from fairframe._experiments.goals import Goal
-from fairframe._experiments.search import MOST_TRIALS, Search
-from fairframe._experiments.study import Study
-from fairframe._experiments.tuning import Tuning
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._growth.job import Job
 from fairframe._models.containers import container_of
 from fairframe._options import Bins, Names, require_count
 from fairframe._tables.table import open_table
+from fairframe._tune import SAMPLE
+from fairframe._tune.folds import Folds
+from fairframe._tune.goals import Goal
+from fairframe._tune.search import MOST_TRIALS, Search
+from fairframe._tune.study import Study
+from fairframe._tune.tuning import Tuning
 
 __all__ = ["Tuning", "tune"]
 

@@ -1,28 +1,25 @@
 """The page of `Tuning.to_html`: what was asked, what was tried, and what it cost."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 from fairframe import __version__
 from fairframe._audit.result import Audit
 from fairframe._errors import listing
-from fairframe._experiments import notes
-from fairframe._experiments.estimates import MEASURES
-from fairframe._experiments.plots import plot_frontier
-from fairframe._experiments.search import Search
 from fairframe._output.charts import as_image, chart_style
 from fairframe._output.grid import Grid
 from fairframe._output.html import render
 from fairframe._output.words import UNDEFINED, percent
-
-if TYPE_CHECKING:
-    from fairframe._experiments.tuning import Tuning
+from fairframe._tune import notes
+from fairframe._tune.estimates import MEASURES
+from fairframe._tune.plots import plot_frontier
+from fairframe._tune.search import Search
 
 _MOST_GROUPS = 200
 
 
-def as_page(tuning: "Tuning", search: Search) -> str:
+def as_page(tuning: Any, search: Search) -> str:
     worse = list(notes.worse(tuning.estimates))
     with chart_style():
         chart = as_image(plot_frontier(tuning.frontier, search.goal, None).axes[0])
