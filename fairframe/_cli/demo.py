@@ -12,7 +12,7 @@ from fairframe._cli.plan import plan_text
 if TYPE_CHECKING:
     import polars as pl
 
-    from fairframe._audit.result import Audit
+    from fairframe._audit.api import Audit
 
 _GROUPS: dict[str, Any] = {"sensitive": ["race", "sex"], "label": "income", "favorable": ">50K"}
 

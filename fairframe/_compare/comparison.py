@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from fairframe._audit.doubts import is_one_sided
 from fairframe._audit.measures import MAX_PAIRED_GROUPS
-from fairframe._audit.one_sided import is_one_sided
 from fairframe._compare.runs import OF_PAIRS, PERFORMANCE, RATES, Run
 from fairframe._errors import FairframeError, listing
 from fairframe._output.stored import Format, Saving

@@ -8,10 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from fairframe._audit.computed import Computed
-from fairframe._audit.subject import BETA, OPPORTUNITY_GAP
 from fairframe._errors import FairframeError
-from fairframe._groups.sql import query
 from fairframe._models.encoding import Floats
 from fairframe._models.estimators import Fitted, Flags
 from fairframe._tune.estimates import auc
@@ -73,7 +70,6 @@ class Run:
 
     totals: dict[str, Any]
     groups: pl.DataFrame
-    rates: pl.DataFrame  # The audit's own, from which its SQL works out every measure.
     proxies: tuple[str, ...]
 
     @classmethod
@@ -99,13 +95,7 @@ class Run:
             "is_met": decisions.is_met,
             "seconds": seconds,
         }
-        assert isinstance(audit._results, Computed)
-        measures = audit._results.measures
-        numbers = measures.census.values(measures.rates["_ff_group"]).to_series()
-        rates = measures.rates.with_columns(_ff_group=numbers)
-        return cls(
-            totals, audit.groups.select(*RATES, "n", group=pl.first()), rates, decisions.proxies
-        )
+        return cls(totals, audit.groups.select(*RATES, "n", group=pl.first()), decisions.proxies)
 
     @property
     def method(self) -> str:
@@ -116,20 +106,28 @@ class Run:
         return rows.with_columns(method=pl.lit(self.method), repeat=repeat)
 
     def worst_ratio(self, groups: pl.Series) -> float | None:
-        """An audit's `demographic_parity_ratio`, among some groups."""
-        sql = "SELECT demographic_parity_ratio FROM _fair_summary('rates', $beta)"
-        return query(sql, {"beta": BETA}, rates=self._among(groups)).item()
+        """The lowest selection rate over the highest, among some groups."""
+        rates = self._among(groups)["selection_rate"].to_numpy()
+        return rates.min() / rates.max() if len(rates) > 1 and rates.any() else None
 
     def pairs(self, ranked: pl.Series) -> pl.DataFrame:
-        """An audit's pairs, but with the earlier group as the unprivileged one.
+        """Each pair of some groups, with the earlier one as the unprivileged.
 
-        By their own base rates, two groups that are much alike would swap sides between splits.
+        An audit goes by the base rates of the test rows, by which two groups that are much alike
+        would swap sides between splits.
         """
-        rates = self._among(ranked).with_columns(pl.col("base").struct.with_fields(rate="rank"))
-        found = query("FROM _fair_pairs('rates', $gap)", {"gap": OPPORTUNITY_GAP}, rates=rates)
-        sides = "unprivileged", "privileged"
-        return found.select(*sides, *OF_PAIRS).sort(sides)
+        rates = self._among(ranked)
+        pairs = rates.join(rates, how="cross").filter(pl.col("rank") < pl.col("rank_right"))
+        tpr_gap, fpr_gap = (pl.col(rate) - pl.col(f"{rate}_right") for rate in ("tpr", "fpr"))
+        return pairs.select(
+            unprivileged="group",
+            privileged="group_right",
+            disparate_impact=pl.col("selection_rate")
+            / pl.col("selection_rate_right").replace(0, None),
+            average_odds_difference=(tpr_gap + fpr_gap) / 2,
+            equal_opportunity_difference=tpr_gap,
+        ).sort("unprivileged", "privileged")
 
     def _among(self, groups: pl.Series) -> pl.DataFrame:
-        ranks = groups.cast(pl.Int64).alias("_ff_group").to_frame().with_row_index("rank")
-        return self.rates.join(ranks, "_ff_group")
+        ranks = groups.cast(pl.Int64).alias("group").to_frame().with_row_index("rank")
+        return self.groups.join(ranks, "group")

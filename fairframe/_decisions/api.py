@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._audit.one_sided import is_one_sided
+from fairframe._audit.doubts import is_one_sided
 from fairframe._decisions.histogram import Histogram
 from fairframe._decisions.methods import METHODS, Costs, band_edges
 from fairframe._decisions.rule import DecisionRule, chance_of, check_scores

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._audit.people import SAMPLE_ROWS, draw
 from fairframe._decisions.histogram import Array
 from fairframe._errors import FairframeError, listing, require
 from fairframe._groups.group_set import GroupSet
@@ -22,6 +21,7 @@ from fairframe._options import Bins, Names, as_names, as_tuple, require_count
 from fairframe._tables.pandas import is_pandas
 from fairframe._tables.table import Table, open_table
 
+SAMPLE_ROWS = 100_000
 # Shuffled rows per group and column, which keep a gap's standard error under 0.005.
 _DRAWS = 20_000
 
@@ -76,7 +76,7 @@ def check_model(
     n_rows = table.rows.select(pl.len()).collect().item()
     if not n_rows:
         raise FairframeError("The table is empty. Check the file or the filter that made it.")
-    drawn = pl.Series(draw(n_rows, SAMPLE_ROWS, seed))
+    drawn = pl.Series(np.random.default_rng(seed).choice(n_rows, min(n_rows, SAMPLE_ROWS), False))
     rows = table.rows.filter(pl.int_range(pl.len()).is_in(drawn.implode()))
     people = rows.collect()
     selected = probed.selects(people, is_all=True)

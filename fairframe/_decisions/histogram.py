@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._audit.scores import is_backwards
+from fairframe._audit.doubts import is_backwards
 from fairframe._errors import FairframeError
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec

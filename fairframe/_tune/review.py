@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from fairframe import __version__
-from fairframe._audit.result import Audit
+from fairframe._audit.api import Audit
 from fairframe._errors import listing
 from fairframe._output.charts import as_image, chart_style
 from fairframe._output.grid import Grid

@@ -8,16 +8,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._audit.result import Audit, audit_of
-from fairframe._audit.subject import Subject
+from fairframe._audit.api import Audit, audit_table
 from fairframe._columns.parts import hold_out
 from fairframe._columns.people import People
 from fairframe._columns.roles import Roles
 from fairframe._errors import listing, require, warn
 from fairframe._groups.census import Census
-from fairframe._groups.groups import Groups
-from fairframe._groups.keys import Key
-from fairframe._groups.outcome import SUBGROUP, Outcome, group_of, is_favorable
+from fairframe._groups.outcome import SUBGROUP, group_of, is_favorable
 from fairframe._groups.spec import Spec
 from fairframe._groups.sql import query
 from fairframe._growth.job import Job
@@ -132,6 +129,9 @@ class Study:
     def audit(self, cases: Cases, selected: Flags, groups: Numbers | None = None) -> Audit:
         """By the table's own groups, or by a number for each row."""
         rows, spec = cases.rows, self._spec(cases)
+        shared = "sensitive", "label", "favorable", "bins", "unknown", "person"
+        options = {name: spec.options()[name] for name in (*shared, "min_share", "max_groups")}
+        options["categorical"] = [key.name for key in spec.groups.keys if key.is_code]
         decisions = pl.Series(selected)
         if groups is None and not spec.outcome.cut:  # True may be the unfavorable label.
             decisions = self.census.usual_labels().gather(selected.astype(np.uint32))
@@ -140,12 +140,10 @@ class Study:
             numbers = pl.Series(self.table.spare_name("group"), groups)
             labels = pl.Series(spec.outcome.name, cases.favorable)
             rows = rows.with_columns(numbers, labels)
-            numbered = Groups(
-                (Key(numbers.name, numbers.dtype, is_code=True),), max_groups=len(self.census)
-            )
-            spec = Spec(numbered, Outcome(Key(labels.name, labels.dtype)), spec.roles)
-        subject = Subject(spec, prediction=Key(decisions.name, decisions.dtype))
-        return audit_of(open_table(rows.with_columns(decisions)), subject)
+            options |= {"sensitive": numbers.name, "favorable": None, "bins": None}
+            options |= {"categorical": [numbers.name], "unknown": None}
+        table = open_table(rows.with_columns(decisions))
+        return audit_table(table, **options, prediction=decisions.name)
 
     def _spec(self, cases: Cases) -> Spec:
         """Of several favorable values, a part of the table may lack some."""

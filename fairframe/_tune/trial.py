@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from fairframe._audit.one_sided import is_one_sided
-from fairframe._audit.result import Audit
+from fairframe._audit.api import Audit
+from fairframe._audit.doubts import is_one_sided
 from fairframe._growth.pulls import Pulls
 from fairframe._models.encoding import Floats
 from fairframe._tune.folds import Folds, Judged

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from fairframe._audit.result import Audit
+from fairframe._audit.api import Audit
 from fairframe._engines.engine import OneMachine, choose_engine
 from fairframe._errors import FairframeError
 from fairframe._groups.targets import TARGETS_VERSION, Target
