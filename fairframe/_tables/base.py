@@ -38,6 +38,10 @@ class AnyTable(ABC):
         """`name`, or the nearest that the table does not use."""
         return self.spare_name(f"{name}_") if name in self.schema else name
 
+    def keeping_together(self, name: str) -> "AnyTable":
+        """The table, such that `tally` counts rows with the same value of a column in one part."""
+        return self
+
     @abstractmethod
     def tally(self, columns: list[pl.Expr], count: Count) -> pl.DataFrame:
         """What `count` makes of `columns`: some of them as keys, beside sums.
