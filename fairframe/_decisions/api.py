@@ -9,9 +9,9 @@ from fairframe import _options as default
 from fairframe._audit.doubts import is_one_sided
 from fairframe._decisions.histogram import Histogram
 from fairframe._decisions.methods import METHODS, Costs, band_edges
-from fairframe._decisions.rule import DecisionRule, chance_of, check_scores
+from fairframe._decisions.rule import NEED_PROBABILITIES, DecisionRule, chance_of, check_scores
 from fairframe._engines.engine import choose_engine
-from fairframe._errors import require, warn
+from fairframe._errors import FairframeError, warn
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._options import Bins, Names, require_choice, require_count
@@ -23,8 +23,9 @@ def thresholds(
     sensitive: Names,
     label: str,
     *,
-    score: str,
     method: str,
+    score: str | None = None,
+    risk: str | None = None,
     favorable: Any = None,
     cost_fp: float = Costs.cost_fp,
     cost_fn: float = Costs.cost_fn,
@@ -33,6 +34,7 @@ def thresholds(
     bins: Bins = None,
     categorical: Names = (),
     unknown: Any = None,
+    weight: str | None = None,
     max_groups: int = default.MAX_GROUPS,
 ) -> DecisionRule:
     """Fit a rule that turns a model's scores into decisions, group by group.
@@ -41,10 +43,12 @@ def thresholds(
     ----------
     data
         Rows that the model was not trained on, in any form that `audit` takes.
-    sensitive, label, favorable, bins, categorical, unknown, max_groups
+    sensitive, label, favorable, bins, categorical, unknown, weight, max_groups
         As in `plan`.
     score
         A numeric column in which higher means more likely favorable. Rows with none are left out.
+    risk
+        Or one in which higher is worse.
     method
         ``"parity"``, ``"equal_opportunity"`` or ``"equalized_odds"``, for scores on any scale;
         ``"cost"``, ``"reject_option"`` or ``"calibrated_odds"``, for probabilities.
@@ -71,32 +75,62 @@ def thresholds(
     require_choice("method", method, METHODS)
     costs = Costs(cost_fp, cost_fn, equalize)
     require_count("seed", seed)
-    require(score is not None, "score", score, "a column's name")
+    if (score is None) == (risk is None):
+        raise FairframeError("Name the column to decide by with score= or risk=, and not both.")
     table = choose_engine(data, keys=as_spelled(**options)).table
     spec = Spec.of(table, **options)
-    score = str(column_name(table, "score", score, numeric=True))
-    return fit_rule(table, spec, score, method, costs, seed)
+    name = column_name(table, "score", score, numeric=True)
+    name = name or column_name(table, "risk", risk, numeric=True)
+    return fit_rule(table, spec, str(name), method, costs, seed, is_risk=risk is not None)
 
 
 def fit_rule(
-    table: AnyTable, spec: Spec, score: str, method: str, costs: Costs, seed: int
+    table: AnyTable,
+    spec: Spec,
+    column: str,
+    method: str,
+    costs: Costs,
+    seed: int,
+    is_risk: bool = False,
 ) -> DecisionRule:
+    """A risk is fitted as a score: one less it if it is a probability, and else its negative."""
+    mirror = float(method in NEED_PROBABILITIES) if is_risk else None
     edges = band_edges(costs) if method == "reject_option" else np.empty(0)
-    histogram = Histogram.take(table, spec, score, edges)
-    check_scores(pl.concat([histogram.steps["lowest"], histogram.steps["highest"]]), score, method)
-    sizes = histogram.steps.group_by("group", maintain_order=True).agg(pl.sum("n"))
-    values = histogram.census.values(sizes["group"])
+    histogram = Histogram.take(table, spec, column, edges, mirror)
+    extremes = pl.concat([histogram.steps["lowest"], histogram.steps["highest"]])
+    check_scores(extremes if mirror is None else mirror - extremes, column, method)
+    sizes = histogram.steps.group_by("group", maintain_order=True).agg(n=pl.sum("rows"))
     chances = METHODS[method](histogram, costs)
     if method != "cost":  # Its costs may well ask for that.
         _warn_if_one_sided(histogram.steps, chances.hstack([sizes["group"]]), method)
     return DecisionRule(
         method=method,
-        score=score,
+        score=column,
         seed=int(seed),
         decisions=_decisions(histogram.census),
         _groups=spec.groups,
-        _values=values,
-        _chances=sizes.select("n").hstack(chances),
+        _values=histogram.census.values(sizes["group"]),
+        _chances=sizes.select("n").hstack(
+            chances if mirror is None else _as_risks(chances, mirror)
+        ),
+    )
+
+
+def _as_risks(chances: pl.DataFrame, mirror: float) -> pl.DataFrame:
+    """The same rule in terms of the risk itself, so that it is applied and saved as any other."""
+
+    def mirrored(name: str) -> pl.Series:
+        risks = mirror - chances[name].to_numpy()
+        risks = risks.round(12) if mirror else risks  # Or 1 - 0.7 would not be 0.3.
+        # A score on a threshold does not pass it, so a risk on one must count as above it.
+        return pl.Series(np.where(np.isinf(risks), risks, np.nextafter(risks, -np.inf)))
+
+    return chances.with_columns(
+        pl.col("^base_rate$").neg() + mirror,
+        low=mirrored("high"),
+        high=mirrored("low"),
+        chance_below="chance_above",
+        chance_above="chance_below",
     )
 
 

@@ -217,9 +217,14 @@ class ProbedModel:
 
 def _fitted_on(model: Any, columns: list[str]) -> list[str] | None:
     """The columns that a model was fitted on, if it knows their names."""
-    known = getattr(model, "feature_names_in_", None)
-    if known is None or list(known) == [f"Column_{place}" for place in range(len(known))]:
-        return None  # LightGBM makes up such names for a matrix.
-    # It also writes a space in a name as an underscore.
+    # CatBoost has only the second of these.
+    known = getattr(model, "feature_names_in_", getattr(model, "feature_names_", None))
+    if known is None:
+        return None
+    # For a matrix, LightGBM and CatBoost make up names.
+    made_up = ([f"{prefix}{place}" for place in range(len(known))] for prefix in ("Column_", ""))
+    if list(known) in made_up and not set(known) <= set(columns):
+        return None
+    # LightGBM writes a space in a name as an underscore.
     spaced = {column.replace(" ", "_"): column for column in columns}
     return [name if name in columns else spaced.get(name, name) for name in map(str, known)]

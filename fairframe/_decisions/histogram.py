@@ -21,21 +21,39 @@ Array: TypeAlias = NDArray[Any]
 class Histogram:
     """`steps` has one row per group and step, by group and then from the best scores down.
 
-    Its columns are `group`, `step`, `n` (rows), `p` and `u` (the favorable and unfavorable ones),
-    `p_points` and `u_points` (the sums of their scores), `lowest` and `highest`. Only the groups
-    that have a row with both a score and a label are there.
+    Its columns are `group`, `step`, `rows`, `n` (their weight, which is 1 on average), `p` and `u`
+    (the favorable and unfavorable parts of that), `p_points` and `u_points` (the weighted sums of
+    their scores), `lowest` and `highest`. Only the groups that have a row with both a score and a
+    label are there.
     """
 
     census: Census
     steps: pl.DataFrame
 
     @classmethod
-    def take(cls, table: AnyTable, spec: Spec, score: str, edges: Array) -> "Histogram":
-        """Count a table. No step holds scores both above one of the `edges` and at or below it."""
-        cells = count_cells(table, spec.columns(table), score=score, edges=edges.ravel().tolist())
-        cells, keys = cells.drop_nulls("score"), [*spec.groups.aliases, "label"]
+    def take(
+        cls, table: AnyTable, spec: Spec, column: str, edges: Array, mirror: float | None = None
+    ) -> "Histogram":
+        """Count a table. No step holds scores both above one of the `edges` and at or below it.
+
+        If `column` holds a risk, the score is `mirror` less that.
+        """
+        cuts = (edges if mirror is None else mirror - edges).ravel().tolist()
+        cells = count_cells(table, spec.columns(table), spec.roles.weight, column, cuts)
+        cells = cells.drop_nulls("score").filter(pl.col("_ff_w") > 0)
+        if mirror is not None:
+            cells = cells.with_columns(
+                score=mirror - pl.col("score"),
+                _ff_lowest=mirror - pl.col("_ff_highest"),
+                _ff_highest=mirror - pl.col("_ff_lowest"),
+                _ff_score=mirror * pl.col("_ff_w") - pl.col("_ff_score"),
+            )
+        cells = cells.with_columns(
+            pl.col("_ff_w", "_ff_score") * (pl.sum("_ff_n") / pl.sum("_ff_w"))
+        )
+        keys = [*spec.groups.aliases, "label"]
         census = Census.from_cells(cells.group_by(keys).agg(pl.sum("_ff_n")), spec).checked()
-        n, favorable, points = pl.col("_ff_n"), pl.col("favorable"), pl.col("_ff_score")
+        n, favorable, points = pl.col("_ff_w"), pl.col("favorable"), pl.col("_ff_score")
         steps = (
             cells.join(census.cells.select(*keys, "group", "favorable"), keys, nulls_equal=True)
             .filter(favorable.is_not_null().any().over("group"))
@@ -43,6 +61,7 @@ class Histogram:
             .agg(
                 lowest=pl.min("_ff_lowest"),
                 highest=pl.max("_ff_highest"),
+                rows=pl.sum("_ff_n"),
                 n=n.sum(),
                 p=(n * favorable).sum(),
                 u=(n * ~favorable).sum(),
@@ -51,7 +70,7 @@ class Histogram:
             )
             .sort("group", "step", descending=[False, True])
         )
-        _refuse_backwards(steps, score)
+        _refuse_backwards(steps, column, is_risk=mirror is not None)
         return cls(census, steps)
 
 
@@ -72,10 +91,11 @@ class StepArrays:
 
     def spans(self, counts: Array) -> tuple[Array, Array]:
         """The share of its group's `counts` that lies above each step, and down to its end."""
-        above = np.cumsum(counts) - counts
-        above = above - above[self.first][self.group]
-        total = np.maximum(self.totals(counts), 1)[self.group]
-        return above / total, (above + counts) / total
+        running = np.append(0, np.cumsum(counts))
+        before = running[self.first]
+        total = (np.append(before[1:], running[-1]) - before)[self.group]
+        start, end = running[:-1] - before[self.group], running[1:] - before[self.group]
+        return divide(start, total), divide(end, total)
 
     def reach(self, spans: tuple[Array, Array], share: Array | float) -> tuple[Array, Array]:
         """The step at which each group has taken a share of its counts, and how much of it."""
@@ -100,13 +120,14 @@ def divide(top: Array, bottom: Array) -> Array:
     return np.divide(top, bottom, out=np.zeros(len(bottom)), where=bottom > 0)
 
 
-def _refuse_backwards(steps: pl.DataFrame, score: str) -> None:
-    """A risk score ranks the wrong way round, by more than chance could."""
+def _refuse_backwards(steps: pl.DataFrame, column: str, is_risk: bool) -> None:
+    """Refuse a column that ranks the wrong way round, by more than chance could."""
     pooled = steps.group_by("step").agg(pl.col("p", "u").sum().cast(pl.Float64)).sort("step")
     p, u = pooled["p"].to_numpy(), pooled["u"].to_numpy()
     auc = p @ (u.cumsum() - u / 2) / (p.sum() * u.sum())
     if is_backwards(auc, p.sum(), u.sum()):
+        given, side, other = ("risk", "higher", "score") if is_risk else ("score", "lower", "risk")
         raise FairframeError(
-            f"score={score!r} is lower for favorable rows (its AUC is {auc:.2f}), and higher must "
-            "mean more favorable. Turn it round, as in 1 - probability, or check favorable."
+            f"{given}={column!r} is {side} for favorable rows (its AUC is {auc:.2f}). "
+            f"Give it as {other}= instead, or check favorable."
         )

@@ -77,7 +77,7 @@ def equal_opportunity(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     tpr = _best_share(spans, costs.gain(some.p, some.u))
     # A group with no favorable row has no true positive rate. It gets the others' false one.
     fprs = _along(some.spans(some.u), *some.reach(spans, tpr))
-    fpr = fprs @ some.totals(some.u) / max(some.u.sum(), 1)
+    fpr = fprs @ some.totals(some.u) / (some.u.sum() or 1)
     counts = np.where(has_p[steps.group], steps.p, steps.u)
     return _take_top(steps, counts, np.where(has_p, tpr, min(fpr, 1)))
 
@@ -106,7 +106,7 @@ def equalized_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
         fpr = min(0.0, 1.0, found.x, key=loss)  # The search never tries its ends.
         return fpr, loss(fpr)
 
-    sizes = hull.totals(hull.n)
+    sizes = hull.totals(hull.table["rows"].to_numpy())
     fpr, least = best(sizes > 0)
     if sizes.min() < _FEW_ROWS <= sizes.max():
         free_fpr, free_least = best(sizes >= _FEW_ROWS)
@@ -168,7 +168,9 @@ def _roc_hulls(steps: pl.DataFrame) -> StepArrays:
     blocks = isotonic_regression(unfavorable.to_numpy(), weights=labelled.to_numpy()).blocks
     block = pl.Series("block", np.repeat(blocks[:-1], np.diff(blocks)))
     merged = steps.with_columns(block).group_by("group", "block", maintain_order=True)
-    return StepArrays(merged.agg(pl.sum("n", "p", "u"), pl.min("lowest"), pl.max("highest")))
+    return StepArrays(
+        merged.agg(pl.sum("rows", "n", "p", "u"), pl.min("lowest"), pl.max("highest"))
+    )
 
 
 def band_edges(costs: Costs) -> Array:

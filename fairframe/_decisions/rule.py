@@ -24,7 +24,7 @@ from fairframe._output.stored import Format
 from fairframe._tables.base import AnyTable, column_name
 from fairframe._tables.table import Table, open_table
 
-_NEED_PROBABILITIES = ("cost", "reject_option", "calibrated_odds")
+NEED_PROBABILITIES = ("cost", "reject_option", "calibrated_odds")
 RULE = Format("rule", version=1, noun="decision rule")
 _CHANCES = ("chance_below", "chance_between", "chance_above")
 _MICROSECOND = timedelta(microseconds=1)
@@ -47,7 +47,7 @@ class DecisionRule:
     Attributes
     ----------
     method, score, seed
-        As they were given to `thresholds`.
+        As they were given to `thresholds`. `score` names the `risk`, if that was given.
     decisions
         What `prediction` holds for an unfavorable decision, then for a favorable one.
     """
@@ -147,7 +147,8 @@ class DecisionRule:
             "prediction": pl.lit(self.decisions).gather((draw < chance_of(score)).cast(pl.UInt32))
         }
         if self.method == "calibrated_odds":
-            withheld = (draw < pl.col("chance_below")) | (draw >= pl.col("chance_above"))
+            ends = pl.col("chance_below", "chance_above")
+            withheld = (draw < pl.min_horizontal(ends)) | (draw >= pl.max_horizontal(ends))
             withheld &= score.is_not_null()
             added["adjusted_score"] = pl.when(withheld).then("base_rate").otherwise(score)
         return own.select(**added)
@@ -187,7 +188,7 @@ def check_scores(scores: pl.Series, name: str, method: str) -> None:
     """Refuse the scores that a method cannot read."""
     if scores.is_infinite().any():
         raise FairframeError(f"score={name!r} has infinite values. Use null for an unknown score.")
-    if method in _NEED_PROBABILITIES and not scores.is_between(0, 1).all():
+    if method in NEED_PROBABILITIES and not scores.is_between(0, 1).all():
         raise FairframeError(
             f"method={method!r} needs probabilities, and score={name!r} runs from {scores.min()!r} "
             f"to {scores.max()!r}. Calibrate it, or use a method that takes any scale: "

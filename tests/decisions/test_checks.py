@@ -157,3 +157,15 @@ def test_lightgbm_and_the_names_that_it_changes_or_makes_up(as_matrix):
     checks = check_model(model, people.to_pandas(), "Is Male")
     assert checks["Situation testing"]["flip_rate"].to_list() == [1, 1]
     assert checks["Influence on the disparity"]["column"].to_list() == ["Is Male", "Loan Amount"]
+
+
+def test_catboost_gets_its_columns_in_the_order_of_its_training():
+    catboost = pytest.importorskip("catboost")
+    people = PEOPLE.with_columns(sex=(pl.col("sex") == "M").cast(int)).to_pandas()
+    features = people[["height", "noise", "sex"]]
+    model = catboost.CatBoostClassifier(20, verbose=0, allow_writing_files=False, thread_count=1)
+    model.fit(features, (people["height"] + people["sex"] > 1).astype(int))
+    truth = model.predict(features) != model.predict(features.assign(sex=1 - people["sex"]))
+    found = check_model(model, people[["noise", "sex", "height"]], "sex")["Situation testing"]
+    assert found["flip_rate"].mean() == pytest.approx(truth.mean())
+    assert truth.mean() > 0.2

@@ -12,7 +12,7 @@ from fairframe import FairframeError
 from fairframe._audit.api import audit
 from fairframe._decisions.api import thresholds
 from fairframe._decisions.rule import DecisionRule
-from tests.decisions.tables import METHODS, scored
+from tests.decisions.tables import METHODS, expected_rates, scored
 from tests.lazy import LAZY_ERROR
 
 DATA = scored(900, shifts=(0.3, 0, -0.3))
@@ -224,3 +224,35 @@ def test_a_damaged_file_is_refused(old, new, message, tmp_path):
     (tmp_path / "rule.json").write_text(FIXTURE.read_text().replace(old, new))
     with pytest.raises(FairframeError, match=message):
         DecisionRule.from_json(tmp_path / "rule.json")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_weight_counts_as_so_many_copies_on_any_scale(method):
+    copies = np.random.default_rng(2).integers(4, size=DATA.height)
+    weighted = fit(DATA.with_columns(w=copies / 1_000), method, weight="w")
+    repeated = fit(DATA[np.repeat(np.arange(DATA.height), copies)], method)
+    assert_frame_equal(weighted.groups.drop("n"), repeated.groups.drop("n"), abs_tol=1e-5)
+    assert weighted.groups["n"].sum() == np.count_nonzero(copies)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_risk_gives_the_rule_of_the_opposite_score(method, reloaded):
+    coarse = DATA.with_columns(pl.col("s").round(2))  # Some lie right on a threshold.
+    risky = coarse.with_columns(s=(1 - pl.col("s")).round(2))
+    by_score = fit(coarse, method, cost_fp=3, cost_fn=2)
+    by_risk = reloaded(fit(risky, method, score=None, risk="s", cost_fp=3, cost_fn=2))
+    theirs, ours = expected_rates(by_score, coarse), expected_rates(by_risk, risky)
+    assert_frame_equal(ours, theirs, check_row_order=False, abs_tol=1e-5)
+    if method == "calibrated_odds":
+        one, other = (
+            rule.apply(rows.with_row_index(), identifier="index")["adjusted_score"]
+            for rule, rows in ((by_score, coarse), (by_risk, risky))
+        )
+        assert other.to_list() == pytest.approx((1 - one).to_list())
+
+
+def test_a_score_given_as_a_risk_is_refused():
+    with pytest.raises(FairframeError, match=r"risk='s' is higher for favorable rows.*as score="):
+        fit(score=None, risk="s")
+    with pytest.raises(FairframeError, match="not both"):
+        fit(risk="s")
