@@ -9,10 +9,13 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+Numbers = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
 
 FEW_LEVELS = 20
 _MOST_DECIMALS = 8
 EXACT = 2.0**50  # Below this, a float holds a whole number with digits to spare.
+_DATE_FORMS = ("%Y%m%d", "%d%m%Y", "%m%d%Y")
 _TICKS_PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
 
@@ -86,6 +89,32 @@ def as_floats(column: pl.Series) -> Floats:
     """Numbers as they are, and dates and times as ticks. NaN where null or infinite."""
     values = column.cast(pl.Float64).to_numpy()
     return np.where(np.isinf(values), np.nan, values) if column.dtype.is_float() else values
+
+
+def is_whole(column: pl.Series) -> bool:
+    """Whether no finite number has a fraction."""
+    if column.dtype.is_integer():
+        return True
+    numbers = column.cast(pl.Float64).to_numpy()
+    return not (numbers > np.floor(numbers)).any()
+
+
+def are_written_dates(levels: Floats) -> bool:
+    """Whether sorted numbers are dates such as 20140305, 5032014 or 201403051230."""
+    if len(levels) < 3 or not 10**6 < levels[0] <= levels[-1] < 10**14:
+        return False
+    some = pl.Series(levels[:: len(levels) // 64 + 1]).cast(pl.Int64).cast(pl.String).str.zfill(8)
+    days = (some.str.head(8).str.to_date(form, strict=False) for form in _DATE_FORMS)
+    are_days = any(day.dt.year().is_between(1900, 2100).all(ignore_nulls=False) for day in days)
+    return are_days and some.str.slice(8).str.contains("^([0-2][0-9]([0-5][0-9]){1,2})?$").all()
+
+
+def mixed(bits: Hashes) -> Hashes:
+    """SplitMix64: numbers that look random, however alike those given are."""
+    bits = bits + np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)
 
 
 def ticks_per_day(dtype: pl.DataType) -> int:

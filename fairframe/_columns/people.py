@@ -1,22 +1,31 @@
 """Who is a person: the one answer that splits, folds, intervals and privacy limits all use."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from fairframe._columns.identifiers import Judge, group_numbers
-from fairframe._columns.repeats import Numbers, Repeats
-from fairframe._columns.sample import draw_sample
+from fairframe._columns.amounts import Numbers, are_written_dates, is_whole
+from fairframe._columns.identifiers import GLANCE_ROWS, WRITTEN_VALUES, Judge, Repeats, Spacing
+from fairframe._columns.names import (
+    Hint,
+    hint_of,
+    is_named_as_part_of_a_name,
+    is_named_as_person_id,
+)
+from fairframe._columns.sample import draw_sample, first_rows, objects_as_text
 from fairframe._groups.groups import Groups
 from fairframe._groups.keys import encode
 from fairframe._groups.spec import NamedRoles
-from fairframe._groups.tally import count_rows
 from fairframe._tables.base import AnyTable
 from fairframe._tables.table import open_table
 
 PERSON = "_ff_person"
 _MOST_JOINED = 0.1  # Of the rows. Two identifiers can chain everyone into one cluster.
+_READ_WHOLE = 50_000  # Rows. Only a whole table shows that everyone has the same number of them.
+_MOST_ROWS_EACH = 60  # A year of weekly payslips. With more, the name must say "person".
+_LEAST_REPEATS = 20  # With fewer, any column might keep to the groups by luck.
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,8 @@ class People:
     column: str | None = None  # Says whose row it is.
     shared: tuple[str, ...] = ()  # Other identifiers that repeat, such as a household's.
     placeholders: tuple[tuple[str, object], ...] = ()  # A column, and its value for "nobody".
+    # Identifiers that never repeat. None if the caller has said who a person is.
+    serials: tuple[str, ...] | None = None
 
     @classmethod
     def find(
@@ -38,31 +49,50 @@ class People:
         if roles.person is not None:
             return cls(roles.person or None)
         taken = {*used, *groups.names, *roles.keep, *roles.categorical, roles.weight, roles.count}
-        suspects = [name for name in table.schema if name not in taken]
-        if not suspects:
-            return cls()
-        n_rows = int(table.tally(groups.columns(table), count_rows)["_ff_n"].sum())
-        if not n_rows:
-            return cls()
-        sample = draw_sample(table, n_rows, without={*table.schema} - {*suspects, *groups.names})
-        numbers = group_numbers(sample, groups)
-        judge = Judge(sample, sample.height / n_rows, numbers, pl.Series(numbers))
-        found, placeholders = {}, []
-        for name in [c.name for c in sample if c.name in suspects and judge.is_identifier(c)]:
-            keys = sample.select(cls(name).key(open_table(sample))).to_series()
-            repeats = Repeats.of(keys, numbers, judge.share)
-            if not repeats.n_values:
+        names = [n for n, dtype in table.schema.items() if n not in taken and not dtype.is_nested()]
+        head = first_rows(table, [*groups.names, *names], GLANCE_ROWS) if names else pl.DataFrame()
+        if head.is_empty():
+            return cls(serials=())
+        glance = Judge.of(head, groups, head.height)
+        names = [c.name for c in head if c.name not in taken and not glance.is_plain_feature(c)]
+        if not names:
+            return cls(serials=())
+        sample, n_rows = head, head.height
+        if n_rows == GLANCE_ROWS:
+            counts = table.tally(
+                groups.columns(table), lambda rows: rows.select(pl.len()).collect()
+            )
+            n_rows, unread = counts.item(), {*table.schema} - {*names, *groups.names}
+            sample = draw_sample(table, n_rows, n_rows if n_rows <= _READ_WHOLE else None, unread)
+        judge = Judge.of(sample, groups, n_rows)
+        person = cls.among(judge, names)
+        judge.people = person.numbers(sample)
+        others = [c for c in sample if c.name in names and c.name != person.column]
+        found = {c.name: _repeats(judge, c) for c in others if judge.is_identifier(c)}
+        shared = [name for name, (repeats, _) in found.items() if (repeats.counts > 1).any()]
+        shared.sort(key=lambda name: -len(found[name][0].counts))
+        return replace(
+            person,
+            shared=tuple(shared),
+            placeholders=person.placeholders + sum((blanks for _, blanks in found.values()), ()),
+            serials=tuple(name for name in found if name not in shared),
+        )
+
+    @classmethod
+    def among(cls, judge: Judge, names: Iterable[str]) -> "People":
+        """The person alone, from some columns of a sample.
+
+        The groups can only rule a column out, so one more of them never brings a person to light.
+        """
+        best, best_rank = cls(), (0, 0)
+        for column in map(judge.sample.get_column, sorted(names)):
+            if column.dtype.is_nested() or judge.is_plain_feature(column):
                 continue
-            # Someone with very many rows is a spike too, but of one group.
-            is_placeholder = repeats.is_spike & repeats.is_shared
-            placeholders += [(name, value) for value in repeats.values.filter(is_placeholder)]
-            repeats = repeats.without(is_placeholder)
-            if repeats.n_values < repeats.n_rows:
-                found[name] = repeats
-        names = sorted(found, key=lambda n: (not found[n].follows_people, -found[n].n_values))
-        if names and found[names[0]].follows_people is not False:
-            return cls(names[0], tuple(names[1:]), tuple(placeholders))
-        return cls(None, tuple(names), tuple(placeholders))
+            repeats, placeholders = _repeats(judge, column)
+            rank = _likeness_to_a_person(column.name, repeats), len(repeats.counts)
+            if rank[0] and rank > best_rank:
+                best, best_rank = cls(column.name, (), placeholders), rank
+        return best
 
     def key(self, table: AnyTable) -> pl.Expr:
         """What the rows of one person share. It is null for a row that is a person of its own."""
@@ -73,19 +103,21 @@ class People:
         table, names = open_table(rows), self.shared
         if self.column is not None:
             names = (self.column, *names)
+        if not names:
+            return None if self.serials is None else _repeated_rows(rows, self.serials)
         people = own = np.arange(rows.height)
         for name in names:
-            firsts = _first_rows(rows.select(self._key(table, name)).to_series())
+            firsts = _first_with_same(rows.select(self._key(table, name)).to_series())
             joined = firsts if people is own else _join(people, firsts)
             most = max(_MOST_JOINED * rows.height, np.bincount(people).max(initial=0))
-            if people is own or np.bincount(joined).max() <= most:
+            if name == self.column or np.bincount(joined).max(initial=0) <= most:
                 people = joined
         return None if (people == own).all() else people
 
     def _key(self, table: AnyTable, name: str) -> pl.Expr:
         key, dtype = table.column(name), table.schema[name]
         if dtype == pl.Object:
-            key, dtype = key.map_elements(str, pl.String), pl.String()
+            key, dtype = key.map_batches(objects_as_text, pl.String), pl.String()
         key = encode(key, dtype)
         if dtype in (pl.String, pl.Categorical, pl.Enum):
             key = key.str.strip_chars().replace("", None)
@@ -94,11 +126,78 @@ class People:
         return key.alias(PERSON)
 
 
-def _first_rows(keys: pl.Series) -> Numbers:
+def _repeats(judge: Judge, column: pl.Series) -> tuple[Repeats, tuple[tuple[str, object], ...]]:
+    """Those of a column's key, and the placeholders that are left out of them."""
+    rows = column.alias("").to_frame("key")
+    keys = rows.select(People("key").key(open_table(rows))).to_series()
+    repeats = Repeats.of(keys, judge.groups, judge.share)
+    if not repeats.is_spike.any():
+        return repeats, ()
+    is_placeholder = repeats.is_spike & repeats.is_shared  # Someone with many rows has one group.
+    placeholders = tuple((column.name, value) for value in repeats.values.filter(is_placeholder))
+    return repeats.without(is_placeholder), placeholders
+
+
+def _likeness_to_a_person(name: str, repeats: Repeats) -> int:
+    """0 for a column that is no person's id. Of two that could be, the higher is likelier."""
+    n_values, hint = len(repeats.counts), hint_of(name)
+    n_repeats = len(repeats.rows) - n_values
+    if n_values < 2 or not n_repeats or repeats.crosses_groups:
+        return 0
+    if is_named_as_person_id(name):
+        return 4
+    if is_named_as_part_of_a_name(name) and "full" not in name.lower():
+        return 0
+    if n_repeats < _LEAST_REPEATS or repeats.rows_each > _MOST_ROWS_EACH:
+        return 0
+    # As with payslips. It takes ten values to tell that from a table that was made balanced.
+    is_regular = np.bincount(repeats.counts)[2:].max() > n_values / 2
+    has_enough = n_values >= 10 or hint > Hint.NONE
+    dtype = repeats.column.dtype
+    if dtype.is_numeric():
+        return _likeness_of_numbers(repeats, hint, is_regular) if has_enough else 0
+    if dtype == pl.Binary or repeats.mostly(r"[\d@]"):
+        is_id = (is_regular or n_values > _LEAST_REPEATS) and not repeats.mostly(WRITTEN_VALUES)
+        return 3 if hint > Hint.FEATURE and (is_id or repeats.mostly("@")) else 0
+    # Strangers share a name or a job title, so words count only if they recur like payslips.
+    return 2 if is_regular and has_enough and hint > Hint.FEATURE else 0
+
+
+def _likeness_of_numbers(repeats: Repeats, hint: Hint, is_regular: bool) -> int:
+    if hint == Hint.FEATURE or not is_whole(repeats.column):
+        return 0
+    spacing = Spacing(repeats)
+    if hint > Hint.NONE:
+        return 3
+    if spacing.is_like_amounts or spacing.collides or are_written_dates(spacing.values):
+        return 0
+    first, last = spacing.values[[0, -1]]
+    could_be_ages = 1 < first < last < 120 or 1900 < first < last < 2100  # Or years of birth.
+    if spacing.is_banded and (could_be_ages or not is_regular):
+        return 0
+    if not is_regular and len(repeats.counts) <= _LEAST_REPEATS:
+        return 0
+    is_serial = spacing.places[-1] < 2 * len(spacing.places)
+    return 3 if is_serial or spacing.is_long else 1
+
+
+def _first_with_same(keys: pl.Series) -> Numbers:
     """For each row, the first that has its key."""
     row = pl.col("row").cast(pl.Int64)
     first = pl.when(pl.col(PERSON).is_null()).then(row).otherwise(row.min().over(PERSON))
-    return keys.to_frame().with_row_index("row").select(first).to_series().to_numpy()
+    return keys.to_frame(PERSON).with_row_index("row").select(first).to_series().to_numpy()
+
+
+def _repeated_rows(rows: pl.DataFrame, serials: tuple[str, ...]) -> Numbers | None:
+    """Equal rows, if they are far commoner than the columns' few values would make them."""
+    columns = [c for c in rows if c.name not in serials and c.dtype != pl.Object]
+    hashes = pl.DataFrame(columns).hash_rows()
+    n_distinct = hashes.n_unique()
+    if n_distinct > rows.height / 1.5 or n_distinct < 100:  # Folds need a hundred to share out.
+        return None
+    shuffled = pl.DataFrame([c.alias(str(at)).shuffle(seed=at) for at, c in enumerate(columns)])
+    by_chance = shuffled.hash_rows().n_unique()
+    return _first_with_same(hashes) if n_distinct <= by_chance / 1.5 else None
 
 
 def _join(people: Numbers, others: Numbers) -> Numbers:

@@ -1,16 +1,20 @@
 """What part each column plays in the distance between rows, and in a new row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from fairframe._columns.identifiers import Judge, is_whole
+from fairframe._columns.amounts import Floats, is_whole
+from fairframe._columns.identifiers import Judge
 from fairframe._columns.names import is_named_as_code
+from fairframe._columns.people import People
 from fairframe._columns.sample import draw_sample, rare_rows
 from fairframe._groups.spec import Spec
 from fairframe._options import ADDED_COLUMNS
 from fairframe._tables.base import AnyTable
+from fairframe._tables.table import values_of
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Roles:
     ignored: tuple[str, ...]
     whole: tuple[str, ...]  # Numbers without fractions, whatever their dtype.
     stepped: tuple[str, ...]  # Whole numbers that repeat, such as codes and counts.
+    embeddings: Mapping[str, int]  # Floats in lists of one length, and that length. See `spread`.
+    people: People  # The person alone, without the identifiers that only splits use.
 
     @classmethod
     def of(
@@ -31,65 +37,74 @@ class Roles:
         """Decide from the dtypes, and from the `draw_sample` of a table of `n_rows`."""
         named = spec.roles
         if sample is None:
-            sample = draw_sample(table, n_rows, without={*named.ignore} - {*spec.names})
+            sample = draw_sample(table, n_rows)
         banded = {key.name for key in spec.groups.keys if key.edges}
-        used = {*spec.names, *named.keep, *named.categorical, *named.carry, *named.ignore}
+        coded, kept = {*named.categorical}, {*named.keep, *(named.move or ()), *banded}
+        used = {*spec.names, *kept, *coded, *named.carry, *named.ignore}
         person = [name for name in [named.person] if isinstance(name, str) and name not in used]
         ignored = (*named.ignore, *person)
-        copied = {*named.carry, named.key, named.weight, named.count, *({*spec.names} - banded)}
+        copied = {*named.carry, *named.key, named.weight, named.count, *({*spec.names} - banded)}
         skipped = {*ignored, *copied, *ADDED_COLUMNS}
         columns = [column for column in sample if column.name not in skipped]
-        coded, kept = {*named.categorical}, {*named.keep, *banded}
         suspects = [c for c in columns if c.name not in coded and c.name not in kept]
-        identifiers, fractional = _judge(table, spec, n_rows, sample, suspects)
 
-        numbers, categories, whole, stepped = [], [], [], []
+        judge = Judge.of(sample, spec.groups, n_rows, values_of(sample, spec.outcome.name))
+        people = People(named.person or None)
+        if named.person is None:
+            hidden = {*named.ignore, *named.key, *named.carry} & {*sample.columns} - {*spec.names}
+            people = People.among(judge, {*hidden, *(column.name for column in suspects)})
+        if people.column is not None and named.person is None and not judge.vouches(people.column):
+            people = People()
+        judge.people = people.numbers(sample)
+        identifiers, fractional = _judge(table, spec, judge, suspects)
+        identifiers |= {column.name for column in suspects if column.name == people.column}
+
+        numbers, categories, whole, embeddings = [], [], [], {}
         for column in columns:
             name, dtype = column.name, column.dtype
-            if name in identifiers:
+            if name in identifiers or table.schema[name] == pl.Object:
                 continue
             if name in coded or dtype in (pl.Boolean, pl.String, pl.Categorical, pl.Enum):
                 categories.append(name)
             elif dtype.is_numeric() and name not in fractional and is_whole(column.alias("")):
                 if name not in kept and is_named_as_code(name):
                     categories.append(name)
-                    continue
-                numbers.append(name)
-                whole.append(name)
-                stepped += [name] * _repeats(column.alias(""))
+                else:
+                    numbers.append(name)
+                    whole.append(name)
             elif dtype.is_numeric() or dtype.is_temporal():
                 numbers.append(name)
+            elif width := _width(column.alias("")):
+                embeddings[name] = width
         return cls(
             numbers=tuple(numbers),
             categories=tuple(categories),
             identifiers=tuple(column.name for column in columns if column.name in identifiers),
             ignored=ignored,
             whole=tuple(whole),
-            stepped=tuple(stepped),
+            stepped=tuple(name for name in whole if _repeats(values_of(sample, name))),
+            embeddings=embeddings,
+            people=people,
         )
 
     def pinned(self, spec: Spec) -> Spec:
         """A spec under which any part of the table, or a later one, has these same roles."""
-        hidden = (*self.ignored, *self.identifiers)
-        roles = replace(spec.roles, categorical=self.categories, ignore=hidden, keep=self.numbers)
+        hidden, kept = (*self.ignored, *self.identifiers), (*self.numbers, *self.embeddings)
+        roles = replace(spec.roles, categorical=self.categories, ignore=hidden, keep=kept)
         return replace(spec, roles=roles)
 
 
 def _judge(
-    table: AnyTable, spec: Spec, n_rows: int, sample: pl.DataFrame, suspects: list[pl.Series]
+    table: AnyTable, spec: Spec, judge: Judge, suspects: list[pl.Series]
 ) -> tuple[set[str], set[str]]:
     """The identifiers, and the columns that have fractions in rows beyond the sample."""
-    rare = rare_rows(table, suspects, spec.names) if sample.height < n_rows else None
-    judge = Judge.of(sample, spec, n_rows)
+    rare = rare_rows(table, suspects, spec.names) if judge.share < 1 else None
     if rare is None or rare.is_empty():
-        return {c.name for c in suspects if judge.is_identifier(c)}, set()
-    scarce = {column.name: column for column in rare}
-    second = Judge.of(rare, spec, rare.height)
-    identifiers = {
-        c.name
-        for c in suspects
-        if (second.is_identifier(scarce[c.name]) if c.name in scarce else judge.is_identifier(c))
-    }
+        return {column.name for column in suspects if judge.is_identifier(column)}, set()
+    second = Judge.of(rare, spec.groups, rare.height, values_of(rare, spec.outcome.name))
+    scarce = [rare.get_column(c.name) for c in suspects if c.name in rare.schema]
+    identifiers = {c.name for c in suspects if c.name not in rare.schema and judge.is_identifier(c)}
+    identifiers |= {column.name for column in scarce if second.is_identifier(column)}
     return identifiers, {c.name for c in rare if c.dtype.is_numeric() and not is_whole(c.alias(""))}
 
 
@@ -97,6 +112,27 @@ def _repeats(column: pl.Series) -> bool:
     present = column.drop_nulls() if column.has_nulls() else column
     glance = present.slice(0, 256)
     return glance.n_unique() < len(glance) / 2 or present.n_unique() <= 0.9 * len(present)
+
+
+def _width(column: pl.Series) -> int:
+    """The length of an embedding, or 0. Parquet, pandas and Spark give an Array as a List."""
+    dtype = column.dtype
+    if not isinstance(dtype, pl.Array | pl.List) or not dtype.inner.is_float():
+        return 0
+    if isinstance(dtype, pl.Array):
+        return dtype.size
+    lengths = column.list.len().drop_nulls().unique()
+    return lengths.item() if len(lengths) == 1 else 0
+
+
+def spread(column: pl.Series, width: int) -> Floats:
+    """An embedding as (rows, width), with NaN where it is null or too short."""
+    lists = column.alias("").cast(pl.List(pl.Float64)).list.head(width)
+    lengths = lists.list.len().fill_null(0).to_numpy()
+    values = np.full((len(column), width), np.nan)
+    items = lists.filter(lengths > 0).explode(empty_as_null=False)
+    values[np.arange(width) < lengths[:, None]] = items.to_numpy()
+    return values
 
 
 def comparable(column: pl.Series) -> np.ndarray:

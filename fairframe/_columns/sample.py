@@ -6,8 +6,10 @@ from math import isqrt
 import polars as pl
 
 from fairframe._tables.base import AnyTable
+from fairframe._tables.table import Table
 
-_LEAST_ROWS, _MOST_ROWS = 4_096, 200_000
+_LEAST_ROWS = 4_096  # What a tie may miss in so many is under one row in a thousand.
+_MOST_ROWS = 200_000  # They come to the driver of a cluster.
 _OURS = "_ff_"  # Columns that fairframe adds for a while, which new rows copy.
 _RARE = 20  # A sample with fewer of a column's real values says too little of them.
 
@@ -21,12 +23,35 @@ def draw_sample(
     rows, however large the table.
     """
     size = size or min(max(_LEAST_ROWS, 20 * isqrt(n_rows)), _MOST_ROWS)
-    names = [
-        name
-        for name, dtype in table.schema.items()
-        if not (name in without or name.startswith(_OURS) or dtype == pl.Object)
+    names = _readable(table, (name for name in table.schema if name not in without))
+    return _without_objects(table.sample(names, min(size, n_rows), n_rows))
+
+
+def first_rows(table: AnyTable, names: Iterable[str], size: int) -> pl.DataFrame:
+    """Some columns of the rows that are quickest to read."""
+    names = _readable(table, names)
+    if isinstance(table, Table):
+        return _without_objects(table.rows.head(size).select(map(table.column, names)).collect())
+    return table.where(names, pl.repeat(True, pl.len()), size)
+
+
+def objects_as_text(column: pl.Series) -> pl.Series:
+    """Python objects, such as the UUIDs that a database driver gives."""
+    return pl.Series(column.name, [v if v is None else str(v) for v in column.to_list()], pl.String)
+
+
+def _readable(table: AnyTable, names: Iterable[str]) -> list[str]:
+    """On a cluster, Object stands for a type that cannot be fetched."""
+    unread = set() if isinstance(table, Table) else {pl.Object}
+    return [
+        n for n in names if not n.startswith(_OURS) and table.schema[n].base_type() not in unread
     ]
-    return table.sample(names, min(size, n_rows), n_rows)
+
+
+def _without_objects(rows: pl.DataFrame) -> pl.DataFrame:
+    if pl.Object not in rows.dtypes:
+        return rows
+    return pl.DataFrame({c.name: objects_as_text(c) if c.dtype == pl.Object else c for c in rows})
 
 
 def rare_rows(
@@ -38,7 +63,8 @@ def rare_rows(
     """
     conditions = {}
     for column in columns:
-        if column.dtype.is_temporal() or column.dtype in (pl.Boolean, pl.Null):
+        dtype = table.schema[column.name]
+        if dtype.is_temporal() or dtype in (pl.Boolean, pl.Null, pl.Object):
             continue
         present = column.alias("").drop_nulls() if column.has_nulls() else column
         if len(present) < _RARE:

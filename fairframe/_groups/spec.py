@@ -1,7 +1,7 @@
 """The one description of what a job is about. It is made at the door, and passed inward."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import polars as pl
@@ -21,7 +21,8 @@ class NamedRoles:
     ignore: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()  # Taken as their dtype says, whatever they are called.
     carry: tuple[str, ...] = ()  # Left out of the distance, and copied from the parent.
-    key: str | None = None  # New rows get fresh values of it.
+    key: tuple[str, ...] = ()  # New rows get fresh combinations of these.
+    move: tuple[str, ...] | None = None  # The only amounts that may move. None finds the free ones.
     # Rows that share its value are one person's. None looks for such a column, and False does not.
     person: str | Literal[False] | None = None
     weight: str | None = None
@@ -31,17 +32,15 @@ class NamedRoles:
     def of(cls, table: AnyTable, **options: Any) -> "NamedRoles":
         """The roles among a public function's arguments, checked against a table's schema."""
         named: dict[str, Any] = {}
-        for role in fields(cls):
-            given = options.get(role.name, role.default)
-            if role.default is not None:
-                named[role.name] = as_names(given)
-                for name in named[role.name]:
-                    table.column(name, role.name)
-            elif role.name == "person" and given is False:
-                named[role.name] = False
-            else:
-                is_number = role.name in ("weight", "count")
-                named[role.name] = column_name(table, role.name, given, numeric=is_number)
+        for role in ("categorical", "ignore", "keep", "carry", "key", "move"):
+            if options.get(role) is not None:
+                named[role] = as_names(options[role])
+                for name in named[role]:
+                    table.column(name, role)
+        for role in ("weight", "count"):
+            named[role] = column_name(table, role, options.get(role), numeric=True)
+        person = options.get("person")
+        named["person"] = False if person is False else column_name(table, "person", person)
         return cls(**named)
 
 
@@ -87,7 +86,7 @@ class Spec:
 
     def options(self) -> dict[str, Any]:
         """The options that made it, for a stored record."""
-        favorable = self.outcome.favorable
+        favorable, key = self.outcome.favorable, self.roles.key
         return {
             "sensitive": self.groups.names,
             "label": self.outcome.name,
@@ -95,6 +94,7 @@ class Spec:
             "bins": {key.name: key.edges for key in self.groups.keys if key.edges} or None,
             "unknown": self.groups.unknown,
             **vars(self.roles),
+            "key": key[0] if len(key) == 1 else key or None,
             "min_share": self.groups.min_share,
             "max_groups": self.groups.max_groups,
         }

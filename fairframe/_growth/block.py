@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._columns.ties import Values
+from fairframe._columns.roles import Roles
+from fairframe._columns.ties import Ties, Values
 from fairframe._growth.density import Density, min_points
 from fairframe._growth.distance import points
+from fairframe._growth.keys import FreshKeys
 from fairframe._growth.parts import Counts, Parts
-from fairframe._growth.traits import Traits
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.jit import lazily
 from fairframe._neighbors.leaves import Leaves, Rows, sort_into_leaves
@@ -21,6 +22,16 @@ from fairframe._neighbors.search import Neighbors, search
 N_NEIGHBORS = 5
 
 Findings = Mapping[str, NDArray[Any]]  # For the record. Each array has a place for every part.
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is learned about a table's columns once, and travels with each of its blocks."""
+
+    roles: Roles
+    ties: Ties
+    keys: FreshKeys | None = None
+    weight: str | None = None
 
 
 @dataclass

@@ -8,9 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._growth.block import Block
+from fairframe._growth.block import Block, Traits
 from fairframe._growth.parts import Counts, Parts
-from fairframe._growth.traits import Traits
 from fairframe._neighbors.jit import kernel
 from fairframe._neighbors.lanes import WIDTH
 from fairframe._tables.table import require_unchanged

@@ -9,14 +9,12 @@ import numpy as np
 import polars as pl
 
 from fairframe._columns.ties import Values
-from fairframe._growth.block import Block, Draft
-from fairframe._growth.check import check, fit_rows
+from fairframe._growth.block import Block, Draft, Traits
 from fairframe._growth.cutting import Chunk, Cut, stream_blocks
 from fairframe._growth.job import Job, Lesson
 from fairframe._growth.parts import Counts, Parts
 from fairframe._growth.pulls import new_labels, turn
-from fairframe._growth.rules import broken
-from fairframe._growth.traits import Traits
+from fairframe._growth.rules import broken, check, fit_rows
 from fairframe._neighbors.jit import in_parallel
 from fairframe._options import FLAG, PROVENANCE
 

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairframe import _options as default
+from fairframe._columns.identifiers import Judge
 from fairframe._columns.roles import Roles
 from fairframe._columns.sample import draw_sample
 from fairframe._columns.ties import Ties
@@ -18,6 +19,7 @@ from fairframe._groups.census import Census
 from fairframe._groups.outcome import by_subgroup
 from fairframe._groups.spec import Spec
 from fairframe._groups.targets import Target, warn_of_groups_left_alone, warn_of_shifted_share
+from fairframe._growth.block import Traits
 from fairframe._growth.cutting import Cut
 from fairframe._growth.distance import HvdmRoles
 from fairframe._growth.keys import FreshKeys, require_key
@@ -26,10 +28,9 @@ from fairframe._growth.methods.sizes import warn_of_gap
 from fairframe._growth.parts import Counts
 from fairframe._growth.pulls import Replay
 from fairframe._growth.rules import Rule, read_rules
-from fairframe._growth.traits import Traits
 from fairframe._options import FLAG, PROVENANCE, RELABELED, require_choice, require_count
 from fairframe._tables.base import AnyTable
-from fairframe._tables.table import Table, values_of
+from fairframe._tables.table import Table
 
 
 class Lesson(Protocol):
@@ -126,24 +127,44 @@ class Job:
         return self.announced(self.survey(table, census.n_rows))
 
     def announced(self, traits: Traits) -> Traits:
-        if (identifiers := traits.roles.identifiers) and self.method.grow:
+        if not self.method.grow:
+            return traits
+        if identifiers := traits.roles.identifiers:
             warn(
-                f"Taken for identifiers, and null in new rows: {listing(identifiers)}. "
-                "Name them in ignore to agree, or in keep to use them as features."
+                f"Taken for identifiers, and null in new rows: {listing(identifiers)}. Name them "
+                "in ignore to agree, in carry to copy them from the parent, or in keep to use "
+                "them as features."
             )
+        if traits.keys:
+            traits.keys.announce()
         return traits
 
     def survey(self, table: AnyTable, n_rows: int) -> Traits:
         """It needs no counts and warns of nothing, so it can run beside the census."""
-        named = self.spec.roles
-        sample = draw_sample(table, n_rows, without={*named.ignore} - {named.key})
+        named, keys = self.spec.roles, None
+        sample = draw_sample(table, n_rows)
         roles = Roles.of(table, self.spec, n_rows, sample)
-        key = named.key
-        keys = None if key is None else FreshKeys.of(table, key, values_of(sample, key))
+        if named.key:
+            judge = Judge.of(sample, self.spec.groups, n_rows)
+            keys = FreshKeys.of(table, self.spec, roles, judge, self._settings())
+        for name in {*(named.move or ())} - {*roles.numbers}:
+            raise FairframeError(
+                f"move={name!r} is not an amount. Name numbers, dates or times that no other "
+                "option uses."
+            )
         # A copy can break no tie.
         seeks = self.method.grow is not None and self.method.invents
-        features = (roles.numbers, roles.categories, self.spec.names) if seeks else ((), (), ())
-        return Traits(roles, Ties.find(sample, *features), keys, named.weight)
+        ties = Ties.find(sample, (), ())
+        if seeks:
+            ties = Ties.find(sample, roles.numbers, roles.categories, self.spec.names, named.move)
+        return Traits(roles, ties, keys, named.weight)
+
+    def _settings(self) -> str:
+        """Whatever decides the new rows of a table, as text."""
+        options = self.options() | {"provenance": None}
+        if isinstance(options["target"], pl.DataFrame):
+            options["target"] = options["target"].rows()
+        return repr(options)
 
     def with_distance(self, traits: Traits, table: Table, census: Census) -> Traits:
         """The traits, with whatever the distance has to learn from a whole table."""

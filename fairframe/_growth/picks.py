@@ -13,10 +13,9 @@ from fairframe._errors import warn
 from fairframe._groups.census import Census
 from fairframe._groups.outcome import SUBGROUP, by_subgroup
 from fairframe._groups.spec import Spec
-from fairframe._growth.block import Block
+from fairframe._growth.block import Block, Traits
 from fairframe._growth.distance import points
 from fairframe._growth.pulls import Replay
-from fairframe._growth.traits import Traits
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import Points
 from fairframe._options import RELABELED

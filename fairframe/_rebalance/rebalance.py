@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fairframe import _options as default
 from fairframe._engines.engine import choose_engine
@@ -29,8 +29,9 @@ def rebalance(
     weight: str | None = None,
     keep: Names = (),
     carry: Names = (),
-    key: str | None = None,
-    person: str | None = None,
+    key: Names | None = None,
+    move: Names | None = None,
+    person: str | Literal[False] | None = None,
     rules: Any = (),
     distance: str = default.DISTANCE,
     provenance: bool = False,
@@ -78,9 +79,14 @@ def rebalance(
     carry
         Columns to leave out of the distance, and to copy from the parent.
     key
-        A column of unique values. New rows get fresh ones, which no other row has.
+        The column or columns that tell rows apart. New rows get fresh keys, which no real row and
+        no other run has. A rerun gives the same ones.
+    move
+        The only amounts that may move, whatever ties they are in. No search for ties is made, and
+        `[]` moves none. By default, those that are shown to be free. The record gives that list.
     person
-        A column that says whose row it is. It is null in new rows, as an identifier is.
+        A column that says whose row it is. It is null in new rows, and no new row lies between two
+        rows of one person. By default it is looked for. With `False`, each row is a person.
     rules
         Polars expressions or SQL conditions that every new row meets, such as `"debt <= limit"`.
     distance

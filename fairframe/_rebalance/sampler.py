@@ -55,6 +55,7 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         keep: Any = (),
         carry: Any = (),
         key: Any = None,
+        move: Any = None,
         person: Any = None,
         rules: Any = (),
         weight: Any = None,
@@ -76,6 +77,7 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         self.keep = keep
         self.carry = carry
         self.key = key
+        self.move = move
         self.person = person
         self.rules = rules
         self.weight = weight

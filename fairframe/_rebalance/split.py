@@ -2,7 +2,7 @@
 
 from functools import cache, partial
 from threading import Lock
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -20,7 +20,7 @@ def split(
     *,
     test_size: float = default.TEST_SIZE,
     seed: int = 0,
-    person: str | None = None,
+    person: str | Literal[False] | None = None,
     keep: Names = (),
     favorable: Any = None,
     bins: Bins = None,
@@ -37,6 +37,8 @@ def split(
 
     One person's rows all go to the same part. `person` names the column that says whose a row is.
     Without it, any identifier whose values repeat is taken for that, unless it is named in `keep`.
+    With `False`, each row is a person. People are ranked by a hash, so the order of the rows
+    changes nothing, and few of them change sides when the table grows.
 
     >>> loans = pl.DataFrame({"sex": ["F", "M"] * 20, "repaid": [0, 0, 1, 1] * 10})
     >>> [len(part) for part in split(loans, "sex", "repaid")]

@@ -21,7 +21,7 @@ def check_rows(
     categorical: Names = (),
     ignore: Names = (),
     keep: Names = (),
-    key: str | None = None,
+    key: Names | None = None,
     rules: Any = (),
     unknown: Any = None,
     max_groups: int = default.MAX_GROUPS,

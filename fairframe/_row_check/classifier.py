@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
-from fairframe._columns.repeats import Numbers
+from fairframe._columns.amounts import Numbers
 from fairframe._models.encoding import Encoding
 from fairframe._row_check.mixed import Mixed
 

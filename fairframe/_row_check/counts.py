@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from fairframe._columns.identifiers import FEW_VALUES
-from fairframe._columns.parts import Flags
-from fairframe._columns.repeats import Numbers
+from fairframe._columns.amounts import FEW_LEVELS, Flags, Numbers
 from fairframe._columns.ties import Tie, Values
 from fairframe._row_check.mixed import Mixed
 from fairframe._tables.table import values_of
@@ -68,7 +66,7 @@ def _unprecedented(mixed: Mixed, tie: Tie, is_broken: Flags) -> Flags:
 def _discrete(mixed: Mixed) -> list[str]:
     real = (values_of(mixed.rows, name).filter(~mixed.is_new) for name in mixed.numbers)
     # In a tiny table, an amount has few values too, but they do not repeat.
-    is_few = (column.n_unique() <= min(FEW_VALUES, len(column) / 10) for column in real)
+    is_few = (column.n_unique() <= min(FEW_LEVELS, len(column) / 10) for column in real)
     return [*mixed.categories, *(n for n, few in zip(mixed.numbers, is_few, strict=True) if few)]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairframe._columns.repeats import Numbers
+from fairframe._columns.amounts import Numbers
 from fairframe._columns.ties import Tie
 from fairframe._groups.census import Census
 from fairframe._groups.outcome import group_of, is_favorable

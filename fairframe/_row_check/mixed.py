@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from fairframe._columns.parts import Flags
-from fairframe._columns.repeats import Numbers
+from fairframe._columns.amounts import Flags, Numbers
 from fairframe._columns.roles import Roles
 from fairframe._columns.sample import draw_sample
 from fairframe._columns.ties import Ties

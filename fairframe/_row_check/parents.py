@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairframe._columns.repeats import Numbers
+from fairframe._columns.amounts import Numbers
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.lanes import RANKS
 from fairframe._neighbors.search import nearest

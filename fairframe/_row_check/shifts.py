@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fairframe._columns.repeats import Numbers
+from fairframe._columns.amounts import Numbers
 from fairframe._errors import printable
 
 _DRAWS = 10

@@ -16,7 +16,7 @@ REAL_IDENTIFIERS = {
     "acs": {"index"},
     "diabetes": {"encounter_id", "patient_nbr"},
     "bank": set(),
-    "titanic": {"name", "ticket", "body"},
+    "titanic": {"name", "ticket", "cabin", "body", "home.dest"},
 }
 
 

@@ -1,5 +1,7 @@
 """Identifiers are found by their values, and no feature is taken for one."""
 
+import uuid
+
 import numpy as np
 import polars as pl
 import pytest
@@ -20,7 +22,10 @@ MADE_UP = {
     for kind in (module.IDENTIFIERS, module.FEATURES)
     for name, recipe in kind.items()
 }
-KNOWN_ERRORS = {"m2": "Six random digits that never repeat could as well be a price."}
+KNOWN_ERRORS = {
+    "m2": "Six random digits that never repeat could as well be a price.",
+    "class_rank": "A rank has the values of a row number, and no name may outvote those.",
+}
 
 
 def identifiers(data, **options):
@@ -144,3 +149,79 @@ def test_whole_numbers_that_passed_through_floats_into_text_are_judged_as_number
     }
     table = Population(3_000, 1).table(**{k: [f"{n}.0" for n in v] for k, v in numbers.items()})
     assert identifiers(table) & {"a", "b"} == {"a"}
+
+
+def names(people, n_names):
+    """As with real names, a few are common and most are rare."""
+    return people.own(people.words(people.popular(n_names)))
+
+
+@pytest.mark.parametrize(
+    "headers", [("NAME LAST", "NAME FIRST", "MIDDLE_NAMES"), ("zip", "title", "x")]
+)
+@pytest.mark.parametrize("sensitive", [["sex"], ["race"], ["sex", "race"]])
+@pytest.mark.parametrize("rows_each", [1, 12])
+def test_names_are_found_under_any_header_and_any_groups(headers, sensitive, rows_each):
+    people = Population(3_000 * rows_each, rows_each)
+    columns = [
+        names(people, 20_000),
+        names(people, 3_000),
+        people.sometimes(0.5, names(people, 4_000)),
+    ]
+    table = people.table(**dict(zip(headers, columns, strict=True)), staff_no=people.person)
+    table = table.with_columns(job=people.own(people.words(people.popular(200))))
+    assert identifiers(table, sensitive=sensitive, label="label") == {*headers, "staff_no"}
+
+
+def moments(people):
+    return pl.Series(people.between(10**9, 16 * 10**8) * 1_000).cast(pl.Datetime("ms"))
+
+
+def written(form):
+    return lambda p: moments(p).dt.strftime(form)
+
+
+NAMING = {
+    "phone": lambda p: p.text("+1.{}", p.issued(2 * 10**9, 10**10)),
+    "short address": lambda p: p.text("{} {}", p.between(1, 99), p.words(p.person).str.head(4)),
+    "next of kin": lambda p: p.words(p.person // 3),
+    "household": lambda p: 5_000 + p.person // 3,
+    "objects": lambda p: pl.Series(
+        [uuid.UUID(int=int(n) << 64) for n in p.person], dtype=pl.Object
+    ),
+}
+DESCRIBING = {
+    "DDMMYYYY": lambda p: written("%d%m%Y")(p).cast(int),
+    "YYYYMMDDHHMM": lambda p: written("%Y%m%d%H%M")(p).cast(int),
+    "time": written("%H:%M:%S"),
+    "date": written("%B %d, %Y"),
+    "money": lambda p: [f"USD {n:,}" for n in p.amount(52_000)],
+    "ICD": lambda p: p.text("J{}.{}", p.between(10, 99), p.between(0, 99)),
+    "turnover": lambda p: p.between(10**5, 5 * 10**7),
+}
+
+
+@pytest.mark.parametrize("kind", NAMING | DESCRIBING)
+def test_values_alone_settle_these(kind):
+    people = Population(3_000)
+    table = people.table(x=(NAMING | DESCRIBING)[kind](people))
+    assert identifiers(table) == ({"x"} if kind in NAMING else set())
+
+
+@pytest.mark.parametrize("name", ["officer_id", "household_no", "loan_officer_nr"])
+def test_the_number_of_someone_whom_many_rows_share(name):
+    people = Population(3_000)
+    assert identifiers(people.table(**{name: 7_000 + 13 * people.between(0, 40)})) == {name}
+
+
+def test_objects_are_null_in_new_rows():
+    people = Population(500)
+    assert new_rows(people.table(x=NAMING["objects"](people)))["x"].null_count() > 10
+
+
+def test_the_warning_says_how_to_keep_free_text():
+    people = Population(500)
+    table = people.table(image=people.text("scans/{}.png", people.hexadecimal(6)))
+    with pytest.warns(ff.FairframeWarning, match="'image'.*in carry to copy"):
+        ff.rebalance(table, **GROUPS)
+    assert not ff.rebalance(table, **GROUPS, carry="image")["image"].has_nulls()

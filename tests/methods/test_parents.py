@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairframe as ff
-from fairframe._growth.methods import clusters, neighborhoods
+from fairframe._growth.methods import surroundings
 from tests import naive
 
 pytestmark = pytest.mark.filterwarnings("ignore:The favorable share moves")
@@ -71,8 +71,8 @@ def test_parts_of_a_large_table_do_not_follow_its_order(order, monkeypatch):
     table = pl.concat([b, others])
     if order == "alternating":
         table = table[np.arange(4_000).reshape(2, -1).T.ravel()]
-    monkeypatch.setattr(neighborhoods, "EXACT_ROWS", 1_000)
-    monkeypatch.setattr(neighborhoods, "PART_ROWS", 1_000)
+    monkeypatch.setattr(surroundings, "EXACT_ROWS", 1_000)
+    monkeypatch.setattr(surroundings, "PART_ROWS", 1_000)
     target = pl.DataFrame({"group": ["b"], "target_ratio": [2.0]})
     with pytest.warns(ff.FairframeWarning, match="left as they are"):
         drawn = draws(table, method="adasyn", target=target, block_rows=1_000)
@@ -97,7 +97,7 @@ def test_kmeans_shares_the_quota_by_each_cluster_s_spread():
 def test_mean_distances_are_those_of_every_pair(rows):
     cells, *points = map(np.array, zip(*rows, strict=True))
     points = np.array(points, dtype=np.float32)
-    for cell, found in enumerate(clusters.mean_distances(points, cells)):
+    for cell, found in enumerate(surroundings.mean_distances(points, cells)):
         pairs = combinations(points.T[cells == cell], 2)
         gaps = [np.minimum(abs(a - b), 1).mean() for a, b in pairs]
         assert found == pytest.approx(np.mean(gaps or 0), abs=1e-6)

@@ -146,7 +146,7 @@ def test_a_binned_column_is_interpolated_inside_its_band(random):
 
 def test_a_category_may_have_seventy_thousand_values(random):
     shops = pl.Series(random.integers(70_000, size=140_000)).cast(pl.String)
-    assert set(new_rows({"shop": shops}, target=2)["shop"]) <= set(shops)
+    assert set(new_rows({"shop": shops}, target=2, keep="shop")["shop"]) <= set(shops)
 
 
 def identified(name, values):

@@ -3,7 +3,6 @@
 import json
 import uuid
 
-import numpy as np
 import polars as pl
 import pytest
 from polars import col
@@ -84,40 +83,70 @@ def test_a_carried_column_is_the_parent_s_and_has_no_say(method):
         )
 
 
+def uuids(numbers):
+    return [uuid.UUID(int=n << 100, version=4) for n in numbers]
+
+
 KEYS = {
-    "numbers": (pl.Series(range(N, 0, -1), dtype=pl.UInt16), 1_001),
-    "floats": (pl.Series(np.arange(N) * 2.0), 1_999.0),
-    "padded": (pl.Series([f"L-{n:05}" for n in range(N)]), "L-01000"),
-    "words": (pl.Series(["synthetic-7", *(f"{n}x" for n in range(1, N))]), "synthetic-8"),
-    "uuids": (
-        pl.Series([str(uuid.UUID(int=(n + 1) << 100)) for n in range(N)]),
-        "00000000-0000-4000-8000-000000000001",
-    ),
-    "bytes": (pl.Series([n.to_bytes(16) for n in range(N)]), bytes(14) + b"\x10\x00"),
+    "signed": lambda numbers: pl.Series(numbers),
+    "unsigned": lambda numbers: pl.Series(numbers, dtype=pl.UInt64),
+    "hashed": lambda numbers: pl.Series(numbers).hash().reinterpret(signed=True),
+    "floats": lambda numbers: pl.Series(numbers, dtype=pl.Float64),
+    "decimals": lambda numbers: pl.Series(numbers).cast(pl.Decimal(38, 0)),
+    "text": lambda numbers: pl.Series([f"L-{n:05}" for n in numbers]),
+    "uuids": lambda numbers: pl.Series(map(str, uuids(numbers))),
+    "bytes": lambda numbers: pl.Series([each.bytes for each in uuids(numbers)]),
+    "objects": lambda numbers: pl.Series(uuids(numbers), dtype=pl.Object),
 }
 
 
-@pytest.mark.parametrize("name", KEYS)
-def test_a_key_is_fresh_and_in_the_table_s_own_form(name):
-    keys, first = KEYS[name]
-    table = TABLE.with_columns(id=keys)
-    result = ff.rebalance(table.lazy(), "sex", "good", key="id", block_rows=100).collect()
-    assert result["id"].dtype == keys.dtype
-    assert result["id"].drop_nulls().n_unique() == result.height > N
-    assert name == "bytes" or result["id"][N] == first
+def keys_of(table, key="id", **options):
+    return ff.rebalance(table, "sex", "good", key=key, block_rows=100, **options)
 
 
+@pytest.mark.parametrize("kind", KEYS)
+def test_a_key_clashes_with_no_key_of_any_night_and_a_rerun_repeats_it(kind):
+    real = KEYS[kind](range(N))
+    table, seen = TABLE.with_columns(id=real), set(real)
+    other_values = table.head(900).with_columns(col("free0") + 1)
+    for night, seed in [(table.head(900), 0), (table, 0), (table, 1), (other_values, 0)]:
+        keys = keys_of(night, seed=seed)["id"]
+        fresh = keys.to_list()[night.height :]
+        assert keys.dtype == real.dtype
+        assert len(set(fresh) - seen - {None}) == len(fresh) > 0
+        seen |= set(fresh)
+    assert keys_of(night.lazy()).collect()["id"].to_list() == keys.to_list()
+    assert kind != "uuids" or uuid.UUID(fresh[0]).version == 8
+
+
+@pytest.mark.parametrize("dtype", [pl.Int16, pl.UInt16, pl.Int32, pl.Float32, pl.Decimal(9, 2)])
+def test_a_narrow_key_is_unique_in_its_table_and_warned_of(dtype):
+    with pytest.warns(ff.FairframeWarning, match="'id' has too narrow a dtype"):
+        keys = keys_of(TABLE.with_columns(id=pl.row_index().cast(dtype)))["id"]
+    assert keys.drop_nulls().n_unique() == len(keys) > N
+
+
+def test_of_several_key_columns_those_that_name_someone_are_fresh():
+    row = pl.row_index().cast(pl.Int64)
+    table = TABLE.with_columns(order_id=row // 4, line=row % 4, day=(row % 9).cast(pl.Date))
+    result = keys_of(table, ["day", "order_id", "line"], provenance=True)
+    new = result.filter("is_synthetic")
+    assert result.select("order_id", "line").n_unique() == result.height
+    assert new["order_id"].max() < 0
+    assert new["day", "line"].equals(table["day", "line"][new["parent_row"]])
+
+
+@pytest.mark.filterwarnings("ignore:The key")
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        (pl.Series(range(64_500, 64_500 + N), dtype=pl.UInt16), "wider type"),
-        (pl.Series([2.0**60] * N), "wider type"),
+        (pl.Series(range(N), dtype=pl.UInt16) * 65 + 590, "wider type"),
         (pl.Series(range(N)).cast(pl.Date), "must be numbers, text or bytes"),
     ],
 )
-def test_a_key_that_cannot_count_on_is_refused(keys, message):
+def test_a_key_without_room_is_refused(keys, message):
     with pytest.raises(ff.FairframeError, match=message):
-        new_rows(TABLE.with_columns(id=keys), key="id")
+        new_rows(TABLE.with_columns(id=keys), key="id", target=4)
 
 
 def test_a_person_is_never_given_a_new_row():
@@ -135,9 +164,9 @@ def test_weighted_ratios_end_equal_and_a_row_has_its_parent_s_weight(method):
 
 
 def test_the_rebalancer_takes_them_too():
-    features = TABLE.drop("good").with_row_index("id").with_columns(w=2.0)
+    features = TABLE.drop("good").with_columns(id=pl.int_range(N), w=2.0)
     sampler = ff.Rebalancer("sex", key="id", carry="free2", weight="w", rules="free0 < 99")
     rows, _ = sampler.fit_resample(features, TABLE["good"])
-    assert rows["id"].to_list() == list(range(len(rows)))
+    assert rows["id"].drop_nulls().n_unique() == len(rows)
     assert set(rows["free2"]) == set(features["free2"])
     assert len(rows) > N

@@ -134,7 +134,7 @@ def test_whole_public_tables_need_no_options(loader, load):
         "acs": {"index"},
         "compas": {"id"},
         "diabetes": {"encounter_id", "patient_nbr"},
-        "titanic": {"name", "ticket", "body"},
+        "titanic": {"name", "ticket", "cabin", "body", "home.dest"},
     }.get(loader.__name__, set())
 
 

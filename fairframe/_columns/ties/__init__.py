@@ -39,6 +39,7 @@ class Ties:
         numbers: Sequence[str],
         categories: Sequence[str],
         keys: Sequence[str] = (),
+        move: Sequence[str] | None = None,
     ) -> "Ties":
         """`sample` is in random order. `keys` are the label and the sensitive columns."""
         wanted = {*numbers, *categories, *keys}
@@ -52,6 +53,11 @@ class Ties:
                 ):  # Such as a score that is the label.
                     amount = Amount.of(values[name], values.numbers(name))
                     amounts[name] = replace(amount, moves=False)
+            if move is not None:
+                amounts = {
+                    n: replace(a, moves=n in move and len(a.levels) > 1) for n, a in amounts.items()
+                }
+                return cls(amounts, (), values.frame().clear(), ())
             values, keys = _without_copies(values, amounts), tuple(keys)
             ties = (tie for part in _parts(values, amounts, keys) for tie in _of_amounts(part))
             return cls(amounts, _distinct(ties), values.frame(), keys)

@@ -1,14 +1,118 @@
-"""Every `method`. Each adds only what is particular to it: see `Method`."""
+"""Every `method`, as the steps that it puts into a rebalance. docs/methods.md gives the sources."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+import polars as pl
+
+from fairframe import _options as default
+from fairframe._errors import FairframeError, warn
+from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec
-from fairframe._growth.methods.catalog import METHODS
+from fairframe._groups.targets import Target
+from fairframe._growth.block import Grow
+from fairframe._growth.methods import parents, ranker, sizes, surroundings
 from fairframe._growth.methods.generator import Generator
-from fairframe._growth.methods.method import Method
+from fairframe._growth.picks import PlannedTable, RowPicks
 from fairframe._options import require_choice
 
-__all__ = ["METHODS", "Method", "find_method"]
+Batches = list[pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Method:
+    """The steps run in this order. Any of them may be left out."""
+
+    name: str
+    # Revises the plan, from the counts alone.
+    sizes: Callable[[pl.DataFrame, Census], pl.DataFrame] | None = None
+    # Picks parents, or rows to drop or relabel, with the whole table in view.
+    choose: Callable[[PlannedTable], RowPicks] | None = None
+    # Makes one block's new rows.
+    grow: Grow | None = None
+    # Judges old and new rows together. Gives the old ones to drop, and the new ones to keep.
+    screen: Callable[[PlannedTable, Batches], tuple[RowPicks, Batches]] | None = None
+
+    relabels: bool = False
+    # For a method that `target` does not steer: the targets that it takes without a warning.
+    own_targets: tuple[str, ...] = ()
+    is_thread_safe: bool = True
+    invents: bool = True  # Whether new rows can hold other values than their parents.
+    keeps_ties: bool = True
+    mixes_rows: bool = False  # Whether a row's discrete values can come from several real rows.
+    leaves_gaps: bool = False  # Whether its plan can leave the groups' shares apart.
+    thins: bool = False  # Whether a random part of a large subgroup will do for a small quota.
+
+    @property
+    def is_blockwise(self) -> bool:
+        """Whether a plan and `grow` are all it takes. If not, it needs the whole table."""
+        return self.choose is None and self.screen is None
+
+    def require_tunable(self) -> None:
+        if not self.relabels and not (self.is_blockwise and self.sizes is None):
+            raise FairframeError(
+                f"method={self.name!r} cannot be tuned, nor follow tuned targets. Choose from "
+                "'dbscan', 'dbscan-strict', 'smote', 'duplicate' and 'massage', or a function."
+            )
+
+    def check_target(self, target: Target) -> None:
+        name, rule = self.name, target.rule
+        if target.is_tuned:
+            self.require_tunable()
+        elif self.own_targets and rule not in (default.TARGET, *self.own_targets):
+            warn(f"method={name!r} sets each subgroup's size by its own rule, and ignores target.")
+        elif not self.own_targets and self.grow is None and rule == "equal_size":
+            raise FairframeError(
+                f'target="equal_size" adds rows, and method={name!r} only drops them. '
+                'Try target="overall", or another method.'
+            )
+
+
+_OVERALL = ("overall",)
+_ALL = [
+    Method("dbscan", grow=parents.dbscan, thins=True),
+    Method("dbscan-strict", grow=parents.dbscan_strict, keeps_ties=False),
+    Method("smote", grow=parents.smote, thins=True),
+    Method("borderline", choose=surroundings.borderline, grow=parents.smote_drawn),
+    Method("adasyn", choose=surroundings.adasyn, grow=parents.smote_drawn),
+    Method("kmeans", choose=surroundings.sparse_clusters, grow=parents.smote_drawn),
+    Method("duplicate", grow=parents.copy, invents=False, thins=True),
+    Method("undersample", sizes.shrunk, parents.drop_at_random),
+    Method(
+        "uniform",
+        sizes.independent,
+        parents.drop_at_random,
+        parents.copy,
+        invents=False,
+        own_targets=_OVERALL,
+    ),
+    Method(
+        "preferential",
+        sizes.independent,
+        ranker.preferential,
+        parents.copy_drawn,
+        invents=False,
+        own_targets=_OVERALL,
+    ),
+    Method("massage", sizes.relabeled, ranker.massage, relabels=True, own_targets=_OVERALL),
+    Method(
+        "fair-smote",
+        sizes.largest,
+        grow=ranker.mutate,
+        screen=ranker.situation_test,
+        own_targets=("max",),
+    ),
+    Method(
+        "remedy",
+        sizes.remedy,
+        grow=parents.copy,
+        invents=False,
+        leaves_gaps=True,
+        own_targets=("max",),
+    ),
+]
+METHODS = {method.name: method for method in _ALL}
 
 
 def find_method(method: Any, spec: Spec) -> Method:

@@ -42,7 +42,7 @@ class Generator:
     def __call__(self, block: Block, random: np.random.Generator) -> Draft:
         parts, roles, named = block.parts, block.traits.roles, self.spec.roles
         # It could only leak identifiers, and what is carried comes from the donor.
-        hidden = {*roles.identifiers, *roles.ignored, *named.carry, named.key, named.weight}
+        hidden = {*roles.identifiers, *roles.ignored, *named.carry, *named.key, named.weight}
         names = (n for n in block.rows.columns if n not in hidden and not n.startswith("_ff_"))
         shown = block.values.frame(names)
         runs = zip(parts.edges.tolist(), parts.sizes.tolist(), parts.quotas.tolist(), strict=False)

@@ -1,14 +1,21 @@
 """Plans for the methods that do more than add rows up to the target. See sql/methods.sql."""
 
+from itertools import combinations
+
 import numpy as np
 import polars as pl
 
-from fairframe._errors import warn
+from fairframe._errors import FairframeError, warn
 from fairframe._groups.census import Census
 from fairframe._groups.sql import query
 
 _LEAST_ROWS = 30
 _NOTABLE_RATIO = 0.9
+_SMALL_REGION = 30
+_TOLERANCE_TENTHS = 3
+_MOST_ATTRIBUTES = 10  # Each one doubles the number of subsets.
+
+_P, _U = pl.col("p"), pl.col("u")
 
 
 def warn_of_gap(method: str, census: Census, sizes: np.ndarray) -> None:
@@ -39,3 +46,56 @@ def relabeled(plan: pl.DataFrame, census: Census) -> pl.DataFrame:
 
 def largest(plan: pl.DataFrame, census: Census) -> pl.DataFrame:
     return query("FROM _fair_largest('plan')", plan=plan)
+
+
+def remedy(plan: pl.DataFrame, census: Census) -> pl.DataFrame:
+    """Lin et al. (2024): copies for each region whose ratio strays from its neighbours'."""
+    attributes = census.groups.aliases
+    if len(attributes) > _MOST_ATTRIBUTES:
+        raise FairframeError(
+            f'method="remedy" visits every subset of the sensitive columns, so it takes at most '
+            f"{_MOST_ATTRIBUTES} of them, not {len(attributes)}. Name fewer, or use another method."
+        )
+    counts = census.encoded[plan["group"]].hstack(
+        plan.select(p="n_favorable", u="n_unfavorable").cast(pl.Float64)
+    )
+    for size in range(len(attributes), 0, -1):
+        for subset in combinations(attributes, size):
+            counts = _repair(counts, subset)
+    p, u = counts["p"].cast(pl.Int64), counts["u"].cast(pl.Int64)
+    return plan.with_columns(
+        target_ratio=pl.when(u > 0).then(p / u),
+        add_favorable=p - pl.col("n_favorable"),
+        add_unfavorable=u - pl.col("n_unfavorable"),
+        is_reference=False,
+        note=pl.lit(None, pl.String),
+    )
+
+
+def _repair(counts: pl.DataFrame, subset: tuple[str, ...]) -> pl.DataFrame:
+    """A region is the groups that agree on `subset`. Its neighbours differ in one of those."""
+
+    def around(count: pl.Expr) -> pl.Expr:
+        lines = ([name for name in subset if name != free] for free in subset)
+        totals = [count.sum().over(line) if line else count.sum() for line in lines]
+        return pl.sum_horizontal(total - count.sum().over(subset) for total in totals)
+
+    def grown(count: pl.Expr, in_region: pl.Expr, wanted: pl.Expr) -> pl.Expr:
+        """The region's copies, shared among its groups in proportion to their rows."""
+        copies, running = (wanted - in_region).round(), count.cum_sum().over(subset)
+        share = (running / in_region * copies).floor() - (
+            (running - count) / in_region * copies
+        ).floor()
+        is_possible = (in_region > 0) & copies.is_finite() & (copies > 0)
+        return count + pl.when(is_biased & is_possible).then(share).otherwise(0)
+
+    p, u, near_p, near_u = map(pl.col, ("region_p", "region_u", "near_p", "near_u"))
+    # |p / u - near_p / near_u| > 0.3, in whole numbers.
+    strays = 10 * (p * near_u - near_p * u).abs() > _TOLERANCE_TENTHS * u * near_u
+    is_biased = (p + u > _SMALL_REGION) & (near_u > 0) & strays
+    return counts.with_columns(
+        region_p=_P.sum().over(subset),
+        region_u=_U.sum().over(subset),
+        near_p=around(_P),
+        near_u=around(_U),
+    ).with_columns(p=grown(_P, p, u * near_p / near_u), u=grown(_U, u, p * near_u / near_p))
