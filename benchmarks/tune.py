@@ -18,11 +18,11 @@ from sklearn.base import clone
 import fairframe as ff
 from fairframe._groups.spec import Spec
 from fairframe._growth.job import Job
-from fairframe._growth.pulls import subgroups_in
 from fairframe._models.containers import as_polars
-from fairframe._models.guide import Chances
-from fairframe._models.solver import Band, Solver
 from fairframe._tables.table import open_table
+from fairframe._tune.guide import Chances
+from fairframe._tune.replay import subgroups_in
+from fairframe._tune.solver import Band, Solver
 from fairframe._tune.study import Study
 from tests import real_tables
 

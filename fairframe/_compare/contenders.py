@@ -23,7 +23,7 @@ from fairframe._models.encoding import Floats
 from fairframe._models.estimators import top_share
 from fairframe._options import require_count
 from fairframe._tables.table import Table, open_table
-from fairframe._tune import SAMPLE
+from fairframe._tune import SAMPLE, replaying
 from fairframe._tune.api import tune_study
 from fairframe._tune.goals import GOALS, Goal
 
@@ -67,7 +67,7 @@ def _rebalance(
     table, spec = split.study.table, split.study.job.spec
     method, target = find_method(method, spec), Target.of(target, spec.groups)
     job = replace(split.study.job, method=method, target=target, **options)
-    return split.trained_on(OneMachine(table).rebalance(job))
+    return split.trained_on(OneMachine(table).rebalance(replaying(job)))
 
 
 def _tune(

@@ -88,10 +88,10 @@ def _planned(job: Job, table: Table, n_rows: int | None = None) -> PlannedTable:
         survey = beside.submit(job.survey, table, n_rows) if n_rows else None
         census = Census.take(table, job.spec)
         survey = survey or beside.submit(job.survey, table, census.n_rows)
-        lesson = (
-            job.lesson(table, census, survey.result().roles) if job.target.is_tuned else job.learned
+        replay = (
+            job.replay(table, census, survey.result().roles) if job.target.is_tuned else job.learned
         )
-        plan, n_breaking = job.plan(census, lesson), report_breaks(job.rules, table, census.n_rows)
+        plan, n_breaking = job.plan(census, replay), report_breaks(job.rules, table, census.n_rows)
         subgroups = subgroups_of(table, census) if n_rows else None
         traits = job.with_distance(job.announced(survey.result()), table, census)
     return PlannedTable(
@@ -103,7 +103,7 @@ def _planned(job: Job, table: Table, n_rows: int | None = None) -> PlannedTable:
         job.seed,
         job.block_rows,
         n_breaking,
-        lesson,
+        replay,
         subgroups,
     )
 
@@ -133,8 +133,8 @@ def _new_rows(
     job: Job, table: PlannedTable, picks: RowPicks, findings: list[dict[str, Any]]
 ) -> Iterator[pl.DataFrame]:
     sizes, quotas = table.by_subgroup("n"), table.by_subgroup("add")
-    lesson, rules = table.lesson, tuple[Rule, ...]()
-    if lesson and job.method.grow:
+    replay, rules = table.replay, tuple[Rule, ...]()
+    if replay and job.method.grow:
         cuts = job.cuts(sizes, None)
     elif picks.draws is not None:
         cuts = job.cuts(sizes * (quotas > 0), None)
@@ -147,7 +147,7 @@ def _new_rows(
     blocks = blocks if picks.draws is None else picks.drawn(blocks)
     total = int(quotas.sum()) or None
     with tqdm(total=total, unit=" rows", unit_scale=True, disable=not job.progress) as bar:
-        for rows, found in grow(job, blocks, lesson):
+        for rows, found in grow(job, blocks, replay):
             findings.append(found)
             bar.update(rows.height)
             yield rows

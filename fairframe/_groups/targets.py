@@ -55,6 +55,11 @@ class Target:
     def is_tuned(self) -> bool:
         return isinstance(self.goal, pl.DataFrame) and TUNED_COLUMNS[0] in self.goal.columns
 
+    @property
+    def flags_turned_rows(self) -> bool:
+        """Targets of version 2 gave no column for that, and a nightly job may count on it."""
+        return isinstance(self.goal, pl.DataFrame) and "tuned_for" in self.goal.columns
+
     def plan(self, census: Census) -> pl.DataFrame:
         """The plan by `group` number, in that order. A group with a `note` is left alone."""
         if self.is_tuned:

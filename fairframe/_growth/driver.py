@@ -11,12 +11,12 @@ import polars as pl
 from fairframe._columns.ties import Values
 from fairframe._growth.block import Block, Draft, Traits
 from fairframe._growth.cutting import Chunk, Cut, stream_blocks
-from fairframe._growth.job import Job, Lesson
+from fairframe._growth.job import Job
 from fairframe._growth.parts import Counts, Parts
-from fairframe._growth.pulls import new_labels, turn
+from fairframe._growth.picks import Replay, new_labels
 from fairframe._growth.rules import broken, check, fit_rows
 from fairframe._neighbors.jit import in_parallel
-from fairframe._options import FLAG, PROVENANCE
+from fairframe._options import FLAG, PROVENANCE, RELABELED
 
 
 class Grown(NamedTuple):
@@ -24,10 +24,10 @@ class Grown(NamedTuple):
     findings: dict[str, Any]  # Arrays with a place for each part, `subgroup` and `block` too.
 
 
-def grow(job: Job, blocks: Iterable[Block], lesson: Lesson | None = None) -> Iterator[Grown]:
+def grow(job: Job, blocks: Iterable[Block], replay: Replay | None = None) -> Iterator[Grown]:
     """New rows in the order of their blocks, with only a few blocks in memory at once."""
     each = in_parallel if job.method.is_thread_safe else map
-    return filter(None, each(partial(_grow_block, job, lesson), blocks))
+    return filter(None, each(partial(_grow_block, job, replay), blocks))
 
 
 def deal(
@@ -44,21 +44,21 @@ def grow_frame(
     rows: pl.DataFrame,
     subgroups: Counts,
     quotas: Counts | None = None,
-    lesson: Lesson | None = None,
+    replay: Replay | None = None,
 ) -> pl.DataFrame:
-    """New rows for a frame in memory, by subgroup's `quotas` or by a lesson. -1 is no subgroup."""
+    """New rows for a frame in memory, by subgroup's `quotas` or by a replay. -1 is no subgroup."""
     sizes = np.bincount(subgroups + 1, minlength=1 if quotas is None else len(quotas) + 1)[1:]
     blocks = deal(job, [(rows, subgroups)], job.cuts(sizes, quotas), traits)
     return pl.concat(
-        [rows.clear(), *(Values(new).frame(rows.columns) for new, _ in grow(job, blocks, lesson))]
+        [rows.clear(), *(Values(new).frame(rows.columns) for new, _ in grow(job, blocks, replay))]
     )
 
 
-def _grow_block(job: Job, lesson: Lesson | None, block: Block) -> Grown | None:
+def _grow_block(job: Job, replay: Replay | None, block: Block) -> Grown | None:
     method, ties, signs = job.method, block.traits.ties, None
     assert method.grow, "This method adds no rows."
-    if lesson is not None:
-        block, signs = _by_lesson(job, block, lesson)
+    if replay is not None:
+        block, signs = _by_replay(job, block, replay)
         if not len(block):
             return None
     kept_ties = (ties.all if method.mixes_rows else ties.of_amounts) * method.keeps_ties
@@ -69,21 +69,23 @@ def _grow_block(job: Job, lesson: Lesson | None, block: Block) -> Grown | None:
     parts, findings = block.parts, dict(draft.findings)
     if draft.parents is not None:
         findings["parents"] = parts.total(np.bincount(draft.parents, minlength=len(block)) > 0)
-    if signs is not None:
-        findings["turned"] = parts.quotas * (new_labels(signs, parts.subgroups) != 0)
     added = [pl.Series(FLAG, np.ones(draft.rows.height, dtype=bool))]
+    if signs is not None:
+        is_turned = new_labels(signs, parts.subgroups) != 0
+        findings["turned"] = parts.quotas * is_turned
+        if job.target.flags_turned_rows:
+            added.insert(0, pl.Series(RELABELED, np.repeat(is_turned, parts.quotas)))
     added += _lineage(block, draft) if job.provenance else []
     counts = {"subgroup": parts.subgroups, "rows": parts.sizes, "added": parts.quotas}
     counts["block"] = np.full(len(parts), block.number)
     return Grown(draft.rows.frame().hstack(added), counts | findings)
 
 
-def _by_lesson(job: Job, block: Block, lesson: Lesson) -> tuple[Block, Counts]:
+def _by_replay(job: Job, block: Block, replay: Replay) -> tuple[Block, Counts]:
     """The parents alone, in a part for each subgroup and number of draws. And those numbers."""
-    draws, of_rows = lesson.draws(block.rows), block.parts.of_rows
+    draws, of_rows = replay.draws(block.rows), block.parts.of_rows
     # The label changes first, so that the rules judge it.
-    labels = lesson.labels.alias(job.spec.outcome.name)
-    block = replace(block, rows=turn(block.rows, draws, block.parts.subgroups[of_rows], labels))
+    block = replace(block, rows=replay.turned(block.rows, draws, block.parts.subgroups[of_rows]))
     rows = np.flatnonzero(draws * ~broken(job.rules, block.values))
     rows = rows[np.lexsort((draws[rows], of_rows[rows]))]
     starts = np.flatnonzero(np.diff(draws[rows], prepend=0) | np.diff(of_rows[rows], prepend=-1))

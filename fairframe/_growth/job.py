@@ -1,9 +1,10 @@
 """One rebalance, with its options checked, and the steps that come before any row is made."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from numbers import Real
 from os import PathLike
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,22 +27,11 @@ from fairframe._growth.keys import FreshKeys, require_key
 from fairframe._growth.methods import METHODS, Method, find_method
 from fairframe._growth.methods.sizes import warn_of_gap
 from fairframe._growth.parts import Counts
-from fairframe._growth.pulls import Replay
+from fairframe._growth.picks import Replay
 from fairframe._growth.rules import Rule, read_rules
 from fairframe._options import FLAG, PROVENANCE, RELABELED, require_choice, require_count
 from fairframe._tables.base import AnyTable
 from fairframe._tables.table import Table
-
-
-class Lesson(Protocol):
-    """Settles new rows parent by parent, where a plan would settle them subgroup by subgroup."""
-
-    @property
-    def labels(self) -> pl.Series:
-        """An unfavorable value, then a favorable one."""
-
-    def draws(self, rows: pl.DataFrame) -> Counts:
-        """For each row, n for n favorable new rows, or -n for unfavorable ones."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +47,9 @@ class Job:
     record: str | PathLike[str] | None = None
     progress: bool = False
     rules: tuple[Rule, ...] = ()
-    learned: Replay | None = None  # Where the caller has `lesson` already, for this very table.
+    # For tuned targets: what learns their replay on a table. `_tune.replaying` sets it.
+    learn: Callable[[AnyTable, "Job", Census, Roles], Replay] | None = None
+    learned: Replay | None = None  # Where the caller has the replay already, for this very table.
 
     def __post_init__(self) -> None:
         require_count("seed", self.seed)
@@ -88,7 +80,9 @@ class Job:
     @property
     def added_columns(self) -> dict[str, pl.Expr]:
         """The columns that the result gains, with what a real row holds in each."""
-        flags = dict.fromkeys([FLAG, *[RELABELED] * self.method.relabels], pl.lit(False))
+        flags = dict.fromkeys([FLAG, RELABELED] if self.method.relabels else [FLAG], pl.lit(False))
+        if self.target.flags_turned_rows:
+            flags = {RELABELED: pl.lit(False)} | flags
         return flags | dict.fromkeys(PROVENANCE * bool(self.provenance), pl.lit(None, pl.Int64))
 
     def options(self) -> dict[str, Any]:
@@ -98,9 +92,9 @@ class Job:
         rules = {"rules": [rule.text for rule in self.rules]}
         return self.spec.options() | chosen | rules | {name: getattr(self, name) for name in own}
 
-    def plan(self, census: Census, lesson: Replay | None = None) -> pl.DataFrame:
-        plan = lesson.plan(self.method.relabels) if lesson else self.target.plan(census)
-        if self.method.sizes and not lesson:
+    def plan(self, census: Census, replay: Replay | None = None) -> pl.DataFrame:
+        plan = replay.plan(self.method.relabels) if replay else self.target.plan(census)
+        if self.method.sizes and not replay:
             # Unknown groups neither count in a method's own rule nor change under it.
             is_out = census.is_unknown & plan["note"].is_not_null()
             parts = [self.method.sizes(plan.filter(~is_out), census), plan.filter(is_out)]
@@ -109,7 +103,7 @@ class Job:
         n_added = sum(plan["add_favorable"]) + sum(plan["add_unfavorable"])
         if n_added > self.max_growth * census.n_rows:
             remedy = "another method" if self.method.own_targets else 'target="overall"'
-            remedy = "tuning to a looser goal" if lesson else remedy
+            remedy = "tuning to a looser goal" if replay else remedy
             raise FairframeError(
                 f"The plan adds {n_added:,} rows to {census.n_rows:,}, more than "
                 f"{self.max_growth:g} times the table. Try {remedy}, or raise max_growth."
@@ -117,7 +111,7 @@ class Job:
         if self.learned:  # Then `tune` has said in its notes what this does to the table.
             return plan
         warn_of_groups_left_alone(census, plan)
-        is_steered = not (lesson or self.method.own_targets)
+        is_steered = not (replay or self.method.own_targets)
         warn_of_shifted_share(census, _growth(plan), is_steered and self.target.rule != "overall")
         if self.method.leaves_gaps:
             warn_of_gap(self.method.name, census, _growth(plan) * by_subgroup(plan, "n"))
@@ -172,11 +166,11 @@ class Job:
             return traits
         return replace(traits, roles=HvdmRoles.learn(traits.roles, table, census))
 
-    def lesson(self, table: AnyTable, census: Census, roles: Roles) -> Replay | None:
+    def replay(self, table: AnyTable, census: Census, roles: Roles) -> Replay | None:
         """For tuned targets, which say nothing of a table until their guide has seen it."""
-        if self.learned or not self.target.is_tuned:
+        if self.learned or self.learn is None:
             return self.learned
-        return Replay.learn(table, self.spec, census, roles, self.target, self.rules)
+        return self.learn(table, self, census, roles)
 
     def cuts(self, sizes: Counts, quotas: Counts | None) -> dict[int, Cut]:
         """By subgroup, for those that grow. Without `quotas`, any row may be a parent."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,10 @@ from numpy.typing import NDArray
 from fairframe._columns.roles import Roles
 from fairframe._errors import warn
 from fairframe._groups.census import Census
-from fairframe._groups.outcome import SUBGROUP, by_subgroup
+from fairframe._groups.outcome import SUBGROUP, by_subgroup, is_favorable
 from fairframe._groups.spec import Spec
 from fairframe._growth.block import Block, Traits
 from fairframe._growth.distance import points
-from fairframe._growth.pulls import Replay
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import Points
 from fairframe._options import RELABELED
@@ -31,6 +31,23 @@ def subgroups_of(table: Table, census: Census) -> Counts:
     return (numbers.fill_null(-1) if numbers.has_nulls() else numbers).to_numpy()
 
 
+class Replay(Protocol):
+    """Tuned targets on one table. They settle new rows by parent, and a plan by subgroup."""
+
+    def plan(self, relabels: bool) -> pl.DataFrame: ...
+
+    def draws(self, rows: pl.DataFrame) -> Counts:
+        """For each row, n for n favorable new rows, or -n for unfavorable ones."""
+
+    def turned(self, rows: pl.DataFrame, draws: Counts, subgroups: Counts) -> pl.DataFrame:
+        """The rows with the labels of their new rows, and with whatever follows from a label."""
+
+
+def new_labels(draws: Counts, subgroups: Counts) -> Counts:
+    """1 or -1 where a row's `Replay.draws` have another label than its own, and 0 elsewhere."""
+    return np.sign(draws) * ((draws > 0) != is_favorable(subgroups))
+
+
 @dataclass
 class PlannedTable:
     """A table and its plan. Nothing is read until a method asks for it."""
@@ -43,7 +60,7 @@ class PlannedTable:
     seed: int
     block_rows: int | None
     n_breaking: list[int]  # The real rows that break each rule.
-    lesson: Replay | None = None
+    replay: Replay | None = None
     known_subgroups: Counts | None = None  # Of each row, if the table is in memory.
 
     @property

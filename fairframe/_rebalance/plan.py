@@ -43,8 +43,9 @@ def plan(
     goal = Target.of(target, spec.groups)
     census = Census.take(table, spec)
     if goal.is_tuned:
-        from fairframe._growth.pulls import Replay
+        from fairframe._growth.job import Job
+        from fairframe._tune.replay import Replay
 
-        roles = Roles.of(table, spec, census.n_rows)
-        return census.show(Replay.learn(table, spec, census, roles, goal).plan(relabels=False))
+        job, roles = Job(spec, target=goal), Roles.of(table, spec, census.n_rows)
+        return census.show(Replay.learn(table, job, census, roles).plan(relabels=False))
     return census.show(goal.plan(census))

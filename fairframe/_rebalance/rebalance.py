@@ -11,6 +11,7 @@ from fairframe._groups.spec import Spec, as_spelled
 from fairframe._growth.job import Job
 from fairframe._options import Bins, Names
 from fairframe._tables.files.paths import check_outputs
+from fairframe._tune import replaying
 
 
 def rebalance(
@@ -130,4 +131,4 @@ def rebalance(
     engine = choose_engine(data, keys=as_spelled(**options))
     spec = Spec.of(engine.table, **options)
     job = Job.of(engine.table, spec, **options)
-    return engine.rebalance(job)
+    return engine.rebalance(replaying(job))

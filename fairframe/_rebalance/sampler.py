@@ -16,6 +16,7 @@ from fairframe._options import FLAG, Bins
 from fairframe._rebalance import containers
 from fairframe._tables.pandas import coded_columns
 from fairframe._tables.table import Table, open_table
+from fairframe._tune import replaying
 
 
 class Rebalancer(BaseEstimator):  # type: ignore[misc]
@@ -124,4 +125,4 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
 
     def _job(self, table: Table, label: str) -> Job:
         options = self.get_params(deep=False)
-        return Job.of(table, Spec.of(table, label=label, **options), **options)
+        return replaying(Job.of(table, Spec.of(table, label=label, **options), **options))

@@ -13,13 +13,15 @@ from fairframe._errors import FairframeError
 from fairframe._groups.outcome import group_of
 from fairframe._growth.driver import grow_frame
 from fairframe._growth.job import Job
-from fairframe._growth.pulls import Pulls, Replay, new_labels
+from fairframe._growth.picks import new_labels
 from fairframe._growth.traits import Traits
 from fairframe._models.encoding import Floats
 from fairframe._models.estimators import Fitted, Flags, Model
-from fairframe._models.guide import Chances, Guide
 from fairframe._models.unread import unread_columns
 from fairframe._options import DISTANCE
+from fairframe._tune import replaying
+from fairframe._tune.guide import Chances, Guide
+from fairframe._tune.replay import Pulls, Replay, turn
 from fairframe._tune.study import Cases, Numbers, Study
 
 LARGE_TABLE = 24_000  # Half of so many rows train nearly the same model as two thirds would.
@@ -41,6 +43,12 @@ class _DrawsColumn:
 
     def draws(self, rows: pl.DataFrame) -> Numbers:
         return rows.get_column(_DRAWS).to_numpy()
+
+    def turned(self, rows: pl.DataFrame, draws: Numbers, subgroups: Numbers) -> pl.DataFrame:
+        return turn(rows, draws, subgroups, self.labels)
+
+    def plan(self, relabels: bool) -> pl.DataFrame:
+        raise NotImplementedError
 
 
 @dataclass
@@ -76,9 +84,9 @@ class Fold:
             return study.model.fit(
                 rows, self.training.favorable ^ (new_labels(draws, subgroups) != 0)
             )
-        lesson = _DrawsColumn(study.census.usual_labels())
+        lesson = _DrawsColumn(study.census.usual_labels().alias(study.census.outcome.name))
         marked = rows.with_columns(pl.Series(_DRAWS, draws))
-        new_rows = grow_frame(study.job, self._traits, marked, subgroups, lesson=lesson)
+        new_rows = grow_frame(study.job, self._traits, marked, subgroups, replay=lesson)
         return study.fit(pl.concat([rows, study.own_columns(new_rows)]))
 
     @cached_property
@@ -139,12 +147,12 @@ class Folds:
         hidden = [
             name for name in study.table.schema if name in self.model.hidden and name != label
         ]
-        return replace(study.job, target=pulls.as_target(study.census, hidden))
+        return replaying(replace(study.job, target=pulls.as_target(study.census, hidden)))
 
     def replay(self, pulls: Pulls) -> Replay:
         """What some pulls do to the whole table."""
         study, job = self.study, self.job(pulls)
-        return Replay.learn(study.table, job.spec, study.census, study.roles, job.target, job.rules)
+        return Replay.learn(study.table, job, study.census, study.roles)
 
     def changed(self, pulls: Pulls) -> float:
         """For each real row, how many are added or, by a method that adds none, relabeled."""

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairframe._errors import FairframeError, listing, require
-from fairframe._growth.pulls import RATES
 from fairframe._models.encoding import Floats
 from fairframe._output.words import DIGITS, ratio_text
 from fairframe._tune import IMPACT_RATIO
+from fairframe._tune.replay import RATES
 
 # Each goal's name in `Audit.summary`.
 GOALS = {

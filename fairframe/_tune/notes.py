@@ -6,11 +6,11 @@ import polars as pl
 
 from fairframe._errors import listing
 from fairframe._groups.outcome import by_subgroup
-from fairframe._growth.pulls import GUIDE_ROWS
 from fairframe._models.estimators import Flags
 from fairframe._output.words import counted, percent
 from fairframe._tune.goals import GOALS
 from fairframe._tune.panel import LEAST_PEOPLE, SAFE
+from fairframe._tune.replay import GUIDE_ROWS
 from fairframe._tune.search import Search
 
 _NOTABLE_UNFAIRNESS, _NOTABLE_LOSS = 0.02, 0.0005

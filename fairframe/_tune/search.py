@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from fairframe._growth.pulls import Pulls
 from fairframe._tune.folds import Folds
 from fairframe._tune.goals import Goal
 from fairframe._tune.panel import SAFE, Panel
+from fairframe._tune.replay import Pulls
 from fairframe._tune.steering import Steering
 from fairframe._tune.trial import Trial
 

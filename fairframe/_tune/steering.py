@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from fairframe._growth.pulls import THRESHOLDS, Pulls
 from fairframe._models.encoding import Floats
-from fairframe._models.solver import Band, Solver
 from fairframe._tune.folds import LARGE_TABLE, Folds
 from fairframe._tune.panel import LATER_AUDIT
+from fairframe._tune.replay import THRESHOLDS, Pulls
+from fairframe._tune.solver import Band, Solver
 from fairframe._tune.trial import Trial
 
 # A group aims inside the band by so many standard errors of a later audit, but by no more than this

@@ -18,13 +18,13 @@ from fairframe._groups.outcome import SUBGROUP, group_of, is_favorable
 from fairframe._groups.spec import Spec
 from fairframe._groups.sql import query
 from fairframe._growth.job import Job
-from fairframe._growth.pulls import subgroups_in
 from fairframe._growth.traits import Traits
 from fairframe._models.containers import Container, container_of
 from fairframe._models.encoding import Floats
 from fairframe._models.estimators import Fitted, Flags, Model, make_model
 from fairframe._options import MODELS, Names
 from fairframe._tables.table import Table, open_table
+from fairframe._tune.replay import subgroups_in
 
 Numbers = NDArray[np.int64]
 

@@ -8,10 +8,10 @@ from sklearn.metrics import roc_auc_score
 
 from fairframe._audit.api import Audit
 from fairframe._audit.doubts import is_one_sided
-from fairframe._growth.pulls import Pulls
 from fairframe._models.encoding import Floats
 from fairframe._tune.folds import Folds, Judged
 from fairframe._tune.panel import Panel
+from fairframe._tune.replay import Pulls
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ from fairframe._engines.engine import OneMachine, choose_engine
 from fairframe._errors import FairframeError
 from fairframe._groups.targets import TARGETS_VERSION, Target
 from fairframe._growth.job import Job
-from fairframe._growth.pulls import Replay, read_pulls
 from fairframe._output.stored import Format, Saving, saved
 from fairframe._tables.files.writing import write
 from fairframe._tune import estimates, notes
 from fairframe._tune.goals import GOALS
+from fairframe._tune.replay import Replay, read_pulls
 from fairframe._tune.search import Search
 from fairframe._tune.trial import Trial
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import linprog
 
-from fairframe._models.guide import Chances
-from fairframe._models.solver import Band, Solver
 from fairframe._tune.goals import GOALS, Goal
+from fairframe._tune.guide import Chances
+from fairframe._tune.solver import Band, Solver
 
 
 @settings(max_examples=12)

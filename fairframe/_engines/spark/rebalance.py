@@ -18,18 +18,19 @@ from fairframe._groups.outcome import by_subgroup
 from fairframe._growth.block import Block, Traits
 from fairframe._growth.cutting import Cut
 from fairframe._growth.driver import grow
-from fairframe._growth.job import Job, Lesson
+from fairframe._growth.job import Job
 from fairframe._growth.methods import METHODS
 from fairframe._growth.parts import Parts
+from fairframe._growth.picks import Replay
 from fairframe._growth.rules import report_breaks
-from fairframe._options import FLAG
+from fairframe._options import RELABELED
 from fairframe._tables.table import require_unchanged
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _BLOCK = ["subgroup", "block", "round"]
-_MOST_DRAWS = 1_000  # From one parent, under a lesson.
+_MOST_DRAWS = 1_000  # From one parent, under a replay.
 
 
 def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
@@ -39,19 +40,20 @@ def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
     census = Census.take(table, job.spec)
     traits = job.traits(table, census)
     report_breaks(job.rules, table, census.n_rows)
-    lesson = job.lesson(table, census, traits.roles)
-    plan = job.plan(census, lesson)
-    cuts = job.cuts(by_subgroup(plan, "n"), None if lesson else by_subgroup(plan, "add"))
-    result = table.frame.selectExpr("*", "false")
+    replay = job.replay(table, census, traits.roles)
+    plan = job.plan(census, replay)
+    cuts = job.cuts(by_subgroup(plan, "n"), None if replay else by_subgroup(plan, "add"))
+    turned = ["false AS _ff_turned"] if job.target.flags_turned_rows else []
+    own = table.frame.selectExpr("*", *turned)
+    # `is_synthetic` is a constant on each side, so that a filter on it spares Spark the other.
+    result = own.selectExpr("*", "false")
     if cuts:
         dealt = (
             deal(table, census, cuts).repartition(*_BLOCK).sortWithinPartitions(*_BLOCK, "place")
         )
-        new_rows = mapped(
-            dealt, _Grower(job, traits, lesson, cuts, table.schema), _nullable(table.frame)
-        )
+        new_rows = mapped(dealt, _Grower(job, traits, replay, cuts, table.schema), _nullable(own))
         result = result.union(new_rows.selectExpr("*", "true"))
-    return result.toDF(*table.schema, FLAG)
+    return result.toDF(*table.schema, *job.added_columns)
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class _Grower:
 
     job: Job
     traits: Traits
-    lesson: Lesson | None
+    replay: Replay | None
     cuts: Mapping[int, Cut]
     schema: pl.Schema
 
@@ -69,9 +71,11 @@ class _Grower:
             return
         # New rows go back in the Arrow types that the real ones came in.
         made = pa.schema([field.with_nullable(True) for field in first.schema][: len(self.schema)])
+        if self.job.target.flags_turned_rows:
+            made = made.append(pa.field(RELABELED, pa.bool_()))
         blocks = (self._block(dealt) for dealt in _by_block(chain([first], chunks)))
         for new_rows, found in grow(
-            self.job, (b for b in blocks if b.parts.quotas[0]), self.lesson
+            self.job, (b for b in blocks if b.parts.quotas[0]), self.replay
         ):
             if keys := self.traits.keys:
                 n_before = self._n_before(int(found["subgroup"][0]), int(found["block"][0]))
@@ -88,13 +92,13 @@ class _Grower:
         return Block(rows, places, parts, number + turn * cut.n_blocks, self.traits)
 
     def _n_before(self, subgroup: int, block: int) -> int:
-        """The new rows of the blocks before this one. A lesson's are not known: leave them room."""
+        """The new rows of the blocks before this one. A replay's are not known: leave them room."""
         cut = self.cuts[subgroup]
         turn, number = divmod(block, cut.n_blocks)
         earlier = sum(other.quota for at, other in self.cuts.items() if at < subgroup)
         whole, rest = divmod(cut.quota_of(number), n_rounds(cut))
         before = earlier + number * cut.quota // cut.n_blocks + turn * whole + min(turn, rest)
-        return before * (1 if self.lesson is None else _MOST_DRAWS)
+        return before * (1 if self.replay is None else _MOST_DRAWS)
 
 
 def _by_block(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:

@@ -13,8 +13,15 @@ from fairframe._groups.outcome import is_favorable
 from fairframe._growth.block import Block, Draft
 from fairframe._growth.methods.sizes import warn_of_gap
 from fairframe._growth.moves import moved
-from fairframe._growth.picks import Counts, Flags, PlannedTable, Queue, RowPicks, subgroups_of
-from fairframe._growth.pulls import new_labels
+from fairframe._growth.picks import (
+    Counts,
+    Flags,
+    PlannedTable,
+    Queue,
+    RowPicks,
+    new_labels,
+    subgroups_of,
+)
 from fairframe._neighbors.jit import in_parallel
 from fairframe._tables.table import open_table
 
@@ -35,8 +42,8 @@ def preferential(table: PlannedTable) -> RowPicks:
 
 def massage(table: PlannedTable) -> RowPicks:
     """Calders et al. (2009). Tuned targets say themselves which labels to change."""
-    if table.lesson:
-        draws = in_chunks(table.lesson.draws, table.source.rows.collect())
+    if table.replay:
+        draws = in_chunks(table.replay.draws, table.source.rows.collect())
         return RowPicks(relabeled=new_labels(draws, table.subgroups))
     quotas = table.by_subgroup("relabel")
     picked = _most_doubtful_first(table, quotas).take(quotas)

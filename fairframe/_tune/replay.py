@@ -1,10 +1,10 @@
 """Tuned targets: new rows, or new labels, wherever a pull changes the decision.
 
-docs/tune.md gives the method. The pulls themselves are found in `_experiments`.
+docs/tune.md gives the method. The pulls themselves are found in `search.py`.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -17,16 +17,17 @@ from fairframe._columns.sample import draw_sample
 from fairframe._columns.ties import Values
 from fairframe._errors import FairframeError, require
 from fairframe._groups.census import Census
-from fairframe._groups.outcome import SUBGROUP, by_subgroup, group_of, is_favorable
-from fairframe._groups.spec import Spec
+from fairframe._groups.outcome import SUBGROUP, by_subgroup, group_of
 from fairframe._groups.targets import TUNED_COLUMNS, Target, look_up
+from fairframe._growth.job import Job
 from fairframe._growth.parts import Counts
-from fairframe._growth.rules import Rule, broken
+from fairframe._growth.picks import new_labels
+from fairframe._growth.rules import broken
 from fairframe._tables.base import AnyTable
 from fairframe._tables.table import open_table
 
 if TYPE_CHECKING:
-    from fairframe._models.guide import Chances, Guide
+    from fairframe._tune.guide import Chances, Guide
 
 # Each rate, and whether it is taken over unfavorable rows and over favorable ones.
 RATES = {"selection_rate": (1, 1), "tpr": (0, 1), "fpr": (1, 0)}
@@ -49,7 +50,7 @@ class Pulls:
 
     def fitted_to(self, chances: "Chances") -> "Pulls":
         """No two guides are alike, so the pulls are corrected until this one gives their rates."""
-        from fairframe._models.solver import held_apart
+        from fairframe._tune.solver import held_apart
 
         if not self.rates:
             return self
@@ -106,11 +107,6 @@ def read_pulls(target: Target, census: Census) -> tuple[Pulls, list[str]]:
     return Pulls(pulls, threshold, rates), hidden
 
 
-def new_labels(draws: Counts, subgroups: Counts) -> Counts:
-    """For relabeling: 1 or -1 where a row's label is not the one that its new rows would have."""
-    return np.sign(draws) * ((draws > 0) != is_favorable(subgroups))
-
-
 def turn(rows: pl.DataFrame, draws: Counts, subgroups: Counts, labels: pl.Series) -> pl.DataFrame:
     """The rows with the labels of their new rows. `labels` is named as the label is."""
     wanted = labels.gather((draws > 0).astype(np.uint32))
@@ -132,17 +128,10 @@ class Replay:
     expected: Counts
 
     @classmethod
-    def learn(
-        cls,
-        table: AnyTable,
-        spec: Spec,
-        census: Census,
-        roles: Roles,
-        target: Target,
-        rules: Sequence[Rule] = (),
-    ) -> "Replay":
+    def learn(cls, table: AnyTable, job: Job, census: Census, roles: Roles) -> "Replay":
+        spec, target, rules = job.spec, job.target, job.rules
         from fairframe._models.estimators import make_model  # It loads scikit-learn.
-        from fairframe._models.guide import Guide
+        from fairframe._tune.guide import Guide
 
         pulls, hidden = read_pulls(target, census)
         sizes = by_subgroup(census.by_group, "n")
@@ -169,10 +158,9 @@ class Replay:
         scale = sizes / np.bincount(subgroups, minlength=len(sizes)).clip(min=1)
         return cls(census, pulls, fitted, hidden, guide, np.rint(scale * counts).astype(np.int64))
 
-    @property
-    def labels(self) -> pl.Series:
-        """An unfavorable value, then a favorable one."""
-        return self.census.usual_labels()
+    def turned(self, rows: pl.DataFrame, draws: Counts, subgroups: Counts) -> pl.DataFrame:
+        labels = self.census.usual_labels().alias(self.census.outcome.name)
+        return turn(rows, draws, subgroups, labels)
 
     def draws(self, rows: pl.DataFrame) -> Counts:
         """Those of `Pulls.draws`, and none for a row without a label."""

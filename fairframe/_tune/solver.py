@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from fairframe._models.encoding import Floats
-from fairframe._models.guide import Chances
+from fairframe._tune.guide import Chances
 
 _BLUR = 0.01  # In log-odds. A decision is smoothed over so much, to give it a gradient.
 _GIVE = 60  # An edge gives way: leaving it by a standard error costs like 1 error in 60 people.
