@@ -85,3 +85,8 @@ class lazily(Generic[Result]):
             return cast(Result, self)
         value = owner.__dict__[self.compute.__name__] = self.compute(owner)
         return value
+
+
+@kernel
+def warm_up() -> None:
+    """Does nothing. Whichever kernel runs first makes numba load the rest of itself."""

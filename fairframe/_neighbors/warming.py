@@ -1,8 +1,3 @@
-"""A kernel to call ahead of the real ones."""
+from fairframe._neighbors.jit import warm_up
 
-from fairframe._neighbors.jit import kernel
-
-
-@kernel
-def warm_up() -> None:
-    """Does nothing. Whichever kernel runs first makes numba load the rest of itself."""
+__all__ = ["warm_up"]

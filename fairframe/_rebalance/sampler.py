@@ -1,10 +1,12 @@
 """`Rebalancer`: `rebalance` as a step of an imbalanced-learn pipeline."""
 
+import sys
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from sklearn.base import BaseEstimator
 
 from fairframe import _options as default
@@ -13,10 +15,11 @@ from fairframe._errors import FairframeError
 from fairframe._groups.spec import Spec
 from fairframe._growth.job import Job
 from fairframe._options import FLAG, Bins
-from fairframe._rebalance import containers
-from fairframe._tables.pandas import coded_columns
+from fairframe._tables.pandas import coded_columns, holds_spans, is_pandas
 from fairframe._tables.table import Table, open_table
 from fairframe._tune import replaying
+
+_ARROW_COLUMN = pa.Array | pa.ChunkedArray
 
 
 class Rebalancer(BaseEstimator):  # type: ignore[misc]
@@ -101,13 +104,13 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         """
         if y is None:
             raise FairframeError("y is None. Pass the labels, as in fit_resample(X, y).")
-        features, labels = containers.to_frame(X, "X"), containers.to_frame(y, "y")
+        features, labels = to_frame(X, "X"), to_frame(y, "y")
         if labels.shape != (features.height, 1):
             raise FairframeError(
                 f"y must hold one label for each of the {features.height:,} rows of X, "
                 f"but its shape is {labels.shape}."
             )
-        containers.require_same_order(X, y)
+        require_same_order(X, y)
         label = open_table(features).spare_name("y")
         rows = open_table(features.hstack([labels[:, 0].alias(label)]))
         engine = OneMachine(replace(rows, coded=coded_columns(X)))
@@ -121,8 +124,95 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         unchanged = pl.repeat(False, result.height, eager=True)
         self.is_relabeled_ = added.get_column(default.RELABELED, default=unchanged).to_numpy()
         new_labels = result.get_column(label).alias(labels.columns[0]).to_frame()
-        return containers.like(X, result[:, : features.width]), containers.like(y, new_labels)
+        return like(X, result[:, : features.width]), like(y, new_labels)
 
     def _job(self, table: Table, label: str) -> Job:
         options = self.get_params(deep=False)
         return replaying(Job.of(table, Spec.of(table, label=label, **options), **options))
+
+
+def to_frame(data: Any, name: str) -> pl.DataFrame:
+    """A column becomes a frame of one. Columns without names are named by position."""
+    if is_pandas(data):
+        frame = data.to_frame() if data.ndim == 1 else data
+        return open_table(frame.reset_index(drop=True)).rows.collect()
+    if isinstance(data, pl.Series | _ARROW_COLUMN):
+        return pl.Series(data).to_frame()
+    if isinstance(data, pl.DataFrame | pl.LazyFrame | pa.Table):
+        return open_table(data).rows.collect()
+    array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+    if array.ndim not in (1, 2):
+        raise FairframeError(
+            f"{name} is a {type(data).__name__}, not a local frame or a dense array. "
+            "Put Rebalancer first in the pipeline: it takes text and nulls as they are."
+        )
+    columns = array.T if array.ndim == 2 else [array]
+    try:
+        # As in pandas, NaN among objects or floats is a null.
+        return pl.DataFrame(
+            {str(at): pl.Series(pa.array(c, from_pandas=True)) for at, c in enumerate(columns)}
+        )
+    except pa.ArrowException as error:
+        raise FairframeError(f"Each column of {name} must hold one type: {error}") from error
+
+
+def require_same_order(features: Any, labels: Any) -> None:
+    """Rows are paired by position, which is wrong where two pandas indexes say otherwise."""
+    if not (is_pandas(features) and is_pandas(labels)) or features.index.equals(labels.index):
+        return
+    if labels.index.isin(features.index).all():
+        raise FairframeError(
+            "y has the index of X, but in another order. Pass y.loc[X.index] to pair them by "
+            "index, or y.to_numpy() to pair them by position."
+        )
+
+
+def like(model: Any, frame: pl.DataFrame) -> Any:
+    """The inverse of `to_frame(model)`, for a frame with other rows."""
+    if is_pandas(model):
+        if model.ndim == 1:
+            return _like_pandas(model, frame.to_series())
+        columns = [_like_pandas(model.iloc[:, at], column) for at, column in enumerate(frame)]
+        return sys.modules["pandas"].concat(columns, axis=1).set_axis(model.columns, axis=1)
+    if isinstance(model, pl.Series | _ARROW_COLUMN):
+        column = frame.to_series()
+        return column if isinstance(model, pl.Series) else column.to_arrow().cast(model.type)
+    if isinstance(model, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy() if isinstance(model, pl.LazyFrame) else frame
+    if isinstance(model, pa.Table):
+        fields = zip(model.schema, frame, strict=True)
+        schema = pa.schema([f.with_nullable(f.nullable or c.has_nulls()) for f, c in fields])
+        return frame.to_arrow().cast(schema)
+    if isinstance(model, list | tuple):
+        is_flat = not isinstance(model[0], list | tuple | np.ndarray)
+        return type(model)(frame.to_series() if is_flat else map(list, frame.rows()))
+    array = np.asarray(model)
+    olds = array.T if array.ndim == 2 else [array]
+    news = [_like_numpy(old, new) for old, new in zip(olds, frame, strict=True)]
+    return np.column_stack(news) if array.ndim == 2 else news[0]
+
+
+def _like_numpy(model: np.ndarray, column: pl.Series) -> np.ndarray:
+    if model.dtype != object:  # Whole numbers with nulls among them have to become floats.
+        return column.to_numpy() if column.has_nulls() else column.to_numpy().astype(model.dtype)
+    values = np.fromiter(column.to_list(), dtype=object, count=len(column))
+    if column.has_nulls():  # An encoder tells None from NaN, so use the caller's own null.
+        nulls = pa.array(model, from_pandas=True).is_null().to_numpy(zero_copy_only=False)
+        values[column.is_null().to_numpy()] = model[nulls.argmax()] if nulls.any() else None
+    return values
+
+
+def _like_pandas(model: Any, column: pl.Series) -> Any:
+    pandas, dtype = sys.modules["pandas"], model.dtype
+    if holds_spans(dtype):
+        spans = model.astype("category").dtype
+        codes = column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        return pandas.Series(
+            pandas.Categorical.from_codes(codes, dtype=spans), name=model.name
+        ).astype(dtype)
+    if dtype == np.dtype(object):
+        return pandas.Series(_like_numpy(model.to_numpy(), column), dtype=object, name=model.name)
+    if isinstance(dtype, np.dtype) and dtype.kind in "iub" and column.has_nulls():
+        dtype = pandas.array(np.empty(0, dtype)).dtype  # Its nullable twin, such as Int64.
+    is_exact = column.has_nulls() and column.dtype.is_integer()  # Floats would round large ones.
+    return column.to_pandas(use_pyarrow_extension_array=is_exact).astype(dtype).rename(model.name)

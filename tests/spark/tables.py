@@ -6,7 +6,7 @@ from decimal import Decimal
 import polars as pl
 import pyarrow as pa
 
-from fairframe._engines.spark.types import spark_type_name
+from fairframe._engines.spark.batches import spark_type_name
 from fairframe._tables.arrow import from_arrow
 
 MOMENT = datetime(2024, 3, 31, 0, 59, 59, 999_999)

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 import fairframe as ff
 from fairframe._engines.engine import choose_engine
-from fairframe._engines.spark import dealing
+from fairframe._engines.spark import rebalance as dealing
 from fairframe._engines.spark import table as spark_table
 from fairframe._tables.table import open_table
 from tests.audit.tables import random_table

@@ -1,4 +1,4 @@
-"""Rows between Spark and Polars: to a function on the executors, and back to the driver."""
+"""Rows between Spark and Polars: their types, and their way to the executors and back."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from io import BytesIO
@@ -14,6 +14,24 @@ if TYPE_CHECKING:
 
 Work = Callable[[Iterator[pa.Table]], Iterable[pa.Table]]
 _CHUNK_ROWS = 1 << 17
+_PLAIN = {
+    "void": pa.null(),
+    "boolean": pa.bool_(),
+    "byte": pa.int8(),
+    "short": pa.int16(),
+    "integer": pa.int32(),
+    "long": pa.int64(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    **dict.fromkeys(("string", "char", "varchar"), pa.string()),
+    "binary": pa.binary(),
+    "date": pa.date32(),
+    "time": pa.time64("ns"),
+    "timestamp": pa.timestamp("us", "UTC"),
+    "timestamp_ntz": pa.timestamp("us"),
+    "daytimeinterval": pa.duration("us"),
+    "variant": pa.struct({"value": pa.binary(), "metadata": pa.binary()}),
+}
 
 
 def mapped(frame: "DataFrame", work: Work, schema: Any) -> "DataFrame":
@@ -77,3 +95,35 @@ def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
             chunk, n_rows = [], 0
     if n_rows:
         yield pa.Table.from_batches(chunk)
+
+
+def polars_dtype(spark_type: Any) -> pl.DataType:
+    """`Object` stands for a type that Arrow or Polars lacks. It matters only if it is read."""
+    try:
+        return pl.Series(pa.nulls(0, _arrow_type(spark_type))).dtype
+    except KeyError:
+        return pl.Object()
+
+
+def spark_type_name(dtype: pl.DataType) -> str:
+    """The type that holds a column which fairframe adds."""
+    if isinstance(dtype, pl.Decimal):
+        return f"decimal({dtype.precision or 38}, {dtype.scale})"
+    names = (name for name, kind in _PLAIN.items() if pl.Series(pa.nulls(0, kind)).dtype == dtype)
+    return next(names, "string")
+
+
+def _arrow_type(spark_type: Any) -> pa.DataType:
+    if hasattr(spark_type, "sqlType"):  # A user-defined type, such as an ML vector.
+        return _arrow_type(spark_type.sqlType())
+    match spark_type.typeName():
+        case "decimal":
+            return pa.decimal128(spark_type.precision, spark_type.scale)
+        case "array":
+            return pa.list_(_arrow_type(spark_type.elementType))
+        case "map":
+            return pa.map_(_arrow_type(spark_type.keyType), _arrow_type(spark_type.valueType))
+        case "struct":
+            return pa.struct([(field.name, _arrow_type(field.dataType)) for field in spark_type])
+        case name:
+            return _PLAIN[name]
