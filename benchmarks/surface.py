@@ -20,7 +20,7 @@ from benchmarks.process import run_python
 from benchmarks.shapes import SHAPES
 from benchmarks.synthetic import OPTIONS, people
 from benchmarks.timing import best_of, duration, print_table
-from fairframe._experiments.study import plain_study
+from fairframe._tune.study import plain_study
 
 FORMATS = ["parquet", "arrow", "csv", "csv.gz", "ndjson", "xlsx", "duckdb"]
 

@@ -5,11 +5,13 @@ This module imports nothing heavy, so that `fairframe --help` stays quick.
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from fairframe._errors import FairframeError, require, suggestion
 
 Names: TypeAlias = str | Sequence[str]
+Sensitive: TypeAlias = str | Mapping[str, str] | Sequence[str | Mapping[str, str]]
+Person: TypeAlias = str | Literal[False] | None
 Bins: TypeAlias = Mapping[str, Sequence[Any]] | None
 
 FLAG = "is_synthetic"

@@ -61,14 +61,15 @@ CREATE OR REPLACE TEMP MACRO _fair_is(v, favorable) AS if(
 );
 
 -- Whether a folded value is one of the usual ways to say "not known" or "I would rather not say".
-CREATE OR REPLACE TEMP MACRO _fair_says_unknown(word) AS regexp_full_match(word,
-    '[?]|unk|n/a|missing|null|unspecified|undisclosed|no (answer|response)|'
-    || '([a-z]+ )?(unknown(/invalid)?|not (known|available|stated|specified|reported|provided'
-    || '|recorded|disclosed|answered|collected)( by .*)?)|'
-    || '(i |patient )?(decline|declined|refuse|refused)|'
+CREATE OR REPLACE TEMP MACRO _fair_says_unknown(word) AS regexp_full_match(
+    translate(word, '_-', '  '),
+    '[?]|unk|n/a|missing|null|withheld|opt(ed)? ?out|no (answer|response|data|information)|'
+    || '([a-z]+ )?(unknown(/invalid)?|(not |un)(known|available|stated|specified|reported|provided'
+    || '|recorded|disclosed|declared|answered|collected|given|indicated|(self )?identified)'
+    || '( by .*)?)|(i |patient )?(decline|declined|refuse|refused)|'
     || '(i )?(decline|declined|refuse|refused|(prefer|prefers|choose|chose|would rather|rather) not'
-    || '|(do not|did not|does not|don.t) (wish|want)) (to )?'
-    || '(say|answer|state|disclose|respond|specify|provide|(self.)?identify)( .*)?'
+    || '|(do not|did not|does not|don.t|didn.t)( wish| want)?) (to )?'
+    || '(say|answer|state|disclose|declare|respond|specify|provide|report|(self.)?identify)( .*)?'
 );
 
 -- Whether some of a group's folded values means "not known": a null, or one of `unknown`.
@@ -224,11 +225,13 @@ WITH _ff_sums AS (
            fsum(_ff_w) FILTER (NOT _ff_synthetic) AS real_total,
            fsum(_ff_w2 * hit::INT) FILTER (NOT _ff_synthetic) AS hits2,
            fsum(_ff_w2 * (NOT hit)::INT) FILTER (NOT _ff_synthetic) AS misses2,
-           sum(_ff_n)::BIGINT AS n, sum(_ff_n * hit::INT)::BIGINT AS n_hits,
-           sum(_ff_n * _ff_synthetic::INT)::BIGINT AS n_synthetic
+           sum(_ff_n)::BIGINT AS n, greatest(sum(_ff_n * hit::INT), 0)::BIGINT AS n_hits
     FROM query_table(trials) WHERE hit IS NOT NULL GROUP BY ALL
 ), _ff_centered AS (
-    SELECT *, hits / nullif(total, 0) AS rate, _fair_center(real_hits / real_total) AS c
+    -- Counts that are estimated from probabilities can fall below 0.
+    SELECT * REPLACE (least(greatest(hits, 0), total) AS hits),
+           CASE WHEN total > 0 THEN least(greatest(hits, 0), total) / total END AS rate,
+           _fair_center(real_hits / real_total) AS c
     FROM _ff_sums
 ), _ff_sized AS (
     SELECT *, real_total / nullif(hits2 * (1 - c) / c + misses2 * c / (1 - c), 0) * real_total
@@ -242,16 +245,13 @@ WITH _ff_sums AS (
 SELECT COLUMNS(keys), {
     rate: rate, low: rate * rate / reach,
     high: CASE WHEN rate = 1 AND size > 0 THEN 1 ELSE reach / (1 + pull) END,
-    hits: hits, total: total, size: size, n: n, n_hits: n_hits, n_synthetic: n_synthetic
+    hits: hits, total: total, size: size, n: n, n_hits: n_hits
 } AS share
 FROM _ff_margins;
 
--- A share again, from a finished audit. The size follows from the ends of the Wilson interval.
-CREATE OR REPLACE TEMP MACRO _fair_share(rate, low, high) AS {
-    'rate': rate, 'low': low, 'high': high, hits: rate, total: 1,
-    size: 3.841458820694124::DOUBLE
-        / ((rate ** 2 + (1 - rate) ** 2) / (low * high + (1 - low) * (1 - high)) - 1)
-};
+-- The share of the other outcome.
+CREATE OR REPLACE TEMP MACRO _fair_opposite(a) AS
+    {rate: 1 - a.rate, low: 1 - a.high, high: 1 - a.low};
 
 -- The normal distribution's two tails beyond x times the root of 2, to seven digits.
 CREATE OR REPLACE TEMP MACRO _fair_erfc(x) AS list_transform([1 / (1 + x / 2)], lambda t: t * exp(
@@ -281,6 +281,12 @@ CREATE OR REPLACE TEMP MACRO _fair_least_ratio(a, b) AS a.low * (2 * a.rate - a.
     )),
     1e-300
 );
+
+-- a's rate over b's, with that interval. Null where b's rate is 0.
+CREATE OR REPLACE TEMP MACRO _fair_ratio(a, b) AS {
+    rate: a.rate / nullif(b.rate, 0), low: CASE WHEN b.rate > 0 THEN _fair_least_ratio(a, b) END,
+    high: 1 / nullif(_fair_least_ratio(b, a), 0)
+};
 
 -- Rows with two shares, `a` and `b`, plus `versus`: a's rate over b's, that ratio's 95% interval,
 -- and a two-sided p-value. The test is Fisher's exact one until the count's variance passes 100,
@@ -333,6 +339,19 @@ FROM _ff_tests;
 CREATE OR REPLACE TEMP MACRO _fair_adjusted(p, tests) AS
     CASE WHEN p * tests > 1 THEN 1 WHEN p IS NOT NULL THEN p * greatest(tests, 1) END;
 
+-- The pairs among the greater of two numbers of groups.
+CREATE OR REPLACE TEMP MACRO _fair_n_pairs(one, other) AS
+    greatest(one, other) * (greatest(one, other) - 1) / 2;
+
+-- Whether the share p of n rows is above the share q of m by four standard errors, which chance
+-- does once in 30,000. On Anscombe's scale, a share's error does not depend on the share.
+CREATE OR REPLACE TEMP MACRO _fair_angle(p, n) AS 2 * asin(sqrt((p * n + 0.375) / (n + 0.75)));
+CREATE OR REPLACE TEMP MACRO _fair_is_above(p, n, q, m) AS
+    _fair_angle(p, n) - _fair_angle(q, m) > 4 * sqrt(1 / (n + 0.5) + 1 / (m + 0.5));
+
+CREATE OR REPLACE TEMP MACRO _fair_from_to(earlier, later) AS
+    format(' went from {:.1f}% to {:.1f}%', 100 * earlier, 100 * later);
+
 -- How far below a's rate less b's its 95% interval reaches (Newcombe). Swap them for how far above.
 CREATE OR REPLACE TEMP MACRO _fair_slack(a, b) AS
     sqrt((a.rate - a.low) ** 2 + (b.high - b.rate) ** 2);
@@ -349,6 +368,7 @@ END;
 -- The cells plus `selected`: whether the prediction is favorable. Reads cells(label, outcome,
 -- wanted_outcomes, prediction). Predictions are spelled like the label or else as 0 and 1, where 1
 -- is favorable. Where they fit neither reading, or both with opposite meanings, `refusal` says why.
+-- A prediction of several classes also gives its class as `decision`, and then none need be wanted.
 CREATE OR REPLACE TEMP MACRO _fair_decided(cells) AS TABLE
 WITH _ff_spelled AS (SELECT *, _fair_outcome(prediction) AS predicted FROM query_table(cells)),
 _ff_seen AS (
@@ -362,7 +382,7 @@ _ff_seen AS (
 ), _ff_reading AS (
     SELECT CASE
         WHEN predictions = [] THEN 'nulls'
-        WHEN NOT ['0.0', '1.0'] @> predictions THEN CASE
+        WHEN wanted = [] OR NOT ['0.0', '1.0'] @> predictions THEN CASE
             WHEN labels @> predictions THEN 'as the label'
             -- Everyone has the favorable label, so the other one shows only in the predictions.
             WHEN len(labels) = 1 AND len(predictions) = 2 AND predictions @> labels
@@ -375,11 +395,12 @@ _ff_seen AS (
         ELSE 'classes'
     END AS reading,
     if(reading = 'as flags', ['1.0'], wanted) AS selecting,
+    wanted = [] OR len(predictions) > 2 AS has_classes,
     CASE reading
         WHEN 'nulls' THEN 'has only nulls. Check the column.'
         WHEN 'foreign' THEN 'holds values, such as ' || examples::VARCHAR || ', that are not all '
             || 'values of the label, nor all 0 or 1. Spell them as the label does, or pass a '
-            || 'probability as score.'
+            || 'probability as score. For a predicted number, gaps gives the errors.'
         WHEN 'opposite' THEN 'is ambiguous: its 1 or true may mean favorable, or the label''s own '
             || '1, true or yes, which is not. Spell the predictions as the label does.'
         WHEN 'classes' THEN 'is ambiguous: its 0 and 1 may be values of the label, or mean '
@@ -387,7 +408,9 @@ _ff_seen AS (
     END AS refusal
     FROM _ff_seen
 )
-SELECT * EXCLUDE (predicted, reading, selecting), list_contains(selecting, predicted) AS selected
+SELECT * EXCLUDE (predicted, reading, selecting, has_classes),
+       CASE WHEN selecting <> [] THEN list_contains(selecting, predicted) END AS selected,
+       CASE WHEN has_classes THEN predicted END AS decision
 FROM _ff_spelled, _ff_reading;
 
 -- The cells plus `is_picked`: whether the score is from `cutoff` up, or in the top `share` with its
@@ -405,47 +428,58 @@ FROM (SELECT *, sum(_ff_w) OVER (ORDER BY _ff_score_key DESC NULLS LAST) AS _ff_
       FROM query_table(cells));
 
 -- Whether a row counts for each rate or against it: selection, base, tpr, fpr, ppv and accuracy.
-CREATE OR REPLACE TEMP MACRO _fair_hits(favorable, selected) AS [
+CREATE OR REPLACE TEMP MACRO _fair_hits(favorable, selected, outcome, decision) AS [
     selected, favorable, CASE WHEN favorable THEN selected END,
     CASE WHEN NOT favorable THEN selected END, CASE WHEN selected THEN favorable END,
-    selected = favorable
+    coalesce(decision = outcome, selected = favorable)
 ];
 
 ---------------------------------------------------------------------------------------- People
 -- Rows of one person tend to agree, so they are worth less than as many strangers. The variance of
 -- a rate then needs the product of the weights of every two such rows, summed by their cells.
 
+-- What the rows of one person share. Padding is no part of it, and a blank or NaN is nobody's.
+CREATE OR REPLACE TEMP MACRO _fair_person(id) AS nullif(
+    trim(trim(trim(id::VARCHAR), E' \t\r\n')), if(typeof(id) IN ('FLOAT', 'DOUBLE'), 'nan', '')
+);
+
 -- One row per ordered pair of cells that share a person. Reads one row per person and cell:
--- people(_ff_person, _ff_period, _ff_cell, _ff_w, _ff_w2). A null person is nobody else.
+-- people(_ff_person, _ff_period, _ff_cell, _ff_n, _ff_w, _ff_w2). A null person is nobody else.
+-- A cell's rows less its `repeats` are its people, of whom one in two cells counts partly in each.
 CREATE OR REPLACE TEMP MACRO _fair_links(people) AS TABLE
 SELECT a._ff_cell AS one, b._ff_cell AS other,
-       fsum(a._ff_w * b._ff_w - if(a._ff_cell IS NOT DISTINCT FROM b._ff_cell, a._ff_w2, 0)) AS link
-FROM query_table(people) AS a JOIN query_table(people) AS b
+       fsum(a._ff_w * b._ff_w - if(one IS NOT DISTINCT FROM other, a._ff_w2, 0)) AS link,
+       fsum(if(one IS NOT DISTINCT FROM other, a._ff_n - a._ff_n / a._ff_own, 0)) AS repeats
+FROM (SELECT *, sum(_ff_n) OVER (PARTITION BY _ff_person, _ff_period) AS _ff_own
+      FROM query_table(people)) AS a
+JOIN query_table(people) AS b
     ON a._ff_person = b._ff_person AND a._ff_period IS NOT DISTINCT FROM b._ff_period
-GROUP BY ALL;
+GROUP BY a._ff_cell, b._ff_cell;
 
 -- The cells plus _ff_design: for each of `_fair_hits`, how many times the links raise its variance
--- in the cell's group. Reads the cells of `_fair_rates`, each with its own _ff_cell.
+-- in the cell's group, and then the rows that a person has there. Reads the cells of
+-- `_fair_rates`, each with its own _ff_cell.
 CREATE OR REPLACE TEMP MACRO _fair_clustered(cells, links) AS TABLE
 WITH _ff_trials AS (
-    SELECT _ff_cell, _ff_part, _ff_group, _ff_w, _ff_w2, unnest(range(6)) AS measure,
-           unnest(_fair_hits(favorable, selected))::INT AS hit
+    SELECT _ff_cell, _ff_part, _ff_group, _ff_n, _ff_w, _ff_w2, unnest(range(6)) AS measure,
+           unnest(_fair_hits(favorable, selected, outcome, decision))::INT AS hit
     FROM query_table(cells) WHERE NOT _ff_synthetic
 ), _ff_residuals AS (
     SELECT *, hit - _fair_center(sum(_ff_w * hit) OVER rate / sum(_ff_w + 0 * hit) OVER rate)
                AS miss
     FROM _ff_trials WINDOW rate AS (PARTITION BY _ff_part, _ff_group, measure)
 ), _ff_terms AS (
-    SELECT _ff_part, _ff_group, measure, _ff_w2 * miss ** 2 AS alone, 0 AS together
+    SELECT _ff_part, _ff_group, measure, _ff_w2 * miss ** 2 AS alone, 0 AS together,
+           _ff_n AS n_rows, _ff_n AS n_people
     FROM _ff_residuals
     UNION ALL
-    SELECT a._ff_part, a._ff_group, a.measure, 0, link * a.miss * b.miss
+    SELECT a._ff_part, a._ff_group, a.measure, 0, link * a.miss * b.miss, 0, -repeats
     FROM query_table(links) JOIN _ff_residuals AS a ON a._ff_cell IS NOT DISTINCT FROM one
     JOIN _ff_residuals AS b ON b._ff_cell IS NOT DISTINCT FROM other AND a.measure = b.measure
         AND a._ff_part = b._ff_part AND a._ff_group IS NOT DISTINCT FROM b._ff_group
 ), _ff_effects AS (
-    SELECT _ff_part, _ff_group, list(effect ORDER BY measure) AS _ff_design
-    FROM (SELECT _ff_part, _ff_group, measure,
+    SELECT _ff_part, _ff_group, list(effect ORDER BY measure) || [max(rows_each)] AS _ff_design
+    FROM (SELECT _ff_part, _ff_group, measure, sum(n_rows) / sum(n_people) AS rows_each,
                  greatest(1, 1 + sum(together) / nullif(sum(alone), 0)) AS effect
           FROM _ff_terms GROUP BY ALL)
     GROUP BY ALL
@@ -455,42 +489,46 @@ LEFT JOIN _ff_effects AS e
     ON c._ff_part = e._ff_part AND c._ff_group IS NOT DISTINCT FROM e._ff_group;
 
 ----------------------------------------------------------------------------------------- Audit
--- A part is a period, a class or a cut-off, by number. Each part is an audit of its own.
+-- Each part is an audit of its own: a period, a class, a cut-off, or a case of a check.
 -- `is_named` marks the reference that the caller chose, and is null throughout if there is none.
 
--- One row per part and group, with a share for each rate. Reads cells(_ff_part, _ff_group,
--- is_unknown, is_named, favorable, selected, _ff_design) with the counts that `_fair_shares`
--- reads. Each rate uses every row that has the values it needs.
+-- One row per part and group, with its sizes and a share for each rate. Reads cells(_ff_part,
+-- _ff_group, is_unknown, is_named, favorable, selected, outcome, decision, _ff_design) with the
+-- counts that `_fair_shares` reads. Each rate uses every row that has the values it needs.
+-- `n` counts the rows that have a decision, and `n_rows` the others too.
 CREATE OR REPLACE TEMP MACRO _fair_rates(cells, has_label, has_prediction, min_share) AS TABLE
 WITH _ff_trials AS (
-    SELECT _ff_part, _ff_group, is_unknown, is_named, _ff_n, _ff_w, _ff_synthetic,
-           coalesce(_ff_design[1], 1) AS design, unnest(range(7)) AS measure,
+    SELECT _ff_part, _ff_group, _ff_n, _ff_w, _ff_synthetic, unnest(range(6)) AS measure,
            _ff_w2 * coalesce(unnest(_ff_design), 1) AS _ff_w2,
-           unnest(_fair_hits(favorable, selected)[:if(has_prediction, 6, 2)].list_resize(6)
-               || [has_label AND favorable IS NULL OR selected IS NULL]) AS hit
+           unnest(_fair_hits(favorable, selected, outcome, decision)[:if(has_prediction, 6, 2)])
+               AS hit
     FROM query_table(cells)
 ), _ff_listed AS (
-    SELECT _ff_part, _ff_group, is_unknown, is_named, design, map(list(measure), list(share))
-               AS shares
-    FROM _fair_shares(
-        '_ff_trials', ['_ff_part', '_ff_group', 'is_unknown', 'is_named', 'design', 'measure'])
-    GROUP BY ALL
-), _ff_named AS (
-    SELECT * EXCLUDE (shares), shares[0] AS selection, shares[1] AS base, shares[2] AS tpr,
-           shares[3] AS fpr, shares[4] AS ppv, shares[5] AS accuracy, shares[6].n_hits AS n_missing,
-           coalesce(shares[0].n, 0) AS n, coalesce(shares[0].n_synthetic, 0) AS n_synthetic
-    FROM _ff_listed
-), _ff_parts AS (
-    SELECT _ff_part, sum(_ff_n / coalesce(_ff_design[1], 1) * (NOT _ff_synthetic)::INT)
-                         FILTER (selected IS NOT NULL) AS n_people
-    FROM query_table(cells) GROUP BY ALL
-)
-SELECT * EXCLUDE (design, n_people),
-       NOT _fair_is_large((n - n_synthetic) / design, n_people, min_share) AS is_small
-FROM _ff_named JOIN _ff_parts USING (_ff_part);
+    SELECT _ff_part AS part, _ff_group AS id, map(list(measure), list(share)) AS shares
+    FROM _fair_shares('_ff_trials', ['_ff_part', '_ff_group', 'measure']) GROUP BY ALL
+), _ff_sizes AS (
+    SELECT _ff_part, _ff_group, is_unknown, is_named, sum(_ff_n)::BIGINT AS n_rows,
+           sum(_ff_n * is_decided::INT)::BIGINT AS n,
+           sum(_ff_n * (is_decided AND _ff_synthetic)::INT)::BIGINT AS n_synthetic,
+           sum(_ff_n * (NOT is_decided OR has_label AND outcome IS NULL)::INT)::BIGINT AS n_missing,
+           coalesce(max(_ff_design[7]), 1) AS rows_each,
+           sum(_ff_w) AS w, bool_and(_ff_w % 1 = 0) AS is_whole
+    FROM (SELECT *, selected IS NOT NULL OR decision IS NOT NULL AS is_decided
+          FROM query_table(cells))
+    GROUP BY _ff_part, _ff_group, is_unknown, is_named
+), _ff_people AS (SELECT *, round((n - n_synthetic) / rows_each)::BIGINT AS n_people FROM _ff_sizes)
+SELECT * EXCLUDE (w, is_whole, part, id, shares),
+       NOT _fair_is_large(n_people, sum(n_people) OVER own, min_share) AS is_small,
+       -- A handful of rows with large whole weights is a table of counts, whose tests are too weak.
+       sum(n_rows) OVER own < 30 * count(*) OVER own AND sum(w) OVER own >= 8 * sum(n_rows) OVER own
+           AND bool_and(is_whole) OVER own AS is_tally,
+       shares[0] AS selection, shares[1] AS base, shares[2] AS tpr, shares[3] AS fpr,
+       shares[4] AS ppv, shares[5] AS accuracy
+FROM _ff_people LEFT JOIN _ff_listed ON _ff_part = part AND _ff_group IS NOT DISTINCT FROM id
+WINDOW own AS (PARTITION BY _ff_part);
 
 -- Each group beside the groups that it may be held against: their `rival`, its share `b`, and the
--- comparison. Reads shares(_ff_part, _ff_group, is_unknown, is_named, is_small, n, a). Without
+-- comparison. Reads shares(_ff_part, _ff_group, is_unknown, is_named, is_small, a). Without
 -- `every`, the rivals are only those that may become the reference. `is_standard` marks the rows
 -- whose rival is the reference.
 --
@@ -509,33 +547,34 @@ WITH _ff_ranked AS (
                      a.rate = 0 NULLS LAST, is_small, a.rate DESC, a.size DESC, _ff_group),
            ahead AS (usual ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ), _ff_matched AS (
-    SELECT g.*, r._ff_group AS rival, r.a AS b, r.n AS n_rival, r.is_usual AS is_usual_rival
+    SELECT g.*, r._ff_group AS rival, r.a AS b, r.is_usual AS is_usual_rival
     FROM _ff_ranked AS g LEFT JOIN (
         FROM _ff_ranked
         -- Among many groups, one that is both behind another and smaller adds no evidence.
-        WHERE NOT is_unknown AND coalesce(is_named, is_usual
+        WHERE NOT is_unknown AND coalesce(is_named, is_usual AND a.rate IS NOT NULL
             OR (every OR a.rate > usual_rate) AND (n_groups <= 30 OR is_largest_yet))
     ) AS r USING (_ff_part)
 ), _ff_led AS (
-    SELECT *, is_usual_rival OR bool_or(
-        NOT is_unknown AND versus.p_value * n_small < 0.05 AND if(is_usual, a.rate < b.rate,
-            round(versus.ratio, 14) < 0.8 AND round(a.rate / usual_rate, 14) >= 0.8)
-    ) OVER (PARTITION BY _ff_part, rival) AS may_lead
+    SELECT *, _fair_opposite(a) AS not_a, _fair_opposite(b) AS not_b,
+           min(versus.p_value) FILTER (NOT is_unknown AND if(is_usual, a.rate < b.rate,
+               round(versus.ratio, 14) < 0.8 AND round(a.rate / usual_rate, 14) >= 0.8
+           )) OVER (PARTITION BY _ff_part, rival) AS p_of_lead
     FROM _fair_compared('_ff_matched')
 )
-SELECT *, rival IS NOT DISTINCT FROM _ff_group AS is_self,
+SELECT *, rival IS NOT DISTINCT FROM _ff_group AS is_self, _fair_ratio(not_a, not_b) AS adverse,
        _fair_adjusted(versus.p_value, n_groups * (n_groups - 1) / 2) AS p_adjusted,
-       row_number() OVER (PARTITION BY _ff_part, _ff_group ORDER BY may_lead DESC NULLS LAST,
-           b.rate DESC, is_usual_rival DESC, b.size DESC, rival) = 1 AS is_standard
+       row_number() OVER (PARTITION BY _ff_part, _ff_group
+           ORDER BY (is_usual_rival OR p_of_lead * n_small < 0.05) IS TRUE DESC,
+                    b.rate DESC, is_usual_rival DESC, b.size DESC, rival) = 1 AS is_standard
 FROM _ff_led;
 
 -- One row per part and group: the audit. Reads the rows of `_fair_rates`.
 CREATE OR REPLACE TEMP MACRO _fair_groups(rates) AS TABLE
 WITH _ff_selection AS (
-    SELECT _ff_part, _ff_group, is_unknown, is_named, is_small, n, selection AS a
+    SELECT _ff_part, _ff_group, is_unknown, is_named, is_small, selection AS a
     FROM query_table(rates)
 ), _ff_compared AS (
-    SELECT _ff_part AS part, _ff_group AS id, a, b, versus, is_self, p_adjusted
+    SELECT _ff_part AS part, _ff_group AS id, a, b, versus, adverse, is_self, p_adjusted
     FROM _fair_rivals('_ff_selection', false) WHERE is_standard
 )
 SELECT _ff_part, _ff_group, n, coalesce(a.n_hits, 0) AS n_selected,
@@ -555,7 +594,11 @@ SELECT _ff_part, _ff_group, n, coalesce(a.n_hits, 0) AS n_selected,
        r.tpr.low AS tpr_low, r.tpr.high AS tpr_high, r.fpr.low AS fpr_low, r.fpr.high AS fpr_high,
        1 - r.tpr.high AS fnr_low, 1 - r.tpr.low AS fnr_high,
        r.ppv.low AS ppv_low, r.ppv.high AS ppv_high,
-       r.accuracy.low AS accuracy_low, r.accuracy.high AS accuracy_high
+       r.accuracy.low AS accuracy_low, r.accuracy.high AS accuracy_high,
+       adverse.rate AS adverse_ratio, if(is_self, adverse.rate, adverse.low) AS adverse_ratio_low,
+       if(is_self, adverse.rate, adverse.high) AS adverse_ratio_high,
+       n_rows - n AS n_undecided, n_people, a.size AS n_effective,
+       a.total / nullif(sum(a.total) OVER (PARTITION BY _ff_part), 0) AS weight_share
 FROM query_table(rates) AS r
 JOIN _ff_compared ON _ff_part = part AND _ff_group IS NOT DISTINCT FROM id;
 
@@ -597,32 +640,42 @@ FROM _fair_compared('_ff_paired');
 
 ---------------------------------------------------------------------------------------- Strata
 
--- One row per stratum and group, with the share selected. Reads the cells of `_fair_rates`, split
+-- One row per part, stratum and group, with the share selected. Reads the cells of `_fair_rates`, split
 -- further by `stratum`.
 CREATE OR REPLACE TEMP MACRO _fair_strata(cells) AS TABLE
 WITH _ff_trials AS (
     SELECT * REPLACE (_ff_w2 * coalesce(_ff_design[1], 1) AS _ff_w2), selected AS hit
     FROM query_table(cells)
 )
-FROM _fair_shares('_ff_trials', ['_ff_group', 'is_unknown', 'stratum']);
+FROM _fair_shares('_ff_trials', ['_ff_part', '_ff_group', 'is_unknown', 'stratum']);
 
--- One row per ordered pair of known groups that share a stratum. Reads the rows of `_fair_strata`.
--- The differences are pooled with Mantel and Haenszel's weights and tested with theirs and
--- Cochran's test. Breslow and Day's test asks whether the strata differ. It misleads in thin
--- strata, so `strata_differ` leaves those out, and the widest gap passes over them.
-CREATE OR REPLACE TEMP MACRO _fair_conditional(strata) AS TABLE
-WITH _ff_tables AS (
-    SELECT u._ff_group AS unprivileged, p._ff_group AS privileged, u.stratum,
-           u.share.rate - p.share.rate AS gap, 1 / (1 / u.share.total + 1 / p.share.total) AS pull,
+-- One row per part and ordered pair of known groups that share a stratum, of which one is among the
+-- `n_largest`. Reads the rows of `_fair_strata`. The differences are pooled with Mantel and
+-- Haenszel's weights, have Sato's (1989) variance, and are tested with Cochran's test. Breslow and
+-- Day's test asks whether the strata differ. It misleads in thin strata, so `strata_differ` leaves
+-- those out, and the widest gap passes over them.
+CREATE OR REPLACE TEMP MACRO _fair_conditional(strata, n_largest) AS TABLE
+WITH _ff_known AS (
+    SELECT *, dense_rank() OVER (PARTITION BY _ff_part ORDER BY n_all DESC, _ff_group) AS place
+    FROM (SELECT *, sum(share.n) OVER (PARTITION BY _ff_part, _ff_group) AS n_all
+          FROM query_table(strata) WHERE share.total > 0 AND NOT is_unknown)
+), _ff_met AS (
+    SELECT u, p FROM _ff_known AS u JOIN (FROM _ff_known WHERE place <= n_largest) AS p
+        ON u._ff_part = p._ff_part AND u.stratum IS NOT DISTINCT FROM p.stratum AND u.place > p.place
+), _ff_tables AS (
+    SELECT u._ff_part AS _ff_part, u._ff_group AS unprivileged, p._ff_group AS privileged,
+           u.stratum AS stratum, u.share.rate - p.share.rate AS gap,
+           1 / (1 / u.share.total + 1 / p.share.total) AS pull,
            u.share.size AS na, p.share.size AS nb, na + nb AS n,
            u.share.rate * na AS k, k + p.share.rate * nb AS m
-    FROM query_table(strata) AS u JOIN query_table(strata) AS p
-        ON u.stratum IS NOT DISTINCT FROM p.stratum AND u._ff_group IS DISTINCT FROM p._ff_group
-    WHERE u.share.total > 0 AND p.share.total > 0 AND NOT (u.is_unknown OR p.is_unknown)
+    FROM (SELECT u, p FROM _ff_met UNION ALL SELECT p, u FROM _ff_met)
 ), _ff_pooled AS (
     SELECT *, abs(na * nb * m * (n - m) / (n * n * (n - 1))) AS variance,
-           sum(k * (nb - m + k) / n) OVER pair / sum((na - k) * (m - k) / n) OVER pair AS odds
-    FROM _ff_tables WINDOW pair AS (PARTITION BY unprivileged, privileged)
+           sum(k * (nb - m + k) / n) OVER pair / sum((na - k) * (m - k) / n) OVER pair AS odds,
+           (na * na * (m - k) - nb * nb * k + na * nb * (nb - na) / 2) / (n * n) AS sato_p,
+           (k * (nb - m + k) + (m - k) * (na - k)) / (2 * n) AS sato_q,
+           (pull * n / na / nb) ** 2 AS scale  -- From sizes to weights.
+    FROM _ff_tables WINDOW pair AS (PARTITION BY _ff_part, unprivileged, privileged)
 ), _ff_expected AS (
     -- The count at which a stratum would have the pooled odds ratio.
     SELECT *, nb - m + odds * (na + m) AS slope,
@@ -634,159 +687,284 @@ WITH _ff_tables AS (
            (k - e) ** 2 * sharpness AS miss, coalesce(1 / sharpness, variance) < 1 AS is_thin
     FROM _ff_expected
 ), _ff_sums AS (
-    SELECT unprivileged, privileged, weighted_avg(gap, pull) AS pooled,
-           1.959963984540054 * sqrt(sum(variance * (pull * n / na / nb) ** 2)) / sum(pull)
-               AS margin,
+    SELECT _ff_part, unprivileged, privileged, weighted_avg(gap, pull) AS pooled,
+           1.959963984540054 * sqrt(abs(pooled * sum(scale * sato_p) + sum(scale * sato_q)))
+               / sum(pull) AS margin,
            abs(sum(k - na * m / n)) / sqrt(2 * nullif(sum(variance), 0)) AS deviation,
            sum(miss) AS misses, count(miss) - 1 AS df,
            sum(miss) FILTER (NOT is_thin) AS firm_misses,
            count(miss) FILTER (NOT is_thin) - 1 AS firm_df,
            first({stratum: stratum, gap: gap} ORDER BY is_thin, abs(gap) DESC, stratum) AS widest
-    FROM _ff_misses GROUP BY ALL
+    FROM _ff_misses GROUP BY _ff_part, unprivileged, privileged
 )
-SELECT unprivileged, privileged, pooled AS conditional_parity_difference,
+SELECT _ff_part, unprivileged, privileged, pooled AS conditional_parity_difference,
        pooled - margin AS conditional_parity_difference_low,
        pooled + margin AS conditional_parity_difference_high,
        _fair_adjusted(_fair_erfc(deviation), 1) AS conditional_p_value,
        _fair_chi_squared(misses, df) AS homogeneity_p_value,
-       (_fair_chi_squared(firm_misses, firm_df) * count(*) OVER () / 2 < 0.05) IS TRUE
-           AS strata_differ,
+       _fair_chi_squared(firm_misses, firm_df) AS _ff_p_differ,
+       (_ff_p_differ * count(*) OVER (PARTITION BY _ff_part) / 2 < 0.05) IS TRUE AS strata_differ,
        widest.stratum AS widest_stratum, widest.gap AS widest_stratum_difference
 FROM _ff_sums;
 
 ---------------------------------------------------------------------------------------- Checks
--- These read the rows of `_fair_groups` for one part, with `is_named`, so a saved audit will do.
--- Each gives the rows that `_fair_verdicts` judges: one per measure and group.
+-- A check is made by each sensitive column alone and by their combinations, and each is judged
+-- without regard to the others. So one more column can only add failures. Here a part is a struct:
+-- `by`, those columns; `within`, a class, or '' for the favorable decision; and `undecided`, what
+-- the rows without a decision are taken for, or '' where they are left out.
 
--- A group's ratio is to the reference. Where that passes, but fails against another group that is
--- ahead beyond chance, it is to that group: so no choice of reference can hide a real gap.
-CREATE OR REPLACE TEMP MACRO _fair_ratio_checks(groups, least_ratio, min_rows, significant) AS TABLE
-WITH _ff_shares AS (
-    SELECT _ff_part, _ff_group, is_unknown, is_named, is_small, n,
-           _fair_share(selection_rate, selection_rate_low, selection_rate_high) AS a
-    FROM query_table(groups) WHERE least_ratio IS NOT NULL
+-- The cells of `_fair_rates` once for each part. Reads them with _ff_by. A pass must not rest on
+-- rows that were left undecided, so it has to hold if they were all refused, and if all selected.
+CREATE OR REPLACE TEMP MACRO _fair_cases(cells) AS TABLE
+WITH _ff_classes AS (
+    SELECT decision AS _ff_class FROM query_table(cells) WHERE decision IS NOT NULL
+    UNION SELECT '' FROM query_table(cells) HAVING count(selected) > 0 OR count(decision) = 0
+), _ff_guesses AS (
+    SELECT '' AS _ff_guess UNION SELECT unnest(['false', 'true']) FROM query_table(cells)
+    WHERE selected IS NULL AND decision IS NULL AND _ff_n > 0
 )
-SELECT 'impact_ratio' AS measure, _ff_group, is_unknown, n,
-       CASE WHEN NOT is_self THEN rival END AS against, round(versus.ratio, 14) AS value,
-       if(is_self, value, versus.low) AS low, if(is_self, value, versus.high) AS high,
-       least_ratio::DOUBLE AS "limit", value < least_ratio AS is_beyond,
-       (significant AND (p_adjusted < 0.05) IS NOT TRUE AND is_beyond) IS TRUE AS is_excused
-FROM _fair_rivals('_ff_shares', true)
-WHERE is_standard OR n_rival >= min_rows AND versus.p_value < 0.05
-QUALIFY row_number() OVER (PARTITION BY _ff_group
+SELECT * EXCLUDE (_ff_by, _ff_class, _ff_guess) REPLACE (
+    {"by": _ff_by, "within": _ff_class, undecided: _ff_guess} AS _ff_part,
+    if(_ff_class = '', favorable, outcome = _ff_class) AS favorable,
+    coalesce(if(_ff_class = '', selected, decision = _ff_class), try_cast(_ff_guess AS BOOLEAN))
+        AS selected,
+    NULL::VARCHAR AS decision
+)
+FROM query_table(cells), _ff_classes, _ff_guesses;
+
+-- Groups plus `is_out`, for those that are unknown or excused and so set no standard, and `n_peers`:
+-- how many groups a test allows for. Only those that are large or no smaller count, so that a
+-- handful of rows cannot weaken the test of anyone else. `is_chosen` marks the parts that are about
+-- being selected: the favorable decision or, where no class is favorable, each class.
+CREATE OR REPLACE TEMP MACRO _fair_judged(rates, min_rows) AS TABLE
+SELECT *, greatest(2, count(*) FILTER (NOT is_out AND NOT is_small) OVER own,
+                   count(*) FILTER (NOT is_out) OVER (own ORDER BY n_people DESC)) AS n_peers,
+       _ff_part."within" = '' OR min(_ff_part."within") OVER () <> '' AS is_chosen
+FROM (SELECT *, is_unknown OR n_rows < min_rows AS is_out FROM query_table(rates))
+WINDOW own AS (PARTITION BY _ff_part);
+
+-- The macros below read those groups, and give the rows that `_fair_verdicts` judges.
+
+-- A group's ratios are to the reference. Where one passes, but fails against another group that is
+-- ahead beyond chance, it is to that group: so no choice of reference can hide a real gap.
+CREATE OR REPLACE TEMP MACRO _fair_ratio_checks(groups, least_ratio, most_ratio, significant) AS TABLE
+WITH _ff_shares AS (
+    SELECT _ff_part, _ff_group, is_out AS is_unknown, is_named, is_small, selection AS a
+    FROM query_table(groups) WHERE is_chosen
+), _ff_ratios AS (
+    SELECT _ff_part AS part, _ff_group AS id, rival, is_self, is_standard, versus.p_value AS p_value,
+           unnest(['impact_ratio', 'adverse_ratio']) AS measure,
+           unnest([least_ratio, most_ratio]::DOUBLE[]) AS "limit",
+           unnest([{rate: versus.ratio, low: versus.low, high: versus.high}, adverse]) AS ratio,
+           unnest([round(versus.ratio, 14) < least_ratio,
+                   round(not_a.rate - most_ratio * not_b.rate, 14) > 0]) AS is_beyond,
+           CASE WHEN b.rate = 0 AND is_named IS NULL THEN 'nobody got the favorable outcome'
+                WHEN b.rate = 0 THEN 'nobody in the reference group got the favorable outcome'
+           END AS note
+    FROM _fair_rivals('_ff_shares', true)
+    WHERE is_standard OR is_usual_rival OR least(versus.p_value, p_of_lead) < 0.05
+)
+SELECT g._ff_part, measure, g._ff_group, g.is_unknown, g.n, g.n_rows,
+       CASE WHEN NOT is_self THEN rival END AS against, round(ratio.rate, 14) AS value,
+       if(is_self, value, ratio.low) AS low, if(is_self, value, ratio.high) AS high, "limit",
+       is_beyond, (is_beyond AND significant AND NOT g.is_tally
+           AND (p_value * _fair_n_pairs(g.n_peers, r.n_peers) < 0.05) IS NOT TRUE) IS TRUE AS is_excused,
+       CASE WHEN is_beyond IS NULL THEN note END AS note
+FROM _ff_ratios JOIN query_table(groups) AS g ON g._ff_part = part AND g._ff_group IS NOT DISTINCT FROM id
+LEFT JOIN query_table(groups) AS r ON r._ff_part = part AND r._ff_group IS NOT DISTINCT FROM rival
+WHERE "limit" IS NOT NULL
+QUALIFY row_number() OVER (PARTITION BY part, measure, id
     ORDER BY (is_beyond AND NOT is_excused) IS TRUE DESC, is_standard DESC, value, rival) = 1;
 
--- A group's difference is to the highest group. `limits` maps the measures to theirs.
-CREATE OR REPLACE TEMP MACRO _fair_gap_checks(groups, limits, min_rows) AS TABLE
+-- A group's difference, or its ratio of an error rate, is to the highest group. `limits` maps the
+-- measures to theirs.
+CREATE OR REPLACE TEMP MACRO _fair_gap_checks(groups, limits) AS TABLE
 WITH _ff_spreads AS (
-    SELECT _ff_group, is_unknown, n, {rate: tpr, low: tpr_low, high: tpr_high} AS t,
-           {rate: fpr, low: fpr_low, high: fpr_high} AS f,
-           {rate: ppv, low: ppv_low, high: ppv_high} AS p,
-           {rate: selection_rate, low: selection_rate_low, high: selection_rate_high} AS s,
-           {rate: (tpr + fpr) / 2,
-            low: (tpr + fpr - sqrt((tpr - tpr_low) ** 2 + (fpr - fpr_low) ** 2)) / 2,
-            high: (tpr + fpr + sqrt((tpr_high - tpr) ** 2 + (fpr_high - fpr) ** 2)) / 2} AS o
+    SELECT *, {rate: tpr.rate, low: tpr.low, high: tpr.high} AS t,
+           {rate: fpr.rate, low: fpr.low, high: fpr.high} AS f,
+           {rate: ppv.rate, low: ppv.low, high: ppv.high} AS p,
+           {rate: selection.rate, low: selection.low, high: selection.high} AS s,
+           {rate: (tpr.rate + fpr.rate) / 2,
+            low: (tpr.rate + fpr.rate - _fair_slack(tpr, _fair_opposite(fpr))) / 2,
+            high: (tpr.rate + fpr.rate + _fair_slack(_fair_opposite(tpr), fpr)) / 2} AS o
     FROM query_table(groups)
 ), _ff_rates AS (
-    SELECT _ff_group, is_unknown, n, unnest(range(7)) AS side, unnest([s, t, f, p, o, t, f]) AS a,
+    SELECT _ff_part, _ff_group, is_unknown, is_out, n, n_rows, unnest(range(9)) AS side,
+           unnest([s, t, f, p, o, t, f, t, f]) AS a,
            unnest(['demographic_parity', 'equal_opportunity', 'predictive_equality',
-                   'predictive_parity', 'average_odds', 'equalized_odds', 'equalized_odds'])
-               || '_difference' AS measure
+                   'predictive_parity', 'average_odds', 'equalized_odds', 'equalized_odds',
+                   'equal_opportunity', 'predictive_equality']) AS what
     FROM _ff_spreads
-), _ff_matched AS (
-    SELECT *, first(a) OVER best AS b, first(_ff_group) OVER best AS rival,
+), _ff_limited AS (
+    SELECT *, side >= 7 AS is_ratio, what || if(is_ratio, '_ratio', '_difference') AS measure,
            limits[measure]::DOUBLE AS "limit"
-    FROM _ff_rates WHERE limits[measure] IS NOT NULL
-    WINDOW best AS (PARTITION BY side
-        ORDER BY is_unknown, n < min_rows, a.rate DESC NULLS LAST, n DESC, _ff_group)
+    FROM _ff_rates WHERE "limit" IS NOT NULL
+), _ff_matched AS (
+    SELECT *, first(a) OVER best AS b, first(_ff_group) OVER best AS rival FROM _ff_limited
+    WINDOW best AS (PARTITION BY _ff_part, side
+                    ORDER BY is_out, a.rate DESC NULLS LAST, n DESC, _ff_group)
+), _ff_measured AS (
+    SELECT *, if(is_ratio, _fair_ratio(a, b), {
+        rate: a.rate - b.rate, low: a.rate - b.rate - _fair_slack(a, b),
+        high: a.rate - b.rate + _fair_slack(b, a)
+    }) AS gap
+    FROM _ff_matched
 )
-SELECT measure, _ff_group, is_unknown, n,
+SELECT _ff_part, measure, _ff_group, is_unknown, n, n_rows,
        CASE WHEN rival IS DISTINCT FROM _ff_group THEN rival END AS against,
-       round(a.rate - b.rate, 14) AS value,
-       if(against IS NULL, value, value - _fair_slack(a, b)) AS low,
-       if(against IS NULL, value, value + _fair_slack(b, a)) AS high,
-       "limit", -value > "limit" AS is_beyond, false AS is_excused
-FROM _ff_matched
-QUALIFY row_number() OVER (PARTITION BY measure, _ff_group
+       round(gap.rate, 14) AS value, if(against IS NULL, value, gap.low) AS low,
+       if(against IS NULL, value, gap.high) AS high, "limit",
+       value < if(is_ratio, "limit", -"limit") AS is_beyond, false AS is_excused,
+       NULL::VARCHAR AS note
+FROM _ff_measured
+QUALIFY row_number() OVER (PARTITION BY _ff_part, measure, _ff_group
     ORDER BY is_beyond IS TRUE DESC, value NULLS FIRST, side) = 1;
 
--- A group's difference is its widest to any other. Reads the rows of `_fair_conditional` too. Where
--- the strata differ, pooling could cancel their gaps, so the widest stratum is held to the limit.
-CREATE OR REPLACE TEMP MACRO _fair_strata_checks(groups, conditional, most, min_rows) AS TABLE
-WITH _ff_gaps AS (
-    SELECT unprivileged, privileged,
-           if(strata_differ, widest_stratum_difference, conditional_parity_difference) AS gap,
-           CASE WHEN NOT strata_differ THEN conditional_parity_difference_low END AS low,
-           CASE WHEN NOT strata_differ THEN conditional_parity_difference_high END AS high
-    FROM query_table(conditional)
-    JOIN query_table(groups) ON privileged IS NOT DISTINCT FROM _ff_group
-    WHERE n >= min_rows
+-- A group's difference is its widest to any other. Reads the rows of `_fair_strata` too. Where the
+-- strata differ, pooling could cancel their gaps, so the widest stratum is held to the limit too.
+-- `overlap` is how much of the evidence is left once only rows of one stratum are compared.
+CREATE OR REPLACE TEMP MACRO _fair_strata_checks(groups, strata, most) AS TABLE
+WITH _ff_strata AS (
+    SELECT s._ff_part, s._ff_group, s.stratum, s.share, g.is_out AS is_unknown, g.n_peers
+    FROM query_table(strata) AS s JOIN query_table(groups) AS g
+        ON s._ff_part = g._ff_part AND s._ff_group IS NOT DISTINCT FROM g._ff_group
+), _ff_shared AS (
+    SELECT _ff_part AS part, _ff_group AS id, any_value(n_peers) AS peers,
+           sum(n * (1 - n / n_here)) / nullif(sum(n) * (1 - sum(n) / any_value(n_all)), 0) AS overlap
+    FROM (SELECT *, share.n AS n, sum(share.n) OVER (PARTITION BY _ff_part, stratum) AS n_here,
+                 sum(share.n) OVER (PARTITION BY _ff_part) AS n_all
+          FROM _ff_strata WHERE NOT is_unknown)
+    GROUP BY _ff_part, _ff_group
+), _ff_gaps AS (
+    SELECT u.part, u.id, u.overlap, privileged,
+           (_ff_p_differ * _fair_n_pairs(u.peers, p.peers) < 0.05) IS TRUE
+               AND widest_stratum_difference < conditional_parity_difference AS is_widest,
+           if(is_widest, widest_stratum_difference, conditional_parity_difference) AS gap,
+           CASE WHEN NOT is_widest THEN conditional_parity_difference_low END AS low,
+           CASE WHEN NOT is_widest THEN conditional_parity_difference_high END AS high
+    FROM _fair_conditional('_ff_strata', 100)
+    JOIN _ff_shared AS u ON u.part = _ff_part AND u.id IS NOT DISTINCT FROM unprivileged
+    JOIN _ff_shared AS p ON p.part = _ff_part AND p.id IS NOT DISTINCT FROM privileged
 )
-SELECT 'conditional_parity_difference' AS measure, _ff_group, is_unknown, n, privileged AS against,
-       round(gap, 14) AS value, low, high, most::DOUBLE AS "limit", -value > most AS is_beyond,
-       false AS is_excused
-FROM query_table(groups) LEFT JOIN _ff_gaps ON unprivileged IS NOT DISTINCT FROM _ff_group
-WHERE most IS NOT NULL
-QUALIFY row_number() OVER (PARTITION BY _ff_group ORDER BY value, privileged) = 1;
+SELECT _ff_part, 'conditional_parity_difference' AS measure, _ff_group, is_unknown, n, n_rows,
+       privileged AS against, round(gap, 14) AS value, low, high, most::DOUBLE AS "limit",
+       -- Strata that are each nine tenths one group still leave an overlap of a third.
+       CASE WHEN -value > most THEN true WHEN overlap >= 0.2 THEN false END AS is_beyond,
+       false AS is_excused,
+       CASE WHEN is_beyond IS NULL THEN 'too few of its rows share a stratum with another group' END
+           AS note
+FROM query_table(groups) LEFT JOIN _ff_gaps ON part = _ff_part AND id IS NOT DISTINCT FROM _ff_group
+QUALIFY row_number() OVER (PARTITION BY _ff_part, _ff_group ORDER BY value, privileged) = 1;
 
--- A group's impact ratio, against the least that chance explains given the `earlier` audit. It must
--- have fallen from its earlier ratio to today's reference, and from its earlier impact ratio too,
--- which is lower if the reference has changed. All the pairs share a 1% chance of a false alarm: a
--- baseline serves for many nights, and may itself be a lucky draw.
-CREATE OR REPLACE TEMP MACRO _fair_baseline_checks(groups, earlier) AS TABLE
-WITH _ff_then AS (
-    SELECT _ff_group AS known, n AS n_then, is_small AS was_small, is_unknown AS was_unknown,
-           impact_ratio AS ratio_then, impact_ratio_low AS least_then,
-           {rate: selection_rate, low: selection_rate_low, high: selection_rate_high} AS a
-    FROM query_table(earlier)
-), _ff_joined AS (
-    SELECT *, first(a) OVER best AS b, first(_ff_group) OVER best AS rival,
-           count(impact_ratio) FILTER (NOT is_unknown) OVER () AS n_groups,
-           sum(n) OVER () AS n_all, sum(n_then) OVER () AS n_all_then
-    FROM query_table(groups) FULL JOIN _ff_then ON _ff_group IS NOT DISTINCT FROM known
-    WINDOW best AS (ORDER BY is_reference DESC NULLS LAST)
-), _ff_limits AS (
-    SELECT *, _fair_z(0.01 / greatest(n_groups * (n_groups - 1), 2)) / 1.959963984540054 AS stretch,
-           {rate: impact_ratio, high: impact_ratio_high} AS tonight,
-           {rate: ratio_then, low: least_then} AS own,
-           {rate: a.rate / nullif(b.rate, 0), low: _fair_least_ratio(a, b)} AS paired,
-           -- A handful passes any test, so a group that has shrunk to one is as good as gone.
-           is_small AND NOT was_small AND n / n_all < n_then / n_all_then / 4 AS has_dwindled
-    FROM _ff_joined
+-- What a baseline compares of each group, and of its whole part. `a` is a rate or a mean.
+CREATE OR REPLACE TEMP MACRO _fair_standing(groups) AS TABLE
+SELECT _ff_part, _ff_group, is_unknown, is_small, n, n_rows, a,
+       n_rows / rows_each AS size, sum(n_rows / rows_each) OVER own AS size_of_all,
+       n_missing / n_rows AS missing, n_rows / sum(n_rows) OVER own AS portion,
+       sum(n_rows * is_unknown::INT) OVER own / sum(n_rows) OVER own AS unplaced,
+       sum(n * a.rate) OVER own / sum(n) OVER own AS overall,
+       first(a) OVER (own ORDER BY is_unknown, is_small, a.rate DESC NULLS LAST) AS top
+FROM query_table(groups) WINDOW own AS (PARTITION BY _ff_part);
+
+-- No group may have fallen behind another, since the `earlier` groups, by more than chance. Losing
+-- a lead is no fall, and neither is another group catching up with the best. Rows that have lost
+-- their group or their outcome could hide a fall, so that fails too.
+CREATE OR REPLACE TEMP MACRO _fair_baseline_checks(groups, earlier, is_rate) AS TABLE
+WITH _ff_joined AS (
+    SELECT coalesce(t._ff_part, e._ff_part) AS _ff_part, t, e, g.n_peers,
+           coalesce(t._ff_group, e._ff_group) AS _ff_group, g.is_out
+    FROM _fair_standing(groups) AS t
+    JOIN query_table(groups) AS g
+        ON t._ff_part = g._ff_part AND t._ff_group IS NOT DISTINCT FROM g._ff_group
+    FULL JOIN _fair_standing(earlier) AS e
+        ON t._ff_part = e._ff_part AND t._ff_group IS NOT DISTINCT FROM e._ff_group
+), _ff_rivals AS (
+    -- The largest show a fall most surely, and a cap keeps the pairs linear in the groups.
+    SELECT _ff_part, _ff_group AS rival, t.is_small AS is_small_rival, n_peers AS rival_peers,
+           t.a AS b_now, if(t.a.low > e.a.high AND e.top.rate > e.a.rate, e.top, e.a) AS b_then
+    FROM _ff_joined WHERE NOT is_out AND t.a.rate > 0 AND e.a.rate IS NOT NULL
+    QUALIFY row_number() OVER (PARTITION BY _ff_part ORDER BY t.n DESC, _ff_group) <= 30
+), _ff_paired AS (
+    SELECT *, rival IS NOT DISTINCT FROM _ff_group AS is_self, t.a AS a_now, e.a AS a_then,
+           _fair_ratio(a_now, b_now) AS tonight, _fair_ratio(a_then, b_then) AS was,
+           -- Each column may cry wolf on 1 night in 400, and a combination of them far less often.
+           _fair_z(0.01 / 4 ** len(_ff_part."by") / 2 / _fair_n_pairs(n_peers, rival_peers))
+               / 1.959963984540054 AS stretch,
+           e.portion > 2 * t.portion AND NOT e.is_small
+               AND _fair_is_above(e.portion, e.size_of_all, t.portion, t.size_of_all) AS has_dwindled
+    FROM _ff_joined LEFT JOIN _ff_rivals USING (_ff_part)
 )
-SELECT 'baseline' AS measure, coalesce(_ff_group, known) AS _ff_group,
-       coalesce(is_unknown, was_unknown) AS is_unknown,
-       if(has_dwindled, n_then, coalesce(n, n_then)) AS n,
-       CASE WHEN NOT is_reference THEN rival END AS against, impact_ratio AS value,
-       impact_ratio_low AS low, impact_ratio_high AS high,
-       CASE WHEN ratio_then IS NOT NULL AND impact_ratio_high IS NOT NULL THEN greatest(0, least(
-           own.rate - stretch * _fair_slack(own, tonight),
-           paired.rate - stretch * _fair_slack(paired, tonight)
+SELECT _ff_part, 'baseline' AS measure, _ff_group, coalesce(t.is_unknown, e.is_unknown) AS is_unknown,
+       coalesce(t.n, e.n) AS n, if(has_dwindled, e.n_rows, coalesce(t.n_rows, e.n_rows)) AS n_rows,
+       CASE WHEN NOT is_self THEN rival END AS against, round(tonight.rate, 14) AS value,
+       if(is_self, value, tonight.low) AS low, if(is_self, value, tonight.high) AS high,
+       CASE WHEN a_then.rate + tonight.high IS NOT NULL THEN greatest(0, least(
+           was.rate - stretch * _fair_slack(was, tonight), 1 - stretch * (tonight.high - value)
        )) END AS "limit",
-       round(value - "limit", 14) < 0 OR if(has_dwindled, NULL, false) AS is_beyond,
+       -- Five points is more than the drift of a healthy feed.
+       CASE WHEN t.unplaced > e.unplaced + 0.05
+                    AND _fair_is_above(t.unplaced, t.size_of_all, e.unplaced, e.size_of_all)
+                THEN 'the rows of no known group' || _fair_from_to(e.unplaced, t.unplaced)
+            WHEN t.missing > e.missing + 0.05 AND _fair_is_above(t.missing, t.size, e.missing, e.size)
+                THEN 'its rows without an outcome' || _fair_from_to(e.missing, t.missing)
+            WHEN is_rate AND least(t.overall / e.overall, (1 - t.overall) / (1 - e.overall)) < 0.2
+                    AND (_fair_is_above(t.overall, t.size_of_all, e.overall, e.size_of_all)
+                         OR _fair_is_above(e.overall, e.size_of_all, t.overall, t.size_of_all))
+                THEN 'nearly everyone gets the same decision: the share selected'
+                    || _fair_from_to(e.overall, t.overall)
+            WHEN has_dwindled THEN 'its share of the rows' || _fair_from_to(e.portion, t.portion)
+       END AS loss,
+       loss IS NOT NULL OR value < round("limit", 14) AS is_beyond,
        -- Small groups come and go.
-       is_beyond IS NULL AND is_small IS NOT FALSE AND was_small IS NOT FALSE AS is_excused
-FROM _ff_limits;
+       is_beyond IS NULL AND t.is_small IS NOT FALSE AND e.is_small IS NOT FALSE
+           AND coalesce(t.n_rows - t.n, 0) < 30 AS is_excused,
+       coalesce(loss, CASE WHEN t.n IS NULL THEN 'it was in the baseline, and has gone'
+                           WHEN e.n IS NULL THEN 'it is not in the baseline' END) AS note
+FROM _ff_paired
+QUALIFY row_number() OVER (PARTITION BY _ff_part, _ff_group
+    ORDER BY is_beyond IS TRUE DESC, is_small_rival, b_now.rate DESC, rival) = 1;
 
--- One row per measure and known group, with its `status`, and whether it `stops` the job. A check
--- that cannot be made stops it too, unless the group is too small to count. Where no two groups
--- could be compared, every row stops it.
-CREATE OR REPLACE TEMP MACRO _fair_verdicts(checks, min_rows) AS TABLE
-WITH _ff_judged AS (
-    SELECT *, n < min_rows OR is_excused OR is_unknown AS is_let_through,
-           NOT is_let_through AND is_beyond IS NOT NULL AS is_judged,
-           bool_or(NOT is_unknown AND n >= min_rows AND is_beyond IS NOT NULL
-               AND against IS NOT NULL)
-               OVER (PARTITION BY measure) AS is_made
+-- Why no check of a top share can pass: ties have put in twice as many, or left out half as many.
+CREATE OR REPLACE TEMP MACRO _fair_tied(groups, top) AS (
+    SELECT CASE WHEN selected > 2 * top OR 1 - selected < (1 - top) / 2 THEN format(
+        'the scores are so tied that the top {:g}% is {:.0f}% of the rows. Give a cutoff instead',
+        100 * top::DOUBLE, 100 * selected) END
+    FROM (SELECT round(sum(selection.hits) / sum(selection.total), 12) AS selected
+          FROM query_table(groups) WHERE _ff_part.undecided = '')
+);
+
+-- One row per part, measure and known group, with its `status`, and whether it `stops` the job. A
+-- check that cannot be made stops it too, unless the group is too small to count. Where no two
+-- groups could be compared, or there is a `doubt` about the whole table, every row stops it.
+CREATE OR REPLACE TEMP MACRO _fair_verdicts(checks, min_rows, doubt) AS TABLE
+WITH _ff_sorted AS (
+    SELECT *, _ff_part."by" AS "by", _ff_part."within" AS "within", _ff_part.undecided = '' AS is_real,
+           n_rows >= min_rows AND NOT is_unknown AS counts, counts AND NOT is_excused AS is_judged,
+           (is_judged AND is_beyond) IS TRUE AS fails
     FROM query_table(checks)
-    QUALIFY NOT is_unknown OR bool_and(is_unknown) OVER ()
+), _ff_judged AS (
+    SELECT *, bool_or(is_real AND counts AND is_beyond IS NOT NULL AND against IS NOT NULL)
+                  OVER (PARTITION BY "by", measure) AS is_made,
+           bool_or(fails) OVER (PARTITION BY "by", "within", measure, _ff_group) AS could_fail
+    FROM _ff_sorted
+    QUALIFY is_real AND (NOT is_unknown OR bool_and(is_unknown) OVER (PARTITION BY "by"))
+), _ff_doubted AS (
+    SELECT *, CASE
+        WHEN fails THEN NULL
+        WHEN doubt IS NOT NULL THEN doubt
+        WHEN NOT is_made THEN coalesce(note, 'there are not two known groups with the rows it needs')
+        WHEN is_judged AND is_beyond IS NULL THEN coalesce(note, 'it lacks the rows that this needs')
+        WHEN could_fail THEN 'the rows without a decision could make it fail. Fill them in, or filter '
+            || 'them out'
+    END AS why_not
+    FROM _ff_judged
 )
 SELECT measure, _ff_group, against, n, value, low, high, "limit",
-       CASE WHEN NOT (is_judged AND is_made) THEN 'too few' WHEN is_beyond THEN 'fail'
-           ELSE 'pass' END
+       CASE WHEN fails THEN 'fail' WHEN is_judged AND why_not IS NULL THEN 'pass' ELSE 'too few' END
            AS status,
-       NOT is_made OR NOT is_let_through AND status <> 'pass' AS stops
-FROM _ff_judged;
+       fails OR why_not IS NOT NULL AS stops, array_to_string("by", ', ') AS "by",
+       nullif("within", '') AS "within", if(fails, note, why_not) AS note
+FROM _ff_doubted;
 
 ------------------------------------------------------------------------------ A table, audited
 -- Binding a step takes longer than running it on the counts. So an optional step is chosen by
@@ -798,16 +976,61 @@ CREATE OR REPLACE TEMP MACRO _fair_fields(fields) AS list_sort(list_transform(
     lambda field: [lower(field.key), _fair_outcome(field.value)]
 ));
 
--- Whether a group is `reference`: a value or, with several `sensitive` columns, a struct of them.
+-- The same for `reference`: a value or, with several `sensitive` columns, a struct of some or all.
+CREATE OR REPLACE TEMP MACRO _fair_reference(sensitive, reference) AS coalesce(
+    _fair_fields(reference),
+    CASE WHEN len(sensitive) = 1 AND reference IS NOT NULL
+         THEN [[lower(sensitive[1]), _fair_outcome(reference)]] END
+);
+
 CREATE OR REPLACE TEMP MACRO _fair_is_named(fields, sensitive, reference) AS
-    _fair_fields(fields) IS NOT DISTINCT FROM
-        coalesce(_fair_fields(reference), [[lower(sensitive[1]), _fair_outcome(reference)]]);
+    _fair_fields(fields) IS NOT DISTINCT FROM _fair_reference(sensitive, reference);
+
+-- The cells once for each choice of the sensitive columns, _ff_by, with the others null in
+-- _ff_group. `choices` is 'each' alone, every 'combination' too, or only all 'together'.
+CREATE OR REPLACE TEMP MACRO _fair_views(cells, sensitive, choices, reference, unknown) AS TABLE
+WITH _ff_choices AS (
+    SELECT list_filter(sensitive, lambda name, i: (bits >> (i - 1)) & 1 = 1) AS _ff_by,
+           list_transform(_ff_by, lambda name: lower(name)) AS _ff_names
+    FROM range(1, 1 << len(sensitive)) AS _ff_all(bits)
+    WHERE choices = 'combination' OR bit_count(bits) = if(choices = 'each', 1, len(sensitive))
+), _ff_masked AS (
+    SELECT CASE WHEN list_contains(_ff_names, lower(alias(COLUMNS(sensitive))))
+                THEN COLUMNS(sensitive) END AS "\0", _ff_row, _ff_by, _ff_names
+    FROM (SELECT unnest(_ff_group), _ff_row FROM query_table(cells) AS _ff_row), _ff_choices
+), _ff_regrouped AS (
+    SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_chosen, _ff_row, _ff_by, _ff_names FROM _ff_masked
+), _ff_spelled AS (
+    SELECT unnest(_ff_row), _ff_chosen, _ff_by, _ff_names,
+           list_filter(_fair_fields(_ff_chosen), lambda f: list_contains(_ff_names, f[1])) AS _ff_own,
+           _fair_reference(sensitive, reference) AS _ff_wanted
+    FROM _ff_regrouped
+), _ff_marked AS (
+    SELECT * EXCLUDE (_ff_chosen) REPLACE (
+               _ff_chosen AS _ff_group,
+               _fair_is_unknown(list_transform(_ff_own, lambda f: f[2]), unknown) AS is_unknown),
+           list_filter(_ff_wanted, lambda f: list_contains(_ff_names, f[1])) AS _ff_named,
+           CASE WHEN len(_ff_named) = len(_ff_by) THEN _ff_named IS NOT DISTINCT FROM _ff_own END
+               AS is_named
+    FROM _ff_spelled
+)
+SELECT * EXCLUDE (_ff_names, _ff_own, _ff_wanted, _ff_named) FROM _ff_marked
+QUALIFY if(
+    reference IS NULL OR (is_named IS NULL
+        OR bool_or(is_named AND NOT is_unknown) OVER (PARTITION BY _ff_by))
+        AND list_transform(sensitive, lambda name: lower(name))
+            @> list_transform(_ff_wanted, lambda f: f[1]),
+    true, error('reference is not a known group. With several columns, pass a struct'));
+
+CREATE OR REPLACE TEMP MACRO _fair_direction(score, risk) AS
+    CASE WHEN risk IS NULL THEN 1 WHEN score IS NULL THEN -1 END;
 
 -- The scan of a table in plain SQL, as the cells of `_fair_rates`, with _ff_stratum and _ff_period.
--- An option that is null reads some other column, and ignores it.
+-- An option that is null reads some other column, and ignores it. A `direction` of -1 makes the
+-- score a risk. With the `choices` of `_fair_views`, they are the cells of a check.
 CREATE OR REPLACE TEMP MACRO _fair_cells_of(
-    tbl, sensitive, label, favorable, prediction, score, cutoff, top, weight, count, person, strata,
-    dated, period, reference, unknown
+    tbl, sensitive, label, favorable, prediction, score, direction, cutoff, top, weight, count,
+    person, strata, dated, period, reference, unknown, choices
 ) AS TABLE
 WITH _ff_each AS NOT MATERIALIZED (
     -- The union supplies is_synthetic to a table that lacks it.
@@ -826,9 +1049,10 @@ WITH _ff_each AS NOT MATERIALIZED (
            if(prediction IS NULL, NULL, COLUMNS([coalesce(prediction, label, score)]))
                AS _ff_prediction,
            if(score IS NULL OR prediction IS NOT NULL, NULL,
-              nullif(COLUMNS([coalesce(score, sensitive[1])])::VARCHAR::DOUBLE, 'nan'))
+              direction * nullif(COLUMNS([coalesce(score, sensitive[1])])::VARCHAR::DOUBLE, 'nan'))
                AS _ff_score_key,
-           if(person IS NULL, NULL, COLUMNS([coalesce(person, sensitive[1])])) AS _ff_person,
+           if(person IS NULL, NULL, _fair_person(COLUMNS([coalesce(person, sensitive[1])])))
+               AS _ff_person,
            if(strata IS NULL, NULL, COLUMNS([coalesce(strata, sensitive[1])])) AS _ff_stratum,
            CASE WHEN dated IS NULL THEN NULL
                 WHEN period IS NULL THEN COLUMNS([coalesce(dated, sensitive[1])])
@@ -848,6 +1072,7 @@ WITH _ff_each AS NOT MATERIALIZED (
         WHEN _ff_n % 1 <> 0 THEN error('count must be a whole number, 0 or more, in every row')
         WHEN coalesce(cutoff, top) IS NOT NULL AND (score IS NULL OR prediction IS NOT NULL)
             THEN error('cutoff and select need a score, and no prediction')
+        WHEN direction IS NULL THEN error('give score or risk, and not both')
         WHEN top <= 0 OR top >= 1 OR top + cutoff IS NOT NULL
             THEN error('select must be between 0 and 1, and have no cutoff beside it')
         ELSE _ff_n > 0 END
@@ -856,7 +1081,7 @@ WITH _ff_each AS NOT MATERIALIZED (
     SELECT * EXCLUDE (_ff_score_key, is_picked, _ff_n, _ff_w, _ff_w2),
            is_picked::INT AS _ff_score_key,
            sum(_ff_n) AS _ff_n, sum(_ff_w) AS _ff_w, sum(_ff_w2) AS _ff_w2
-    FROM _fair_picked('_ff_scanned', cutoff, top) GROUP BY ALL
+    FROM _fair_picked('_ff_scanned', direction * cutoff, top) GROUP BY ALL
 ), _ff_people AS (
     SELECT *, row(*COLUMNS(* EXCLUDE (_ff_person, _ff_n, _ff_w, _ff_w2))) AS _ff_cell
     FROM query_table(if(score IS NULL, '_ff_scanned', '_ff_scored'))
@@ -869,23 +1094,35 @@ WITH _ff_each AS NOT MATERIALIZED (
     SELECT COLUMNS('^_ff_'), _ff_prediction AS prediction,
            if(_fair_is_cut(_ff_label, favorable), _fair_past(_ff_label, favorable)::VARCHAR,
               _ff_label::VARCHAR) AS _ff_text,
-           if(_fair_is_cut(_ff_label, favorable), ['1.0'], _fair_outcomes(favorable))
-               AS wanted_outcomes
+           if(favorable IS NULL OR _fair_is_cut(_ff_label, favorable), ['1.0'],
+              _fair_outcomes(favorable)) AS _ff_wanted
     FROM _fair_grouped('_ff_cells', sensitive)
 ), _ff_labelled AS (
     SELECT *, _ff_text AS label, _fair_outcome(_ff_text) AS outcome,
            _fair_is_unknown(_ff_words, unknown) AS is_unknown
     FROM _ff_spelled
+), _ff_valued AS (
+    FROM _ff_labelled, (SELECT list_distinct(list(outcome)) AS _ff_values FROM _ff_labelled)
 ), _ff_checked AS (
-    SELECT *, list_contains(wanted_outcomes, outcome) AS _ff_favorable FROM _ff_labelled
-    QUALIFY CASE WHEN NOT bool_or(_ff_favorable) OVER ()
-        AND min(outcome) OVER () < max(outcome) OVER ()
-                 THEN error('no label is favorable: check the favorable value') ELSE true END
+    SELECT *, if(favorable IS NULL AND NOT ['0.0', '1.0'] @> _ff_values, [], _ff_wanted)
+                  AS wanted_outcomes,
+           CASE WHEN wanted_outcomes <> [] THEN list_contains(wanted_outcomes, outcome) END
+               AS _ff_favorable
+    FROM _ff_valued WHERE CASE
+        WHEN wanted_outcomes = [] AND (label || prediction IS NULL OR len(_ff_values) NOT BETWEEN 3 AND 20)
+            THEN error('the label is not 0/1, yes/no or true/false: say which value is favorable')
+        WHEN len(_ff_values) < 2 THEN true
+        WHEN wanted_outcomes <> [] AND NOT list_has_any(_ff_values, wanted_outcomes)
+            THEN error('no label is favorable: check the favorable value')
+        WHEN wanted_outcomes @> _ff_values THEN error('favorable lists every value of the label')
+        ELSE true END
 ), _ff_predicted AS (
     FROM _fair_decided('_ff_checked')
     WHERE if(refusal IS NULL, true, error('prediction ' || refusal))
 ), _ff_unpredicted AS (
-    SELECT *, if(score IS NULL, _ff_favorable, _ff_score_key = 1) AS selected FROM _ff_checked
+    SELECT *, if(score IS NULL, _ff_favorable, _ff_score_key = 1) AS selected,
+           NULL::VARCHAR AS decision
+    FROM _ff_checked
 ), _ff_ranked AS (
     -- A risk score would turn the verdict round. The decision's AUC is half of 1 + TPR - FPR.
     SELECT *, sum(_ff_n) FILTER (_ff_favorable AND selected IS NOT NULL) OVER () AS _ff_p,
@@ -894,10 +1131,11 @@ WITH _ff_each AS NOT MATERIALIZED (
     QUALIFY if((sum(_ff_n * (_ff_favorable AND selected)::INT) OVER () / _ff_p
                    - sum(_ff_n * (NOT _ff_favorable AND selected)::INT) OVER () / _ff_u) / 2
                    < -3 * sqrt((_ff_p + _ff_u + 1) / (12 * _ff_p * _ff_u)),
-               error('score is lower for favorable rows, and higher must mean more favorable'), true)
+               error('the score ranks backwards: higher is better in a score, and worse in a risk'),
+               true)
 ), _ff_decisions AS (
     SELECT _ff_cell, _ff_group, _ff_period, _ff_stratum, is_unknown, _ff_favorable AS favorable,
-           selected, _ff_synthetic, _ff_n, _ff_w, _ff_w2,
+           selected, outcome, decision, _ff_prediction, _ff_synthetic, _ff_n, _ff_w, _ff_w2,
            if(dated IS NULL, 0, dense_rank() OVER (ORDER BY _ff_period)) AS _ff_part
     FROM query_table(if(prediction IS NULL,
         if(score IS NULL OR label IS NULL, '_ff_unpredicted', '_ff_ranked'), '_ff_predicted'))
@@ -905,40 +1143,81 @@ WITH _ff_each AS NOT MATERIALIZED (
                    AND bool_and(selected) OVER () AND bool_or(selected IS NULL) OVER (),
                error('every decision is favorable or blank. If a blank means no, fill it in'), true)
 ), _ff_unnamed AS (SELECT *, NULL::BOOLEAN AS is_named FROM _ff_decisions),
-_ff_named AS (
-    SELECT *, _fair_is_named(_ff_group, sensitive, reference) AS is_named FROM _ff_decisions
-    QUALIFY if(bool_or(is_named AND NOT is_unknown) OVER (), true,
-               error('reference is not a known group. With several columns, pass a struct'))
-), _ff_ready AS (FROM query_table(if(reference IS NULL, '_ff_unnamed', '_ff_named'))),
+_ff_viewed AS (
+    FROM _fair_views('_ff_decisions', sensitive, coalesce(choices, 'together'), reference, unknown)
+), _ff_cases AS (FROM _fair_cases('_ff_viewed')),
+_ff_ready AS (
+    FROM query_table(
+        if(choices IS NOT NULL, '_ff_cases', if(reference IS NULL, '_ff_unnamed', '_ff_viewed')))
+),
 _ff_links AS (FROM _fair_links('_ff_people')),
 _ff_strangers AS (SELECT *, NULL::DOUBLE[] AS _ff_design FROM _ff_ready),
 _ff_clustered AS (FROM _fair_clustered('_ff_ready', '_ff_links'))
 FROM query_table(if(person IS NULL, '_ff_strangers', '_ff_clustered'));
 
--- The rows of `_fair_conditional` for those cells. Spellings of a stratum are one stratum.
-CREATE OR REPLACE TEMP MACRO _fair_conditional_of(cells) AS TABLE
+-- The rows of `_fair_strata` for those cells. Spellings of a stratum are one stratum.
+CREATE OR REPLACE TEMP MACRO _fair_strata_of(cells) AS TABLE
 WITH _ff_owned AS (
-    SELECT _ff_stratum AS stratum, _ff_group AS _ff_owner, is_unknown, selected, _ff_design,
-           _ff_synthetic, _ff_n, _ff_w, _ff_w2
+    SELECT _ff_stratum AS stratum, _ff_part, _ff_group AS _ff_owner, is_unknown, selected,
+           _ff_design, _ff_synthetic, _ff_n, _ff_w, _ff_w2
     FROM query_table(cells)
 ), _ff_split AS (
     SELECT * REPLACE (_ff_owner AS _ff_group, struct_extract(_ff_group, 'stratum') AS stratum)
     FROM _fair_grouped('_ff_owned', ['stratum'])
-), _ff_strata AS (FROM _fair_strata('_ff_split'))
-FROM _fair_conditional('_ff_strata');
+)
+FROM _fair_strata('_ff_split');
+
+-- The result of an earlier `fair_audit`, as `_fair_baseline_checks` reads it. Before release 0.3 it
+-- lacked the last four columns, for which its rows stand in unless they were weighted or clustered.
+CREATE OR REPLACE TEMP MACRO _fair_earlier(
+    baseline, today, sensitive, choices, unknown, min_share, is_plain
+) AS TABLE
+WITH _ff_saved AS (
+    SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_group, is_unknown, n, n_missing,
+           coalesce(n_undecided, n_missing) AS n_undecided,
+           selection_rate AS rate, coalesce(n_people, n) AS people, coalesce(n_effective, n) AS size,
+           coalesce(weight_share, n) AS total
+    FROM (FROM query_table(baseline) UNION ALL BY NAME
+          SELECT NULL AS n_undecided, NULL AS n_people, NULL AS n_effective, NULL AS weight_share
+          WHERE false)
+    WHERE if(is_plain OR n_people IS NOT NULL, true,
+             error('this baseline lacks its weights and people: save it again with fair_audit'))
+), _ff_viewed AS (FROM _fair_views('_ff_saved', sensitive, choices, NULL, unknown)),
+_ff_trials AS (
+    SELECT _ff_by, _ff_group, unnest([true, false]) AS hit, unnest([rate, 1 - rate]) AS _ff_of,
+           n * _ff_of AS _ff_n, total * _ff_of AS _ff_w, total * total / size * _ff_of AS _ff_w2,
+           false AS _ff_synthetic
+    FROM _ff_viewed WHERE total > 0
+), _ff_sizes AS (
+    SELECT _ff_by, _ff_group, is_unknown, sum(n)::BIGINT AS n, sum(n_missing) AS n_missing,
+           sum(n_undecided) AS n_undecided, sum(people) AS n_people
+    FROM _ff_viewed GROUP BY ALL
+)
+SELECT {"by": s._ff_by, "within": '', undecided: ''} AS _ff_part,
+       if(t._ff_part IS NULL, s._ff_group, t._ff_group) AS _ff_group, s.is_unknown, s.n, s.n_missing,
+       s.n + s.n_undecided AS n_rows,
+       greatest(s.n / s.n_people, 1) AS rows_each, share AS a,
+       NOT _fair_is_large(s.n_people, sum(s.n_people) OVER (PARTITION BY s._ff_by), min_share)
+           AS is_small
+FROM _ff_sizes AS s
+LEFT JOIN _fair_shares('_ff_trials', ['_ff_by', '_ff_group']) AS r
+    ON s._ff_by = r._ff_by AND s._ff_group IS NOT DISTINCT FROM r._ff_group
+LEFT JOIN query_table(today) AS t ON s._ff_by = t._ff_part."by"
+    AND _fair_fields(s._ff_group) IS NOT DISTINCT FROM _fair_fields(t._ff_group);
 
 -- One row per group: its rates, its impact ratio, their intervals, and whether it could be chance.
 -- With `over`, one per period and group.
 CREATE OR REPLACE TEMP MACRO fair_audit(
-    tbl, sensitive, label := NULL, favorable := 1, prediction := NULL, weight := NULL,
+    tbl, sensitive, label := NULL, favorable := NULL, prediction := NULL, weight := NULL,
     min_share := 0.01, reference := NULL, unknown := NULL, count := NULL, person := NULL,
-    score := NULL, cutoff := NULL, "select" := NULL, "over" := NULL, period := NULL
+    score := NULL, cutoff := NULL, "select" := NULL, "over" := NULL, period := NULL, risk := NULL
 ) AS TABLE
 WITH _ff_cells AS (
-    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, cutoff, "select",
-                        weight, count, person, NULL, "over", period, reference, unknown)
+    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, coalesce(score, risk),
+                        _fair_direction(score, risk), cutoff, "select", weight, count, person, NULL,
+                        "over", period, reference, unknown, NULL)
 ), _ff_rates AS (
-    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score) IS NOT NULL,
+    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score, risk) IS NOT NULL,
                      min_share)
 ), _ff_groups AS (FROM _fair_groups('_ff_rates')),
 _ff_whole AS (
@@ -956,19 +1235,21 @@ FROM query_table(if("over" IS NULL, '_ff_whole', '_ff_periods'));
 
 -- One row per pair of known groups: the ratio and the differences of their rates.
 CREATE OR REPLACE TEMP MACRO fair_pairs(
-    tbl, sensitive, label := NULL, favorable := 1, prediction := NULL, weight := NULL,
+    tbl, sensitive, label := NULL, favorable := NULL, prediction := NULL, weight := NULL,
     opportunity_gap := 0.1, unknown := NULL, count := NULL, person := NULL, score := NULL,
-    cutoff := NULL, "select" := NULL, strata := NULL
+    cutoff := NULL, "select" := NULL, strata := NULL, risk := NULL
 ) AS TABLE
 WITH _ff_cells AS (
-    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, cutoff, "select",
-                        weight, count, person, strata, NULL, NULL, NULL, unknown)
+    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, coalesce(score, risk),
+                        _fair_direction(score, risk), cutoff, "select", weight, count, person, strata,
+                        NULL, NULL, NULL, unknown, NULL)
 ), _ff_rates AS (
-    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score) IS NOT NULL, 0)
+    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score, risk) IS NOT NULL, 0)
 ), _ff_pairs AS (FROM _fair_pairs('_ff_rates', opportunity_gap)),
+_ff_strata AS (FROM _fair_strata_of('_ff_cells')),
 _ff_within AS (
-    SELECT p.*, c.* EXCLUDE (unprivileged, privileged)
-    FROM _ff_pairs AS p LEFT JOIN _fair_conditional_of('_ff_cells') AS c
+    SELECT p.*, c.* EXCLUDE (_ff_part, unprivileged, privileged, _ff_p_differ)
+    FROM _ff_pairs AS p LEFT JOIN _fair_conditional('_ff_strata', 1e9) AS c
         ON p.unprivileged IS NOT DISTINCT FROM c.unprivileged
         AND p.privileged IS NOT DISTINCT FROM c.privileged
 )
@@ -978,65 +1259,72 @@ ORDER BY disparate_impact, unprivileged, privileged;
 -- The rows that fail a check, or with `every`, one row per measure and group. `baseline` is a
 -- table, view or file that holds the result of an earlier `fair_audit`.
 CREATE OR REPLACE TEMP MACRO fair_check(
-    tbl, sensitive, label := NULL, favorable := 1, prediction := NULL, weight := NULL,
+    tbl, sensitive, label := NULL, favorable := NULL, prediction := NULL, weight := NULL,
     min_share := 0.01, reference := NULL, unknown := NULL, count := NULL, person := NULL,
     score := NULL, cutoff := NULL, "select" := NULL, strata := NULL, impact_ratio := 0.8,
     demographic_parity_difference := NULL, conditional_parity_difference := NULL,
     equal_opportunity_difference := NULL, predictive_equality_difference := NULL,
     average_odds_difference := NULL, equalized_odds_difference := NULL,
     predictive_parity_difference := NULL, baseline := NULL, min_rows := 0, significant := false,
-    every := false
+    every := false, "intersect" := true, risk := NULL, adverse_ratio := NULL,
+    equal_opportunity_ratio := NULL, predictive_equality_ratio := NULL
 ) AS TABLE
 WITH _ff_cells AS (
-    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, cutoff, "select",
-                        weight, count, person, strata, NULL, NULL, reference, unknown)
+    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, coalesce(score, risk),
+                        _fair_direction(score, risk), cutoff, "select", weight, count, person, strata,
+                        NULL, NULL, reference, unknown, if("intersect", 'combination', 'each'))
 ), _ff_rates AS (
-    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score) IS NOT NULL,
+    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score, risk) IS NOT NULL,
                      min_share)
-), _ff_groups AS (
-    SELECT *, CASE WHEN reference IS NOT NULL THEN is_reference END AS is_named
-    FROM _fair_groups('_ff_rates')
-), _ff_conditional AS (FROM _fair_conditional_of('_ff_cells') WHERE strata IS NOT NULL),
-_ff_today AS (SELECT unnest(_ff_group), * EXCLUDE (_ff_group) FROM _ff_groups),
-_ff_saved AS (
-    SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_saved, *
-    FROM query_table(coalesce(baseline, '_ff_today'))
-), _ff_earlier AS (
-    SELECT if(g._ff_part IS NULL, _ff_saved, g._ff_group) AS _ff_group,
-           s.* REPLACE (try_cast(s.n AS BIGINT) AS n)  -- A sensitive column may have that name.
-    FROM _ff_saved AS s LEFT JOIN _ff_groups AS g
-        ON _fair_fields(_ff_saved) IS NOT DISTINCT FROM _fair_fields(g._ff_group)
-), _ff_limits AS (
-    SELECT [impact_ratio, demographic_parity_difference, conditional_parity_difference,
-            equal_opportunity_difference, predictive_equality_difference, average_odds_difference,
-            equalized_odds_difference, predictive_parity_difference]::DOUBLE[] AS limits
-), _ff_checks AS (
-    FROM _fair_ratio_checks('_ff_groups', impact_ratio, min_rows, significant)
-    UNION ALL FROM _fair_gap_checks('_ff_groups', MAP {
+), _ff_groups AS (FROM _fair_judged('_ff_rates', min_rows)),
+_ff_strata AS (FROM _fair_strata_of('_ff_cells') WHERE strata IS NOT NULL),
+_ff_today AS (SELECT *, selection AS a FROM _ff_groups WHERE is_chosen AND _ff_part.undecided = ''),
+_ff_earlier AS (
+    FROM _fair_earlier(baseline, '_ff_today', sensitive, if("intersect", 'combination', 'each'),
+                       unknown, min_share, coalesce(weight, person) IS NULL)
+), _ff_none AS (SELECT '' AS measure WHERE false),
+_ff_conditional AS (
+    FROM _fair_strata_checks('_ff_groups', '_ff_strata', conditional_parity_difference)
+), _ff_fallen AS (FROM _fair_baseline_checks('_ff_today', '_ff_earlier', true)),
+_ff_checks AS (
+    FROM _fair_ratio_checks('_ff_groups', impact_ratio, adverse_ratio, significant)
+    UNION ALL BY NAME FROM _fair_gap_checks('_ff_groups', MAP {
         'demographic_parity_difference': demographic_parity_difference,
         'equal_opportunity_difference': equal_opportunity_difference,
         'predictive_equality_difference': predictive_equality_difference,
         'average_odds_difference': average_odds_difference,
         'equalized_odds_difference': equalized_odds_difference,
-        'predictive_parity_difference': predictive_parity_difference
-    }, min_rows)
-    UNION ALL
-    FROM _fair_strata_checks('_ff_groups', '_ff_conditional', conditional_parity_difference,
-                             min_rows)
-    UNION ALL FROM _fair_baseline_checks('_ff_groups', '_ff_earlier') WHERE baseline IS NOT NULL
-)
-SELECT unnest(_ff_group), * EXCLUDE (_ff_group)
-FROM (
-    FROM _fair_verdicts('_ff_checks', min_rows)
+        'predictive_parity_difference': predictive_parity_difference,
+        'equal_opportunity_ratio': equal_opportunity_ratio,
+        'predictive_equality_ratio': predictive_equality_ratio
+    })
+    UNION ALL BY NAME
+    FROM query_table(if(conditional_parity_difference IS NULL, '_ff_none', '_ff_conditional'))
+    UNION ALL BY NAME FROM query_table(if(baseline IS NULL, '_ff_none', '_ff_fallen'))
+), _ff_limits AS (
+    SELECT [impact_ratio, 1 / adverse_ratio, demographic_parity_difference,
+            conditional_parity_difference, equal_opportunity_difference,
+            predictive_equality_difference, average_odds_difference, equalized_odds_difference,
+            predictive_parity_difference, equal_opportunity_ratio, predictive_equality_ratio
+           ]::DOUBLE[] AS limits
+), _ff_classes AS (
+    SELECT _fair_outcome(_ff_prediction) AS "within", min(_ff_prediction::VARCHAR) AS _ff_spelled
+    FROM _ff_cells GROUP BY ALL
+), _ff_verdicts AS (
+    SELECT v.* REPLACE (_ff_spelled AS "within")
+    FROM _fair_verdicts('_ff_checks', min_rows, _fair_tied('_ff_groups', "select")) AS v
+    LEFT JOIN _ff_classes USING ("within")
     UNION ALL BY NAME  -- An empty table must not pass for want of rows to fail.
-    SELECT 'impact_ratio' AS measure, 0::BIGINT AS n, 'too few' AS status, true AS stops
+    SELECT 'impact_ratio' AS measure, 0::BIGINT AS n, 'too few' AS status, true AS stops,
+           'the table is empty' AS note
     FROM _ff_limits WHERE CASE
         WHEN list_min(limits) < 0 OR list_max(limits) > 1
-            THEN error('a limit must be between 0 and 1')
+            THEN error('a limit must be between 0 and 1, and adverse_ratio 1 or more')
         WHEN list_count(limits) = 0 AND baseline IS NULL THEN error('there is nothing to check')
         WHEN baseline IS NOT NULL AND EXISTS (FROM _ff_groups WHERE n_synthetic > 0)
             THEN error('a baseline compares real rows: check a view without the synthetic ones')
         ELSE NOT EXISTS (FROM _ff_groups) END
 )
-WHERE every OR stops
-ORDER BY measure, _ff_group;
+SELECT unnest(_ff_group), v.* EXCLUDE (_ff_group) FROM _ff_verdicts AS v
+WHERE every OR v.stops
+ORDER BY v.measure, v."by", v."within" NULLS FIRST, _ff_group;

@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import fairframe as ff
 from fairframe._cli import main
-from fairframe._experiments.study import Study, plain_study
+from fairframe._tune.study import Study, plain_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
 

@@ -90,8 +90,8 @@ def test_a_misspelled_optional_column_is_an_error(run, option):
 @pytest.mark.parametrize("macro", MACROS)
 def test_names_ignore_case_as_everywhere_in_duckdb(run, macro):
     assert_frame_equal(
-        run(f"FROM {macro}('loans', ['a', 'B'], 'Y', 1)"),
-        run(f"FROM {macro}('loans', ['a', 'b'], 'y', 1)"),
+        run(f"FROM {macro}('loans', ['a', 'B'], 'Y', 1)").drop("by", strict=False),
+        run(f"FROM {macro}('loans', ['a', 'b'], 'y', 1)").drop("by", strict=False),
     )
 
 
@@ -112,10 +112,8 @@ def test_any_name_is_only_a_name(run, macro, names):
     table = pl.DataFrame({name: LOANS[old] for name, old in zip(names, "aby", strict=True)})
     result = run(f"FROM {macro}('t', ?, ?, 1)", table, list(names[:2]), names[2])
     plain = run(f"FROM {macro}('loans', ['a', 'b'], 'y', 1)")
-    assert (
-        result[:, 2:].drop("against", strict=False).rows()
-        == plain[:, 2:].drop("against", strict=False).rows()
-    )
+    rows = [found[:, 2:].drop("against", "by", strict=False).rows() for found in (result, plain)]
+    assert sorted(rows[0], key=str) == sorted(rows[1], key=str)
 
 
 def test_synthetic_rows_are_counted(run):

@@ -1,18 +1,21 @@
 """Finds the people who are most like some others, in time that follows the table's length."""
 
 from dataclasses import dataclass
+from math import sqrt
+from statistics import NormalDist
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._audit.people import People
+from fairframe._audit.features import RealRows
 from fairframe._errors import FairframeError
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.jit import in_parallel
 from fairframe._neighbors.leaves import Points, sort_into_leaves
 from fairframe._neighbors.search import Neighbors, search
 
+_NEIGHBORS = 5  # As in AIF360's consistency.
 _BLOCK_ROWS = 1 << 18  # A tree of more rows outgrows the processor's cache, and slows down.
 _ROWS_PER_ASKED = 16  # Every block is searched for all who are asked, so many need large ones.
 _RUN = 16  # This many values of a column share a line of that cache.
@@ -20,23 +23,23 @@ _RUN = 16  # This many values of a column share a line of that cache.
 
 @dataclass(frozen=True)
 class Alike:
-    """The people who have a decision, as `rows` of `People`, and as points in the same order."""
+    """The people who have a decision, as `rows` of `RealRows`, and as points in the same order."""
 
     rows: pl.DataFrame
     points: Points
     seed: int
 
     @classmethod
-    def of(cls, people: People, seed: int, *more: str) -> "Alike":
+    def of(cls, real: RealRows, seed: int, *more: str) -> "Alike":
         """`rows` keeps `selected`, the features, and any `more` columns."""
-        rows = people.rows.drop_nulls("selected").select("selected", *more, *people.names).collect()
-        if not people.names or rows.height < 2:
+        rows = real.rows.drop_nulls("selected").select("selected", *more, *real.names).collect()
+        if not real.names or rows.height < 2:
             raise FairframeError(
                 "Finding people who are alike needs two rows or more, and a column to compare "
                 "them by that is not sensitive, an outcome or an identifier."
             )
-        roles: list[tuple[list[str], list[str]]] = [([name], []) for name in people.numbers]
-        roles += [([], [name]) for name in people.categories]
+        roles: list[tuple[list[str], list[str]]] = [([name], []) for name in real.numbers]
+        roles += [([], [name]) for name in real.categories]
         points = np.empty((len(roles), rows.height), dtype=np.float32)
         for column, role in zip(points, roles, strict=True):  # One at a time, to spare memory.
             column[:] = Features.of(rows, *role).points()[0]
@@ -71,3 +74,27 @@ class Alike:
         rows, distances = map(np.hstack, zip(*found, strict=True))
         best = distances.argsort(axis=1, kind="stable")[:, :k]
         return Neighbors(*(np.take_along_axis(side, best, axis=1) for side in (rows, distances)))
+
+
+def consistency(real: RealRows, sample: int | None, seed: int) -> pl.DataFrame:
+    """Whether people who are alike get the same decision.
+
+    A sampled row still finds its neighbours among all the rows, so sampling adds no bias.
+    """
+    alike = Alike.of(real, seed)
+    selected = alike.rows["selected"].to_numpy()
+    n_rows = len(selected)
+    asked = np.random.default_rng(seed).choice(n_rows, min(sample or n_rows, n_rows), replace=False)
+    nearby = selected[alike.nearest(asked, _NEIGHBORS).rows].mean(axis=1)
+    agreement = 1 - np.abs(selected[asked] - nearby)
+    mean, unseen = float(agreement.mean()), 1 - len(asked) / n_rows
+    margin = NormalDist().inv_cdf(0.975) * sqrt(agreement.var(ddof=1) / len(asked) * unseen)
+    return pl.DataFrame(
+        {
+            "consistency": mean,
+            "consistency_low": max(0.0, mean - margin),
+            "consistency_high": min(1.0, mean + margin),
+            "n": n_rows,
+            "n_sampled": len(asked),
+        }
+    )

@@ -1,40 +1,40 @@
 """`audit`: who is treated worse, by how much, and whether it is more than chance."""
 
-from dataclasses import replace
 from typing import Any
 
-import polars as pl
-
 from fairframe import _options as default
-from fairframe._audit.result import Audit, audit_of
+from fairframe._audit.doubts import backwards_score, counts_as_weights, unused_weight
+from fairframe._audit.result import Audit
+from fairframe._audit.scan import scan
 from fairframe._audit.subject import BETA, OPPORTUNITY_GAP, Subject
+from fairframe._audit.tables import Tables
 from fairframe._engines.engine import choose_engine
-from fairframe._errors import FairframeError
-from fairframe._groups.keys import Key
-from fairframe._groups.outcome import Outcome
-from fairframe._groups.periods import Periods
-from fairframe._groups.reference import Reference
-from fairframe._groups.spec import Spec, as_spelled
-from fairframe._options import Bins, Names, as_names
-from fairframe._tables.base import AnyTable, column_name
+from fairframe._errors import FairframeError, warn
+from fairframe._groups.spec import as_spelled
+from fairframe._options import Bins, Names, Person, Sensitive
+from fairframe._tables.base import AnyTable
+from fairframe._tables.origin import origin
+from fairframe._tables.table import Table
 
 __all__ = ["Audit", "audit"]
 
 
 def audit(
     data: Any,
-    sensitive: Names,
+    sensitive: Sensitive,
     label: str | None = None,
     *,
     favorable: Any = None,
     prediction: str | None = None,
     score: str | None = None,
+    risk: str | None = None,
     cutoff: float | None = None,
     select: float | None = None,
     weight: str | None = None,
     count: str | None = None,
-    person: str | None = None,
+    person: Person = None,
     reference: Any = None,
+    intersect: bool = True,
     strata: str | None = None,
     over: str | None = None,
     period: str | None = None,
@@ -53,27 +53,35 @@ def audit(
     data
         A Polars, pandas or Spark frame, an Arrow table, a DuckDB relation or a path.
     sensitive
-        The column or columns whose values make the groups.
+        The column or columns whose values make the groups. A dict from each group's name to a
+        column with the probability of being in it may stand for one of them.
     label
         The true outcome or, without `prediction` and `score`, the decision to audit.
     favorable
         The label's favorable value or values, or a cut-off such as ``">=70"``. Without it, 1, true
-        or yes is assumed to be favorable.
+        or yes is assumed to be favorable, and a prediction of several classes is judged in each.
     prediction
         The column of decisions, spelled like the label or as 0/1/Boolean with 1 for favorable.
     score
         A numeric column in which higher means more likely favorable. Without `prediction` it makes
         the decision, by default at its median, and needs no label.
+    risk
+        In place of `score`, a column in which higher is worse.
     cutoff, select
-        The decision is a score from this value up, or in this top share of the rows.
+        The decision is favorable for a score from this value up, or a risk up to this value. Or for
+        this best share of the rows.
     weight
         A column of sample weights.
     count
         A column that says how many people each row stands for.
     person
-        A column that names each row's person, whose rows then count as a cluster in intervals.
+        A column that names each row's person, whose rows then count as a cluster in intervals. By
+        default, an identifier that repeats. With `False`, each row is a person.
     reference
         The group that others are held against: a value, or a dict for several columns.
+    intersect
+        Checks and findings cover each sensitive column alone, and their combinations. With `False`,
+        only each alone.
     strata
         A column that may explain a gap, such as a department. Adds conditional parity.
     over, period
@@ -107,42 +115,16 @@ def audit(
 
 def audit_table(table: AnyTable, sensitive: Any, label: str | None, **options: Any) -> Audit:
     """`audit` of an open table, with any of its options by name."""
-    favorable, score, prediction = map(options.get, ("favorable", "score", "prediction"))
-    names, strata = as_names(sensitive), column_name(table, "strata", options.get("strata"))
-    score = column_name(table, "score", score, numeric=True)
-    prediction = column_name(table, "prediction", prediction)
-    periods = Periods.of(table, options.get("over"), options.get("period"))
-    if label is None and prediction is not None:  # The decisions alone are audited.
-        label, prediction = prediction, None
-        if score is not None:
-            raise FairframeError("Without a label, give prediction= or score=, and not both.")
-    if label is None and score is None:
-        raise FairframeError("There is no decision to audit. Name a column with label= or score=.")
-    if label is None and favorable is not None:
-        raise FairframeError("favorable= needs a label. A higher score is always more favorable.")
-    for option, name in {"strata": strata, "over": periods and periods.name}.items():
-        if name is not None and name in (*names, str(label)):
-            raise FairframeError(f"{option}={name!r} is sensitive or the label. Name another one.")
-    # The strata take `bins` and `categorical` just as a sensitive column does.
-    spec = Spec.of(
-        table,
-        names if strata is None or not names else (*names, strata),
-        str(score if label is None else label),
-        **options,
-    )
-    groups = spec.groups.only(names)
-    outcome = Outcome(Key(str(score), pl.Boolean())) if label is None else spec.outcome
-    subject = Subject(
-        spec=replace(spec, groups=groups, outcome=outcome),
-        prediction=None if prediction is None else Key(prediction).on(table.schema[prediction]),
-        score=score,
-        cutoff=options.get("cutoff"),
-        select=options.get("select"),
-        has_label=label is not None,
-        strata=None if strata is None else spec.groups.as_strata(strata),
-        periods=periods,
-        reference=Reference.of(options.get("reference"), groups),
-        beta=options.get("beta", BETA),
-        opportunity_gap=options.get("opportunity_gap", OPPORTUNITY_GAP),
-    )
-    return audit_of(table, subject)
+    subject = Subject.of(table, sensitive, label, **options)
+    counts = scan(table, subject)
+    made = origin(table, counts.census.n_rows)
+    tables = Tables(subject, counts, made, hint=unused_weight(table, subject))
+    if doubt := counts_as_weights(counts):
+        warn(doubt)
+    if doubt := backwards_score(counts, tables.scores):
+        if subject.is_scored:  # It would turn the verdict round.
+            raise FairframeError(f"{doubt} To audit it as it is, leave the label out.")
+        warn(doubt)
+    # Only rows on this machine, each of one person in a known group, can be gone back to.
+    is_plain = subject.breakdown.roles.count is None and subject.breakdown.chances is None
+    return Audit(tables, table if isinstance(table, Table) and is_plain else None)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._audit.columns import CodedColumn
+from fairframe._audit.features import CodedColumn
 from fairframe._errors import printable
 
 LEAST_ROWS = 30

@@ -3,12 +3,12 @@
 import polars as pl
 
 from fairframe._audit.report.wording import and_list
-from fairframe._audit.results import Results
+from fairframe._audit.tables import Tables
 
 LEAST_SHARE = 0.02
 
 
-def local_law_tables(results: Results, min_share: float) -> dict[str, pl.DataFrame]:
+def local_law_tables(results: Tables, min_share: float) -> dict[str, pl.DataFrame]:
     """A table for each sensitive column and for their intersection, then the people left out."""
     names = results.sensitive.names
     choices = [[name] for name in names] + [names] * (len(names) > 1)
@@ -18,14 +18,14 @@ def local_law_tables(results: Results, min_share: float) -> dict[str, pl.DataFra
     return tables | {"Unknown category": pl.DataFrame({"table": list(audits), "people": unknown})}
 
 
-def _table(results: Results, min_share: float) -> pl.DataFrame:
+def _table(results: Tables, min_share: float) -> pl.DataFrame:
     """The law's ratio is always to the most selected category, however few are in it."""
-    has_classes = results.get("classes") is not None and not results.is_scored
+    has_classes = results.get("classes") is not None and not results.subject.is_scored
     keys, groups = results.apart("classes" if has_classes else "groups")
     part = "part" if has_classes else pl.lit(0)
     is_small = pl.col("n") < min_share * pl.sum("n").over(part)
     rate = pl.when(~is_small & ~pl.col("is_unknown")).then("selection_rate")
-    is_median = results.is_scored and results.options.get("cutoff") is None
+    is_median = results.subject.is_scored and results.options.get("cutoff") is None
     is_median &= results.options.get("select") is None
     selected, share = (
         ("above_median", "scoring_rate") if is_median else ("selected", "selection_rate")

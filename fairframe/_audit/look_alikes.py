@@ -11,12 +11,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairframe._audit.alike import Alike
-from fairframe._audit.measures import Measures
-from fairframe._audit.people import People
-from fairframe._audit.scan import is_synthetic
+from fairframe._audit.features import RealRows
+from fairframe._audit.measures import Counts
 from fairframe._errors import FairframeError
-from fairframe._options import Names, require_count, require_share
+from fairframe._options import Names, require_share
 from fairframe._tables.table import Table
+from fairframe._verdicts.breakdown import is_synthetic
 
 _NEIGHBORS = 16
 _BANDS = 64
@@ -25,20 +25,19 @@ _LEAST_WEIGHT = 0.05  # A number that tells nothing alone may still matter toget
 
 
 def look_alikes(
-    table: Table, measures: Measures, at_least: float, ignore: Names, seed: int
+    table: Table, counts: Counts, at_least: float, ignore: Names, seed: int
 ) -> pl.DataFrame:
     require_share("at_least", at_least)
-    require_count("seed", seed)
     frame = table.rows.collect()  # One read serves every step: a second might change the order.
     table = replace(table, rows=frame.lazy())
-    people = People.of(table, measures, ignore, seed)
+    people = RealRows.of(table, counts, ignore, seed)
     real = frame.select(pl.int_range(pl.len()).filter(~is_synthetic(table))).to_series()
     people = replace(people, rows=people.rows.with_columns(row=real))
     alike = Alike.of(people, seed, "_ff_group", "row")
     selected, groups, places = (alike.rows[c].to_numpy() for c in ("selected", "_ff_group", "row"))
 
-    known = measures.groups.filter(~pl.col("is_unknown"))
-    in_reference = np.isin(groups, measures.groups.filter("is_reference")["group"])
+    known = counts.groups.filter(~pl.col("is_unknown"))
+    in_reference = np.isin(groups, counts.groups.filter("is_reference")["group"])
     if in_reference.sum() <= _NEIGHBORS:
         raise FairframeError(
             f"look_alikes needs a reference group of more than {_NEIGHBORS} people. "

@@ -1,24 +1,29 @@
-"""Runs the audit's SQL over the counts. Groups go by number here, in the column `group`."""
+"""An audit's counts, and the SQL over them. Groups go by number here, in the column `group`."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
 import polars as pl
 
-from fairframe._audit.scan import Counts, deciding_keys, summed
 from fairframe._audit.subject import Subject
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.census import Census
+from fairframe._groups.group_set import GroupSet
 from fairframe._groups.outcome import NO, YES
+from fairframe._groups.periods import numbered_by
 from fairframe._groups.sql import query
 
 MAX_PAIRED_GROUPS = 1_000
-# What `_fair_rates` reads.
-CELL = (
+MOST_CLASSES = 20
+EXTREMES = {"_ff_lowest": pl.min, "_ff_highest": pl.max}
+# What `_fair_rates` reads: what a cell means, and how much it holds.
+MEANING = (
     *("_ff_part", "_ff_group", "is_unknown", "is_named", "favorable", "selected"),
-    *("_ff_design", "_ff_synthetic", "_ff_n", "_ff_w", "_ff_w2"),
+    *("outcome", "decision", "_ff_design"),
 )
+CELL = (*MEANING, "_ff_synthetic", "_ff_n", "_ff_w", "_ff_w2")
+_SUMS = "^_ff_(n|w|w2|score|pp_.*|qq_.*)$"
 # The columns that are null throughout when the decision is the label.
 _NEED_PREDICTION = (
     "^(tpr|fpr|fnr|ppv|accuracy|equal|predictive|average|tp_to|.*theil|balanced|precision|recall"
@@ -26,52 +31,77 @@ _NEED_PREDICTION = (
 )
 
 
-class Measures:
-    """What follows from the counts of `scan`, which are checked at once.
+class Counts:
+    """All that an audit keeps of a table, and what follows from it.
+
+    `scanned` has the sums of `count_cells` by the columns of `Subject.columns` and `_ff_synthetic`,
+    and by `stratum`, `period`, `score` and `is_above_median` where there are any. With people,
+    `links` holds the rows of `_fair_links` for each of two numberings of those cells: `_ff_cell`,
+    and `_ff_period_cell`, which tells periods apart.
 
     `cells` has the columns of `CELL` and of the census. Other tables split it further by `split`,
     or put other decisions in its `selected`, and then ask `groups_of`.
     """
 
-    def __init__(self, subject: Subject, counts: Counts) -> None:
-        self.subject, self.counts, self.keys = subject, counts, deciding_keys(subject)
-        _refuse_scores_as_predictions(counts.cells, subject)
-        whole = counts.cells
-        if subject.score is not None or subject.strata or subject.periods:
-            whole = summed(whole, [*self.keys, "_ff_synthetic", "_ff_cell"])
+    def __init__(
+        self,
+        subject: Subject,
+        scanned: pl.DataFrame,
+        links: Mapping[str, pl.DataFrame],
+        lowest_selected: float | None,  # If the score makes the decision.
+    ) -> None:
+        self.subject, self.scanned = subject, scanned
+        self.links, self.lowest_selected = links, lowest_selected
+        self.keys = [*subject.breakdown.groups.aliases, *subject.deciding]
+        _refuse_numbers_as_predictions(scanned, subject)
+        is_split = any(key in scanned for key in ("score", "stratum", "period", "_ff_placed"))
+        whole = self._summed("_ff_cell") if is_split else scanned
         self.census = Census.from_cells(whole, subject.spec)
-        _check_label(self.census)
-        named = subject.reference.number_in(self.census) if subject.reference else None
-        cells = self.census.cells.with_columns(
+        cells = _decided(self.census, subject)
+        named = subject.breakdown.reference_in(self.census)
+        cells = cells.with_columns(
             _ff_part=0,
             _ff_group="group",
             is_named=pl.lit(None, pl.Boolean) if named is None else pl.col("group") == named,
-            selected=_selected(self.census.cells, subject),
+            _ff_design=pl.lit(None, pl.List(pl.Float64)),
         )
-        _refuse_blank_as_no(cells["selected"], subject)
-        if named is not None and cells.filter("is_named")["is_unknown"].any():
-            raise FairframeError(
-                f"reference={self.census.names()[named]!r} means that the group is not known. "
-                "Name another, or say which values are not known with unknown=."
-            )
+        if subject.breakdown.chances:
+            blur = pl.col("_ff_blur").fill_null(1).max().over("group")
+            cells = cells.with_columns(_ff_design=pl.concat_list([blur] * 7))
         self.cells = self.clustered(cells)
 
     @property
-    def n_people(self) -> int:
-        return int(self.cells.filter(~pl.col("_ff_synthetic"))["_ff_n"].sum())
+    def n_real(self) -> int:
+        return round(self.cells.filter(~pl.col("_ff_synthetic"))["_ff_n"].sum())
 
-    def by(self, names: list[str]) -> "Measures":
+    @property
+    def has_favorable(self) -> bool:
+        """False for a prediction of several classes, none of which was named as the good one."""
+        return self.cells["selected"].count() > 0 or self.cells["decision"].count() == 0
+
+    def by(self, names: list[str]) -> "Counts":
         """The same counts, grouped by some of the sensitive columns."""
-        groups, fewer = self.subject.spec.groups, self.subject.by(names)
-        aliases = dict(zip(groups.names, groups.aliases, strict=True))
-        kept = {new: aliases[name] for new, name in zip(groups.aliases, names, strict=False)}
-        cells = self.counts.cells.select(pl.exclude(groups.aliases), **kept)
-        return Measures(fewer, replace(self.counts, cells=cells))
+        fewer, groups = self.subject.by(names), self.subject.breakdown.groups
+        recorded, aliases = (
+            fewer.breakdown.recorded,
+            dict(zip(groups.names, groups.aliases, strict=True)),
+        )
+        kept = {
+            new: aliases[name] for name, new in zip(recorded.names, recorded.aliases, strict=True)
+        }
+        cells = self.scanned.select(pl.exclude(groups.aliases), **kept)
+        if fewer.breakdown.chances is None:
+            cells = cells.select(pl.exclude("^_ff_(placed|pp_.*|qq_.*)$"))
+        return Counts(fewer, cells, self.links, self.lowest_selected)
+
+    def without_synthetic(self) -> pl.DataFrame:
+        """The cells, in which the synthetic rows count for nothing."""
+        is_real = ~pl.col("_ff_synthetic")
+        return self.cells.with_columns(pl.col("_ff_n", "_ff_w", "_ff_w2") * is_real)
 
     @cached_property
     def rates(self) -> pl.DataFrame:
-        """The rows of `_fair_rates`."""
-        return self._query("FROM rates", self.cells, self.subject.is_predicted)
+        return self.rates_of(self.cells)
 
     @cached_property
     def groups(self) -> pl.DataFrame:
@@ -79,7 +109,12 @@ class Measures:
 
     @cached_property
     def pairs(self) -> pl.DataFrame:
-        self.refuse_many_pairs()
+        if len(self.census) > MAX_PAIRED_GROUPS:
+            raise FairframeError(
+                f"{listing(self.census.groups.names)} make {len(self.census):,} groups, "
+                f"and at most {MAX_PAIRED_GROUPS:,} are compared in pairs. "
+                "Read .groups, or pick fewer columns with .by()."
+            )
         return self._over_rates(
             "FROM _fair_pairs('rates', $gap) ORDER BY disparate_impact, unprivileged, privileged",
             self.cells,
@@ -102,27 +137,96 @@ class Measures:
         return totals.hstack(overall)
 
     @cached_property
+    def strata(self) -> tuple[GroupSet, pl.DataFrame]:
+        """The strata, and the cells split by their numbers, in `stratum`."""
+        assert self.subject.breakdown.strata
+        found, cells = numbered_by(self.split("stratum"), "stratum", self.subject.breakdown.strata)
+        return found, cells.select(*CELL, "stratum")
+
+    def conditional(self, n_largest: int) -> pl.DataFrame:
+        """The rows of `_fair_conditional`, with the widest stratum's own value."""
+        found, cells = self.strata
+        pooled = query(
+            "WITH strata AS (FROM _fair_strata('cells')) SELECT * EXCLUDE (_ff_part, _ff_p_differ) "
+            "FROM _fair_conditional('strata', $most)",
+            {"most": n_largest},
+            cells=cells,
+        )
+        return pooled.with_columns(
+            widest_stratum=found.values(pooled["widest_stratum"]).to_series()
+        )
+
+    def periods(self) -> pl.DataFrame:
+        """`groups` for each period, whose value is in `part`."""
+        assert self.subject.breakdown.periods
+        cells = self.split("period", "_ff_period_cell")
+        found, cells = self.subject.breakdown.periods.numbered(cells)
+        audits = self.groups_of(
+            self.clustered(cells.with_columns(_ff_part="period"), "_ff_period_cell")
+        )
+        return audits.with_columns(part=found.values(audits["_ff_part"]).to_series())
+
+    @cached_property
+    def classes(self) -> pl.DataFrame:
+        """Each class as it is compared, `word`, and as it is usually spelled, `value`.
+
+        They are the prediction's if that has several, and otherwise the label's.
+        """
+        word, column, key = "outcome", "label", self.subject.outcome.label
+        if self.subject.prediction and self.cells["decision"].count():
+            word, column, key = "decision", "prediction", self.subject.prediction
+        usage = self.cells.drop_nulls(word).group_by(word, column).agg(pl.sum("_ff_n"))
+        usual = usage.sort("_ff_n", column).unique(word, keep="last").sort(column)
+        return pl.DataFrame({"word": usual[word], "value": key.decode(usual[column])})
+
+    def by_class(self) -> pl.DataFrame:
+        """`groups` with each class in turn as the favorable one. Its value is in `part`."""
+        self.refuse_many_classes()
+        is_predicted = self.cells["decision"].count() > 0
+        cells = pl.concat(
+            self.cells.with_columns(
+                _ff_part=place,
+                favorable=pl.col("outcome") == pl.lit(word),
+                selected=pl.col("decision" if is_predicted else "outcome") == pl.lit(word),
+                decision=pl.lit(None, pl.String),
+            )
+            for place, word in enumerate(self.classes["word"])
+        )
+        audits = self.groups_of(self.clustered(cells), is_predicted)
+        return audits.with_columns(part=self.classes["value"].gather(audits["_ff_part"]))
+
+    def refuse_many_classes(self) -> None:
+        if self.classes.height > MOST_CLASSES:
+            name = (self.subject.prediction or self.subject.outcome).name
+            raise FairframeError(
+                f"{name!r} has {self.classes.height:,} values, and at most {MOST_CLASSES} are "
+                "audited as classes. Cut it into bands first, or pass it as score."
+            )
+
+    @cached_property
     def meanings(self) -> pl.DataFrame:
         """What each combination of `keys` means: its group, its label and its decision."""
-        return self.cells.select(*self.keys, *CELL[:7]).unique(self.keys)
+        return self.cells.select(*self.keys, *MEANING).unique(self.keys)
 
     def split(self, *by: str) -> pl.DataFrame:
         """The cells, split further by other columns of the counts."""
-        counts = summed(self.counts.cells, [*self.keys, "_ff_synthetic", *by])
-        return counts.join(self.meanings, self.keys, nulls_equal=True)
+        return self._summed(*by).join(self.meanings, self.keys, nulls_equal=True)
 
     def clustered(self, cells: pl.DataFrame, number: str = "_ff_cell") -> pl.DataFrame:
-        """The cells with their `_ff_design`, for which a person's rows count as a cluster."""
-        if not self.counts.links:
-            return cells.with_columns(_ff_design=pl.lit(None, pl.List(pl.Float64)))
-        bare = cells.select(*(name for name in CELL if name != "_ff_design"), _ff_cell=number)
+        """The cells with the `_ff_design` for which a person's rows count as a cluster."""
+        if not self.links:
+            return cells
         designs = query(
             "SELECT DISTINCT _ff_part, _ff_group, _ff_design "
             "FROM _fair_clustered('cells', 'links')",
-            cells=bare,
-            links=self.counts.links[number],
+            cells=cells.select(*CELL, _ff_cell=number).drop("_ff_design"),
+            links=self.links[number],
         )
-        return cells.drop("_ff_design", strict=False).join(designs, ["_ff_part", "_ff_group"])
+        return cells.drop("_ff_design").join(designs, ["_ff_part", "_ff_group"])
+
+    def rates_of(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """The rows of `_fair_rates` for any cells."""
+        return self._query("FROM rates", cells, self.subject.is_predicted)
 
     def groups_of(self, cells: pl.DataFrame, is_predicted: bool = True) -> pl.DataFrame:
         """One row per part and group: the audit of any cells."""
@@ -132,13 +236,16 @@ class Measures:
             is_predicted,
         )
 
-    def refuse_many_pairs(self) -> None:
-        if len(self.census) > MAX_PAIRED_GROUPS:
-            raise FairframeError(
-                f"{listing(self.census.groups.names)} make {len(self.census):,} groups, "
-                f"and at most {MAX_PAIRED_GROUPS:,} are compared in pairs. "
-                "Read .groups, or pick fewer columns with .by()."
-            )
+    def _summed(self, *by: str) -> pl.DataFrame:
+        cells = summed(self.scanned, [*self.keys, "_ff_synthetic", "_ff_placed", *by])
+        breakdown = self.subject.breakdown
+        if breakdown.chances is None or cells.is_empty():
+            return cells
+        if breakdown.recorded.keys:  # A rare spelling has too few rows for a fit of its own.
+            spelled = GroupSet.of(cells, breakdown.recorded).cells
+            respelled = spelled.drop(*breakdown.recorded.aliases, "group", "is_unknown")
+            cells = summed(respelled.unnest("_ff_group"))
+        return breakdown.chances.spread(cells, breakdown.groups.aliases[-1], self.subject.deciding)
 
     def _over_rates(
         self, sql: str, cells: pl.DataFrame, is_predicted: bool = True, **parameters: object
@@ -161,71 +268,92 @@ class Measures:
         )
 
 
+def summed(cells: pl.DataFrame, keys: Iterable[str] | None = None) -> pl.DataFrame:
+    """The counts by those of `keys` that they have, or by all of their keys."""
+    known = cells.clear().select(pl.exclude(_SUMS, *EXTREMES)).columns
+    kept = known if keys is None else [name for name in keys if name in known]
+    extremes = [extreme(name) for name, extreme in EXTREMES.items() if name in cells.columns]
+    return cells.group_by(kept).agg(pl.col(_SUMS).sum(), *extremes)
+
+
 def lowest_ratios(groups: pl.DataFrame, ratio: str = "impact_ratio") -> pl.DataFrame:
     """The known groups that have a ratio, the lowest first. One alone has nobody to compare."""
     rated = groups.filter(~pl.col("is_unknown"), pl.col(ratio).is_not_null())
     return rated.sort(ratio, -pl.col("n"), maintain_order=True) if rated.height > 1 else rated[:0]
 
 
-def _selected(cells: pl.DataFrame, subject: Subject) -> pl.Series:
+def _decided(census: Census, subject: Subject) -> pl.DataFrame:
+    """The census's cells with `selected` and `decision`, once the label and those make sense."""
+    cells, no_class = census.cells, pl.lit(None, pl.String)
+    outcomes = set(cells["outcome"].to_list()) - {None}
+    wanted = tuple(cells["wanted_outcomes"][0])
+    has_classes = subject.prediction is not None and 2 < len(outcomes) <= MOST_CLASSES
+    if has_classes and subject.outcome.favorable is None:
+        cells, wanted = cells.with_columns(favorable=pl.lit(None, pl.Boolean)), ()
+    elif not outcomes and subject.breakdown.chances:
+        raise FairframeError(
+            "The probabilities are the same in every row, so they cannot tell the groups apart."
+        )
+    elif len(outcomes) != 1:  # An audit may well find that everyone got the same outcome.
+        census.checked()
+    elif subject.outcome.favorable is None and not outcomes <= {YES, NO}:
+        raise FairframeError(
+            f"label={subject.outcome.name!r} has one value, {listing(outcomes)}. "
+            "Name the favorable value with favorable=, even if no row has it."
+        )
     if subject.prediction is None:
-        return cells["prediction" if subject.is_predicted else "favorable"]
+        selected = "prediction" if subject.is_predicted else "favorable"
+        cells = cells.with_columns(selected=selected, decision=no_class)
+    else:
+        cells = cells.hstack(_predicted(cells, wanted, subject.prediction.name))
+    # Where only the favorable cells are filled in, every group would seem to be at 100%.
+    chosen = cells["selected"]
+    if not subject.is_scored and chosen.has_nulls() and chosen.any() and chosen.all():
+        option = "prediction" if subject.prediction else "label"
+        raise FairframeError(
+            f"{option}={(subject.prediction or subject.outcome).name!r} is favorable wherever it "
+            "is not blank. If a blank means no, fill it in. If it means undecided, filter those "
+            "rows out."
+        )
+    return cells
+
+
+def _predicted(cells: pl.DataFrame, wanted: tuple[str, ...], name: str) -> pl.DataFrame:
     spellings = [cells[name] for name in ("label", "outcome", "prediction")]
     if any(column.dtype.is_nested() for column in spellings):
         raise FairframeError("The label and the prediction must each hold one plain value a row.")
     rows = list(zip(*(column.to_list() for column in spellings), strict=True))
     schema = tuple((column.name, column.dtype) for column in spellings)
-    wanted = tuple(cells["wanted_outcomes"][0])
-    selected, refusal = _reading(frozenset(rows), schema, wanted)
+    meanings, refusal = _reading(frozenset(rows), schema, wanted)
     if refusal:
-        raise FairframeError(f"prediction={subject.prediction.name!r} {refusal}")
-    return pl.Series([selected[row] for row in rows], dtype=pl.Boolean)
+        raise FairframeError(f"prediction={name!r} {refusal}")
+    dtypes = {"selected": pl.Boolean, "decision": pl.String}
+    return pl.DataFrame([meanings[row] for row in rows], dtypes, orient="row")
 
 
 @lru_cache(maxsize=32)  # Audits of one model differ in their counts, and not in their spellings.
 def _reading(
     rows: frozenset[tuple[Any, ...]], schema: tuple[tuple[str, Any], ...], wanted: tuple[str, ...]
-) -> tuple[dict[tuple[Any, ...], bool | None], str | None]:
-    """Whether each (label, outcome, prediction) is selected, or why that cannot be said."""
+) -> tuple[dict[tuple[Any, ...], tuple[Any, ...]], str | None]:
+    """`selected` and `decision` for each (label, outcome, prediction), or why there are none."""
     listed = list(rows)
     cells = pl.DataFrame(listed, list(schema), orient="row").with_row_index()
     decided = query(
-        "SELECT selected, refusal FROM _fair_decided('cells') ORDER BY index",
+        "SELECT selected, decision, refusal FROM _fair_decided('cells') ORDER BY index",
         cells=cells.with_columns(wanted_outcomes=pl.lit(list(wanted), pl.List(pl.String))),
     )
-    return dict(zip(listed, decided["selected"], strict=True)), decided["refusal"][0]
+    return dict(zip(listed, decided.drop("refusal").rows(), strict=True)), decided["refusal"][0]
 
 
-def _refuse_scores_as_predictions(counts: pl.DataFrame, subject: Subject) -> None:
+def _refuse_numbers_as_predictions(counts: pl.DataFrame, subject: Subject) -> None:
     """The SQL would refuse them too, but only after a long census of every value."""
-    if subject.prediction is None or counts.height <= 100:
+    if subject.prediction is None or counts.height <= MOST_CLASSES:
         return
-    if (n := counts["prediction"].n_unique()) > 100 + 10 * counts["label"].n_unique():
+    n_predicted, n_labels = counts["prediction"].n_unique(), counts["label"].n_unique()
+    is_regression = subject.prediction.dtype.is_numeric() and subject.outcome.favorable is None
+    if n_predicted > 100 + 10 * n_labels or (is_regression and n_predicted > MOST_CLASSES + 1):
         raise FairframeError(
-            f"prediction={subject.prediction.name!r} has {n:,} values, far more than the "
-            "label. Name a column of decisions, and pass a probability as score."
+            f"prediction={subject.prediction.name!r} has {n_predicted:,} values, too many for "
+            "decisions. If it predicts a number, ff.gaps(..., prediction=) gives its errors by "
+            "group. If it is a probability, pass it as score."
         )
-
-
-def _check_label(census: Census) -> None:
-    """A plan needs both outcomes, but an audit may well find that everyone got the same one."""
-    outcomes = set(census.cells["outcome"].to_list()) - {None}
-    if len(outcomes) != 1:
-        census.checked()
-    elif census.outcome.favorable is None and not outcomes <= {YES, NO}:
-        raise FairframeError(
-            f"label={census.outcome.name!r} has one value, {listing(outcomes)}. "
-            "Name the favorable value with favorable=, even if no row has it."
-        )
-
-
-def _refuse_blank_as_no(selected: pl.Series, subject: Subject) -> None:
-    """Where only the favorable cells are filled in, every group would seem to be at 100%."""
-    if subject.is_scored or not (selected.has_nulls() and selected.any() and selected.all()):
-        return
-    option = "prediction" if subject.prediction else "label"
-    name = (subject.prediction or subject.spec.outcome).name
-    raise FairframeError(
-        f"{option}={name!r} is favorable wherever it is not blank. If a blank means no, fill it "
-        "in. If it means undecided, filter those rows out."
-    )

@@ -6,25 +6,24 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._audit.columns import CodedColumn
-from fairframe._audit.people import People
+from fairframe._audit.features import CodedColumn, RealRows
 
 _BANDS = (4, 16)
 _SCHEMA = {"sensitive": pl.String, "column": pl.String, "strength": pl.Float64}
 
 
-def proxies(people: People) -> pl.DataFrame:
-    shares = [column.counts() / len(column.codes) for column in people.sensitive]
+def proxies(real: RealRows) -> pl.DataFrame:
+    shares = [column.counts() / len(column.codes) for column in real.sensitive]
     rows = []
-    for feature in people.features:
+    for feature in real.features:
         views = list(_views(feature))
-        for column, prior in zip(people.sensitive, shares, strict=True):
+        for column, prior in zip(real.sensitive, shares, strict=True):
             strength = None  # A column with one value leaves nothing to give away.
             if prior.max() < 1:
                 strength = max(_theils_u(levels, column.codes, prior) for levels in views)
             rows.append((column.name, feature.name, strength))
     return pl.DataFrame(rows, _SCHEMA, orient="row").sort(
-        pl.col("sensitive").cast(pl.Enum(column.name for column in people.sensitive)),
+        pl.col("sensitive").cast(pl.Enum(column.name for column in real.sensitive)),
         -pl.col("strength").round(12),
         "column",
     )

@@ -1,31 +1,29 @@
 """`Audit`: the results as the user knows them, and the ways to check, show and save them."""
 
 from collections.abc import Mapping
+from inspect import signature
 from os import PathLike
 from typing import Any
 
 import polars as pl
 
-from fairframe._audit.check import Gate, checks, raise_failures
-from fairframe._audit.computed import Computed
-from fairframe._audit.doubts import counts_as_weights, unused_weight
+from fairframe._audit import saved
+from fairframe._audit.checks import verdicts
+from fairframe._audit.features import RealRows
 from fairframe._audit.local_law import LEAST_SHARE, local_law_tables
-from fairframe._audit.measures import Measures
-from fairframe._audit.people import People
+from fairframe._audit.measures import Counts
 from fairframe._audit.proxies import proxies
 from fairframe._audit.report import wording
+from fairframe._audit.report.findings import findings
 from fairframe._audit.report.tables import as_text
-from fairframe._audit.results import Results
-from fairframe._audit.saved import AUDIT, Saved, as_json
-from fairframe._audit.scan import scan
 from fairframe._audit.subgroups import subgroups
-from fairframe._audit.subject import FOUR_FIFTHS, Subject
-from fairframe._errors import FairframeError, require, suggestion
+from fairframe._audit.tables import Tables
+from fairframe._errors import FairframeError, require
 from fairframe._options import Names, as_names, require_count, require_share
-from fairframe._output.stored import saved
-from fairframe._tables.base import AnyTable
-from fairframe._tables.origin import origin
+from fairframe._output import stored
 from fairframe._tables.table import Table
+from fairframe._verdicts.breakdown import FOUR_FIFTHS
+from fairframe._verdicts.checks import as_frame, raise_failures, refuse_unknown_limits
 
 _MOST_SUBGROUPS = 5
 
@@ -37,70 +35,65 @@ class Audit:
     has none.
     """
 
-    def __init__(self, results: Results, table: Table | None = None) -> None:
-        self._results, self._table = results, table
+    def __init__(self, tables: Tables, table: Table | None = None) -> None:
+        self._tables, self._table = tables, table
 
     @classmethod
     def from_json(cls, path: str | PathLike[str]) -> "Audit":
         """Open what `to_json` saved, in this release or an earlier one."""
-        return cls(AUDIT.load(path, Saved))
+        return cls(saved.opened(path))
 
     @property
     def groups(self) -> pl.DataFrame:
         """One row per group: its counts, rates and impact ratio, with intervals and p-values."""
-        return self._results.table("groups")
+        return self._tables.table("groups")
 
     @property
     def pairs(self) -> pl.DataFrame:
         """One row per pair of known groups, the lowest disparate impact first."""
-        return self._results.table("pairs")
+        return self._tables.table("pairs")
 
     @property
     def summary(self) -> pl.DataFrame:
         """One row: the worst case of each measure, and the overall performance."""
-        return self._results.table("summary")
+        return self._tables.table("summary")
 
     @property
     def periods(self) -> pl.DataFrame:
         """`groups` for each period of `over`, each against its own reference."""
-        return self._results.table("periods")
+        return self._tables.table("periods")
 
     @property
     def classes(self) -> pl.DataFrame:
         """`groups` for each class of the prediction or the label, taken alone as favorable."""
-        return self._results.table("classes")
+        return self._tables.table("classes")
 
     @property
     def curve(self) -> pl.DataFrame:
         """`groups` at each `cutoff` of the score, with the `share` of everyone that passes it."""
-        return self._results.table("curve")
+        return self._tables.table("curve")
 
     @property
     def calibration(self) -> pl.DataFrame:
-        """One row per group and tenth of the scores: the mean score beside the rate observed."""
-        return self._results.table("calibration")
+        """One row per group and tenth of its rows: the mean score beside the rate observed."""
+        return self._tables.table("calibration")
 
     @property
     def strata(self) -> pl.DataFrame:
         """One row per group and stratum: its selection rate, and its gap to the best one there."""
-        return self._results.table("strata")
+        return self._tables.table("strata")
 
     def by(self, sensitive: Names, *more: str) -> "Audit":
         """The audit of some of the sensitive columns. The table is not read again."""
-        names = as_names([*as_names(sensitive), *more])
-        known = self._results.sensitive.names
-        require(bool(names), "sensitive", sensitive, "one column or more")
-        for name in names:
-            if name not in known:
-                raise FairframeError(
-                    f"{name!r} is not a sensitive column of this audit. {suggestion(name, known)}"
-                )
-        return Audit(self._results.by(list(names)), self._table)
+        return Audit(self._tables.by(list(as_names([*as_names(sensitive), *more]))), self._table)
 
     def checks(
         self,
         impact_ratio: float | None = FOUR_FIFTHS,
         *,
+        adverse_ratio: float | None = None,
+        equal_opportunity_ratio: float | None = None,
+        predictive_equality_ratio: float | None = None,
         demographic_parity_difference: float | None = None,
         conditional_parity_difference: float | None = None,
         equal_opportunity_difference: float | None = None,
@@ -112,34 +105,26 @@ class Audit:
         min_rows: int = 0,
         significant: bool = False,
     ) -> pl.DataFrame:
-        """One row per measure and known group: its value, interval, limit and `status`.
+        """One row per comparison, measure and known group: its value, interval, limit and status.
 
-        `impact_ratio` is the least that any group may have, and each difference is the most that
-        any pair may have. `None` skips a limit. With a `baseline`, an earlier audit or its path,
-        no group's impact ratio may be lower than it was by more than chance.
+        Each sensitive column is judged alone, and so are their combinations unless the audit has
+        `intersect=False`. `adverse_ratio` is the most that any group may have, each other ratio is
+        the least, and each difference is the most that any pair may have. `None` skips a limit.
+        With a `baseline`, an earlier audit or its path, no group may have fallen behind another by
+        more than chance.
 
         The status is ``"pass"``, ``"fail"`` or ``"too few"``, and `stops` marks the rows for which
         `check` raises. A check that cannot be made stops, but groups of fewer than `min_rows` rows
-        are let through, and so, with `significant=True`, is an impact ratio that could be chance.
+        are let through, and so, with `significant=True`, is an impact or adverse ratio that could
+        be chance.
         """
-        differences = {
-            "demographic_parity_difference": demographic_parity_difference,
-            "conditional_parity_difference": conditional_parity_difference,
-            "equal_opportunity_difference": equal_opportunity_difference,
-            "predictive_equality_difference": predictive_equality_difference,
-            "average_odds_difference": average_odds_difference,
-            "equalized_odds_difference": equalized_odds_difference,
-            "predictive_parity_difference": predictive_parity_difference,
-        }
-        if isinstance(self._results, Computed) and counts_as_weights(self._results.measures):
-            significant = False  # On a handful of rows, every gap could be chance.
-        given = {name: limit for name, limit in differences.items() if limit is not None}
-        limits = Gate(impact_ratio, given, _opened(baseline), min_rows, significant)
-        return checks(self._results, limits)
+        limits = dict(locals())
+        return as_frame(limits.pop("self")._verdicts(**limits), self._tables.sensitive)
 
     def check(self, impact_ratio: float | None = FOUR_FIFTHS, **limits: Any) -> None:
         """Raise `FairnessCheckError`, which lists the rows of `checks` that stop the job."""
-        raise_failures(self._results, self.checks(impact_ratio, **limits))
+        refuse_unknown_limits(limits, list(signature(self.checks).parameters))
+        raise_failures(self._verdicts(impact_ratio=impact_ratio, **limits))
 
     def local_law_144(self, min_share: float = LEAST_SHARE) -> dict[str, pl.DataFrame]:
         """The tables of a New York City bias audit, by title. The last counts the unknown.
@@ -148,7 +133,7 @@ class Audit:
         out of the ratios.
         """
         require_share("min_share", min_share)
-        return local_law_tables(self._results, min_share)
+        return local_law_tables(self._tables, min_share)
 
     def proxies(self, *, ignore: Names = (), seed: int = 0) -> pl.DataFrame:
         """The other columns, ranked by how far each gives a sensitive one away.
@@ -156,7 +141,7 @@ class Audit:
         `strength` is the share of the uncertainty about the `sensitive` column that knowing
         `column` removes: 0 for an unrelated column, 1 for a copy.
         """
-        return proxies(self._people(ignore, seed))
+        return proxies(self._real_rows(ignore, seed))
 
     def subgroups(
         self,
@@ -172,7 +157,7 @@ class Audit:
         than chance, allowing for the whole search, are listed, so fair data gives an empty table.
         """
         require_count("most", most, least=1)
-        return subgroups(self._people(ignore, seed), measure, most)
+        return subgroups(self._real_rows(ignore, seed), measure, most)
 
     def consistency(
         self, *, sample: int | None = 10_000, ignore: Names = (), seed: int = 0
@@ -181,11 +166,11 @@ class Audit:
 
         Above `sample` rows it is estimated from that many, with a 95% interval.
         """
-        from fairframe._audit.consistency import consistency  # It loads numba.
+        from fairframe._audit.alike import consistency  # It loads numba.
 
         if sample is not None:
             require_count("sample", sample, least=30)
-        return consistency(self._people(ignore, seed), sample, seed)
+        return consistency(self._real_rows(ignore, seed), sample, seed)
 
     def look_alikes(
         self, *, at_least: float = 0.75, ignore: Names = (), seed: int = 0
@@ -199,14 +184,14 @@ class Audit:
         return look_alikes(*self._rows(), at_least, ignore, seed)
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
-        """The options, findings and tables as JSON text, which is also saved if given a `path`."""
-        return as_json(self._results, path)
+        """The options, findings, tables and counts as JSON text. A `path` saves it too."""
+        return saved.as_json(self._tables, self._tables.once(findings), path)
 
     def to_excel(self, path: str | PathLike[str], *, title: str | None = None) -> None:
         """Save a workbook with one sheet for each table. No text in it becomes a formula."""
         from fairframe._audit.report.workbook import save_workbook
 
-        save_workbook(self._results, title or wording.title(self._results), path)
+        save_workbook(self._tables, title or wording.title(self._tables), path)
 
     def to_html(
         self,
@@ -224,58 +209,55 @@ class Audit:
         from fairframe._audit.report.page import as_page
         from fairframe._row_check.report import new_rows_section
 
-        results, audits = self._results, {"": self._results}
+        results, audits = self._tables, {"": self._tables}
         if after is not None:
             names = results.sensitive.names
-            if not isinstance(after, Audit) or after._results.sensitive.names != names:
+            if not isinstance(after, Audit) or after._tables.sensitive.names != names:
                 raise FairframeError(f"after must be an audit by the same columns: {names}.")
-            audits = {"Before": results, "After": after._results}
+            audits = {"Before": results, "After": after._tables}
         found: tuple[pl.DataFrame | None, pl.DataFrame | None] = None, None
-        if self._table is not None and isinstance(results, Computed) and results.measures.n_people:
-            people = self._people((), seed=0)
+        if self._table is not None and results.counts and results.counts.n_real:
+            people = self._real_rows((), seed=0)
             found = proxies(people), subgroups(people, "selection_rate", _MOST_SUBGROUPS)
         last, new_rows = self if after is None else after, ""
-        if isinstance(last._results, Computed) and last._results.measures.subject.has_label:
-            new_rows = new_rows_section(last._table, last._results.measures.subject.spec)
+        if last._tables.subject.has_label:
+            new_rows = new_rows_section(last._table, last._tables.subject.spec)
         heading = title or wording.title(results)
-        saved(as_page(heading, audits, *found, checks or {}, new_rows), path)
+        stored.saved(as_page(heading, audits, *found, checks or {}, new_rows), path)
 
     def __repr__(self) -> str:
-        return as_text(self._results)
+        return as_text(self._tables)
 
     def _repr_html_(self) -> str:
         from fairframe._audit.report.page import as_snippet
 
-        return as_snippet(self._results)
+        return as_snippet(self._tables)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_results": self._results, "_table": None}
+        return {"_tables": self._tables, "_table": None}
 
-    def _people(self, ignore: Names, seed: int) -> People:
-        require_count("seed", seed)
-        return People.of(*self._rows(), ignore, seed)
+    def _verdicts(
+        self,
+        baseline: "Audit | str | PathLike[str] | None" = None,
+        min_rows: int = 0,
+        significant: bool = False,
+        **limits: float | None,
+    ) -> list[pl.DataFrame]:
+        if isinstance(baseline, str | PathLike):
+            baseline = Audit.from_json(baseline)
+        require(
+            isinstance(baseline, Audit | None), "baseline", baseline, "an audit or its JSON file"
+        )
+        earlier = None if baseline is None else baseline._tables
+        return verdicts(self._tables, limits, earlier, min_rows, significant)
 
-    def _rows(self) -> tuple[Table, Measures]:
-        if self._table is None or not isinstance(self._results, Computed):
+    def _real_rows(self, ignore: Names, seed: int) -> RealRows:
+        return RealRows.of(*self._rows(), ignore, seed)
+
+    def _rows(self) -> tuple[Table, Counts]:
+        if self._table is None or self._tables.counts is None:
             raise FairframeError(
-                "This audit holds only counts. Audit a local table with a row for each person, "
-                "or a sample of one."
+                "This audit holds only counts. Audit a local table with a row for each person and "
+                "a column of groups, or a sample of one."
             )
-        return self._table, self._results.measures
-
-
-def audit_of(table: AnyTable, subject: Subject) -> Audit:
-    """Scan a table. Only rows on this machine, each of one person, can be gone back to."""
-    measures = Measures(subject, scan(table, subject))
-    made = origin(table, measures.census.n_rows)
-    results = Computed(measures, made, unused_weight(table, measures))
-    results.voice_doubts()
-    is_counted = subject.spec.roles.count is not None
-    return Audit(results, table if isinstance(table, Table) and not is_counted else None)
-
-
-def _opened(baseline: "Audit | str | PathLike[str] | None") -> Results | None:
-    if isinstance(baseline, str | PathLike):
-        return AUDIT.load(baseline, Saved)
-    require(isinstance(baseline, Audit | None), "baseline", baseline, "an audit or its JSON file")
-    return None if baseline is None else baseline._results
+        return self._table, self._tables.counts

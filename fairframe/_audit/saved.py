@@ -1,92 +1,90 @@
-"""An audit as JSON, and the results that such a record holds."""
+"""An audit as JSON: its tables for people to read, and its counts to judge it by again."""
 
+from collections.abc import Mapping
+from os import PathLike
 from typing import Any
 
 import polars as pl
 
-from fairframe._audit.results import TABLES, Results
-from fairframe._errors import FairframeError
-from fairframe._groups.group_set import GroupSet
-from fairframe._groups.groups import Groups
+from fairframe._audit.measures import Counts, summed
+from fairframe._audit.subject import Subject
+from fairframe._audit.tables import TABLES, Tables, stored_frame
 from fairframe._groups.keys import Key
 from fairframe._output.stored import Format, Saving
 
-AUDIT = Format("audit", 2)
-_FLAGS = ("is_flagged", "strata_differ")
+AUDIT = Format("audit", 3)
+_OWN = "_ff_"  # Marks the counts' working columns, which are stored without it.
 
 
-def as_json(results: Results, path: Saving) -> str:
-    if isinstance(results, Saved):
-        return AUDIT.dump(results.record, path)
-    tables = {name: results.get(name) for name in TABLES}
+def as_json(tables: Tables, findings: list[str], path: Saving) -> str:
+    """An opened audit is written as it was stored."""
+    if "format_version" in tables.record:
+        return AUDIT.dump(tables.record, path)
+    found = {name: tables.get(name) for name in TABLES}
+    summary = found.pop("summary")
     parts = {
-        **results.origin,
-        "options": results.options,
-        "findings": results.findings(),
-        "summary": results.table("summary").row(0, named=True),
-        "groups": results.table("groups"),
-        "by": {name: results.by([name]).table("groups") for name in results.sensitive.names},
-        **{name: table for name, table in tables.items() if name not in ("summary", "groups")},
+        **tables.origin,
+        "options": tables.options,
+        "findings": findings,
+        "summary": None if summary is None else summary.row(0, named=True),
+        **found,
+        "by": {name: tables.by([name]).table("groups") for name in tables.sensitive.names},
     }
-    return AUDIT.dump(parts, path)
+    if tables.counts is None:  # One column of an earlier release's audit has nothing newer.
+        return AUDIT.dump({"format_version": 2, **parts}, path)
+    return AUDIT.dump({**parts, "counts": _stored(tables.counts)}, path)
 
 
-class Saved(Results):
-    """The tables of a record of any version, as they were stored. Dates have become text."""
-
-    def __init__(self, record: dict[str, Any]) -> None:
-        self.record, self.options = record, record["options"]
-        self.origin = {name: record.get(name) for name in ("made_at", "input")}
-        groups, names = _frame(record["groups"]), self.options["sensitive"]
-        dtypes = dict(zip(names, groups.dtypes, strict=False))
-        dtypes |= {name: pl.Float64() for name in names if name in self.options["bins"]}
-        self.sensitive = Groups(
-            tuple(Key(name, dtype, None, True) for name, dtype in dtypes.items()),
-            max_groups=groups.height,
-        )
-        self._findings: list[str] = record["findings"]
-        self._tables = {"groups": groups}
-        for name in TABLES.keys() - {"groups"}:
-            if (rows := record.get(name)) is not None:
-                self._tables[name] = _frame([rows] if name == "summary" else rows)
-        if groups["n"].sum() < 0 or groups["impact_ratio"].dtype != pl.Float64:
-            raise ValueError("its groups are not an audit's")
-
-    def get(self, name: str) -> pl.DataFrame | None:
-        return self._tables.get(name)
-
-    def findings(self) -> list[str]:
-        return self._findings
-
-    def by(self, names: list[str]) -> "Saved":
-        if names == self.sensitive.names:
-            return self
-        if len(names) > 1:
-            raise FairframeError(
-                "A saved audit holds its sensitive columns together, in their order, and each "
-                "one alone. Audit the table again for any other choice."
-            )
-        groups = self.record["by"][names[0]]
-        options = {**self.options, "sensitive": names}
-        kept = {"options": options, "findings": [], "groups": groups, "by": {names[0]: groups}}
-        return Saved({"format_version": self.record["format_version"], **self.origin, **kept})
-
-    def apart(self, name: str = "groups") -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Version 1 did not mark the unknown groups, and had no shortfall."""
-        keys, rest = super().apart(name)
-        if name == "groups" and "is_unknown" not in rest.columns:
-            found = GroupSet.of(keys.with_row_index().with_columns(_ff_n=1), self.sensitive)
-            is_unknown = found.cells.sort("index")["is_unknown"]
-            rest = rest.with_columns(is_unknown, shortfall=pl.lit(None, pl.Float64))
-        return keys, rest
+def opened(path: str | PathLike[str]) -> Tables:
+    return AUDIT.load(path, _tables)
 
 
-def _frame(rows: list[dict[str, Any]]) -> pl.DataFrame:
-    """A column of nulls alone has lost its dtype. It is a flag or a rate."""
-    frame = pl.DataFrame(rows, infer_schema_length=None, strict=False)
-    return pl.DataFrame(
-        column.cast(pl.Boolean if column.name in _FLAGS else pl.Float64)
-        if column.dtype == pl.Null
-        else column
-        for column in frame
-    )
+def _keys(subject: Subject) -> dict[str, Key]:
+    """The columns of the counts that hold a value of the table's."""
+    breakdown = subject.breakdown
+    keys = dict(zip(breakdown.recorded.aliases, breakdown.recorded.keys, strict=True))
+    if breakdown.strata:
+        keys["stratum"] = breakdown.strata.keys[0]
+    if breakdown.periods:
+        keys["period"] = breakdown.periods.key
+    return keys
+
+
+def _stored(counts: Counts) -> dict[str, Any]:
+    """A step of the scores may be one person's, so those are summed away. A band is its number."""
+    of_scores = ("score", "is_above_median", "_ff_score", "_ff_lowest", "_ff_highest")
+    cells = summed(counts.scanned.drop(of_scores, strict=False))
+    keys = _keys(counts.subject)
+    cells = cells.sort(cells.columns)
+    cells = cells.with_columns(key.decode(cells[n]) for n, key in keys.items() if not key.edges)
+    return {
+        "cells": {column.name.removeprefix(_OWN): column.to_list() for column in cells},
+        "links": {name.removeprefix(_OWN): links for name, links in counts.links.items()},
+        "lowest_selected": counts.lowest_selected,
+    }
+
+
+def _tables(record: dict[str, Any]) -> Tables:
+    options, origin = record["options"], {name: record.get(name) for name in ("made_at", "input")}
+    groups = stored_frame(record["groups"])
+    if groups["n"].sum() < 0 or groups["impact_ratio"].dtype != pl.Float64:
+        raise ValueError("its groups are not an audit's")
+    dtypes = dict(zip(options["sensitive"], groups.dtypes, strict=False))
+    if record["format_version"] < 3:
+        return Tables(Subject.restored(options, dtypes), None, origin, record)
+
+    stored = record["counts"]
+    cells = _cells(stored["cells"])
+    sources = {"label": "label", "prediction": "prediction", "strata": "stratum", "over": "period"}
+    dtypes |= {options[o]: cells[c].dtype for o, c in sources.items() if options[o] is not None}
+    subject, lowest = Subject.restored(options, dtypes), stored["lowest_selected"]
+    ends = {"one": pl.UInt32, "other": pl.UInt32, "link": pl.Float64, "repeats": pl.Float64}
+    links = {_OWN + name: pl.DataFrame(rows, ends) for name, rows in stored["links"].items()}
+    counts = Counts(subject, cells, links, None if lowest is None else float(lowest))
+    return Tables(subject, counts, origin, record)
+
+
+def _cells(stored: Mapping[str, list[Any]]) -> pl.DataFrame:
+    values = ("label", "prediction", "stratum", "period")
+    names = {name: _OWN + name for name in stored if name not in values and name[:3] != "key"}
+    return stored_frame(stored).rename(names)

@@ -1,110 +1,78 @@
 """Reads a table into the small table of counts that an audit is made from."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from math import inf, nextafter
 
 import polars as pl
 
+from fairframe._audit.measures import EXTREMES, Counts, summed
 from fairframe._audit.subject import Subject
-from fairframe._groups.keys import encode
+from fairframe._columns.people import PERSON
 from fairframe._groups.sql import query
-from fairframe._groups.tally import as_score, count_cells
+from fairframe._groups.tally import as_weight, count_cells
 from fairframe._options import FLAG
 from fairframe._tables.base import AnyTable
+from fairframe._verdicts.breakdown import is_synthetic
+from fairframe._verdicts.chances import Chances
 
-_SUMS = ("_ff_n", "_ff_w", "_ff_w2", "_ff_score")
-_EXTREMES = {"_ff_lowest": pl.min, "_ff_highest": pl.max}
-
-
-@dataclass(frozen=True)
-class Counts:
-    """All that an audit keeps of a table. None of it is about one person.
-
-    `cells` are those of `count_cells`, by the columns of `Spec.columns` and `_ff_synthetic`, and
-    by `prediction`, `stratum`, `period` and `is_above_median` where the subject has them. A score's
-    decision is the `prediction`, or the `label` if there is none. With a person, `links` holds the
-    rows of `_fair_links` for each of the two ways in which the cells are numbered: `_ff_cell`, and
-    `_ff_period_cell`, which tells periods apart.
-    """
-
-    cells: pl.DataFrame
-    links: dict[str, pl.DataFrame]
-    lowest_selected: float | None = None  # If the score makes the decision.
+_PEOPLE, _WEIGHT = pl.col("people"), pl.col("weight")
+_SUMS = {
+    "_ff_n": _PEOPLE.sum(),
+    "_ff_w": (_PEOPLE * _WEIGHT).sum(),
+    "_ff_w2": (_PEOPLE * _WEIGHT * _WEIGHT).sum(),
+}
 
 
 def scan(table: AnyTable, subject: Subject) -> Counts:
-    keys = key_columns(table, subject) + [is_synthetic(table)] * (FLAG in table.schema)
-    if subject.strata:
-        keys.append(subject.strata.columns(table)[0].alias("stratum"))
-    if subject.periods:
-        keys.append(subject.periods.column(table))
-    if person := subject.spec.roles.person:
-        keys.append(person_key(table, person))
-    roles, lowest = subject.spec.roles, None
+    """One read. A score takes one or two more, and people or probabilities take another."""
+    breakdown, roles, lowest = subject.breakdown, subject.breakdown.roles, None
+    keys = [*subject.columns(table), *breakdown.parts(table)]
+    if FLAG in table.schema:
+        keys.append(is_synthetic(table))
     if subject.score is None:
         cells = count_cells(table, keys, roles.weight, count=roles.count)
-        cells = cells.drop("_ff_score", *_EXTREMES, strict=False)
+        cells = cells.drop("_ff_score", *EXTREMES, strict=False)
     else:
-        cells = _scored_cells(table, keys, subject, subject.score)
-    if subject.periods:
-        subject.periods.refuse_many(cells["period"])
+        cells = _scored_cells(table, keys, subject)
+    if breakdown.periods:
+        breakdown.periods.refuse_many(cells["period"])
+    if strata := breakdown.strata:
+        strata.keys[0].refuse_continuous(cells["stratum"], strata.option)
     if subject.is_scored:
-        lowest = cells.filter("is_picked").select(pl.min("_ff_lowest")).item()
-        cells = cells.rename({"is_picked": "prediction" if subject.has_label else "label"})
+        lowest = cells.filter("is_picked").select(pl.min("_ff_lowest").fill_null(inf)).item()
+        cells = cells.rename({"is_picked": subject.deciding[-1]})
     if FLAG not in table.schema:
         cells = cells.with_columns(_ff_synthetic=False)
-    if person is None:
-        return Counts(cells, {}, lowest)
-    return Counts(*_linked(cells, deciding_keys(subject)), lowest)
+
+    keys, links = subject.columns(table, lowest), {}
+    if breakdown.chances and cells.height:
+        cells = _with_chances(table, subject, [*keys, *breakdown.parts(table)], breakdown.chances)
+    if (person := breakdown.people.column) is not None:
+        together = table.keeping_together(person)
+        cells, links["_ff_cell"] = _linked(together, subject, cells, keys, "_ff_cell")
+        if breakdown.periods:
+            keys, number = [*keys, breakdown.periods.column(table)], "_ff_period_cell"
+            cells, links[number] = _linked(together, subject, cells, keys, number)
+    return Counts(subject, cells, links, lowest)
 
 
-def key_columns(table: AnyTable, subject: Subject) -> list[pl.Expr]:
-    """The encoded sensitive columns, then any label and prediction that the table holds."""
-    keys = (subject.spec if subject.has_label else subject.spec.groups).columns(table)
-    if key := subject.prediction:
-        keys.append(key.encode(table.column(key.name)).alias("prediction"))
-    return keys
-
-
-def deciding_keys(subject: Subject) -> list[str]:
-    """The columns of the counts that settle a row's group, label and decision."""
-    return [*subject.spec.groups.aliases, "label", *["prediction"] * subject.is_predicted]
-
-
-def summed(cells: pl.DataFrame, keys: Iterable[str] | None = None) -> pl.DataFrame:
-    """The counts by those of `keys` that they have, or by all of their keys."""
-    known = [name for name in cells.columns if name not in (*_SUMS, *_EXTREMES)]
-    kept = known if keys is None else [name for name in keys if name in known]
-    totals = [pl.sum(name) for name in _SUMS if name in cells.columns]
-    totals += [extreme(name) for name, extreme in _EXTREMES.items() if name in cells.columns]
-    return cells.group_by(kept).agg(totals)
-
-
-def is_synthetic(table: AnyTable) -> pl.Expr:
-    """Whether a row is made up. The flag may have been through a text file."""
-    if FLAG not in table.schema:
-        return pl.lit(False).alias("_ff_synthetic")
-    flag, dtype = table.column(FLAG), table.schema[FLAG]
-    if dtype.is_numeric():
-        flag = flag.cast(pl.Float64).fill_nan(None) != 0
-    elif dtype != pl.Boolean:
-        flag = flag.cast(pl.String).str.contains(r"(?i)^\s*(true|t|yes|y|1|1\.0)\s*$")
-    return flag.fill_null(False).alias("_ff_synthetic")
-
-
-def _scored_cells(
-    table: AnyTable, keys: list[pl.Expr], subject: Subject, score: str
-) -> pl.DataFrame:
+def _scored_cells(table: AnyTable, keys: list[pl.Expr], subject: Subject) -> pl.DataFrame:
     """The cells, with `is_above_median` and, if the score makes the decision, `is_picked`."""
-    roles, cutoff = subject.spec.roles, subject.cutoff
+    roles, cutoff, exact = subject.breakdown.roles, subject.cutoff, subject.scores(table)
     if cutoff is not None:  # A Float32 score of 0.7 is a little below the Float64 one.
-        is_single = table.schema[score] == pl.Float32
-        cutoff = pl.Series([float(cutoff)], dtype=pl.Float32 if is_single else pl.Float64).item()
+        width = pl.Float32 if table.schema[str(subject.score)] == pl.Float32 else pl.Float64
+        cutoff = subject.sign * pl.Series([float(cutoff)], dtype=width).item()
     edges = [] if cutoff is None else [nextafter(cutoff, -inf)]
 
     def count(*more: pl.Expr) -> pl.DataFrame:
-        return count_cells(table, [*keys, *more], roles.weight, score, edges, count=roles.count)
+        return count_cells(
+            table,
+            [*keys, *more],
+            roles.weight,
+            subject.score,
+            edges,
+            roles.count,
+            sign=subject.sign,
+        )
 
     # A share of the rows ends inside some step. Only there must the scores be told apart.
     cells, ends = count(), []
@@ -112,8 +80,7 @@ def _scored_cells(
         ends.append(_picks(cells, share=subject.select).filter("is_picked").head(1))
     if roles.weight or roles.count:  # Otherwise the median is the top of a step already.
         ends.append(_picks(cells).filter(~pl.col("is_picked")).tail(1))
-    exact = as_score(table.column(score))
-    spans = [span for end in ends for span in end.select(*_EXTREMES).rows() if span[0] < span[1]]
+    spans = [span for end in ends for span in end.select(*EXTREMES).rows() if span[0] < span[1]]
     if spans:
         inside = pl.any_horizontal(exact.is_between(*span) for span in spans)
         cells = count(pl.when(inside).then(exact).alias("exact"))
@@ -137,30 +104,43 @@ def _picks(
     )
 
 
-def person_key(table: AnyTable, name: str) -> pl.Expr:
-    """Rows whose person is blank or null are strangers to each other."""
-    person = encode(table.column(name), table.schema[name])
-    if table.schema[name] in (pl.String, pl.Categorical, pl.Enum):
-        person = person.str.strip_chars().replace("", None)
-    return person.alias("_ff_person")
+def _amounts(table: AnyTable, subject: Subject) -> list[pl.Expr]:
+    """What `_SUMS` adds up, and whether the row is synthetic. The first read has checked them."""
+    roles = subject.breakdown.roles
+    weight, people = as_weight(table, roles.weight), as_weight(table, roles.count)
+    return [weight.alias("weight"), people.alias("people"), is_synthetic(table)]
 
 
-def _linked(cells: pl.DataFrame, keys: list[str]) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
-    """From counts by person too: the counts without the people, and the links between the cells."""
-    numberings = {"_ff_cell": keys}
-    if "period" in cells.columns:
-        numberings["_ff_period_cell"] = [*keys, "period"]
-    links = {}
-    for number, columns in numberings.items():
-        numbers = cells.select(columns).unique().with_row_index(number)
-        cells = cells.join(numbers, columns, nulls_equal=True)
-        real = cells.filter(~pl.col("_ff_synthetic")).select(
-            "_ff_person",
-            "_ff_w",
-            "_ff_w2",
-            _ff_cell=number,
-            _ff_period=pl.col("period") if "period" in columns else pl.lit(0),
-        )
-        people = summed(real, ["_ff_person", "_ff_period", "_ff_cell"])
-        links[number] = query("FROM _fair_links('people')", people=people)
-    return summed(cells.drop("_ff_person")), links
+def _with_chances(
+    table: AnyTable, subject: Subject, keys: list[pl.Expr], chances: Chances
+) -> pl.DataFrame:
+    """The cells that `Chances.spread` reads."""
+    by = [*(key.meta.output_name() for key in keys), "_ff_synthetic", "_ff_placed"]
+    sums = _SUMS | chances.products("pp", _PEOPLE * _WEIGHT)
+    sums |= chances.products("qq", _PEOPLE * _WEIGHT * _WEIGHT)
+    cells = table.tally(
+        [*keys, *_amounts(table, subject), *chances.read(table)],
+        lambda rows: rows.group_by(by).agg(**sums).collect(engine="streaming"),
+    )
+    chances.require_whole(cells)
+    return cells.filter(pl.col("_ff_n") > 0)
+
+
+def _linked(
+    table: AnyTable, subject: Subject, cells: pl.DataFrame, keys: list[pl.Expr], number: str
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The cells with a `number` for each combination of `keys`, and the links between those."""
+    names = [key.meta.output_name() for key in keys]
+    numbers = cells.select(names).unique().sort(names).with_row_index(number)
+    period = pl.col("period") if "period" in names else pl.lit(0)
+
+    def count(rows: pl.LazyFrame) -> pl.DataFrame:
+        real = rows.filter(~pl.col("_ff_synthetic"), _PEOPLE > 0).drop_nulls(PERSON)
+        placed = real.join(numbers.lazy(), names, nulls_equal=True)
+        own = placed.with_columns(_ff_period=period).group_by(PERSON, "_ff_period", _ff_cell=number)
+        return query("FROM _fair_links('people')", people=own.agg(**_SUMS).collect())
+
+    ends = [pl.lit(0).alias("one"), pl.lit(0).alias("other")]  # The keys of what `count` gives.
+    person = subject.breakdown.people.key(table)
+    links = table.tally([*keys, person, *_amounts(table, subject), *ends], count)
+    return cells.join(numbers, names, nulls_equal=True), links.sort("one", "other")

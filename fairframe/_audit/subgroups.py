@@ -11,10 +11,10 @@ import polars as pl
 
 from fairframe._audit.beam import search
 from fairframe._audit.conditions import conditions_on
-from fairframe._audit.people import People
-from fairframe._audit.subject import ALPHA
+from fairframe._audit.features import RealRows
 from fairframe._errors import FairframeError, require
 from fairframe._groups.sql import query
+from fairframe._verdicts.breakdown import ALPHA
 
 _SELECTED, _FAVORABLE = pl.col("selected"), pl.col("favorable")
 # For each measure, whether a row did well. Null leaves a row out.
@@ -28,14 +28,14 @@ _SCHEMA = {"subgroup": pl.String, "n": pl.Int64} | dict.fromkeys(
 )
 
 
-def subgroups(people: People, measure: str, most: int) -> pl.DataFrame:
+def subgroups(real: RealRows, measure: str, most: int) -> pl.DataFrame:
     require(measure in _MEASURES, "measure", measure, "'selection_rate', 'tpr' or 'accuracy'")
-    if measure != "selection_rate" and not people.measures.subject.is_predicted:
+    if measure != "selection_rate" and not real.counts.subject.is_predicted:
         raise FairframeError(f"measure={measure!r} needs an audit with a prediction= column.")
     hit = _MEASURES[measure]
-    sample = people.sample.select("weight", hit=hit).with_row_index()
+    sample = real.sample.select("weight", hit=hit).with_row_index()
     rows, weights, hits = (c.to_numpy() for c in sample.filter(pl.col("weight") > 0).drop_nulls())
-    columns = [*people.sensitive, *people.features]
+    columns = [*real.sensitive, *real.features]
     if len(rows) < sample.height:
         columns = [replace(column, codes=column.codes[rows]) for column in columns]
     conditions = [condition for column in columns for condition in conditions_on(column)]
@@ -47,7 +47,7 @@ def subgroups(people: People, measure: str, most: int) -> pl.DataFrame:
     inside = [pl.all_horizontal(c.test() for c in p).alias(str(i)) for i, p in enumerate(picks)]
     weight = pl.col("weight")
     trials = (
-        people.rows.group_by(*inside, hit=hit)
+        real.rows.group_by(*inside, hit=hit)
         .agg(_ff_n=pl.len(), _ff_w=weight.sum(), _ff_w2=(weight * weight).sum())
         .collect()
         .unpivot(
@@ -57,7 +57,7 @@ def subgroups(people: People, measure: str, most: int) -> pl.DataFrame:
         )
     )
     # A person's rows agree as much within a subgroup as they do within the groups.
-    design = people.measures.cells.select(pl.col("_ff_design").list.first().mean()).item() or 1
+    design = real.counts.cells.select(pl.col("_ff_design").list.first().mean()).item() or 1
     found = query(
         "FROM _fair_subgroups('trials', $tests) ORDER BY _ff_group::INT",
         {"tests": float(sum(comb(len(conditions), size) for size in (1, 2, 3)))},

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fairframe._tables.files.scan import Source
 
 _CHECK: dict[str, Any] = {"section": "Checks (exit with 1 if one fails)"}
+_RATIOS = ("equal_opportunity_ratio", "predictive_equality_ratio")
 _MEASURES = (
     *("demographic_parity", "conditional_parity", "equal_opportunity", "predictive_equality"),
     *("average_odds", "equalized_odds", "predictive_parity"),
@@ -22,12 +23,18 @@ _MEASURES = (
 @options.table_command(
     column_option("--prediction", help="The decisions. Without it, the label is audited."),
     column_option("--score", help="A number that is higher for the favorable outcome."),
-    option("--cutoff", type=float, help="The decision is a score from this value up."),
+    column_option("--risk", help="Or a number that is higher for the unfavorable one."),
+    option(
+        "--cutoff",
+        type=float,
+        help="The decision is a score from this value up, or a risk up to it.",
+    ),
     option("--select", type=float, metavar="SHARE", help="Or a score in this top share: 0.3."),
     options.weight,
     options.count,
     audit_options.person,
     audit_options.reference,
+    audit_options.intersect,
     audit_options.over,
     audit_options.period,
     column_option("--strata", help="What may explain a gap, such as a department."),
@@ -46,8 +53,19 @@ _MEASURES = (
         **_CHECK,
     ),
     option(
+        "--fail-under-ratio",
+        type=(click.Choice(_RATIOS), click.FloatRange(0, 1)),
+        metavar="MEASURE RATIO",
+        multiple=True,
+        help="The least ratio of an error rate, as in: equal_opportunity_ratio 0.8.",
+        **_CHECK,
+    ),
+    option(
         "--fail-over",
-        type=(click.Choice([f"{name}_difference" for name in _MEASURES]), click.FloatRange(0, 1)),
+        type=(
+            click.Choice([*(f"{name}_difference" for name in _MEASURES), "adverse_ratio"]),
+            float,
+        ),
         metavar="MEASURE GAP",
         multiple=True,
         help="The most that two groups may differ, as in: equal_opportunity_difference 0.1.",
@@ -64,12 +82,14 @@ _MEASURES = (
 )
 def audit(
     source: "Source",
+    sensitive: list[str],
     html: Path | None,
     excel: Path | None,
     title: str | None,
     local_law_144: bool,
     as_json: bool,
     fail_under: float | None,
+    fail_under_ratio: tuple[tuple[str, float], ...],
     fail_over: tuple[tuple[str, float], ...],
     baseline: Path | None,
     min_rows: int,
@@ -80,17 +100,19 @@ def audit(
 
     \b
     fairframe audit hires.xlsx --sensitive race,sex --label hired --fail-under 0.8
+
+    For groups that are known only as probabilities, give --sensitive White=p_white,Black=p_black.
     """
     from fairframe._audit import api
     from fairframe._output.grid import table_text
 
-    is_gate = fail_under is not None or bool(fail_over) or baseline is not None
+    is_gate = fail_under is not None or bool(fail_over or fail_under_ratio) or baseline is not None
     if (min_rows or significant) and not is_gate:
         raise FairframeError(
             "Nothing would be checked. Add --fail-under, --fail-over or --baseline."
         )
     given = {name: value for name, value in settings.items() if value is not None}
-    found = api.audit(source.rows, **given)
+    found = api.audit(source.rows, audit_options.groups(sensitive, source), **given)
     tables = found.local_law_144() if local_law_144 else {}
     click.echo(found.to_json().rstrip() if as_json else found)
     for name, table in () if as_json else tables.items():
@@ -103,7 +125,7 @@ def audit(
         found.to_excel(excel, title=title)
     if is_gate:
         limits = {"baseline": baseline, "min_rows": min_rows, "significant": significant}
-        found.check(fail_under, **dict(fail_over), **limits)
+        found.check(fail_under, **dict(fail_over + fail_under_ratio), **limits)
 
 
 # A score needs no label.

@@ -1,9 +1,23 @@
 """The options of every command that holds groups against each other."""
 
+from typing import TYPE_CHECKING, Any
+
 import click
 
 from fairframe._cli.options import column_option, option
-from fairframe._cli.values import ColumnName
+from fairframe._cli.values import ColumnName, respell
+
+if TYPE_CHECKING:
+    from fairframe._tables.files.scan import Source
+
+
+def groups(sensitive: list[str], source: "Source") -> list[Any]:
+    """The sensitive columns, then a dict of those that are given as GROUP=COLUMN."""
+    names = source.rows.collect_schema().names()
+    plain = [text for text in sensitive if text in names or "=" not in text]
+    settings = (text.rpartition("=") for text in sensitive if text not in plain)
+    chances = {group: respell(ColumnName(column), names) for group, _, column in settings}
+    return [*plain, chances] if chances else plain
 
 
 def _reference(
@@ -24,6 +38,11 @@ reference = option(
     multiple=True,
     callback=_reference,
     help="The group that others are held against. With several columns, repeat it for each.",
+)
+intersect = option(
+    "--intersect/--no-intersect",
+    default=True,
+    help="Judge the combinations of the sensitive columns, as well as each alone.",
 )
 person = column_option("--person", help="Whose row it is, if a person can have several.")
 over = column_option("--over", help="Also measure each period, or each value, of this column.")

@@ -6,19 +6,20 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._audit.scan import person_key
+from fairframe._columns.people import People
 from fairframe._errors import FairframeError
 from fairframe._gaps.amounts import Amounts, require_finite
 from fairframe._gaps.chances import compare_chances, count_chances
 from fairframe._gaps.design import Design
 from fairframe._gaps.distribution import distribution
 from fairframe._gaps.fits import Reader
-from fairframe._gaps.people import count_people, find_person
+from fairframe._gaps.people import count_people
 from fairframe._gaps.places import PERIOD, WHOLE, Places, reference_of
 from fairframe._gaps.quarters import quarters
 from fairframe._gaps.split import Decomposition
 from fairframe._gaps.steps import Steps
 from fairframe._gaps.subject import Question
+from fairframe._groups.spec import NamedRoles
 from fairframe._groups.tally import require_weights
 from fairframe._tables.base import AnyTable
 from fairframe._tables.origin import origin
@@ -59,7 +60,9 @@ def measure(table: AnyTable, subject: Question) -> Figures:
         return _from_chances(table, places, cells)
     require_finite(cells, subject.noun)
     if subject.person is None:
-        subject = replace(subject, person=find_person(table, subject, places.groups.n_rows))
+        used = (*subject.outcome, *subject.variable, *(key.name for key in subject.columns))
+        found = People.find(table, subject.groups, NamedRoles(weight=subject.weight), used)
+        subject = replace(subject, person=found.column)
         places = replace(places, subject=subject)
     measures = _from_steps(Amounts.of(steps, _peopled(places, steps), cells))
     if subject.variable:
@@ -72,7 +75,7 @@ def _peopled(places: Places, steps: Steps) -> Places:
     """With the people behind the amounts that `steps` reads, if `person` names them."""
     if (name := places.subject.person) is None:
         return places
-    people = count_people(steps, person_key(steps.table, name), places.numbers)
+    people = count_people(steps, People(name).key(steps.table), places.numbers)
     return replace(places, people=people)
 
 

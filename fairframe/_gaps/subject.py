@@ -6,7 +6,6 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._audit.scan import is_synthetic
 from fairframe._errors import FairframeError, listing, printable
 from fairframe._groups.groups import Groups
 from fairframe._groups.keys import Key
@@ -15,6 +14,7 @@ from fairframe._groups.reference import Reference
 from fairframe._groups.tally import as_score, as_weight
 from fairframe._options import FLAG, require_count
 from fairframe._tables.base import AnyTable
+from fairframe._verdicts.breakdown import is_synthetic
 
 
 @dataclass(frozen=True)

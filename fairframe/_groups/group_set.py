@@ -53,7 +53,7 @@ class GroupSet:
 
     @cached_property
     def n_rows(self) -> int:
-        return int(self.cells["_ff_n"].sum())
+        return round(self.cells["_ff_n"].sum())
 
     def values(self, numbers: pl.Series | None = None) -> pl.DataFrame:
         """The values of some groups or of all, under the key aliases."""

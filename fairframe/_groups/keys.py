@@ -101,6 +101,8 @@ class Key:
         levels = self.decode(values.drop_nulls().unique()).sort()
         if len(levels) <= _MOST_LEVELS or self._holds_codes(levels):
             return
+        if option == "strata" and self.dtype.is_numeric() and (levels % 1 == 0).all():
+            return  # Strata are pooled, so thin ones do no harm, and are often numbered.
         raise FairframeError(
             f"{option}={self.name!r} is continuous, with {len(levels):,} values. Cut it into "
             f"bands, as in bins={{{self.name!r}: [{levels[len(levels) // 2]!r}]}}, or make each "

@@ -141,7 +141,7 @@ class Outcome:
             self._refuse_measurement(cells["label"])
             raise FairframeError(
                 f"label={name!r} has {len(outcomes):,} values ({listing(values())}). "
-                f"Say which is favorable, as in favorable={values()[-1]!r}."
+                "Say which is the good outcome, with favorable=."
             )
         if unmatched and cut_off(self.favorable):
             raise FairframeError(

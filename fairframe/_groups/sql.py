@@ -4,6 +4,7 @@ Users' values reach DuckDB only as Arrow data or parameters, and their column na
 """
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -28,15 +29,21 @@ def register(connection: duckdb.DuckDBPyConnection, *, stored: bool = False) -> 
     They last as long as the connection, and nothing is written to its database. With `stored=True`
     they are written to it, so that every later connection has them, as dbt needs.
     """
-    install(connection, stored)
+    for name in _PUBLIC_MACROS:
+        source = (_FOLDER / f"{name}.sql").read_text(encoding="utf-8")
+        connection.execute(_for_storing(source) if stored else source)
 
 
-def install(connection: duckdb.DuckDBPyConnection, stored: bool, private: bool = False) -> None:
-    files = {path.stem: path for path in sorted(_FOLDER.glob("*.sql"))}
-    public = [files.pop(name) for name in _PUBLIC_MACROS if name in files]
-    for path in [*public, *files.values()] if private else public:
-        source = path.read_text(encoding="utf-8")
-        connection.execute(source.replace("TEMP MACRO", "MACRO") if stored else source)
+def install(connection: duckdb.DuckDBPyConnection, stored: bool) -> None:
+    register(connection, stored=stored)
+
+
+def _for_storing(source: str) -> str:
+    """DuckDB 2 stores `if` as a function that DuckDB 1 lacks, so a macro stands in for it."""
+    stand_in = (
+        "CREATE OR REPLACE MACRO _ff_if(test, yes, no) AS CASE WHEN test THEN yes ELSE no END;"
+    )
+    return stand_in + re.sub(r"\bif\(", "_ff_if(", source.replace("TEMP MACRO", "MACRO"))
 
 
 def query(
@@ -92,7 +99,9 @@ def _database(process: int) -> duckdb.DuckDBPyConnection:
     """One database per process: opening it costs more than a small job, and it cannot fork."""
     database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
     # A temporary macro would belong to one cursor, and every query takes its own.
-    install(database, stored=True, private=True)
+    public = [_FOLDER / f"{name}.sql" for name in _PUBLIC_MACROS]
+    for path in dict.fromkeys([*public, *sorted(_FOLDER.glob("*.sql"))]):
+        database.execute(path.read_text(encoding="utf-8").replace("TEMP MACRO", "MACRO"))
     return database
 
 

@@ -24,6 +24,7 @@ def count_cells(
     edges: Sequence[float] = (),
     count: str | None = None,
     extremes_of: str | None = None,
+    sign: int = 1,
 ) -> pl.DataFrame:
     """One row per distinct combination of `keys`, from one pass.
 
@@ -32,19 +33,21 @@ def count_cells(
     one of the `edges`. Then `score`, the top of a row's step, is one more key, `_ff_score` is the
     weighted sum of the exact scores, and `_ff_lowest` and `_ff_highest` are their extremes.
     Without a score, those describe the column `extremes_of`. With `count`, a row stands for so
-    many people in every sum, and a combination may have several rows.
+    many people in every sum, and a combination may have several rows. A `sign` of -1 turns the
+    score round.
     """
     if count is not None:
         keys = [*keys, as_weight(table, count).alias("_ff_count")]
-        return _multiplied(count_cells(table, keys, weight, score, edges, None, extremes_of), count)
+        cells = count_cells(table, keys, weight, score, edges, None, extremes_of, sign)
+        return _multiplied(cells, count)
     if weight is None and score is None and extremes_of is None:
         n = pl.col("_ff_n").cast(pl.Float64)
         return table.tally(keys, count_rows).with_columns(_ff_w=n, _ff_w2=n)
     exact = pl.lit(None, pl.Float64) if extremes_of is None else as_score(table.column(extremes_of))
     if score is not None:
-        exact = as_score(table.column(score))
+        exact = as_score(table.column(score)) * sign + 0.0  # Adding 0 makes -0 into 0.
         tops = pl.lit(
-            _steps(table, score).append(pl.Series(edges, dtype=pl.Float64)).unique().sort()
+            _steps(table, exact, score).append(pl.Series(edges, dtype=pl.Float64)).unique().sort()
         )
         step = pl.when(exact.is_not_null()).then(tops.search_sorted(exact))
         keys = [*keys, tops.gather(step).alias("score")]
@@ -89,13 +92,11 @@ def as_weight(table: AnyTable, name: str | None) -> pl.Expr:
     return pl.when(value >= 0).then(value).otherwise(float("nan"))
 
 
-def _steps(table: AnyTable, score: str) -> pl.Series:
+def _steps(table: AnyTable, exact: pl.Expr, score: str) -> pl.Series:
     """Every distinct score if they are few; otherwise quantiles, the exact median among them."""
-    scores = table.quantiles(as_score(table.column(score)).alias("score"), SCORE_STEPS)
+    scores = table.quantiles(exact.alias("score"), SCORE_STEPS)
     if scores.is_empty() or not scores.is_finite().all():
         raise FairframeError(
             f"score={score!r} has no values, or infinite ones. Use null for an unknown score."
         )
-    if len(scores) <= SCORE_STEPS:
-        return scores
-    return scores.append(pl.Series([tenth / 10 for tenth in range(1, 10)]))  # For calibration.
+    return scores

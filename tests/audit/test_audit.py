@@ -129,7 +129,7 @@ def test_other_predictions_are_refused(labels, favorable, predictions, reason):
     [
         ({"prediction": "P"}, "Closest match: 'p'"),
         ({"prediction": [0, 1]}, "not a column's name"),
-        ({"prediction": "s"}, "far more than the label"),
+        ({"prediction": "s"}, "too many for decisions.*ff.gaps"),
         ({"score": "a"}, "not numbers"),
         ({"score": "infinite"}, "infinite"),
         *[({"weight": name}, "0 or more") for name in ("negative", "holed", "infinite", "zero")],
@@ -168,7 +168,7 @@ def test_the_table_is_read_once():
         return batch
 
     table = random_table(100).with_columns(d=pl.col("s") > 0.5).lazy().map_batches(counting)
-    result = audit(table, ["a", "b"], "y", prediction="p", weight="w", strata="d")
+    result = audit(table, ["a", "b"], "y", prediction="p", weight="w", strata="d", person=False)
     result.to_json(), str(result), result.by("b", "a").pairs
     assert sum(rows_read) == 100
 

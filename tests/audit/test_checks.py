@@ -139,7 +139,7 @@ def test_a_baseline_matches_groups_by_column_and_value(tmp_path):
     options = {"label": "y", "bins": {"w": [2]}}
     ff.audit(table, ["day", "w", "a"], **options).to_json(path := tmp_path / "baseline.json")
     rows = ff.audit(table, ["a", "day", "w"], **options).checks(None, baseline=path)
-    assert (set(rows["status"]), rows["day"][0]) == ({"pass"}, date(2026, 1, 1))
+    assert (set(rows["status"]), rows["day"].min()) == ({"pass"}, date(2026, 1, 1))
     ff.audit(table, "a", "y").check(None, baseline=path)
     with pytest.raises(ff.FairframeError, match="same sensitive columns"):
         ff.audit(table, "b", "y").check(baseline=path)
@@ -204,7 +204,7 @@ def test_a_wrong_verdict_of_version_1_is_not_repeated(tmp_path):
         ("", "not a whole"),
         ('{"format_version": 1, "options": {}, "groups": []}', "not a whole"),
         ('{"format": "fairframe-plan", "format_version": 1}', "fairframe-plan"),
-        ('{"format_version": 3}', "Upgrade fairframe"),
+        ('{"format_version": 4}', "Upgrade fairframe"),
     ],
 )
 def test_other_files_are_refused(text, message, tmp_path):

@@ -83,7 +83,7 @@ def test_many_thin_strata_are_not_said_to_differ():
 
 def test_groups_that_share_no_stratum_cannot_pass():
     audit = within(stratified(a=[(5, 10)], b=[(5, 10)]).with_columns(dept="g"))
-    assert "No two known groups share a dept" in said(audit)
+    assert "b shares no dept with the reference" in said(audit)
     assert not passes(audit, conditional_parity_difference=0.1)
 
 
@@ -160,7 +160,9 @@ def test_each_class_is_the_audit_with_that_class_as_favorable(options):
     assert classes.height == 9
     for value in ("low", "middle", "high"):
         alone = ff.audit(table, "a", "grade", favorable=value, **options)
-        assert_frame_equal(classes.filter(pl.col("class") == value).drop("class"), alone.groups)
+        same = pl.exclude("class", "^accuracy.*$")  # That of the groups is over all classes.
+        own = classes.filter(pl.col("class") == value)
+        assert_frame_equal(own.select(same), alone.groups.select(same))
 
 
 def test_the_class_with_the_clearest_gap_is_named():

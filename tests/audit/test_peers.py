@@ -161,10 +161,10 @@ def test_calibration_and_scoring_rates_are_exact_however_many_scores(n):
     ours = audit(table, "a", "y", score="s")
     for group in ours.groups.rows(named=True):
         rows, tenths = table.filter(a=group["a"]), ours.calibration.filter(a=group["a"])
-        observed, scored = calibration_curve(rows["y"], rows["s"], n_bins=10)
-        np.testing.assert_allclose(
-            tenths.select("base_rate", "mean_score"), np.c_[observed, scored]
-        )
+        tenth = tenths["score_up_to"].search_sorted(rows["s"])
+        means = rows.group_by(tenth.alias("tenth")).agg(pl.mean("y", "s")).sort("tenth")
+        observed, scored = means["y"].to_numpy(), means["s"].to_numpy()
+        np.testing.assert_allclose(tenths["base_rate", "mean_score"], np.c_[observed, scored])
         error = np.average(abs(observed - scored), weights=tenths["n"])
         assert group["calibration_error"] == approx(error)
         assert group["scoring_rate"] == approx((rows["s"] > table["s"].median()).mean())

@@ -63,9 +63,11 @@ def test_a_group_that_all_but_vanishes_stops_the_job(min_rows):
         return ff.audit(counts(a=(600, 1000), c=(600, 1000), **groups), "g", "y", count="n")
 
     limits = {"baseline": audit(b=(550, 1000)), "min_rows": min_rows}
-    with pytest.raises(ff.FairnessCheckError, match=r"b: .* all but vanished"):
+    with pytest.raises(ff.FairnessCheckError, match="no known group went from 0.0% to 33.0%"):
         audit(b=(3, 10), unknown=(10, 990)).check(None, **limits)
-    audit(b=(55, 100)).check(None, **limits)
+    with pytest.raises(ff.FairnessCheckError, match=r"b \(n = 10\).* went from 33.3% to 0.5%"):
+        audit(b=(5, 10)).check(None, **limits)
+    audit(b=(440, 800)).check(None, **limits)
 
 
 def test_the_share_that_ties_select_is_named():
@@ -93,7 +95,7 @@ def test_a_missing_stratum_is_not_called_none():
 
 @pytest.mark.parametrize("measure", [ff.audit, ff.gaps])
 def test_continuous_strata_are_refused_by_their_own_name(measure):
-    table = with_counts(a=(30, 50), b=(20, 50)).with_columns(age=np.arange(100))
+    table = with_counts(a=(30, 50), b=(20, 50)).with_columns(age=np.arange(100) / 4)
     with pytest.raises(ff.FairframeError, match="strata='age' is continuous"):
         str(measure(table, "g", "y", strata="age"))
 
@@ -116,7 +118,7 @@ def test_periods_in_words_keep_the_order_of_time(measure, names):
 def test_a_risk_score_cannot_turn_the_verdict_round_in_sql():
     table = with_counts(a=(150, 200), b=(50, 200))
     table = table.with_columns(risk=np.random.default_rng(0).normal(-table["y"].to_numpy()))
-    with pytest.raises(duckdb.Error, match="lower for favorable rows"):
+    with pytest.raises(duckdb.Error, match="ranks backwards"):
         in_sql(table, "FROM fair_check('t', ['g'], 'y', score := 'risk')")
     assert in_sql(table, "FROM fair_audit('t', ['g'], 'y', 0, score := 'risk')")
     assert in_sql(table, "FROM fair_audit('t', ['g'], score := 'risk')")

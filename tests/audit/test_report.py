@@ -175,4 +175,6 @@ def test_json_keeps_every_field_of_version_1(tmp_path):
 
     old = read(stored)
     del old["findings"], old["format_version"]
+    for tenth in old["calibration"]:  # Its bins are now of equal size.
+        del tenth["score_up_to"]
     assert within(old, read(result.to_json()))

@@ -108,7 +108,7 @@ def test_subgroups_are_those_of_the_scores_decision():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "label= or score="),
+        ({}, "label=, score= or risk="),
         ({"label": "y", "cutoff": 0.5}, "needs a score"),
         ({"score": "s", "cutoff": 0.5, "select": 0.5}, "Give one"),
         ({"label": "y", "prediction": "p", "score": "s", "cutoff": 0.5}, "Give one"),

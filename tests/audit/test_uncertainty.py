@@ -115,7 +115,10 @@ def test_intervals_cover_with_several_rows_a_person():
 
     table = draws(800, make)
     assert_honest(audit(table, "g", "y", person="id", over="draw").periods, 0.3)
-    assert coverage(audit(table, "g", "y", over="draw").periods, "selection_rate", 0.3) < 0.8
+    assert (
+        coverage(audit(table, "g", "y", person=False, over="draw").periods, "selection_rate", 0.3)
+        < 0.8
+    )
 
 
 def test_clustered_errors_agree_with_statsmodels():

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fairframe._audit.report.charts import shortened
-from fairframe._audit.subject import FOUR_FIFTHS
 from fairframe._errors import printable
 from fairframe._output.charts import BAND, MUTED, RULE, as_image, chart_style, placed_axes
+from fairframe._verdicts.breakdown import FOUR_FIFTHS
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 _COLORS = ["#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#1b2430", "#8c8c8c"]

@@ -7,9 +7,10 @@ from typing import Any
 import polars as pl
 
 from fairframe import __version__
+from fairframe._audit.report.findings import findings
 from fairframe._audit.report.tables import MOST_PRINTED, group_grid, shortlist
 from fairframe._audit.report.wording import provenance, scope, title
-from fairframe._audit.results import Results
+from fairframe._audit.tables import Tables
 from fairframe._errors import printable
 from fairframe._output.grid import Grid
 from fairframe._output.html import render
@@ -21,11 +22,11 @@ _MOST_PROXIES = 6
 _WIDE, _NARROW = 10, 3.5  # Inches.
 
 
-def as_snippet(results: Results) -> str:
+def as_snippet(results: Tables) -> str:
     return render(
         __package__,
         "snippet.html",
-        findings=results.findings(),
+        findings=findings(results),
         grid=group_grid(results.ranked(), MOST_PRINTED),
         footing=f"{title(results)}: {scope(results)}",
     )
@@ -33,7 +34,7 @@ def as_snippet(results: Results) -> str:
 
 def as_page(
     heading: str,
-    audits: Mapping[str, Results],
+    audits: Mapping[str, Tables],
     proxies: pl.DataFrame | None,
     subgroups: pl.DataFrame | None,
     checks: Mapping[str, pl.DataFrame],
@@ -64,7 +65,7 @@ def as_page(
 
 
 def _side(
-    name: str, results: Results, drawn: pl.DataFrame, top: float, n_sides: int
+    name: str, results: Tables, drawn: pl.DataFrame, top: float, n_sides: int
 ) -> dict[str, Any]:
     from fairframe._audit.report import charts  # A notebook's snippet needs no matplotlib.
 
@@ -84,7 +85,7 @@ def _side(
     return {
         "name": name,
         "scope": f"{scope(results)} {provenance(results)}",
-        "findings": results.findings(),
+        "findings": findings(results),
         "tiles": tiles,
         "is_flagged": summary["n_flagged"] > 0,
         "rates": {size: charts.rates(drawn, reference, top, w) for size, w in widths.items()},
@@ -103,14 +104,14 @@ def _side(
 
 
 def _line_charts(
-    results: Results, known: pl.DataFrame, widths: Mapping[str, float]
+    results: Tables, known: pl.DataFrame, widths: Mapping[str, float]
 ) -> dict[str, dict[str, Any]]:
     """The lines are the reference's, then those of the large groups that do worst."""
     from fairframe._audit.report import lines
 
     first = known.sort(~pl.col("is_reference"), "is_small", "selection_rate", nulls_last=True)
     names = first.head(lines.MOST_LINES).sort("selection_rate")["name"].to_list()
-    used = results.table("summary")["selection_rate"].item() if results.is_scored else None
+    used = results.table("summary")["selection_rate"].item() if results.subject.is_scored else None
     painters: dict[str, Callable[[pl.DataFrame, float], str]] = {
         "periods": lambda rows, width: lines.trend(rows, names, width),
         "curve": lambda rows, width: lines.curve(rows, names, used, width),
@@ -125,7 +126,7 @@ def _line_charts(
     }
 
 
-def _class_grids(results: Results) -> dict[str, Grid]:
+def _class_grids(results: Tables) -> dict[str, Grid]:
     if results.get("classes") is None:
         return {}
     classes = results.ranked("classes").sort("part", maintain_order=True)
@@ -135,7 +136,7 @@ def _class_grids(results: Results) -> dict[str, Grid]:
     }
 
 
-def _strata_grid(results: Results) -> Grid | None:
+def _strata_grid(results: Tables) -> Grid | None:
     if results.get("strata") is None:
         return None
     strata = results.named("strata").sort("stratum", maintain_order=True, nulls_last=True)

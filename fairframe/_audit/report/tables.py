@@ -4,8 +4,9 @@ from textwrap import fill
 
 import polars as pl
 
+from fairframe._audit.report.findings import findings
 from fairframe._audit.report.wording import scope, title
-from fairframe._audit.results import Results
+from fairframe._audit.tables import Tables
 from fairframe._output.grid import Grid
 from fairframe._output.words import cell_text, interval, p_text, percent, ratio_text
 
@@ -20,7 +21,7 @@ def shortlist(groups: pl.DataFrame, most: int) -> pl.DataFrame:
 
 
 def group_grid(everyone: pl.DataFrame, most: int) -> Grid:
-    """The rows of `Results.ranked`, or of one part of the audit."""
+    """The rows of `Tables.ranked`, or of one part of the audit."""
     groups = shortlist(everyone, most)
     columns = {"group": groups["name"].to_list(), "n": list(map(cell_text, groups["n"]))}
     if everyone["n_synthetic"].sum():
@@ -58,12 +59,12 @@ def group_grid(everyone: pl.DataFrame, most: int) -> Grid:
     )
 
 
-def as_text(results: Results) -> str:
+def as_text(results: Tables) -> str:
     """The finding, then the groups, then the rest."""
     grid = group_grid(results.ranked(), MOST_PRINTED)
     lines = grid.lines()
     if grid.n_omitted:
         lines.append(f"... and {grid.n_omitted:,} more")
-    said = [fill(sentence, 96) for sentence in results.findings()]
+    said = [fill(sentence, 96) for sentence in findings(results)]
     footing = fill(f"{title(results)}: {scope(results)}", 96)
     return "\n".join([*said[:2], "", *lines, "", *said[2:], footing])

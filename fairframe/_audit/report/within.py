@@ -1,20 +1,21 @@
 """Findings that the whole table hides: at other cut-offs, and in strata, periods and classes."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
-from fairframe._audit.results import Results
-from fairframe._audit.subject import ALPHA
+from fairframe._audit.tables import Tables
 from fairframe._errors import printable
 from fairframe._output.words import p_text, percent, ratio_text
+from fairframe._verdicts.breakdown import ALPHA
 
-_MANY_ROWS = 30
+_MOST_RIVALS = 30  # Only the largest groups can show a gap within strata beyond chance.
 
 
-def within_parts(results: Results) -> list[str]:
-    said = [*_cutoffs(results), *_strata(results), *_periods(results), *_classes(results)]
-    return list(map(printable, said))
+def parts(results: Tables, worst: str | None) -> list[str]:
+    """`worst` is the group that the main finding is about."""
+    return [*_cutoffs(results), *_strata(results, worst), *_periods(results)]
 
 
 def _real_gaps(parts: pl.DataFrame) -> pl.DataFrame:
@@ -23,20 +24,21 @@ def _real_gaps(parts: pl.DataFrame) -> pl.DataFrame:
     return parts.filter("is_flagged", is_real).sort("impact_ratio_high", maintain_order=True)
 
 
-def _cutoffs(results: Results) -> Iterator[str]:
+def _cutoffs(results: Tables) -> Iterator[str]:
     if results.get("curve") is None:
         return
     # Hardly any tool is used at its very top, so a gap there comes last.
     gaps = _real_gaps(results.named("curve")).sort(pl.col("share") < 0.05, maintain_order=True)
+    way = "down, the lowest" if results.subject.is_risk else "up, the top"
     for worst in gaps.head(1).iter_rows(named=True):
         yield (
-            f"Of all the cut-offs of {results.options['score']}, the clearest gap is from "
-            f"{worst['part']:g} up, the top {percent(worst['share'])}, where {worst['name']} has "
+            f"Of all the cut-offs of {results.subject.score}, the clearest gap is from "
+            f"{worst['part']:g} {way} {percent(worst['share'])}, where {worst['name']} has "
             f"a ratio of {ratio_text(worst['impact_ratio'])}."
         )
 
 
-def _periods(results: Results) -> Iterator[str]:
+def _periods(results: Tables) -> Iterator[str]:
     if results.get("periods") is None:
         return
     periods = results.named("periods")
@@ -63,45 +65,56 @@ def _periods(results: Results) -> Iterator[str]:
     yield said
 
 
-def _classes(results: Results) -> Iterator[str]:
-    if results.get("classes") is None:
-        return
-    classes = results.named("classes")
-    for worst in _real_gaps(classes).head(1).iter_rows(named=True):
-        # A class may be unwanted, so the sentence does not say who is worse off.
-        best = classes.filter("is_reference", classes["part"] == worst["part"]).row(0, named=True)
-        yield (
-            f"Taking each class alone, the clearest gap is in {worst['part']}, which holds "
-            f"{percent(worst['selection_rate'])} of {worst['name']} and "
-            f"{percent(best['selection_rate'])} of {best['name']}."
-        )
+def classes(views: list[Tables]) -> Iterator[str]:
+    """The clearest gap in any class, by the first comparison that has one."""
+    for view in views:
+        if view.get("classes") is None:
+            continue
+        rows = view.named("classes")
+        for worst in _real_gaps(rows).head(1).iter_rows(named=True):
+            # A class may be unwanted, so the sentence does not say who is worse off.
+            best = rows.filter("is_reference", rows["part"] == worst["part"]).row(0, named=True)
+            yield printable(
+                f"Taking each class alone, the clearest gap is in {worst['part']}, which holds "
+                f"{percent(worst['selection_rate'])} of {worst['name']} and "
+                f"{percent(best['selection_rate'])} of {best['name']}."
+            )
+            return
 
 
-def _strata(results: Results) -> Iterator[str]:
-    strata, pairs = results.options["strata"], results.get("pairs")
-    if strata is None or pairs is None or pairs.is_empty():
+def _strata(results: Tables, worst: str | None) -> Iterator[str]:
+    """About the main finding's group, and then another if only that one's gap is real."""
+    strata, counts = results.options["strata"], results.counts
+    if strata is None or counts is None or worst is None:
         return
-    gap, widest = pl.col("conditional_parity_difference"), pl.col("widest_stratum_difference")
-    shared = pairs.filter(gap.is_not_null())
-    if shared.is_empty():
-        yield f"No two known groups share a {strata}, so they cannot be compared within one."
-        return
-    # A gap that is real comes before a wider one in a handful of rows.
-    is_real = pl.col("strata_differ") | (pl.col("conditional_p_value") * pl.len() < ALPHA)
-    size = pl.when("strata_differ").then(widest).otherwise(gap).abs()
-    is_large = pl.min_horizontal("n_unprivileged", "n_privileged") >= _MANY_ROWS
-    rank = [is_real, is_large, size]
-    first = shared.sort(rank, descending=True, nulls_last=True, maintain_order=True)[:1]
-    one, other = (
-        results.sensitive.describe(first[side].struct.unnest())[0]
-        for side in ("unprivileged", "privileged")
+    groups = counts.groups.with_columns(name=pl.Series(counts.census.names()))
+    pooled = counts.conditional(_MOST_RIVALS)
+    shared = pooled.with_columns(
+        one=groups["name"].gather(pooled["unprivileged"]),
+        other=groups["name"].gather(pooled["privileged"]),
+        overall=groups["selection_rate"].gather(pooled["unprivileged"])
+        - groups["selection_rate"].gather(pooled["privileged"]),
+        is_to_reference=groups["is_reference"].gather(pooled["privileged"]),
+        is_real=pl.col("strata_differ") | (pl.col("conditional_p_value") * pl.len() / 2 < ALPHA),
     )
-    pair = first.row(0, named=True)
+    main = shared.filter("is_to_reference", one=worst)
+    if main.is_empty():
+        yield f"{worst} shares no {strata} with the reference, so they cannot be compared in one."
+    else:
+        yield from _within_strata(results, strata, main.row(0, named=True))
+    real = shared.filter("is_real", pl.col("conditional_parity_difference") <= 0)
+    if real.height and not main["is_real"].any():
+        first = real.sort("conditional_parity_difference", "one", "other").row(0, named=True)
+        yield from _within_strata(results, strata, first)
+
+
+def _within_strata(results: Tables, strata: str, pair: dict[str, Any]) -> Iterator[str]:
+    one, other = pair["one"], pair["other"]
     yield (
         f"Within the same {strata}, pooled, the rate for {one} is "
         f"{_points(pair['conditional_parity_difference'])} that for {other} "
         f"({_p(pair['conditional_p_value'])}); overall it is "
-        f"{_points(pair['demographic_parity_difference'])}."
+        f"{_points(pair['overall'])}."
     )
     verdict = "The gap could be the same in every stratum."
     if pair["strata_differ"]:

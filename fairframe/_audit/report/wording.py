@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fairframe._audit.results import Results
+from fairframe._audit.tables import Tables
 from fairframe._errors import printable
 from fairframe._output.words import counted
 
@@ -14,13 +14,17 @@ def and_list(names: Sequence[str]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
-def title(results: Results) -> str:
+def title(results: Tables) -> str:
     options = results.options
-    decision = options["score"] if results.is_scored else options["prediction"] or options["label"]
+    decision = (
+        results.subject.score
+        if results.subject.is_scored
+        else options["prediction"] or options["label"]
+    )
     return printable(f"Audit of {decision} by {and_list(options['sensitive'])}")
 
 
-def scope(results: Results) -> str:
+def scope(results: Tables) -> str:
     """What was counted, and what counts as favorable."""
     options, groups = results.options, results.table("groups")
     n = int(groups["n"].sum())
@@ -34,7 +38,7 @@ def scope(results: Results) -> str:
     return printable(said)
 
 
-def provenance(results: Results) -> str:
+def provenance(results: Tables) -> str:
     """When the audit was made, and from which files. Version 1 of the JSON says neither."""
     if not results.origin["made_at"]:
         return ""

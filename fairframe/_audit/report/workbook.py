@@ -6,16 +6,17 @@ from os import PathLike
 import polars as pl
 
 from fairframe._audit.local_law import LEAST_SHARE, local_law_tables
+from fairframe._audit.report.findings import findings
 from fairframe._audit.report.wording import provenance, scope
-from fairframe._audit.results import TABLES, Results
+from fairframe._audit.tables import TABLES, Tables
 from fairframe._errors import printable
 from fairframe._tables.files.sheets import write_sheets
 
 _LONGEST_NAME = 31
 
 
-def save_workbook(results: Results, title: str, path: str | PathLike[str]) -> None:
-    said = [scope(results), provenance(results), *results.findings()]
+def save_workbook(results: Tables, title: str, path: str | PathLike[str]) -> None:
+    said = [scope(results), provenance(results), *findings(results)]
     sheets = {"Findings": pl.DataFrame({title: [sentence for sentence in said if sentence]})}
     for name in TABLES:
         if (table := results.get(name)) is not None and table.width:

@@ -1,7 +1,7 @@
 """A Spark frame as a table: Polars expressions run on the executors, and counts come back."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -26,6 +26,7 @@ class SparkTable(AnyTable):
 
     frame: "DataFrame"
     schema: pl.Schema
+    together: str | None = None  # A column whose values `tally` must not part.
 
     @classmethod
     def of(cls, data: "DataFrame") -> "SparkTable":
@@ -59,12 +60,25 @@ class SparkTable(AnyTable):
                 f"Arrow cannot carry {listing(unfit)}. Cast to text or numbers first."
             )
 
+    def keeping_together(self, name: str) -> "SparkTable":
+        return replace(self, together=name)
+
     def tally(self, columns: list[pl.Expr], count: Count) -> pl.DataFrame:
         frame, read = self._read_by(columns)
+        if self.together is not None:
+            from pyspark.sql import functions
+
+            unpadded = functions.regexp_replace(
+                functions.col(self.alias(self.together)).cast("string"), r"(?U)\s", ""
+            )
+            frame = frame.repartition(unpadded)
+        is_whole = self.together is not None
         empty, most = count(pl.LazyFrame(schema=read).select(columns)), MOST_CELLS
         keys = [name for column in columns if (name := column.meta.output_name()) in empty]
 
         def count_partition(chunks: Iterator[pa.Table]) -> Iterator[pl.DataFrame]:
+            if is_whole and (held := list(chunks)):
+                chunks = iter([pa.concat_tables(held)])
             rows = (to_polars(chunk.columns, read).lazy().select(columns) for chunk in chunks)
             return _merged(map(count, rows), keys, most)
 

@@ -1,1 +1,0 @@
-"""Experiments with models: `compare` and `tune`."""

@@ -1,0 +1,1 @@
+"""What audits and gaps share: which groups are compared, and what passes."""

@@ -1,0 +1,183 @@
+"""The one frame of checks, the baseline behind some of its rows, and the error that it raises.
+
+sql/fairframe.sql, under "Checks", says what each macro reads and gives.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from fairframe._errors import FairframeError, FairnessCheckError, listing, printable, suggestion
+from fairframe._groups.groups import Groups
+from fairframe._groups.sql import query
+from fairframe._output.words import percent, ratio_text
+
+_MOST_LISTED = 20
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of the groups of one comparison.
+
+    `rows` has one row per `_ff_part` and `_ff_group`, which is a place in `values`. For a baseline
+    it needs `is_unknown`, `is_small`, `n`, `n_rows`, `n_missing`, `n_people`, `rows_each`, and `a`,
+    a struct of a rate or a mean with its interval: `rate`, `low` and `high`.
+    """
+
+    groups: Groups
+    values: pl.DataFrame  # As the user knows them, under the key aliases.
+    rows: pl.DataFrame
+
+    def since(
+        self, earlier: "Evidence", min_rows: int, is_rate: bool
+    ) -> tuple["Evidence", pl.DataFrame]:
+        """This evidence with the groups that have gone, and its checks of the baseline."""
+        then = _plain(
+            pl.DataFrame(
+                earlier.values.to_series(earlier.groups.names.index(name)).alias(alias)
+                for name, alias in zip(self.groups.names, self.groups.aliases, strict=True)
+            )
+        )
+        matches = self.groups.look_up(_plain(self.values), then).unique("known").sort("known")
+        is_gone = ~pl.int_range(then.height, eager=True).is_in(matches["known"].implode())
+        numbers = self.values.height - 1 + is_gone.cum_sum().cast(pl.Int64)
+        numbers = numbers.scatter(matches["known"], matches["group"])
+        part = pl.col("_ff_part").struct.with_fields(by=pl.lit(self.groups.aliases))
+        before = earlier.rows.with_columns(
+            part, _ff_group=numbers.gather(earlier.rows["_ff_group"])
+        )
+        checks = query(
+            """
+            WITH judged AS (FROM _fair_judged('tonight', $min_rows)),
+            compared AS (FROM judged WHERE is_chosen AND _ff_part.undecided = ''),
+            known AS (FROM earlier WHERE _ff_part IN (SELECT _ff_part FROM compared))
+            FROM _fair_baseline_checks('compared', 'known', $is_rate)
+            """,
+            {"min_rows": min_rows, "is_rate": is_rate},
+            tonight=self.rows.with_columns(part),
+            earlier=before,
+        )
+        if not is_gone.any():
+            return self, checks
+        values = pl.concat([_plain(self.values), then.filter(is_gone)], how="vertical_relaxed")
+        return replace(self, values=values), checks
+
+    def verdicts(
+        self, checks: Iterable[pl.DataFrame], min_rows: int, doubt: str | None = None
+    ) -> pl.DataFrame:
+        """The rows of `_fair_verdicts`, with the group as a struct and `against` in words."""
+        sql = "FROM _fair_verdicts('checks', $min_rows, $doubt::VARCHAR)"
+        order = 'ORDER BY measure, "within" NULLS FIRST, _ff_group'
+        given = {"min_rows": min_rows, "doubt": doubt}
+        rows = pl.concat(
+            (query(f"{sql} {order}", given, checks=rows) for rows in checks), how="vertical_relaxed"
+        )
+        names = pl.Series(self.groups.describe(self.values), dtype=pl.String)
+        values = self.values.to_struct().struct.rename_fields(self.groups.names)
+        return rows.with_columns(
+            _ff_group=values.gather(rows["_ff_group"]),
+            _ff_name=names.gather(rows["_ff_group"]),
+            against=names.gather(rows["against"]),
+            by=pl.lit(", ".join(self.groups.names)),
+        )
+
+
+def as_frame(verdicts: Sequence[pl.DataFrame], sensitive: Groups) -> pl.DataFrame:
+    """The verdicts of every comparison. A column that is not part of one is null in its rows."""
+    values = pl.concat((v["_ff_group"].struct.unnest() for v in verdicts), how="diagonal_relaxed")
+    rest = pl.concat((v.drop("_ff_group", "_ff_name") for v in verdicts), how="vertical_relaxed")
+    named = zip(sensitive.names, sensitive.headings(beside=rest.columns), strict=True)
+    return pl.DataFrame(values[name].alias(heading) for name, heading in named).hstack(rest)
+
+
+def raise_failures(verdicts: Sequence[pl.DataFrame]) -> None:
+    """Raise `FairnessCheckError` if any row stops the job."""
+    if lines := [printable(line) for rows in verdicts for line in _failures(rows)]:
+        if len(lines) > _MOST_LISTED:
+            lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED:,} more"]
+        raise FairnessCheckError("\n  ".join(["The fairness check failed:", *lines]))
+
+
+def refuse_unknown_limits(given: Iterable[str], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise FairframeError(f"There is no limit called {name!r}. {suggestion(name, known)}")
+
+
+def require_comparable(
+    now: Mapping[str, Any], then: Mapping[str, Any], options: Iterable[str]
+) -> None:
+    """Refuse a baseline that lacks a sensitive column, or differs in one of these `options`."""
+    if not set(now["sensitive"]) <= set(then["sensitive"]):
+        raise FairframeError(
+            f"The baseline is by {listing(then['sensitive'])}, and this is by "
+            f"{listing(now['sensitive'])}. Save a baseline with the same sensitive columns."
+        )
+    for name in options:
+        if now.get(name) != then.get(name):
+            raise FairframeError(
+                f"The baseline's {name} was {then.get(name)!r}, and now it is {now.get(name)!r}, "
+                "so they measure different things. Pass the same, or save a new baseline."
+            )
+
+
+def _plain(values: pl.DataFrame) -> pl.DataFrame:
+    """Values as JSON brings them back: numbers, Booleans, and everything else as text."""
+    return pl.DataFrame(
+        column
+        if column.dtype.is_integer() or column.dtype in (pl.Float64, pl.Float32, pl.Boolean)
+        else pl.Series(column.name, [None if v is None else str(v) for v in column], pl.String)
+        for column in values
+    )
+
+
+def _failures(verdicts: pl.DataFrame) -> Iterator[str]:
+    """A line for each row that stops, but one for all the rows that stop for the same cause."""
+    references = set(
+        verdicts.filter(pl.col("against").is_null(), measure="impact_ratio")["_ff_name"]
+    )
+    stopping = verdicts.filter("stops").sort(pl.col("note").is_not_null(), maintain_order=True)
+    for (measure, note), rows in stopping.group_by("measure", "note", maintain_order=True):
+        who = pl.concat_str("_ff_name", pl.lit(" in ") + pl.col("within"), ignore_nulls=True)
+        rows = rows.with_columns(who=who).sort("value", nulls_last=True, maintain_order=True)
+        if note is None:
+            yield from (_beyond(references, **row) for row in rows.iter_rows(named=True))
+            continue
+        names = [f"{who} (n = {n:,})" for who, n in rows["who", "n"].head(_MOST_NAMED).rows()]
+        if rows.height > _MOST_NAMED:
+            names.append(f"{rows.height - _MOST_NAMED:,} more")
+        verb = "fails" if rows["status"][0] == "fail" else "cannot be checked"
+        yield f"{', '.join(names)}: {measure} {verb} by {rows['by'][0]}, since {note}"
+
+
+def _beyond(
+    references: set[str],
+    *,
+    who: str,
+    measure: str,
+    against: str,
+    n: int,
+    value: float | None,
+    limit: float,
+    **_: Any,
+) -> str:
+    if measure == "baseline":
+        said = (
+            f"the ratio {ratio_text(value, limit)} is below the baseline by more than chance, "
+            f"which reaches down to {limit:.2f}"
+        )
+    elif value is None:
+        said = f"{measure} is beyond {limit:g}"
+    elif measure.endswith("_ratio"):
+        side = "below" if value < limit else "above"
+        said = f"{measure} {ratio_text(value, limit)} is {side} {limit:g}"
+    elif measure.endswith("_gap"):
+        said = f"{measure} {percent(value)} is not within {100 * limit:g}%"
+    else:
+        said = f"{measure} {value:+.3f} is beyond {limit:g}"
+    if measure != "impact_ratio" or against not in references:
+        who = f"{who} against {against}"
+    return f"{who}: {said} (n = {n:,})"
