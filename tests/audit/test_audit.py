@@ -207,7 +207,7 @@ def test_check_lists_the_failing_groups():
     assert failing() == ["d: impact_ratio 0.42 is below 0.8 (n = 4)", b]
     assert failing(min_rows=5) == failing(significant=True) == [b]
     assert failing(impact_ratio=None, demographic_parity_difference=0.3) == [
-        "d against a: demographic_parity_difference -0.350 is beyond 0.3"
+        "d against a: demographic_parity_difference -0.350 is beyond 0.3 (n = 4)"
     ]
     result.check(0.4)
     with pytest.raises(FairframeError, match="prediction="):

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 from scipy import stats
 from sklearn import metrics as sklearn
-from sklearn.calibration import calibration_curve
 
 from fairframe._audit.api import audit
 from fairframe._groups.tally import SCORE_STEPS

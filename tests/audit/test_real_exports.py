@@ -63,7 +63,7 @@ def test_a_group_that_all_but_vanishes_stops_the_job(min_rows):
         return ff.audit(counts(a=(600, 1000), c=(600, 1000), **groups), "g", "y", count="n")
 
     limits = {"baseline": audit(b=(550, 1000)), "min_rows": min_rows}
-    with pytest.raises(ff.FairnessCheckError, match="no known group went from 0.0% to 33.0%"):
+    with pytest.raises(ff.FairnessCheckError, match=r"no known group went from 0\.0% to 33\.0%"):
         audit(b=(3, 10), unknown=(10, 990)).check(None, **limits)
     with pytest.raises(ff.FairnessCheckError, match=r"b \(n = 10\).* went from 33.3% to 0.5%"):
         audit(b=(5, 10)).check(None, **limits)
