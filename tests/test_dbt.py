@@ -14,6 +14,7 @@ import fairframe as ff
 DBT = os.environ.get("FAIRFRAME_DBT") or shutil.which("dbt")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not DBT, reason="Install dbt-duckdb, or set FAIRFRAME_DBT to its dbt command.")
 def test_the_project_passes_on_fair_data_and_fails_on_unfair_data(tmp_path):
     project = shutil.copytree(Path(__file__).parents[1] / "examples" / "dbt", tmp_path / "dbt")
@@ -36,6 +37,7 @@ def test_the_project_passes_on_fair_data_and_fails_on_unfair_data(tmp_path):
 
     seed = pl.read_csv(project / "seeds" / "applications.csv")
     is_halved = (pl.col("sex") == "Female") & (pl.col("outcome") == "hired")
+    is_halved &= pl.col("month") == "2026-01"
     seed.with_columns(pl.col("people") // (1 + is_halved)).write_csv(
         project / "seeds" / "applications.csv"
     )
@@ -44,3 +46,9 @@ def test_the_project_passes_on_fair_data_and_fails_on_unfair_data(tmp_path):
     assert read("SELECT sex, status FROM main_dbt_test__audit.hiring_is_fair") == [
         ("Female", "fail")
     ]
+
+    # A test's `where` turns its model into a subquery.
+    with (project / "models" / "schema.yml").open("a") as schema:
+        schema.write("          config:\n            where: month = '2026-02'\n")
+    done = build()
+    assert done.returncode == 0, done.stdout

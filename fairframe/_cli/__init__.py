@@ -1,23 +1,53 @@
 """The `fairframe` command. Nothing here imports a heavy library before a command runs."""
 
+from pathlib import Path
+from typing import Any
+
 import click
 
-from fairframe import __version__
+import fairframe as ff
 from fairframe._cli.audit import audit
 from fairframe._cli.check_rows import check_rows
+from fairframe._cli.command import Command, Program
 from fairframe._cli.demo import demo
 from fairframe._cli.gaps import gaps
 from fairframe._cli.models import compare, tune
 from fairframe._cli.plan import plan
 from fairframe._cli.rebalance import rebalance
-from fairframe._cli.register import register
+from fairframe._errors import FairframeError
+
+
+@click.command(cls=Command)
+@click.argument("database", type=click.Path(dir_okay=False, path_type=Path))
+def register(database: Path) -> None:
+    """Store the SQL macros in a DuckDB file, for dbt and other tools that open it later.
+
+    The file is made if it does not exist. Its tables are not touched.
+
+    \b
+    fairframe register warehouse.duckdb
+    """
+    import duckdb
+
+    # DuckDB would open any other file as a view in memory, and the macros would be lost.
+    if database.suffix.lower() not in (".duckdb", ".db", ".ddb"):
+        raise FairframeError(f"{database} is not a DuckDB file. Name a .duckdb, .db or .ddb file.")
+    # A new file is otherwise in a format that only the installed release of DuckDB opens.
+    config: dict[str, Any] = {"storage_compatibility_version": "v1.4.0"}
+    try:
+        with duckdb.connect(database.absolute(), config=config) as connection:
+            ff.register(connection, stored=True)
+    except duckdb.Error as error:
+        raise FairframeError(f"Cannot store the macros in {database}: {error}") from error
+    click.echo(f"Stored the macros in {database}.", err=True)
 
 
 @click.group(
+    cls=Program,
     commands=[audit, check_rows, compare, demo, gaps, plan, rebalance, register, tune],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(__version__, prog_name="fairframe")
+@click.version_option(ff.__version__, prog_name="fairframe")
 def main() -> None:
     """Measure and repair unequal outcomes between groups in a training table.
 

@@ -1,30 +1,62 @@
-"""What every command shares: its exit codes, its messages, and its `--help`."""
+"""What every command shares: its exit codes, its messages, `--config`, and a short start."""
 
+import atexit
+import gc
 import io
 import re
 import sys
 import traceback
 import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
-from fairframe._cli.startup import collecting_seldom
+import fairframe as ff
+from fairframe._cli.values import read_config
 from fairframe._errors import FairframeError, FairnessCheckError
 
 CHECK_FAILED, BAD_INPUT, BUG, INTERRUPTED = 1, 2, 3, 130
 _VALUE = r"""'[^']*'|"[^"]*"|-?\d+(?:\.\d+)?"""
 
+# The last collection would walk every object, only for the process to end.
+atexit.register(gc.freeze)
+
+
+class Program(click.Group):
+    """The commands together."""
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows, Click would expand even a quoted glob into several arguments.
+        return super().main(*args, **options, windows_expand_args=False)
+
 
 class Command(click.Command):
     """Turns errors into exit codes, and warnings into single lines."""
 
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        config = click.Option(
+            ["--config"],
+            type=click.File("rb"),
+            metavar="FILE",
+            is_eager=True,
+            expose_value=False,
+            callback=read_config,
+            help="A TOML file of options, by their Python names. Flags win over it.",
+        )
+        self.params.append(config)
+
     def invoke(self, ctx: click.Context) -> None:
         import polars as pl
 
-        if isinstance(sys.stdout, io.TextIOWrapper):  # A group's name may not fit the locale.
-            sys.stdout.reconfigure(errors="backslashreplace")
-        with collecting_seldom(), warnings.catch_warnings():
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A file or a pipe gets UTF-8 on every system. A terminal may lack some letters.
+            encoding = None if sys.stdout.isatty() else "utf-8"
+            sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+        with _collecting_seldom(), warnings.catch_warnings():
             warnings.filterwarnings("always", category=UserWarning)
             warnings.showwarning = lambda message, *_, **__: self._say("Warning: ", message)
             try:
@@ -80,3 +112,36 @@ class Option(click.Option):
     def __init__(self, *args: Any, section: str = "Options", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.section = section
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Imports make many objects and next to no garbage, and each collection walks them again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@contextmanager
+def loading(command: str) -> Iterator[None]:
+    """Loads what a command will need, on another thread, while the block reads its input."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(5e-4)  # Or each of the reader's calls to Polars waits 5 ms for its turn.
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            loaded = thread.submit(_load, command)
+            yield
+            loaded.result()
+    finally:
+        sys.setswitchinterval(usual)
+
+
+def _load(command: str) -> None:
+    getattr(ff, command)  # Each command runs the function of its name, which loads on first use.
+    if command == "rebalance":
+        from fairframe._neighbors.warming import warm_up
+
+        warm_up()

@@ -1,17 +1,21 @@
 """The options that several commands take. Each has the name and meaning that it has in Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from fairframe import _options as default
 from fairframe._cli import values
-from fairframe._cli.command import Command, Option
-from fairframe._cli.startup import loading
+from fairframe._cli.command import Command, Option, loading
+
+if TYPE_CHECKING:
+    from fairframe._tables.files.places import Place
+    from fairframe._tables.files.scan import Source
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -19,7 +23,8 @@ option = partial(click.option, cls=Option, show_default=True)
 column_option = partial(option, metavar="COLUMN", callback=values.column)
 columns_option = partial(option, metavar="COLUMNS", multiple=True, callback=values.columns)
 limit_option = partial(option, metavar="INTEGER|none", callback=values.row_limit)
-file_option = partial(option, metavar="FILE", type=click.Path(dir_okay=False, path_type=Path))
+_FILE = click.Path(dir_okay=False)  # The command is given a Path on this machine, even for a URL.
+file_option = partial(option, metavar="FILE", type=_FILE)
 
 target = option(
     "--target",
@@ -55,11 +60,16 @@ output = partial(
     "-o",
     "--output",
     metavar="PATH",
-    type=click.Path(path_type=Path),
-    help="A .parquet, .csv, .tsv, .arrow, .ndjson or .xlsx file, or a folder to partition.",
+    help="A .parquet, .csv, .tsv, .arrow, .ndjson or .xlsx file, a folder to partition, or a Delta "
+    "table (a new one ends in .delta). It may be a URL.",
 )
 partition_by = columns_option(
-    "--partition-by", help="Write a folder of Parquet files, with a Hive folder for each value."
+    "--partition-by", help="Write a partition, such as a Hive folder, for each value."
+)
+mode = option(
+    "--mode",
+    type=click.Choice(["overwrite", "partitions", "append"]),
+    help="Replace the whole table, or only the partitions that the rows are in, or add to Delta.",
 )
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 
@@ -115,12 +125,26 @@ _READING = [
     _reading("--header-row", type=int, metavar="ROW", help="The row of column names, from 1."),
     _reading("--totals", type=click.Choice(["drop", "keep"]), help="Rows that look like totals."),
     _reading("--decimal", type=click.Choice(".,"), help="The decimal mark."),
-    _reading("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y."),
+    _reading(
+        "--date-format",
+        metavar="FORMAT",
+        multiple=True,
+        help="Such as %d/%m/%Y; repeat for several.",
+    ),
     _reading("--missing", metavar="VALUE", multiple=True, help="One more spelling of null."),
     _reading_names("--text", help="Keep as text."),
     _reading_names("--numbers", help="Read as numbers, even if 12 and 12.0 merge."),
     _reading("--sheet", metavar="NAME", help="The sheet of a workbook."),
     _reading("--table", metavar="NAME", help="The table of a DuckDB file."),
+    option(
+        "--storage-option",
+        "--storage-options",
+        "storage_options",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=values.storage_options,
+        help="A setting for URLs, such as aws_region=eu-west-1; repeat for several.",
+    ),
 ]
 
 
@@ -133,22 +157,27 @@ def table_command(*own: Decorator, outputs: tuple[str, ...] = ()) -> Callable[..
 
     def decorate(function: Callable[..., None]) -> click.Command:
         @wraps(function)
-        def run(path: str, **options: Any) -> None:
-            from fairframe._groups.spec import as_spelled
+        def run(path: str, storage_options: dict[str, str], **options: Any) -> None:
             from fairframe._tables.files.paths import check_outputs
-            from fairframe._tables.files.reading import Reading
-            from fairframe._tables.files.scan import open_source
+            from fairframe._tables.files.places import locate
 
-            written = [options[name] for name in outputs if options[name]]
-            check_outputs(written, path)
-            if Path(goal := str(options.get("target"))).is_file():
-                check_outputs(written, goal)
-            given = {f.name: options.pop(f.name) for f in fields(Reading) if f.name != "keys"}
-            grouped = [*options["sensitive"], *default.as_names(options.get("strata") or ())]
-            keys = as_spelled(grouped, *map(options.get, ("label", "favorable", "bins")))
-            source = open_source(path, Reading(**given, keys=keys), loading(function.__name__))
-            names = source.rows.collect_schema().names()
-            function(source, **{k: values.respell(value, names) for k, value in options.items()})
+            place = partial(locate, storage_options=storage_options)
+            written = {name: place(options[name]) for name in outputs if options[name]}
+            check_outputs(list(written.values()), place(path))
+            goal = options.get("target")
+            if isinstance(goal, str) and ("://" in goal or Path(goal).is_file()):
+                check_outputs(list(written.values()), saved := place(goal))
+                options["target"] = saved.local if "://" in goal else goal
+            parameters = click.get_current_context().command.params
+            files = [p.name for p in parameters if p.type is _FILE and p.name and options[p.name]]
+            with ExitStack() as stack:
+                for name in files:
+                    here = _on_this_machine(place(options[name]), is_output=name in written)
+                    options[name] = stack.enter_context(here)
+                options |= {name: output for name, output in written.items() if name not in files}
+                source = _open(place(path), options, function.__name__)
+                names = source.rows.collect_schema().names()
+                function(source, **{k: values.respell(v, names) for k, v in options.items()})
 
         command: Callable[..., None] = run
         for add in reversed([click.argument("path", metavar="INPUT"), *_GROUPING, *own, *_READING]):
@@ -156,3 +185,34 @@ def table_command(*own: Decorator, outputs: tuple[str, ...] = ()) -> Callable[..
         return click.command(cls=Command)(command)
 
     return decorate
+
+
+def _open(place: "Place", options: dict[str, Any], command: str) -> "Source":
+    """The input, as the options for reading say. They are taken out of `options`."""
+    from fairframe._groups.spec import as_spelled
+    from fairframe._tables.files.reading import Reading
+    from fairframe._tables.files.scan import open_source
+
+    given = {f.name: options.pop(f.name) for f in fields(Reading) if f.name != "keys"}
+    grouped = [*options["sensitive"], *default.as_names(options.get("strata") or ())]
+    keys = as_spelled(grouped, *map(options.get, ("label", "favorable", "bins")))
+    return open_source(place, Reading(**given, keys=keys), loading(command))
+
+
+@contextmanager
+def _on_this_machine(file: "Place", is_output: bool) -> Iterator[Path]:
+    """A report, a record or a baseline. One at a URL is copied down, or up once it is written."""
+    from fairframe._tables.files.places import Remote
+
+    if not isinstance(file, Remote):
+        yield Path(file.path)
+    elif not is_output:
+        yield file.local
+    else:
+        with file.staging() as folder:
+            draft = folder / file.path.name
+            try:
+                yield draft
+            finally:  # A report is saved even if its check fails.
+                if draft.exists():
+                    file.put(draft)

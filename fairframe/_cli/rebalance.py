@@ -13,12 +13,14 @@ from fairframe._cli.options import column_option, columns_option, file_option, o
 from fairframe._tables.files.atomic import replacing
 
 if TYPE_CHECKING:
+    from fairframe._tables.files.places import Place
     from fairframe._tables.files.scan import Source
 
 
 @options.table_command(
     options.output(required=True),
     options.partition_by,
+    options.mode,
     option(
         "--method",
         metavar="NAME",
@@ -54,7 +56,12 @@ if TYPE_CHECKING:
     outputs=("output", "record"),
 )
 def rebalance(
-    source: "Source", output: Path, partition_by: list[str], record: Path | None, **settings: Any
+    source: "Source",
+    output: "Place",
+    partition_by: list[str],
+    mode: str | None,
+    record: Path | None,
+    **settings: Any,
 ) -> None:
     """Add synthetic rows until every group has the same share of favorable labels.
 
@@ -80,7 +87,7 @@ def rebalance(
 
         # The record takes its name after the table does, so it never describes a run that failed.
         with replacing(record) if record else nullcontext() as draft:
-            rewrite(source, change, output, partition_by)
+            rewrite(source, change, output, partition_by, mode)
 
     # Polars can miss Ctrl-C. This thread only waits, so it gets it and stops the other's jobs.
     list(in_parallel(run, [None]))

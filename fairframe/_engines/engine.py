@@ -33,8 +33,9 @@ class OneMachine:
 
 
 def choose_engine(data: Any, keys: Collection[str] = ()) -> Engine:
-    spark = sys.modules.get("pyspark.sql")
-    if spark and isinstance(data, spark.DataFrame):
+    # Before PySpark 4, a frame of Spark Connect is no subclass of the classic one.
+    modules = filter(None, map(sys.modules.get, ["pyspark.sql", "pyspark.sql.connect.dataframe"]))
+    if any(isinstance(data, module.DataFrame) for module in modules):
         from fairframe._engines.spark.engine import Spark
 
         return Spark.of(data)

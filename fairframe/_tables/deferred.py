@@ -1,6 +1,7 @@
 """Rows that are made only when a LazyFrame runs."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -30,17 +31,24 @@ def stream(schema: pl.Schema, make_batches: Callable[[list[str]], Batches]) -> p
     return register_io_source(source, schema=schema)
 
 
-def relayed(rows: pl.LazyFrame, run: Callable[[pl.LazyFrame], Batches]) -> pl.LazyFrame:
-    """The same rows, but `run` collects the part that a query needs, and so sees any error."""
+def relayed(
+    rows: Callable[[pl.Expr | None], pl.LazyFrame],
+    watch: Callable[[], AbstractContextManager[object]],
+) -> pl.LazyFrame:
+    """Rows that are read inside `watch`, which so sees any error.
+
+    `rows` is shown each query's filter, and may leave out files that cannot meet it.
+    """
 
     def source(
         names: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: int | None
     ) -> Batches:
-        wanted = rows if n_rows is None else rows.head(n_rows)
-        wanted = wanted if predicate is None else wanted.filter(predicate)
-        return run(wanted.select(pl.nth([places[name] for name in names or schema])))
+        with watch():
+            wanted = rows(predicate) if n_rows is None else rows(None).head(n_rows)
+            wanted = wanted if predicate is None else wanted.filter(predicate)
+            yield from wanted.select(pl.nth([places[n] for n in names or schema])).collect_batches()
 
-    schema = rows.collect_schema()
+    schema = rows(None).collect_schema()
     places = {name: place for place, name in enumerate(schema)}
     return register_io_source(source, schema=schema)
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from fairframe._errors import FairframeError
+from fairframe._tables.arrow import from_arrow
 from fairframe._tables.base import AnyTable, Count, Extension, quantile_ranks
 from fairframe._tables.deferred import deferred
-from fairframe._tables.opening import convert, open_file
-from fairframe._tables.pandas import coded_columns
+from fairframe._tables.pandas import coded_columns, from_pandas, is_pandas
 
 _BATCH_ROWS = 1 << 18
 _MOST_CELLS_READ = 10_000_000  # To sample a table whole, which costs nothing if it is in memory.
@@ -100,16 +101,62 @@ def require_unchanged(holds: bool) -> None:
 
 
 def open_table(data: Any, text: Collection[str] = (), keys: Collection[str] = ()) -> Table:
-    """Wrap a Polars, pandas, Arrow or DuckDB table, or a path. No LazyFrame or file is loaded.
+    """Wrap a table of any library, or a path. No LazyFrame or file is loaded.
 
     In a file, those of the columns in `text` that it has are read as they are spelled.
     """
     if isinstance(data, Table):
         return data
-    if isinstance(data, str | os.PathLike):
-        rows = open_file(data, text, keys)
-        return Table(rows, rows.collect_schema(), is_lazy=False)
     if isinstance(data, pl.LazyFrame):
         return Table(data, data.collect_schema(), is_lazy=True)
-    frame = data if isinstance(data, pl.DataFrame) else convert(data)
-    return Table(frame.lazy(), frame.schema, is_lazy=False, coded=coded_columns(data))
+    if isinstance(data, pl.DataFrame):
+        return Table(data.lazy(), data.schema, is_lazy=False)
+    coded = coded_columns(data)
+    libraries = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
+    if "pyspark" in libraries:
+        raise FairframeError(
+            "This would bring a whole Spark table to the driver. docs/spark.md lists what runs on "
+            "Spark. For anything else, pass rows that fit on one machine, as in "
+            "frame.sample(0.01).toPandas()."
+        )
+    if isinstance(data, str | os.PathLike) or libraries & {"deltalake", "pyiceberg"}:
+        from fairframe._tables.files.scan import open_rows  # A frame needs none of the readers.
+
+        rows = open_rows(data, text, keys)
+    elif "datasets" in libraries:
+        rows, coded = _from_hugging_face(data)
+    else:
+        rows = _convert(data).lazy()
+    return Table(rows, rows.collect_schema(), is_lazy=False, coded=coded)
+
+
+def _from_hugging_face(data: Any) -> tuple[pl.LazyFrame, tuple[str, ...]]:
+    """A dataset's rows as they are after any filter or shuffle, and its columns of classes."""
+    if isinstance(data, Mapping) or not hasattr(data, "num_rows"):
+        raise FairframeError(
+            f"data is a {type(data).__name__}. Pass one split that is not streamed, "
+            "as in dataset['train']."
+        )
+    classes = [name for name, feature in data.features.items() if hasattr(feature, "num_classes")]
+    return _convert(data.with_format("arrow")[:]).lazy(), tuple(classes)
+
+
+def _convert(data: Any) -> pl.DataFrame:
+    try:
+        if is_pandas(data) and data.ndim == 2:
+            return from_pandas(data)
+        if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
+            return from_arrow(data)
+        if hasattr(data, "to_table") and hasattr(data, "scanner"):  # A PyArrow dataset.
+            return from_arrow(data.to_table())
+    except FairframeError:
+        raise
+    except (pa.ArrowException, pl.exceptions.PolarsError, TypeError, ValueError) as error:
+        raise FairframeError(
+            f"The table cannot be read as Arrow: {str(error).partition('.')[0]}. "
+            "Give each column a name of its own and values of one plain type."
+        ) from error
+    raise FairframeError(
+        f"data is a {type(data).__name__}, not a table. Pass a Polars or pandas frame, "
+        "an Arrow table, a DuckDB relation or a path."
+    )

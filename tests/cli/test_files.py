@@ -1,11 +1,15 @@
 """The options for reading and writing files."""
 
+import json
+import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import polars as pl
 from polars.testing import assert_frame_equal
 
 import fairframe as ff
+from fairframe._cli import main
 
 GROUPS = "--sensitive sex --label approved"
 
@@ -49,3 +53,27 @@ def test_a_partitioned_folder_as_output(run):
     for output, message in (("fair", "holds the input"), ("fair/more", "would become part")):
         line = f"rebalance fair -o {output} --partition-by sex {GROUPS}"
         assert message in run(line, code=2).stderr
+
+
+def test_a_header_with_a_line_break(run, loans):
+    loans.rename({"income": "Base\npay", "job": "Job,\r\ntitle"}).write_csv("t.csv")
+    for typed in ("Base\npay", "base pay"):
+        assert "female" in run(f"gaps t.csv --sensitive sex --outcome '{typed}'").stdout
+    run(f"""rebalance t.csv -o fair.parquet {GROUPS} --ignore 'Base\npay,"Job,\r\ntitle"'""")
+    new = pl.read_parquet("fair.parquet").filter("is_synthetic")
+    assert new["Base\npay"].count() == new["Job,\r\ntitle"].count() == 0 < new.height
+
+
+def test_several_date_formats(run):
+    Path("t.csv").write_text("day,y\n" + "09-03-2016,1\n3/22/16,0\n" * 10)
+    formats = "--date-format %m-%d-%Y --date-format %m/%d/%y"
+    planned = run(f"plan t.csv --sensitive day --bins day=2016-06-01 --label y {formats} --json")
+    assert [group["n_favorable"] for group in json.loads(planned.stdout)["groups"]] == [0, 10]
+
+
+def test_a_glob_is_not_expanded_on_windows(loans, monkeypatch, capsys):
+    loans.write_parquet("more.parquet")
+    monkeypatch.setattr("sys.argv", ["fairframe", "plan", "*.parquet", *GROUPS.split()])
+    monkeypatch.setattr("click.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    main(standalone_mode=False)
+    assert "female" in capsys.readouterr().out

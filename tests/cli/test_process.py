@@ -18,7 +18,9 @@ ROOT = Path(__file__).parents[2]
 
 def fairframe(line, *flags, **environment):
     command = [sys.executable, *flags, "-m", "fairframe", *line.split()]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    done = subprocess.run(
+        command, capture_output=True, encoding="utf-8", env=os.environ | environment
+    )
     assert done.returncode == 0, done.stderr
     return done
 
@@ -59,3 +61,11 @@ def test_a_read_only_install_with_no_writable_home(loans, tmp_path):
     assert str(package / "_rebalance") in done.stderr
     assert set(site.rglob("*")) == before
     assert_frame_equal(pl.read_parquet("fair.parquet"), ff.rebalance(loans, "sex", "approved"))
+
+
+def test_json_is_utf_8_whatever_the_code_page(loans):
+    loans.with_columns(pl.col("sex").replace("male", "Métis 東")).write_parquet("t.parquet")
+    assert (
+        "Métis 東"
+        in fairframe(f"audit t.parquet {BY_SEX} --json", PYTHONIOENCODING="cp1252").stdout
+    )

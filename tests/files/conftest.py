@@ -1,6 +1,7 @@
 import pytest
 
 from fairframe._tables.files.scan import scan
+from tests.files.lake import bucket, lake, s3_server  # noqa: F401
 
 
 @pytest.fixture

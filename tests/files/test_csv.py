@@ -278,3 +278,28 @@ def test_queries_over_many_batches(tmp_path, monkeypatch, kept):
         lambda t: t.select(pl.len()),
     ):
         assert_frame_equal(query(rows).collect(), query(table))
+
+
+@pytest.mark.parametrize("block", [1, 50, 997, 1 << 22])
+@pytest.mark.parametrize("notes", [0, 3])
+def test_totals_are_found_wherever_the_file_is_cut(read, monkeypatch, block, notes):
+    monkeypatch.setattr(delimited, "_BLOCK", block)
+    rows = "sex,pay\n" + "".join(f"{'FM'[n % 2]},{n}.5\n" for n in range(120))
+    with pytest.warns(FairframeWarning, match="totals"):
+        assert read(rows + "Total,7200\n" + "Source: payroll,\n" * notes).height == 120
+    assert read(rows + "Total,7100\n").height == 121
+    assert read(rows.replace("F,0.5", "Total,0.5") + "Total,7200\n").height == 121
+
+
+@pytest.mark.parametrize("block", [1, 1 << 22])
+def test_line_breaks_in_fields_are_judged_over_the_whole_file(read, monkeypatch, block):
+    monkeypatch.setattr(delimited, "_BLOCK", block)
+    rows = ['1,"Good\nBut, slow"', *["2,Fine"] * 30, '3,"Fine\nThanks"']
+    assert read("n,said\n" + "\n".join(rows)).height == 32
+
+
+def test_too_many_columns_are_refused_before_any_is_parsed(read, monkeypatch):
+    monkeypatch.delattr(pl, "read_csv")
+    header = ",".join(f"c{at}" for at in range(60_000))
+    with pytest.raises(FairframeError, match="over 50,000 columns"):
+        read(f"{header}\n{','.join('1' * 60_000)}\n")

@@ -1,7 +1,8 @@
 """Parquet, IPC, NDJSON, workbooks and DuckDB files, alone and as folders and globs."""
 
 import json
-from datetime import date, datetime, time
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import duckdb
@@ -104,7 +105,9 @@ def test_files_in_a_glob_are_matched_by_name_and_typed_together(tmp_path):
         ([], "", "no table files"),
         (["t.doc"], "t.doc", "names no format"),
         (["t.csv", "t.parquet"], "", "several formats"),
-        (["t.parquet", "_delta_log/0.json"], "", "Delta"),
+        (["t.parquet", ".hoodie/hoodie.properties"], "", "Hudi"),
+        (["day=1/t.parquet", ".hoodie/hoodie.properties"], "day=1", "Hudi"),
+        (["data/t.parquet", "metadata/v1.metadata.json"], "data", "Iceberg"),
         (["t.parquet", "_delta_log/0.json"], "*.parquet", "Delta"),
     ],
 )
@@ -297,3 +300,94 @@ def test_hive_folders_by_a_roundabout_path(tmp_path, monkeypatch):
     rows = scan("..//./t [1]")
     assert_frame_equal(rows.collect().sort("n"), table)
     assert rows.filter(place="c%/d").select("n").collect().item() == 2
+
+
+def test_a_folder_is_read_whole_whatever_wrote_its_files(tmp_path):
+    TABLE.head(3).write_parquet(tmp_path / "000001_0")
+    TABLE.tail(3).write_parquet(tmp_path / "part-0.parquet")
+    TABLE.write_parquet(tmp_path / "part-0.parquet.bak")
+    (tmp_path / "README").write_text("Loans")
+    (tmp_path / "000002_0").touch()
+    assert_frame_equal(scan(tmp_path).collect(), TABLE)
+    (tmp_path / "000003_0").write_text("F,1\n")
+    with pytest.raises(ff.FairframeError, match="000003_0"):
+        scan(tmp_path)
+
+
+FAR = [datetime(9999, 12, 31, 23, 59, 59, 999_999), datetime(1, 1, 1), None]
+
+
+def save_int96(table, path):
+    pq.write_table(table.to_arrow(), path, use_deprecated_int96_timestamps=True, store_schema=False)
+
+
+def test_int96_keeps_its_far_dates(tmp_path):
+    table = pl.DataFrame({"until": FAR, "a.b": [1, 2, 3]}).with_columns(inside=pl.struct("until"))
+    (tmp_path / "day=1").mkdir()
+    save_int96(table, tmp_path / "day=1" / "t.parquet")
+    rows = scan(tmp_path)
+    assert_frame_equal(rows.drop("day").collect(), table)
+    assert rows.select("a.b").collect().to_series().to_list() == [1, 2, 3]
+    assert rows.select("day").collect().to_series().to_list() == [1, 1, 1]
+
+
+def test_a_time_zone_that_polars_lacks_is_read_as_utc(tmp_path):
+    pq.write_table(pa.table({"at": pa.array([0], pa.timestamp("us", "Z"))}), tmp_path / "t.parquet")
+    assert scan(tmp_path / "t.parquet").collect().item() == datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def test_an_interval_in_parquet_is_refused_by_name(tmp_path):
+    duckdb.sql("SELECT INTERVAL 1 MONTH AS wait").write_parquet(str(tmp_path / "t.parquet"))
+    with pytest.raises(ff.FairframeError, match="'wait' holds an INTERVAL"):
+        scan(tmp_path / "t.parquet")
+
+
+@pytest.mark.parametrize("kind", [pa.list_view(pa.int64()), pa.list_(pa.timestamp("us", "Z"))])
+def test_a_nested_type_that_polars_lacks_is_refused_by_name(tmp_path, kind):
+    table = pa.table({"items": pa.array([[1]], kind)})
+    with pytest.raises(ff.FairframeError, match="'items'"):
+        open_table(table)
+    with suppress(pa.ArrowNotImplementedError):  # Older releases write no list view.
+        pq.write_table(table, tmp_path / "t.parquet")
+        with pytest.raises(ff.FairframeError, match="'items'"):
+            scan(tmp_path / "t.parquet")
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+def test_stata_and_spss_files_have_their_value_labels(tmp_path, suffix):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    codes = pd.DataFrame({"sex": [1, 2, 3, None], "pay": [10.5, 20, 30, -9], "zip": ["01"] * 4})
+    labels = {"sex": {1: "Male", 2: "Female"}, "pay": {-9: "Refused"}}
+    save = getattr(pyreadstat, f"write_{suffix}")
+    save(codes, str(tmp_path / f"t.{suffix}"), variable_value_labels=labels)
+    assert scan(tmp_path / f"t.{suffix}").collect().to_dict(as_series=False) == {
+        "sex": ["Male", "Female", "3", None],
+        "pay": [10.5, 20, 30, -9],
+        "zip": ["01"] * 4,
+    }
+    (tmp_path / f"t.{suffix}").write_text("not a table, whatever its name")
+    with pytest.raises(ff.FairframeError, match=f"Cannot read .*t.{suffix}"):
+        scan(tmp_path / f"t.{suffix}")
+
+
+def test_a_stata_file_from_pandas(tmp_path):
+    pytest.importorskip("pyreadstat")
+    frame = pd.DataFrame(
+        {"sex": pd.Categorical(["F", "M"]), "day": pd.to_datetime(["2024-01-31"] * 2)}
+    )
+    frame.to_stata(tmp_path / "t.dta", write_index=False, convert_dates={"day": "td"}, version=118)
+    rows = scan(tmp_path / "t.dta").collect().rows()
+    assert rows == [("F", date(2024, 1, 31)), ("M", date(2024, 1, 31))]
+
+
+@pytest.mark.slow
+def test_a_hugging_face_dataset_as_it_stands():
+    datasets = pytest.importorskip("datasets")
+    rows = TABLE.select("sex", "y", job=pl.int_range(6))
+    dataset = datasets.Dataset.from_dict(rows.to_dict(as_series=False))
+    dataset = dataset.cast_column("job", datasets.ClassLabel(num_classes=6)).select([5, 0, 3])
+    table = open_table(dataset)
+    assert_frame_equal(table.rows.collect(), rows[[5, 0, 3]])
+    assert table.coded == ("job",)
+    with pytest.raises(ff.FairframeError, match="one split"):
+        open_table(datasets.DatasetDict(train=dataset))

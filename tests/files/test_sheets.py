@@ -2,12 +2,14 @@
 
 import zipfile
 from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 
+import openpyxl
 import polars as pl
 import pytest
 from python_calamine import CalamineWorkbook
 
-from fairframe import FairframeError
+from fairframe import FairframeError, write
 from fairframe._tables.files.sheets import write_sheets
 
 
@@ -57,3 +59,10 @@ def test_what_a_sheet_cannot_hold_is_refused(tmp_path, name, values, message):
     with pytest.raises(FairframeError, match=message):
         write_sheets({name: pl.DataFrame({"value": values})}, tmp_path / "t.xlsx")
     assert not list(tmp_path.iterdir())
+
+
+def test_numbers_are_shown_as_they_are_meant(tmp_path):
+    row = {"ratio": 0.72, "id": 123_456_789_012, "pay": Decimal("12.50"), "member": True}
+    write(pl.DataFrame([row]), tmp_path / "t.xlsx")
+    shown = openpyxl.load_workbook(tmp_path / "t.xlsx").active[2]
+    assert [cell.number_format for cell in shown] == ["General", "0", "0.00", "General"]

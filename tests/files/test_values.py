@@ -233,3 +233,23 @@ def test_a_second_spelling_among_very_many_values(read, monkeypatch, spelling, l
         values = read(csv(texts))["value"]
     assert values.n_unique() == len(texts)
     assert (values.dtype == pl.String) == is_text
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_thousands_beside_a_whole_number_are_not_taken_for_decimals(read, delimiter):
+    content = csv(["1.000", "2.500", "750"], delimiter)
+    with pytest.raises(ff.FairframeError, match="decimal="):
+        read(content)
+    assert read(content, decimal=",")["value"].to_list() == [1000, 2500, 750]
+    assert read(content, decimal=".")["value"].to_list() == [1, 2.5, 750]
+    assert read(csv(["1.125", "2.5", "750"], delimiter))["value"].to_list() == [1.125, 2.5, 750]
+
+
+def test_dates_in_several_formats(read):
+    content = csv(["09-03-2016"] * 9 + ["3/22/16", "3/23/2016"])
+    with pytest.raises(ff.FairframeError, match="date_format= once for each of its formats"):
+        read(content)
+    days = read(content, date_format=["%m-%d-%Y", "%m/%d/%Y", "%m/%d/%y"])["value"]
+    assert days.tail(3).to_list() == [date(2016, 9, 3), date(2016, 3, 22), date(2016, 3, 23)]
+    with pytest.raises(ff.FairframeError, match="reads '09-03-2016' in two ways"):
+        read(content, date_format=["%m-%d-%Y", "%d-%m-%Y"])

@@ -2,6 +2,7 @@
 
 from datetime import date, datetime, timedelta
 
+import openpyxl
 import pandas as pd
 import pytest
 import xlsxwriter
@@ -110,3 +111,48 @@ def test_a_workbook_that_is_damaged_inside_is_named(tmp_path):
     path.write_bytes(content)
     with pytest.raises(ff.FairframeError, match="cannot be read as a workbook"):
         ff.scan(path)
+
+
+def test_the_largest_table_is_the_one_suggested(tmp_path):
+    legend = [["code", "meaning"], ["F", "female"]]
+    save_workbook(tmp_path / "t.xlsx", Codes=legend, Staff=[HEADER, *PEOPLE])
+    with pytest.raises(ff.FairframeError, match="as in sheet='Staff'"):
+        ff.scan(tmp_path / "t.xlsx")
+
+
+PAY = [["sex", "pay", "bonus"], ["F", 10, "=B2/10"], ["M", 20, "=B3/10"]]
+
+
+def save_with_openpyxl(path, **sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+
+
+@pytest.mark.parametrize("save", [save_with_openpyxl, save_workbook])
+def test_formulas_with_no_saved_value_are_refused_on_their_own_sheet(tmp_path, save):
+    save(tmp_path / "t.xlsx", **{"Pay & bonus": PAY, "Plain": [row[:2] for row in PAY]})
+    with pytest.raises(ff.FairframeError, match="formulas with no saved value"):
+        ff.scan(tmp_path / "t.xlsx", sheet="Pay & bonus")
+    assert ff.scan(tmp_path / "t.xlsx", sheet="Plain").collect().height == 2
+
+
+def test_formulas_with_saved_values_are_read(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate(PAY):
+            sheet.write_row(at, 0, row)
+        sheet.write_formula("C3", "=B3/10", None, 2)
+    assert ff.scan(tmp_path / "t.xlsx").collect()["bonus"].to_list() == [0, 2]
+
+
+def test_an_open_document_formula_with_no_saved_value(tmp_path):
+    pd.DataFrame(PEOPLE, columns=HEADER).to_excel(tmp_path / "t.ods", index=False, engine="odf")
+    book = opendocument.load(tmp_path / "t.ods")
+    book.getElementsByType(table.TableRow)[1].addElement(table.TableCell(formula="of:=[.D2]/10"))
+    book.save(tmp_path / "t.ods")
+    with pytest.raises(ff.FairframeError, match="formulas with no saved value"):
+        ff.scan(tmp_path / "t.ods")

@@ -18,6 +18,7 @@ from fairframe._tables.files.verbatim import rewrite
 from fairframe._tables.files.writing import write
 from tests.files.test_formats import TABLE
 from tests.files.test_sheets import cells
+from tests.lazy import LAZY_ERROR
 
 
 def read_sheet(path):
@@ -187,7 +188,7 @@ def test_a_partitioned_folder_is_replaced_whole_or_not_at_all(tmp_path):
     with pytest.raises(FairframeError, match="Cannot write"):
         write(broken, tmp_path / "out", partition_by="zip")
     assert_frame_equal(scan(tmp_path / "out").collect(), TABLE, check_column_order=False)
-    write(TABLE.head(2), tmp_path / "out", partition_by="y")
+    write(TABLE.head(2), tmp_path / "out", partition_by="y", mode="overwrite")
     assert [path.name for path in tmp_path.glob("*/*")] == ["y=1"]
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
@@ -197,3 +198,56 @@ def test_a_folder_of_other_files_is_never_replaced(tmp_path):
     with pytest.raises(FairframeError, match="Name a new folder"):
         write(TABLE, tmp_path, partition_by="sex")
     assert (tmp_path / "precious.parquet").exists()
+
+
+@pytest.mark.parametrize(
+    ("value", "folder"),
+    [
+        (">50K", "%3E50K"),
+        ('a\\b:c*d?"e|', "a%5Cb%3Ac%2Ad%3F%22e%7C"),
+        ("Jr.", "Jr%2E"),
+        ("a b ", "a%20b%20"),
+        ("Métis", "Métis"),
+    ],
+)
+def test_partitions_have_names_that_every_disk_takes(tmp_path, value, folder):
+    table = pl.DataFrame({"n": [1], "race/ethnicity": [value]})
+    write(table, tmp_path / "out", partition_by="race/ethnicity")
+    assert [path.name for path in tmp_path.glob("out/*")] == [f"race%2Fethnicity={folder}"]
+    assert_frame_equal(scan(tmp_path / "out").collect(), table)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["F", "f"], "ignores case"),
+        (["\u00e9", "e\u0301"], "ignores case"),
+        (["F", ""], "stores as null"),
+        (["__HIVE_DEFAULT_PARTITION__"], "stores as null"),
+    ],
+)
+def test_partitions_that_would_merge_are_refused(tmp_path, values, message):
+    with pytest.raises(FairframeError, match=message):
+        write(pl.DataFrame({"sex": values}).with_columns(n=1), tmp_path / "out", partition_by="sex")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_later_partition_cannot_take_an_earlier_ones_folder(tmp_path):
+    write(pl.DataFrame({"sex": ["F"], "n": [1]}), tmp_path / "out", partition_by="sex")
+    later = pl.DataFrame({"sex": ["f"], "n": [2]})
+    with pytest.raises(FairframeError, match="ignores case"):
+        write(later, tmp_path / "out", partition_by="sex", mode="partitions")
+
+
+def test_a_filter_on_partitions_reads_no_other_file(tmp_path):
+    write(TABLE, tmp_path / "out", partition_by="sex")
+    [damaged] = tmp_path.glob("out/sex=M/*")
+    content = bytearray(damaged.read_bytes())
+    content[4:40] = b"\xff" * 36
+    damaged.write_bytes(content)
+    rows = scan(tmp_path / "out")
+    women = rows.filter(sex="F").collect()
+    assert_frame_equal(women, TABLE.filter(sex="F"), check_column_order=False)
+    assert rows.filter(sex="X").collect().shape == (0, TABLE.width)
+    with pytest.raises(LAZY_ERROR, match="Cannot read"):
+        rows.collect()

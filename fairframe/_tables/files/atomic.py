@@ -6,8 +6,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO
 
 from fairframe._errors import FairframeError
 
@@ -24,15 +22,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise FairframeError(f"Cannot write {path}: it is not a regular file. Name a file.")
     if not target.parent.is_dir():
         raise FairframeError(f"Cannot write {path}: its folder does not exist. Create it first.")
-    # Hidden, and with a suffix of its own, so that no glob takes what a kill leaves for data.
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
+    draft = draft_beside(target)
     try:
         draft.touch(exist_ok=False)
         if target.exists():
             shutil.copymode(target, draft)
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())  # Or a power cut could keep the name and lose the bytes.
+        flush(draft)
         draft.replace(target)
     except OSError as error:
         raise FairframeError(f"Cannot write {path}: {error.strerror or error}.") from error
@@ -41,11 +37,28 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.unlink()
 
 
-@contextmanager
-def scratch(output: Path) -> Iterator[IO[bytes]]:
-    """A file with no name, which even a kill cannot leave behind, on the disk of `output`."""
+def swap_in(draft: Path, target: Path) -> None:
+    """Give a finished folder the name of `target`, whose old content is deleted."""
+    for file in filter(Path.is_file, draft.rglob("*")):
+        flush(file)
+    old = draft.with_suffix(".old")
     try:
-        with TemporaryFile(dir=output.expanduser().parent) as file:
-            yield file
-    except OSError as error:
-        raise FairframeError(f"Cannot write {output}: {error.strerror or error}.") from error
+        if target.exists():  # No portable call swaps two folders.
+            shutil.copymode(target, draft)
+            target.rename(old)
+        draft.rename(target)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        shutil.rmtree(old, ignore_errors=True)
+
+
+def draft_beside(target: Path) -> Path:
+    """Hidden, and with a suffix of its own, so that no glob takes what a kill leaves for data."""
+    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
+
+
+def flush(file: Path) -> None:
+    """Without this, a power cut could keep a file's new name and lose its bytes."""
+    with file.open("rb+") as written:
+        os.fsync(written.fileno())

@@ -1,84 +1,100 @@
-"""Parquet and Arrow files."""
+"""Files that store each column's type: Parquet, Arrow, DuckDB, Stata and SPSS."""
 
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from itertools import groupby
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import duckdb
 import polars as pl
 import pyarrow as pa
 
 from fairframe._errors import FairframeError
-from fairframe._tables.arrow import from_arrow, is_foreign
-from fairframe._tables.files.paths import Partitions, blaming, format_of, require_same_columns
+from fairframe._tables.arrow import dtypes_of, from_arrow, is_foreign, unsupported, with_leaves
+from fairframe._tables.deferred import relayed, stream
+from fairframe._tables.files.paths import Partitions, choose, require_same_columns
+from fairframe._tables.files.places import Place, blaming, library
 
 _FILE = "_ff_file"
+_FOOTERS_AT_ONCE = 16  # In an object store, each is a wait for the network.
+_LOCKED = "Close whatever else has it open, or pass the table as a DuckDB relation."
+# Arrow or Polars has no type that holds these whole.
+_AS_TEXT = re.compile(r"\b(INTERVAL|UNION|BIT|BIGNUM|U?HUGEINT|TIME WITH TIME ZONE|VARIANT)\b")
 
 
-def scan_columnar(folders: Partitions) -> pl.LazyFrame:
-    """Several files as one, with their columns matched by name and their Hive folders added."""
-    parts = {}
-    keys = _typed_keys(folders)
-    # Files in a row that are laid out alike make one scan.
-    for (stored, named), run in groupby(folders, lambda f: (stored_schema(f), list(folders[f]))):
-        files = list(run)
-        added = {key: keys[key] for key in named if key not in stored.names}
-        parts[files[0]] = _scan(files, stored).with_columns(**added).drop(_FILE)
-    _require_alike({file: rows.collect_schema() for file, rows in parts.items()})
-    return pl.concat(parts.values(), how="diagonal_relaxed")
+class Footer(NamedTuple):
+    """What a Parquet or Arrow file says of itself."""
+
+    schema: pl.Schema
+    required: list[str]  # The columns that are declared not null.
+    is_native: bool  # Whether Polars scans it rightly. Otherwise PyArrow reads it.
 
 
-def _typed_keys(folders: Partitions) -> dict[str, pl.Expr]:
+def scan_columnar(place: Place, kind: str, folders: Partitions) -> tuple[pl.LazyFrame, list[str]]:
+    """Parquet or Arrow files as one table, and the columns that it declares not null."""
+    with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
+        footers = dict(zip(folders, pool.map(partial(footer_of, kind), folders), strict=True))
+    texts = pl.DataFrame(list(folders.values()), infer_schema_length=None)
+    keys = pl.DataFrame([_as_values(key).alias(key.name) for key in texts])
+
+    def parts(files: list[Place]) -> dict[Place, pl.LazyFrame]:
+        """One scan for each run of files that are laid out alike."""
+        scans = {}
+        for (footer, named), run in groupby(files, lambda f: (footers[f], list(folders[f]))):
+            alike = list(run)
+            added = {key: values[key] for key in named if key not in footer.schema}
+            scans[alike[0]] = _scan(kind, alike, footer).with_columns(**added).drop(_FILE)
+        return scans
+
+    values = _by_file(keys, list(folders))
+    scans = parts(list(folders))
+    require_alike({file: rows.collect_schema() for file, rows in scans.items()})
+    whole = pl.concat(scans.values(), how="diagonal_relaxed")
+    stored = {name for footer in footers.values() for name in footer.schema}
+
+    def narrowed(predicate: pl.Expr | None) -> pl.LazyFrame:
+        """A filter on the folders' values alone reads only the files that meet it."""
+        read = set() if predicate is None else set(predicate.meta.root_names())
+        if not read or not read <= set(keys.columns) - stored:
+            return whole
+        is_met = keys.select(predicate).to_series()
+        files = [file for file, met in zip(folders, is_met, strict=True) if met]
+        return pl.concat([whole.clear(), *parts(files).values()], how="diagonal_relaxed")
+
+    return relayed(narrowed, lambda: blaming(place)), next(iter(footers.values())).required
+
+
+def _by_file(keys: pl.DataFrame, files: list[Place]) -> dict[str, pl.Expr]:
     """For each Hive key, its value in the file that a row came from."""
-    keys = pl.DataFrame(list(folders.values()), infer_schema_length=None)
-    paths = [file.absolute() for file in folders]
     # On Windows, a path may come back with either kind of slash.
-    places = {name: at for at, path in enumerate(paths) for name in (str(path), path.as_posix())}
+    places = {
+        address: at
+        for at, file in enumerate(files)
+        for address in (file.address, file.address.replace("\\", "/"))
+    }
     file, rows = pl.col(_FILE), list(places.values())
-    return {key.name: file.replace_strict(list(places), _as_values(key)[rows]) for key in keys}
+    return {key.name: file.replace_strict(list(places), key.alias("")[rows]) for key in keys}
 
 
-def _require_alike(schemas: dict[Path, pl.Schema]) -> None:
+def _as_values(key: pl.Series) -> pl.Series:
+    """In a dtype that loses nothing. Polars would read the folder zip=01234 as the number 1234."""
+    text = key.alias("").cast(pl.String)
+    parsed = [text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64)]
+    parsed += [text.str.to_date("%F", strict=False), text == "true"]
+    return next((values for values in parsed if values.cast(pl.String).equals(text)), text)
+
+
+def require_alike(schemas: dict[Any, pl.Schema]) -> None:
     require_same_columns(schemas)
     for name in next(iter(schemas.values())):
         kinds = {_kind(schema[name]): file for file, schema in schemas.items()}
         kinds.pop(pl.Null(), None)
         if len(kinds) > 1:
             held = " but ".join(f"{schemas[file][name]} in {file}" for file in kinds.values())
-            raise FairframeError(
-                f"Column {name!r} holds {held}. Give it one type, or narrow the glob."
-            )
-
-
-def stored_schema(file: Path) -> pa.Schema:
-    with blaming(file), _open(file) as reader:
-        return getattr(reader, "schema_arrow", reader.schema)
-
-
-def _scan(files: list[Path], stored: pa.Schema) -> pl.LazyFrame:
-    """The files' rows, and the path that each came from."""
-    paths, is_parquet = [file.absolute() for file in files], format_of(files[0]) == "parquet"
-    if not is_foreign(stored) and (is_parquet or not any(map(_is_stream, files))):
-        scan = pl.scan_parquet if is_parquet else pl.scan_ipc
-        return scan(paths, glob=False, hive_partitioning=False, include_file_paths=_FILE)
-    # Polars cannot stream these.
-    tables = {path: _open(path).read() if is_parquet else _open(path).read_all() for path in paths}
-    return pl.concat(
-        from_arrow(table).lazy().with_columns(pl.lit(str(path)).alias(_FILE))
-        for path, table in tables.items()
-    )
-
-
-def _open(file: Path) -> Any:
-    if format_of(file) == "parquet":
-        from pyarrow.parquet import ParquetFile
-
-        return ParquetFile(file)
-    return (pa.ipc.open_stream if _is_stream(file) else pa.ipc.open_file)(file)
-
-
-def _is_stream(file: Path) -> bool:
-    with file.open("rb") as content:
-        return content.read(6) != b"ARROW1"
+            raise FairframeError(f"Column {name!r} holds {held}. Give it one type.")
 
 
 def _kind(dtype: pl.DataType) -> pl.DataType:
@@ -88,9 +104,114 @@ def _kind(dtype: pl.DataType) -> pl.DataType:
     return pl.String() if dtype in (pl.Categorical, pl.Enum) else dtype
 
 
-def _as_values(key: pl.Series) -> pl.Series:
-    """In a dtype that loses nothing. Polars would read the folder zip=01234 as the number 1234."""
-    text = key.alias("").cast(pl.String)
-    parsed = [text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64)]
-    parsed += [text.str.to_date("%F", strict=False), text == "true"]
-    return next((values for values in parsed if values.cast(pl.String).equals(text)), text)
+def footer_of(kind: str, file: Place) -> Footer:
+    with blaming(file), file.open() as content:
+        reader = _reader(kind, content)
+        stored = reader.schema_arrow if kind == "parquet" else reader.schema
+        columns = list(reader.schema) if kind == "parquet" else []
+    for column in columns:
+        if column.converted_type == "INTERVAL":
+            raise unsupported(column.path, "an INTERVAL")
+    schema = dtypes_of(stored)
+    # Polars reads an INT96 as nanoseconds, which end in 2262. Spark means a moment in UTC by it.
+    if has_int96 := any(column.physical_type == "INT96" for column in columns):
+        zone = "UTC" if b"org.apache.spark.version" in (stored.metadata or {}) else None
+        in_micros = partial(_in_microseconds, zone)
+        schema = pl.Schema({name: with_leaves(dtype, in_micros) for name, dtype in schema.items()})
+    is_stream = isinstance(reader, pa.ipc.RecordBatchStreamReader)
+    required = [field.name for field in stored if not field.nullable]
+    return Footer(schema, required, not (has_int96 or is_stream or is_foreign(stored)))
+
+
+def _in_microseconds(zone: str | None, dtype: pl.DataType) -> pl.DataType:
+    is_int96 = isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns"
+    return pl.Datetime("us", getattr(dtype, "time_zone", None) or zone) if is_int96 else dtype
+
+
+def _reader(kind: str, content: Any, **options: Any) -> Any:
+    if kind == "parquet":
+        from pyarrow.parquet import ParquetFile
+
+        return ParquetFile(content, **options)
+    is_file = content.read(6) == b"ARROW1"
+    content.seek(0)
+    return pa.ipc.open_file(content) if is_file else pa.ipc.open_stream(content)
+
+
+def _scan(kind: str, files: list[Place], footer: Footer) -> pl.LazyFrame:
+    """The files' rows, and the address that each came from."""
+    if footer.is_native:
+        return (pl.scan_parquet if kind == "parquet" else pl.scan_ipc)(
+            [file.address for file in files],
+            glob=False,
+            hive_partitioning=False,
+            include_file_paths=_FILE,
+            storage_options=files[0].options or None,
+        )
+    schema = pl.Schema({**footer.schema, _FILE: pl.String()})
+
+    def batches(names: list[str]) -> Iterator[pl.DataFrame]:
+        wanted = [name for name in names if name != _FILE] or schema.names()[:1]
+        for file in files:
+            with file.open() as content:
+                reader = _reader(kind, content, coerce_int96_timestamp_unit="us")
+                is_ipc = kind == "ipc"
+                for batch in [reader.read_all()] if is_ipc else reader.iter_batches(columns=wanted):
+                    found = from_arrow(batch).with_columns(pl.lit(file.address).alias(_FILE))
+                    yield pl.DataFrame([found[name].cast(schema[name]) for name in names])
+
+    return stream(schema, batches)
+
+
+def read_labelled(kind: str, file: Place) -> pl.LazyFrame:
+    """A Stata or SPSS file. A column is read as its value labels if most of its values have one."""
+    pyreadstat = library("pyreadstat", extra="stata")
+    read = pyreadstat.read_dta if kind == "stata" else pyreadstat.read_sav
+    with blaming(file, catch_all=True):
+        rows, about = read(str(file.local), output_format="polars")
+    for name, labels in about.variable_value_labels.items():
+        codes = rows[name].drop_nulls().unique()
+        # Among amounts, a few codes have labels, such as -9 for "Refused".
+        if 2 * sum(code in labels for code in codes) >= len(codes) > 0:
+            texts = [labels.get(code) or str(code).removesuffix(".0") for code in codes]
+            rows = rows.with_columns(rows[name].replace_strict(codes, texts, default=None))
+    return rows.lazy()
+
+
+def scan_database(file: Place, name: str | None) -> pl.LazyFrame:
+    """Only a stored table is offered: a view's rows may come in another order at each read."""
+    with connect(file, _LOCKED, file.local) as connection:
+        stored = connection.sql(
+            "SELECT schema_name, table_name FROM duckdb_tables() ORDER BY estimated_size DESC, 2"
+        )
+        tables = {n if s == "main" else f"{s}.{n}": (s, n) for s, n in stored.fetchall()}
+        source = ".".join(map(_quoted, tables[choose("table", name, list(tables), file)]))
+        table, columns = connection.sql(f"FROM {source}"), {}
+        for column, kind in zip(table.columns, table.types, strict=True):
+            cast = "::VARCHAR" if _AS_TEXT.search(str(kind)) else ""
+            columns[column] = f"{_quoted(column)}{cast} AS {_quoted(column)}"
+        schema = from_arrow(table.select(", ".join(columns.values())).limit(0)).schema
+
+    def batches(names: list[str]) -> Iterator[pl.DataFrame]:
+        with connect(file, _LOCKED, file.local) as connection:
+            query = f"SELECT {', '.join(columns[name] for name in names)} FROM {source}"
+            yield from map(from_arrow, connection.sql(query).arrow(1 << 16))
+
+    return stream(schema, batches)
+
+
+@contextmanager
+def connect(file: Place, way_out: str, database: Any = None) -> Iterator[duckdb.DuckDBPyConnection]:
+    """DuckDB in memory, or on a `database` file. Its errors are blamed on `file`."""
+    config: dict[str, Any] = {"autoinstall_known_extensions": False}
+    try:
+        with duckdb.connect(database or ":memory:", bool(database), config) as connection:
+            connection.sql("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            yield connection
+    except (duckdb.Error, OSError) as error:
+        cause = str(error).splitlines()[0].rstrip(". ")
+        raise FairframeError(f"Cannot read {file}: {cause}. {way_out}") from error
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -1,14 +1,15 @@
-"""The ways that text can spell numbers, dates and Booleans, each fitted to a column's values."""
+"""The ways that text can spell numbers, dates and Booleans: to read a column, and to add to it."""
 
 import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache, partial
 from itertools import product
 
 import polars as pl
 
+from fairframe._errors import FairframeError
 from fairframe._tables.files.reading import Reading
 
 # What would not survive: a plus, a leading zero or a code such as 12E4; a leap second.
@@ -23,6 +24,7 @@ _DAYS += ("%d %b %Y", "%d %B %Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y")
 _CLOCKS = [gap + clock for gap in " T" for clock in ("%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f%#z")]
 _CLOCKS += [" %I:%M:%S %p", " %I:%M %p"]
 _FIELDS = {"Y": r"\d{4}", "y": r"\d\d", "m": r"\d\d?", "d": r"\d\d?", "b": "[A-Za-z]{3}", "f": ".*"}
+_MOST_KNOWN = 5_000  # The texts of a column that new values take their spelling from.
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Form:
     twin: Callable[[pl.Series], "Form"] | None = None
     lossy: str = LEAP
     lost: str | None = None  # A value with more digits than the dtype holds.
+    is_given: bool = False  # Whether the user asked for it.
 
     def read(self, text: pl.Expr) -> pl.Expr:
         """What does not fit is null."""
@@ -135,6 +138,25 @@ def _moment_pattern(day: str) -> str:
     return rf"^{shape}(?:[ T]\d\d?:\d\d.*)?$"
 
 
+def given_moment(days: Sequence[str], seen: pl.Series) -> Form:
+    """Days in the formats that the user gave, which may be mixed in one column."""
+    forms = [moment(day, seen) for day in days]
+    forms = [form for form in forms if form.values(seen).count()] or forms[:1]
+    dtype = common_dtype([form.dtype for form in forms])
+    if len(forms) == 1 or dtype is None:
+        return replace(forms[0], is_given=True)
+    readings = [form.read(pl.first()).cast(dtype) for form in forms]
+    for text in seen.to_frame().filter(pl.min_horizontal(readings) != pl.max_horizontal(readings)):
+        if len(text):
+            raise FairframeError(f"date_format= reads {text[0]!r} in two ways. Leave one out.")
+
+    def parse(text: pl.Expr) -> pl.Expr:
+        return pl.coalesce(form.read(text).cast(dtype) for form in forms)
+
+    pattern = "|".join(form.pattern for form in forms)
+    return replace(forms[0], pattern=pattern, dtype=dtype, parse=parse, twin=None, is_given=True)
+
+
 def boolean(_seen: pl.Series) -> Form:
     return Form("true and false", _BOOLEAN, pl.Boolean(), lambda text: text.str.len_bytes() == 4)
 
@@ -149,10 +171,12 @@ def best_form(
     """The first form that fits the most values, and those that it does not."""
     units = ("", "$", "€", "£") if typed else ("", "$", "€", "£", "%")  # A sheet's 12% is 0.12.
     numbers = product(units, ",." if reading.decimal == "," else ".,")
-    days = [(_moment_pattern(d), partial(moment, d)) for d in (reading.date_format, *_DAYS) if d]
-    fits = [*days[: bool(reading.date_format)]]
+    fits: list[tuple[str, Callable[[pl.Series], Form]]] = []
+    if given := reading.date_format:
+        fits.append(("|".join(map(_moment_pattern, given)), partial(given_moment, given)))
     fits += [(_number_pattern(mark, unit), partial(number, mark, unit)) for unit, mark in numbers]
-    fits += [*days, (_BOOLEAN, partial(boolean)), (_TIME, partial(time_of_day))]
+    fits += [(_moment_pattern(day), partial(moment, day)) for day in _DAYS]
+    fits += [(_BOOLEAN, boolean), (_TIME, time_of_day)]
     best, misfits, first = None, seen, seen.head(20).to_list()
     for fit in (fit for pattern, fit in fits if any(map(re.compile(pattern).search, first))):
         if len(misfits) and len(left := (form := fit(seen)).misfits(seen)) < len(misfits):
@@ -162,10 +186,54 @@ def best_form(
 
 def common_dtype(dtypes: list[pl.DataType]) -> pl.DataType | None:
     """The one that holds values of all these dtypes, if they are of one kind."""
-    if len(dtypes) == 1:
+    if len(set(dtypes)) == 1:
         return dtypes[0]
     zones = {getattr(dtype, "time_zone", None) for dtype in dtypes}
     kinds = {{pl.Int64: pl.Float64, pl.Date: pl.Datetime}.get(type(t), type(t)) for t in dtypes}
     frames = (pl.Schema({"": dtype}).to_frame() for dtype in dtypes)
     is_one_kind = len(kinds) == len(zones) == 1
     return pl.concat(frames, how="vertical_relaxed").dtypes[0] if is_one_kind else None
+
+
+def speller(form: Form, seen: pl.Series, dtype: pl.DataType) -> pl.Expr:
+    """Spells the first column of a frame as `seen` is. A value that is in it keeps its text."""
+    value, seen = pl.first(), seen.head(_MOST_KNOWN)
+    if form.dtype.is_numeric():
+        fresh = _spell_number(value, form, seen)
+    elif form.dtype == pl.Boolean:
+        fresh = _spell_boolean(value, seen[0])
+    else:
+        fresh = value.dt.to_string(_date_format(form, seen))
+    known = pl.DataFrame({"value": form.values(seen).cast(dtype), "text": seen})
+    values, texts = known.unique("value", keep="first")
+    return value.replace_strict(values, texts, default=fresh, return_dtype=pl.String)
+
+
+def _spell_number(value: pl.Expr, form: Form, seen: pl.Series) -> pl.Expr:
+    """With the column's unit, thousands, decimal mark and least number of decimals."""
+    mark, plain = form.style, value.abs().cast(pl.String)
+    fewest = min(seen.str.extract(rf"[{mark}](\d*)").str.len_bytes().fill_null(0))
+    whole, decimals = (plain.str.splitn(".", 2).struct[at] for at in (0, 1))
+    decimals = decimals.fill_null("").str.strip_chars_end("0").str.pad_end(fewest, "0")
+    if gap := seen.str.extract(rf"\d([^\deE{mark}-])\d{{3}}").drop_nulls().first():
+        whole = whole.str.reverse().str.replace_all(r"(\d{3})\B", "${1}" + str(gap)).str.reverse()
+    digits = (whole + mark + decimals).str.strip_suffix(mark)
+    # Polars gives these an exponent, or calls them inf.
+    is_extreme = (value != 0) & ~value.abs().is_between(1e-4, 1e15)
+    digits = pl.when(is_extreme).then(plain.str.replace(".", mark, literal=True)).otherwise(digits)
+    before, *_, after = re.split(r"[\d.,].*\d[.,]?|\d[.,]?|(?i:inf\w*)", seen[0].replace("-", ""))
+    return pl.when(value < 0).then(pl.lit("-" + before)).otherwise(pl.lit(before)) + digits + after
+
+
+def _spell_boolean(value: pl.Expr, example: str) -> pl.Expr:
+    word = value.cast(pl.String)
+    if example.islower():
+        return word
+    return word.str.to_uppercase() if example.isupper() else word.str.to_titlecase()
+
+
+def _date_format(form: Form, seen: pl.Series) -> str:
+    style = form.style.replace("%#z", "%:z") or "%T%.f"
+    if seen.str.contains(r"(^|/)\d/").any():  # As in 1/2/2024.
+        return style.replace("%d", "%-d").replace("%m", "%-m")
+    return style.replace("%:z", "Z") if seen[0].endswith("Z") else style

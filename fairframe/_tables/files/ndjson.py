@@ -4,13 +4,13 @@ import glob
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import duckdb
 import polars as pl
 
 from fairframe._errors import FairframeError
-from fairframe._tables.files.database import connect
+from fairframe._tables.files.columnar import connect
+from fairframe._tables.files.places import Place
 from fairframe._tables.files.reading import RECORD, TYPED, Cells, Reading
 
 _MOST_KEYS, _MOST_SPARSE_KEYS = 10_000, 1_000
@@ -47,8 +47,8 @@ class Keys:
         return raw.with_columns(column for columns in found for column in columns)
 
 
-def read(path: Path, reading: Reading) -> Cells:
-    records = _RECORDS.format(_literal(glob.escape(str(path.absolute()))))
+def read(path: Place, reading: Reading) -> Cells:
+    records = _RECORDS.format(_literal(glob.escape(str(path.local))))
     with connect(path, _WAY_OUT) as connection:
         connection.sql(f"{_LAYOUTS} FROM {records} GROUP BY ALL ORDER BY n DESC, record")
         layouts = connection.sql("SELECT keys, is_object FROM layouts").fetchall()

@@ -1,19 +1,16 @@
 """From a path, a glob or a folder to the files that it means, and from a suffix to a format."""
 
-import glob
-import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from fnmatch import fnmatch
-from itertools import takewhile
-from pathlib import Path
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import PurePath
 from typing import TypeAlias
 from urllib.parse import unquote
 
 from fairframe._errors import FairframeError, listing, suggestion
+from fairframe._tables.files.places import PathLike, Place, Remote, Stamp, blaming, locate
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Partitions: TypeAlias = dict[Path, dict[str, str | None]]  # What Hive folders say of each file.
+Partitions: TypeAlias = dict[Place, dict[str, str | None]]  # What Hive folders say of each file.
 
 FORMATS = {
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
@@ -22,75 +19,65 @@ FORMATS = {
     **dict.fromkeys([".ndjson", ".jsonl"], "ndjson"),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
     **dict.fromkeys([".duckdb", ".ddb", ".db"], "duckdb"),
+    **dict.fromkeys([".sav", ".zsav"], "spss"),
+    ".dta": "stata",
     ".json": "json",
 }
-WRITABLE = ("parquet", "csv", "ipc", "ndjson", "excel")
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_PART = re.compile(r"part-\d|\d+_\d")  # How Spark and Hive begin the name of a table's file.
+# Such a table keeps old versions of rows in its files. Only its own records say which still count.
+_LAKES = {"_delta_log": "Delta", "metadata": "Iceberg", ".hoodie": "Hudi"}
 
 
-def compression_of(path: Path) -> str | None:
-    return _COMPRESSIONS.get(path.suffix.lower())
+def compression_of(file: Place) -> str | None:
+    return _COMPRESSIONS.get(file.path.suffix.lower())
 
 
-def suffix_of(path: Path) -> str:
+def suffix_of(file: Place) -> str:
     """The suffix that names the format: `.csv` for `LOANS.CSV.gz`."""
-    return Path(path.stem if compression_of(path) else path.name).suffix.lower()
+    return PurePath(file.path.stem if compression_of(file) else file.path.name).suffix.lower()
 
 
-def format_of(path: Path, among: Collection[str] = frozenset(FORMATS.values())) -> str:
-    found = FORMATS.get(suffix_of(path), "")
+def format_of(file: Place, among: Collection[str], way_out: str) -> str:
+    found = FORMATS.get(suffix_of(file), "")
     if found not in among:
         suffixes = [suffix for suffix, name in FORMATS.items() if name in among]
         raise FairframeError(
-            f"The suffix of {path} names no format that can be used here. "
-            f"Choose from {listing(suffixes, most=20)}."
-            + " Text with no header is read with columns=, whatever its suffix."
-            * ("json" in among)
+            f"The suffix of {file} names no format that can be used here. "
+            f"Choose from {listing(suffixes, most=25)}. {way_out}"
         )
-    if compression_of(path) and found not in ("csv", "ndjson", "json"):
-        raise FairframeError(f"{path}: only CSV and JSON files take {path.suffix}. Leave it off.")
+    if compression_of(file) and found not in ("csv", "ndjson", "json"):
+        raise FairframeError(f"{file}: only CSV and JSON files are compressed. Leave that off.")
     return found
 
 
-def find_files(path: PathLike, any_suffix: bool = False) -> Partitions:
-    """The files that a path means, in the order of their names."""
-    if "://" in str(path):
+def find_files(place: Place, any_suffix: bool) -> tuple[str, Partitions, dict[Place, Stamp]]:
+    """The format of the files that a path means, and those files in the order of their names."""
+    stamps = place.files()
+    found: Partitions = {place: {}}
+    if place not in stamps:
+        top = place.top().path
+        below = {file: file.path.relative_to(top) for file in sorted(stamps, key=lambda f: f.path)}
+        _refuse_lakes(below)
+        found = {f: partitions(n) for f, n in below.items() if not any(map(_is_hidden, n.parts))}
+        # Spark and Hive leave an empty file for a task that had no rows.
+        shown = [file for file in found if stamps[file].size or not _PART.match(file.path.name)]
+        files = [file for file in shown if _is_data(file)] or (shown if any_suffix else [])
+        found = {file: found[file] for file in files}
+    if not found:
+        cause = "holds no table files" if stamps or place.is_dir() else "does not exist"
+        raise FairframeError(f"{place} {cause}. Check the path.")
+    kinds = {_stored_format(file, any_suffix): file for file in found}
+    if len(kinds) > 1:
         raise FairframeError(
-            f"{path} is not a local path. Download it, or pass a Polars LazyFrame that scans it."
+            f"{place} holds files of several formats, such as {listing(kinds.values())}. "
+            "Pick one format with a glob."
         )
-    place = Path(path).expanduser()
-    if place.is_file():  # Before globbing, as a name such as "loans [2].csv" is no pattern.
-        return {place: {}}
-    if place.exists() and not place.is_dir():
-        raise FairframeError(f"{path} can be read only once, like a pipe. Save it to a file first.")
-    is_folder = place.is_dir()
-    root = place if is_folder else Path(*takewhile(lambda p: glob.escape(p) == p, place.parts))
-    matches = [place] if is_folder else map(Path, glob.glob(str(place), recursive=True))  # noqa: PTH207
-    found = {f for match in matches for f in (_below(match) if match.is_dir() else [match])}
-    for folder in {folder for file in found for folder in file.parents}:
-        if (folder / "_delta_log").is_dir() or any(folder.glob("metadata/*.metadata.json")):
-            raise FairframeError(
-                f"{folder} is a Delta or Iceberg table, whose files include deleted rows. "
-                "Pass the LazyFrame that pl.scan_delta or pl.scan_iceberg gives."
-            )
-    found = {file for file in found if not any(map(_is_hidden, file.relative_to(root).parts))}
-    files = sorted([f for f in found if suffix_of(f) in FORMATS] or (found if any_suffix else []))
-    if not files:
-        cause = "holds no table files" if is_folder or found else "does not exist"
-        raise FairframeError(f"{path} {cause}. Check the path.")
-    if len({FORMATS.get(suffix_of(file)) for file in files}) > 1:
-        suffixes = sorted({suffix_of(file) for file in files})
-        raise FairframeError(
-            f"{path} holds files of several formats ({listing(suffixes)}). "
-            f"Pick one with a glob, such as '*{suffixes[0]}'."
-        )
-    return {file: _partitions(file.parent.relative_to(root)) for file in files}
-
-
-def _below(folder: Path) -> Iterator[Path]:
-    for child in folder.iterdir():
-        yield from _below(child) if child.is_dir() and not _is_hidden(child.name) else [child]
+    for file in found:
+        if not stamps[file].size:
+            raise FairframeError(f"{file} is empty. Check the step that made it.")
+    return kinds.popitem()[0], found, {file: stamps[file] for file in found}
 
 
 def _is_hidden(name: str) -> bool:
@@ -98,12 +85,56 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
 
 
-def _partitions(folders: Path) -> dict[str, str | None]:
-    pairs = (folder.split("=", 1) for folder in folders.parts if "=" in folder)
-    return {unquote(k): None if v == _NULL_PARTITION else unquote(v) for k, v in pairs}
+def _is_data(file: Place) -> bool:
+    """Whether a file in a folder is a part of its table, unlike a README or a backup."""
+    if suffix_of(file) in FORMATS:
+        return True
+    if FORMATS.keys() & set(file.path.suffixes):  # Such as part-0.parquet.bak.
+        return False
+    return bool(_PART.match(file.path.name)) or _begins_as_parquet(file)
 
 
-def require_same_columns(columns: Mapping[Path, Collection[str]]) -> None:
+def _begins_as_parquet(file: Place) -> bool:
+    with file.open() as content:
+        return content.read(4) == b"PAR1"
+
+
+def _stored_format(file: Place, any_suffix: bool) -> str:
+    if suffix_of(file) not in FORMATS and _begins_as_parquet(file):
+        return "parquet"
+    if suffix_of(file) not in FORMATS and any_suffix:
+        return "csv"
+    way_out = "Text with no header is read with columns=, whatever its suffix."
+    return format_of(file, set(FORMATS.values()), way_out)
+
+
+def lake_at(folder: Place) -> str | None:
+    """The kind of versioned table that a folder is, if any."""
+    for name, kind in _LAKES.items():
+        records = folder / name
+        if records.is_dir() and (kind != "Iceberg" or (records / "*.metadata.json").files()):
+            return kind
+    return None
+
+
+def _refuse_lakes(files: Iterable[Place]) -> None:
+    folders = {file.at(folder) for file in files for folder in file.path.parents}
+    for folder in (folder for folder in folders if "=" not in folder.path.name):
+        with suppress(OSError):  # The user may have no right to list a folder further up.
+            if kind := lake_at(folder):
+                way_out = "Export it first." if kind == "Hudi" else "Name the table's own folder."
+                raise FairframeError(
+                    f"{folder} is in {kind} format, so its files include deleted rows. {way_out}"
+                )
+
+
+def partitions(path: PurePath) -> dict[str, str | None]:
+    """The values that a file's Hive folders give."""
+    pairs = (folder.split("=", 1) for folder in path.parent.parts if "=" in folder)
+    return {unquote(k): None if v == NULL_PARTITION else unquote(v) for k, v in pairs}
+
+
+def require_same_columns(columns: Mapping[Place, Collection[str]]) -> None:
     first = next(iter(columns))
     for file, names in columns.items():
         if odd := set(names) ^ set(columns[first]):
@@ -113,55 +144,43 @@ def require_same_columns(columns: Mapping[Path, Collection[str]]) -> None:
             )
 
 
-def choose(
-    option: str, name: str | None, names: Collection[str], tables: Collection[str], path: Path
-) -> str:
-    """The sheet or table that was named, or else the only one of `tables`."""
-    if name is not None and name not in names:
-        hint = suggestion(name, names)
-        raise FairframeError(f"{option}={name!r} is not a {option} of {path}. {hint}")
+def choose(option: str, name: str | None, tables: Sequence[str], file: Place) -> str:
+    """The sheet or table that was named, or else the only one. The largest comes first."""
+    if name is not None and name not in tables:
+        hint = suggestion(name, tables)
+        raise FairframeError(f"{option}={name!r} is not a {option} of {file}. {hint}")
     if name is None and len(tables) != 1:
-        way_out = f"Say which, as in {option}={min(tables)!r}." if tables else "Check the path."
-        raise FairframeError(f"{path} holds {len(tables)} tables ({listing(tables)}). {way_out}")
-    return name or min(tables)
+        way_out = f"Say which, as in {option}={tables[0]!r}." if tables else "Check the path."
+        raise FairframeError(f"{file} holds {len(tables)} tables ({listing(tables)}). {way_out}")
+    return name or tables[0]
 
 
-@contextmanager
-def blaming(path: PathLike) -> Iterator[None]:
-    """Turns a library's error into ours."""
-    import pyarrow as pa
-    from polars.exceptions import PolarsError
-
-    try:
-        yield
-    except (OSError, RecursionError, UnicodeError, pa.ArrowException, PolarsError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
-        raise FairframeError(
-            f"Cannot read {path}: {cause}. Check that it is whole, and is what its suffix says."
-        ) from error
-
-
-def check_outputs(outputs: Sequence[Path], given: PathLike) -> None:
+def check_outputs(outputs: Sequence[PathLike], given: PathLike) -> None:
     """Refuse to write over the input, into it, or twice to one file."""
-    files, pattern = find_files(given, any_suffix=True), Path(given).expanduser().resolve()
-    targets = [Path(os.path.realpath(output.expanduser())) for output in outputs]
-    for output, target in zip(outputs, targets, strict=True):
-        if target.is_dir() and any(target in file.resolve().parents for file in files):
-            raise FairframeError(f"{output} holds the input. Write to another folder.")
-        if target.exists() and any(map(target.samefile, files)):
-            raise FairframeError(f"{output} is the input. Write to another file.")
-        # The next run would take it for more rows.
-        if suffix_of(target) in (*FORMATS, "") and any(
-            _matches(place, pattern) for place in (target, *target.parents)
-        ):
-            raise FairframeError(f"{output} would become part of {given}. Write to another folder.")
+    source, targets = _resolved(given), [_resolved(output) for output in outputs]
+    is_local = not isinstance(source, Remote)
+    with blaming(locate(given)):
+        files = [file.local for file in source.files()] if is_local and outputs else []
+    for output, target in zip(map(locate, outputs), targets, strict=True):
+        output.require_writable()
         if targets.count(target) > 1:
             raise FairframeError(f"{output} is named for two outputs. Give each its own file.")
+        if target.root != source.root:
+            continue
+        inputs = [source.path, *(file.resolve() for file in files)]
+        if any(target.path in path.parents for path in inputs):
+            raise FairframeError(f"{output} holds the input. Write to another folder.")
+        is_linked = is_local and target.is_file() and any(map(target.local.samefile, files))
+        if target == source or is_linked:
+            raise FairframeError(f"{output} is the input. Write to another file.")
+        # The next run would take it for more rows.
+        is_inside = source.path in target.path.parents or source.covers(target)
+        if is_inside and suffix_of(target) in (*FORMATS, ".delta", ""):
+            raise FairframeError(
+                f"{output} would become part of {locate(given)}. Write to another folder."
+            )
 
 
-def _matches(place: Path, pattern: Path) -> bool:
-    if pattern.exists():
-        return place == pattern
-    if "**" in pattern.parts:
-        return fnmatch(str(place), str(pattern).replace(f"**{os.sep}", "*"))
-    return place.match(str(pattern))
+def _resolved(path: PathLike) -> Place:
+    place = locate(path)
+    return place if isinstance(place, Remote) else place.at(place.local.resolve())

@@ -1,17 +1,32 @@
-"""Frames as the sheets of an Excel workbook, in which text stays text."""
+"""Workbooks: a sheet read as cells, and frames written as sheets in which text stays text."""
 
 import io
 import math
+import posixpath
+import re
+import zipfile
+import zlib
+from collections import Counter
 from collections.abc import Mapping
+from datetime import date, datetime, time
+from html import unescape
 from typing import Any
+from xml.etree.ElementTree import ParseError, fromstring
 
 import polars as pl
 import xlsxwriter
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from fairframe._errors import FairframeError
-from fairframe._tables.files.atomic import replacing
-from fairframe._tables.files.paths import PathLike
+from fairframe._tables.files.paths import choose, suffix_of
+from fairframe._tables.files.places import PathLike, Place, locate
+from fairframe._tables.files.reading import TOP_ROWS, TYPED, Cells, Layout, Reading
 
+_MOST_CELLS, _MOST_SPARSE_CELLS = 100_000_000, 5_000_000
+_KINDS = {int: float, date: datetime}
+_DAY_ZERO = datetime(1899, 12, 31)
+_DAMAGE: tuple[Any, ...] = (CalamineError, zipfile.BadZipFile, zlib.error, ParseError, KeyError)
+_DAMAGE += (RuntimeError, OverflowError)
 MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_575, 16_384, 32_767  # Excel's own limits.
 _MOST_DIGITS = 15
 _FORMATS = {
@@ -20,6 +35,135 @@ _FORMATS = {
     pl.Time: "hh:mm:ss",
     pl.Duration: "[h]:mm:ss",
 }
+
+
+def read(path: Place, reading: Reading) -> Cells:
+    """A sheet of an Excel or OpenDocument workbook."""
+    try:
+        markups = _markups(path)
+        for markup in markups.values():
+            _check_markup(markup, path)
+        name, grid = _load(path, reading.sheet)
+    except _DAMAGE as error:
+        raise FairframeError(
+            f"{path} cannot be read as a workbook ({str(error).splitlines()[0]}). "
+            "Save it again, with no password and no stray cell far from the table."
+        ) from error
+    _require_results(markups.get(name, b""), path)
+    columns = [column for column in zip(*grid, strict=True) if column.count("") < len(column)]
+    n_top = (reading.header_row or 0) + TOP_ROWS
+    top = zip(*(map(_text, column[:n_top]) for column in columns), strict=True)
+    layout = Layout(list(top), reading, path)
+    if len(layout.names) != len(columns):
+        raise FairframeError(f"columns= must name each of the {len(columns)} columns of {path}.")
+    parts = [part for at, c in enumerate(columns) for part in _column(at, c[layout.start :])]
+    return Cells(layout.names, layout.body(lambda: iter([pl.DataFrame(parts)])), notes=layout.notes)
+
+
+def _markups(path: Place) -> dict[str, bytes]:
+    """The XML of each sheet, by its name. It shows some things that the reader does not."""
+    if suffix_of(path) in (".xls", ".xlsb") or not zipfile.is_zipfile(path.local):
+        return {}
+    with zipfile.ZipFile(path.local) as package:
+        if "content.xml" in package.namelist():
+            sheets = re.split(
+                rb'<table:table [^>]*?table:name="(.*?)"', package.read("content.xml")
+            )
+            return {
+                unescape(n.decode()): x for n, x in zip(sheets[1::2], sheets[2::2], strict=True)
+            }
+        links = fromstring(package.read("xl/_rels/workbook.xml.rels"))
+        parts = {link.get("Id"): posixpath.join("/xl", link.attrib["Target"]) for link in links}
+        return {
+            sheet.attrib["name"]: package.read(parts[link].lstrip("/"))
+            for sheet in fromstring(package.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+            for attribute, link in sheet.items()
+            if attribute.endswith("}id") and link
+        }
+
+
+def _check_markup(markup: bytes, path: Place) -> None:
+    """The reader fills the whole span of a sheet's cells, and cannot see merges in `.ods`."""
+    if re.search(rb'number-rows-spanned="(?!1")', markup):
+        raise FairframeError(f"{path} has merged rows. Unmerge them, or save it as .xlsx.")
+    places = re.findall(rb' r="([A-Z]+)(\d+)"[^>/]*>', markup) or [(b"A", b"1")]
+    letters = max({letters for letters, _ in places}, key=lambda found: (len(found), found))
+    width = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(letters)))
+    most = min(_MOST_CELLS, max(_MOST_SPARSE_CELLS, 50 * len(places)))
+    if width * (height := int(places[-1][1])) > most:
+        raise FairframeError(
+            f"A sheet of {path} reaches column {letters.decode()} and row {height:,}, "
+            f"which is over {most:,} cells. Delete any stray cell, or save it as CSV."
+        )
+
+
+def _require_results(markup: bytes, path: Place) -> None:
+    """A library that writes formulas cannot work them out. It saves no result, or else all 0."""
+    formulas = re.findall(rb"<c ([^>]*)><f[^>]*(?:/>|>[^<]*</f>)(?:<v>([^<]*))?", markup)
+    is_blank = any(not result and b't="str"' not in cell for cell, result in formulas)
+    is_blank |= bool(re.search(rb"<table:table-cell (?![^>]*value-type)[^>]*:formula=", markup))
+    if is_blank or ({result for _, result in formulas} == {b"0"} and _awaits_calculation(path)):
+        raise FairframeError(
+            f"{path} has formulas with no saved value. Open it in a spreadsheet program and save "
+            "it, so that they are worked out."
+        )
+
+
+def _awaits_calculation(path: Place) -> bool:
+    with zipfile.ZipFile(path.local) as package:
+        return b'fullCalcOnLoad="1"' in package.read("xl/workbook.xml")
+
+
+def _load(path: Place, name: str | None) -> tuple[str, list[list[Any]]]:
+    """The sheet that was named, or the only visible one that has the shape of a table."""
+    has_merges = suffix_of(path) != ".ods"
+    with path.open() as file, CalamineWorkbook.from_filelike(file) as book:
+        shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        names = [choose("sheet", name, book.sheet_names, path)] if name else shown
+        sheets = {n: book.get_sheet_by_name(n, load_merged_cells=has_merges) for n in names}
+    tables = [n for n, sheet in sheets.items() if min(sheet.width, sheet.height) > 1]
+    tables.sort(key=lambda n: sheets[n].height, reverse=True)
+    sheet = sheets[name := choose("sheet", None, tables or names[:1], path)]
+    grid = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
+        for row in grid[top + 1 : bottom + 1]:  # The value is shown beside each of these rows.
+            row[left : left + 1] = grid[top][left : left + 1]
+    return name, grid
+
+
+def _column(at: int, cells: tuple[Any, ...]) -> list[pl.Series]:
+    """Each cell's text, and the values of the commonest type that is not text."""
+    kinds = Counter(map(type, cells))
+    if kinds.keys() & {time, datetime} and kinds.keys() - {str} != {time}:
+        days = [cell for cell in cells if isinstance(cell, date)]
+        if all(day.timetuple()[:2] < (1900, 3) for day in days):  # Such as 31:00, stored as a day.
+            cells = tuple(map(_duration, cells))
+    kinds = Counter(_KINDS.get(kind, kind) for kind in map(type, cells) if kind is not str)
+    text = pl.Series(str(at), [_text(cell) or None for cell in cells], pl.String)
+    if not kinds:
+        return [text]
+    kind = max(kinds, key=kinds.__getitem__)
+    values = [cell if _KINDS.get(type(cell), type(cell)) is kind else None for cell in cells]
+    dtype: Any = {float: pl.Float64, datetime: pl.Datetime("us")}.get(kind)
+    typed = pl.Series(f"{TYPED}{at}", values, dtype, strict=False)
+    if plain := {float: pl.Int64, datetime: pl.Date}.get(kind):
+        narrow = typed.cast(plain, strict=False)
+        typed = narrow if narrow.cast(typed.dtype).equals(typed) else typed
+    return [text, typed]
+
+
+def _duration(cell: Any) -> Any:
+    if isinstance(cell, time):
+        cell = datetime.combine(_DAY_ZERO, cell)
+    if isinstance(cell, date):
+        return datetime.fromisoformat(cell.isoformat()) - _DAY_ZERO
+    return cell
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
 def write_sheets(sheets: Mapping[str, pl.DataFrame], path: PathLike) -> None:
@@ -34,8 +178,8 @@ def write_sheets(sheets: Mapping[str, pl.DataFrame], path: PathLike) -> None:
             for name, frame in sheets.items():
                 _fill(book, name, frame)
     except xlsxwriter.exceptions.XlsxWriterException as error:
-        raise FairframeError(f"Cannot write {path}: {str(error).rstrip('.')}.") from error
-    with replacing(path) as draft:
+        raise FairframeError(f"Cannot write {locate(path)}: {str(error).rstrip('.')}.") from error
+    with locate(path).replacing() as draft:
         draft.write_bytes(content.getbuffer())
 
 
@@ -48,7 +192,7 @@ def _fill(book: xlsxwriter.Workbook, name: str, frame: pl.DataFrame) -> None:
     sheet, bold = book.add_worksheet(name), book.add_format({"bold": True})
     sheet.freeze_panes(1, 0)
     columns = [_storable(column.alias(""), column.name) for column in frame]
-    styles = [book.add_format({"num_format": _FORMATS.get(type(c.dtype), 0)}) for c in columns]
+    styles = [book.add_format({"num_format": _number_format(c)}) for c in columns]
     for at, (title, column) in enumerate(zip(frame.columns, columns, strict=True)):
         widest = max(len(str(value)) for value in [title, *column.head(100)])
         sheet.set_column(at, at, min(widest + 2, 60))
@@ -57,6 +201,14 @@ def _fill(book: xlsxwriter.Workbook, name: str, frame: pl.DataFrame) -> None:
         for at, value in enumerate(values):
             if value is not None and value == value:
                 _put(sheet, row, at, value, styles[at])
+
+
+def _number_format(column: pl.Series) -> str:
+    """Excel's General shows a fraction's digits, but turns a long whole number into 1.2E+11."""
+    if isinstance(column.dtype, pl.Decimal) and column.dtype.scale:
+        return "0." + "0" * column.dtype.scale
+    is_whole = column.dtype.is_integer() or column.dtype.is_decimal()
+    return "0" if is_whole else _FORMATS.get(type(column.dtype), "General")
 
 
 def _storable(column: pl.Series, name: str) -> pl.Series:

@@ -1,82 +1,135 @@
 """Tables as files."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+import re
+import shutil
+import unicodedata
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 import pyarrow as pa
 
-from fairframe._errors import FairframeError
-from fairframe._options import Names, as_names
-from fairframe._tables.files import formulas
-from fairframe._tables.files.atomic import replacing
-from fairframe._tables.files.parquet import sink_folder, sink_parquet
+from fairframe._errors import FairframeError, suggestion
+from fairframe._options import Names, as_names, require_choice
+from fairframe._tables.files import lakes
+from fairframe._tables.files.atomic import swap_in
+from fairframe._tables.files.columnar import footer_of, require_alike
 from fairframe._tables.files.paths import (
     FORMATS,
-    WRITABLE,
-    PathLike,
+    NULL_PARTITION,
+    Partitions,
     compression_of,
     format_of,
+    partitions,
     suffix_of,
 )
+from fairframe._tables.files.places import PathLike, Place, StorageOptions, Stored, blaming, locate
+from fairframe._tables.files.reading import Reading, disarm
+from fairframe._tables.files.scan import open_source
 from fairframe._tables.table import open_table
 
 TABS = (".tsv", ".tab")
+_WRITABLE = ("parquet", "csv", "ipc", "ndjson", "excel")
+# Hive's escapes, and what Windows forbids in a name. Spark would misread an escaped accent.
+_UNSAFE = re.compile(r"""[\x00-\x20\x7f"#%'*/:=?\\{\[\]^<>|]|^\.|\.$""")
 
 
-def write(data: Any, path: PathLike, *, partition_by: Names = ()) -> None:
-    """Stream a table to a Parquet, CSV, TSV, Arrow IPC, NDJSON or Excel file, by its suffix.
+def write(
+    data: Any,
+    path: str | os.PathLike[str],
+    *,
+    partition_by: Names = (),
+    mode: Literal["overwrite", "partitions", "append"] | None = None,
+    storage_options: StorageOptions = None,
+) -> None:
+    """Stream a table to a Parquet, CSV, TSV, Arrow IPC, NDJSON or Excel file, or to Delta.
 
-    The file is written beside `path` and renamed into place, so an error, a full disk or a kill
-    leaves `path` as it was. Add `.gz` or `.zst` to compress CSV or NDJSON. In a CSV file, text
-    that a spreadsheet would run as a formula gains an apostrophe, which `scan` takes off again.
+    The suffix picks the format. A path that ends in `.delta`, or holds a Delta table, is one. An
+    error, a full disk or a kill leaves `path` as it was. Add `.gz` or `.zst` to compress CSV or
+    NDJSON. In a CSV file, text that a spreadsheet would run as a formula gains an apostrophe,
+    which `scan` takes off again.
 
-    With `partition_by`, `path` is a folder of Parquet files, with a Hive folder such as
-    `year=2024` for each value of those columns.
+    Parameters
+    ----------
+    partition_by
+        Columns to partition by. Unless `path` is a Delta table, it becomes a folder of Parquet
+        files, with a Hive folder such as `year=2024` for each value.
+    mode
+        What may be replaced: `"overwrite"` everything, or `"partitions"`, only those that `data`
+        has rows in. Or `"append"` to a Delta table. With no mode, a file is replaced, and a write
+        that would delete other partitions, or an unpartitioned Delta table's rows, is refused.
+    storage_options
+        For a URL such as `s3://bucket/key`: the store's settings and credentials, as in Polars.
 
+    Examples
+    --------
     >>> path = getfixture("tmp_path") / "loans.csv"
     >>> write(pl.DataFrame({"zip": ["01234"], "note": ["=1+1"]}), path)
     >>> path.read_text().splitlines()
     ['zip,note', "01234,'=1+1"]
     """
     if isinstance(data, str | os.PathLike):
-        from fairframe._tables.files.reading import Reading
-        from fairframe._tables.files.scan import open_source
-
-        source = open_source(data, Reading())
-        return save(source.rows, Path(path), partition_by, source.required)
-    fields = data.schema if isinstance(data, pa.Table | pa.RecordBatch) else ()
-    required = [field.name for field in fields if not field.nullable]
-    return save(open_table(data).rows, Path(path), partition_by, required)
+        source = open_source(locate(data, storage_options), Reading())
+        rows, required = source.rows, source.required
+    else:
+        fields = data.schema if isinstance(data, pa.Table | pa.RecordBatch) else ()
+        rows, required = open_table(data).rows, [f.name for f in fields if not f.nullable]
+    save(rows, locate(path, storage_options), partition_by, mode, required)
 
 
-def output_format(path: Path, partition_by: Names = ()) -> str:
+def output_format(path: PathLike, partition_by: Names = (), mode: str | None = None) -> str:
     """Refuses a path that cannot be written, so that a job need not run first."""
-    if as_names(partition_by):
-        if FORMATS.get(suffix_of(path), "parquet") != "parquet":
-            raise FairframeError(f"partition_by= writes a folder of Parquet files, not {path}.")
-        return "parquet"
-    if (kind := format_of(path, WRITABLE)) == "excel" and suffix_of(path) != ".xlsx":
-        raise FairframeError(f"Cannot write {path}: of workbooks, only .xlsx is written.")
+    place, keys = locate(path), as_names(partition_by)
+    if mode is not None:
+        require_choice("mode", mode, ("overwrite", "partitions", "append"))
+    place.require_writable()
+    with blaming(place, "write"):
+        if lakes.is_delta(place):
+            return "delta"
+    if mode == "append":
+        raise FairframeError(f"Only a Delta table can be appended to, and {place} is none.")
+    if keys:
+        if FORMATS.get(suffix_of(place), "parquet") != "parquet":
+            raise FairframeError(f"partition_by= writes a folder of Parquet files, not {place}.")
+        return "hive"
+    if mode == "partitions":
+        raise FairframeError("mode='partitions' needs the columns. Name them in partition_by=.")
+    kind = format_of(place, _WRITABLE, "A new Delta table's name ends in '.delta'.")
+    if kind == "excel" and suffix_of(place) != ".xlsx":
+        raise FairframeError(f"Cannot write {place}: of workbooks, only .xlsx is written.")
     return kind
 
 
 def save(
-    rows: pl.LazyFrame, path: Path, partition_by: Names = (), required: Collection[str] = ()
+    rows: pl.LazyFrame,
+    path: Place,
+    partition_by: Names,
+    mode: str | None,
+    required: Collection[str],
 ) -> None:
     """In Parquet, the `required` columns are declared not null if they have no null."""
-    kind, schema = output_format(path, partition_by), rows.collect_schema()
+    kind, schema = output_format(path, partition_by, mode), rows.collect_schema()
+    for key in (keys := as_names(partition_by)):
+        if key not in schema:
+            hint = suggestion(key, schema)
+            raise FairframeError(f"partition_by={key!r} is not a column of this table. {hint}")
+        if schema[key].is_nested() or schema[key] == pl.Binary or len(keys) == len(schema):
+            raise FairframeError(f"partition_by={key!r} must name plain columns, and not all.")
     with _failing(path):
-        if keys := as_names(partition_by):
-            sink_folder(rows, path, keys, required)
+        if kind == "delta":
+            lakes.write_delta(rows, path, keys, mode)
+        elif kind == "hive":
+            _write_folder(rows, path, keys, mode, required)
         elif kind == "parquet":
-            with replacing(path) as draft:
-                sink_parquet(rows, draft, required)
+            with path.replacing() as draft:
+                rows.sink_parquet(draft)
+                _declare_not_null([draft], required)
         elif kind == "ipc":
-            with replacing(path) as draft:
+            with path.replacing() as draft:
                 rows.sink_ipc(draft, compat_level=pl.CompatLevel.oldest())  # Any Arrow reads it.
         elif kind == "excel":
             from fairframe._tables.files.sheets import MOST_ROWS, write_sheets
@@ -87,7 +140,7 @@ def save(
                 _require_text(name, dtype, "NDJSON")
             sink_text(rows.sink_ndjson, path)
         else:
-            names = pl.select(formulas.disarm(pl.lit(pl.Series(schema.names(), dtype=pl.String))))
+            names = pl.select(disarm(pl.lit(pl.Series(schema.names(), dtype=pl.String))))
             columns = enumerate(zip(names.to_series(), schema.values(), strict=True))
             cells = rows.select(csv_text(pl.nth(at), n, t).alias(n) for at, (n, t) in columns)
             sink_text(cells.sink_csv, path, separator="\t" if suffix_of(path) in TABS else ",")
@@ -97,7 +150,7 @@ def csv_text(column: pl.Expr, name: str, dtype: pl.DataType) -> pl.Expr:
     """A column in a dtype that CSV can hold, with no formula among its text."""
     _require_text(name, dtype, "CSV")
     if dtype in (pl.String, pl.Categorical, pl.Enum):
-        return formulas.disarm(column.cast(pl.String))
+        return disarm(column.cast(pl.String))
     return column.dt.to_string("iso") if dtype == pl.Duration else column
 
 
@@ -114,22 +167,123 @@ def _require_text(name: str, dtype: Any, kind: str) -> None:
             _require_text(name, inner, kind)
 
 
-def sink_text(sink: Callable[..., object], path: Path, **options: Any) -> None:
-    with _failing(path), replacing(path) as draft:
+def sink_text(sink: Callable[..., object], path: Place, **options: Any) -> None:
+    with _failing(path), path.replacing() as draft:
         compression = compression_of(path) or "uncompressed"
         sink(draft, compression=compression, check_extension=False, **options)
 
 
-def sink_lines(lines: pl.LazyFrame, path: Path, **options: Any) -> None:
+def sink_lines(lines: pl.LazyFrame, path: Place, **options: Any) -> None:
     """Text that is ready to be written, but for the separators between its columns."""
     sink_text(lines.sink_csv, path, include_header=False, quote_style="never", **options)
 
 
 @contextmanager
-def _failing(path: Path) -> Iterator[None]:
+def _failing(path: Place) -> Iterator[None]:
     """A full disk, or an input that is damaged further down, shows only while the rows stream."""
     try:
         yield
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
+    except (pl.exceptions.PolarsError, OSError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(".")
         raise FairframeError(f"Cannot write {path}: {cause}.") from error
+
+
+def _write_folder(
+    rows: pl.LazyFrame,
+    path: Place,
+    keys: Sequence[str],
+    mode: str | None,
+    required: Collection[str],
+) -> None:
+    """Hive's layout. Nothing at `path` is touched until every new file is whole."""
+    old, names = _stored_partitions(path), rows.collect_schema().names()
+    data = {file: values for file, values in old.items() if suffix_of(file) == ".parquet"}
+    if mode == "partitions" and data:
+        file, values = next(iter(data.items()))
+        own = footer_of("parquet", file).schema
+        lakes.require_same_layout(path, [*own, *values], names, list(values), keys)
+        new_schema = pl.Schema({name: rows.collect_schema()[name] for name in own})
+        require_alike({file: own, "the new rows": new_schema})
+    held: list[dict[str, str | None]] = []
+
+    def name_file(file: Any) -> str:
+        held.append({key.name: key.cast(pl.String).item() for key in file.partition_keys})
+        return f"{_hive_folder(held[-1])}/{file.index_in_partition:08x}.parquet"
+
+    with path.staging() as draft:
+        layout = pl.PartitionBy(draft, key=keys, include_key=False, file_path_provider=name_file)
+        rows.sink_parquet(layout, mkdir=True)
+        _declare_not_null(drafts := list(draft.rglob("*.parquet")), required)
+        lakes.require_partition_values(held)
+        if mode is None:
+            lakes.require_all_partitions(path, list(data.values()), held)
+        kept = {file for file in old if mode == "partitions" and old[file] not in held}
+        _require_distinct([*held, *map(old.__getitem__, kept)])
+        if mode != "partitions" and not isinstance(path, Stored):
+            swap_in(draft, path.local.resolve())
+            return
+        new = {path / file.relative_to(draft).as_posix(): file for file in drafts}
+        with blaming(path, "write"):
+            for file, written in new.items():
+                file.put(written)
+            for file in old.keys() - kept - new.keys():
+                file.delete()
+
+
+def _stored_partitions(folder: Place) -> Partitions:
+    """The files in a folder, which may be replaced only if they are all Parquet partitions."""
+    with blaming(folder, "write"):
+        files = folder.files() if folder.is_dir() or folder.is_file() else {}
+    names = {file: file.path.relative_to(folder.path) for file in files}
+    for name in names.values():
+        is_partition = name.suffix == ".parquet" and len(name.parts) > 1
+        is_mark = name.name == "_SUCCESS" or name.suffix == ".crc"
+        if not (is_partition or is_mark) or any("=" not in part for part in name.parent.parts):
+            raise FairframeError(
+                f"Cannot write {folder}: it exists, and is not a folder of Parquet partitions, "
+                "which alone would be replaced. Name a new folder."
+            )
+    return {file: partitions(name) for file, name in names.items()}
+
+
+def _hive_folder(values: dict[str, str | None]) -> str:
+    """A partition's folder, as Hive names it. Polars leaves `/`, `>` and the like unescaped."""
+
+    def escaped(text: str) -> str:
+        return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", text)
+
+    pairs = ((key, NULL_PARTITION if text is None else text) for key, text in values.items())
+    return "/".join(f"{escaped(key)}={escaped(text)}" for key, text in pairs)
+
+
+def _require_distinct(held: list[dict[str, str | None]]) -> None:
+    """Refuse two folders that would be one on Windows or macOS, and so lose rows."""
+    seen: dict[str, str] = {}
+    for values in held:
+        for folder in accumulate(_hive_folder(values).split("/"), "{}/{}".format):
+            rival = seen.setdefault(unicodedata.normalize("NFC", folder).casefold(), folder)
+            if rival != folder:
+                raise FairframeError(
+                    f"The partitions {rival!r} and {folder!r} are one folder on a disk that "
+                    "ignores case. Give the values one spelling, or write a Delta table."
+                )
+
+
+def _declare_not_null(files: list[Path], required: Collection[str]) -> None:
+    """Only the written rows show which columns have no null, so declaring it takes a copy."""
+    if not (required and files):
+        return
+    written = pl.scan_parquet(files, glob=False, hive_partitioning=False)
+    counts = written.null_count().collect().row(0, named=True)
+    whole = {name for name in required if counts.get(name) == 0}
+    stored = written.clear().collect().to_arrow(compat_level=pl.CompatLevel.newest()).schema
+    schema = pa.schema([field.with_nullable(field.name not in whole) for field in stored])
+    for file in files if whole else ():
+        copy = file.with_name(f"{file.name}.partial")
+        try:
+            rows = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+            rows.sink_parquet(copy, arrow_schema=schema)
+            shutil.copymode(file, copy)
+            copy.replace(file)
+        finally:
+            copy.unlink(missing_ok=True)

@@ -1,0 +1,280 @@
+"""Delta and Iceberg tables. Polars reads and writes them, at a version that is fixed here."""
+
+import re
+from collections.abc import Iterator, Sequence
+from copy import copy
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+from typing import Any
+
+import polars as pl
+
+from fairframe._errors import FairframeError, listing, suggestion, warn
+from fairframe._tables.arrow import with_leaves
+from fairframe._tables.files.paths import NULL_PARTITION, lake_at, partitions
+from fairframe._tables.files.places import Place, Remote, Stored, blaming, library, locate
+
+Pinned = tuple[pl.LazyFrame, dict[str, Any]]  # A table's rows, and how a record names them.
+
+# Polars reads an INT96 as nanoseconds, and gives the last of those for any that lies outside them.
+_FIRST_MOMENT = datetime(1678, 1, 1, tzinfo=UTC)
+_LAST_MOMENT = datetime(2262, 4, 11, 23, 47, 16, 854_775, tzinfo=UTC)
+_ICEBERG_KEYS = {
+    "endpoint": "s3.endpoint",
+    "endpoint_url": "s3.endpoint",
+    "region": "s3.region",
+    "access_key_id": "s3.access-key-id",
+    "secret_access_key": "s3.secret-access-key",
+    "session_token": "s3.session-token",
+}
+# Delta lacks each of these types, and has the one beside it.
+_DELTA_TYPES: dict[Any, Any] = {
+    pl.UInt8: pl.Int16,
+    pl.UInt16: pl.Int32,
+    pl.Float16: pl.Float32,
+    **dict.fromkeys([pl.UInt32, pl.UInt64, pl.Int128, pl.UInt128], pl.Int64),
+    **dict.fromkeys([pl.Categorical, pl.Enum, pl.Null], pl.String),
+}
+
+
+def is_delta(place: Place) -> bool:
+    return place.path.suffix.lower() == ".delta" or (place / "_delta_log").is_dir()
+
+
+def scan_lake(place: Place) -> Pinned | None:
+    """The Delta or Iceberg table at a path, if there is one. `day=1` below it picks a partition."""
+    if place.root.startswith("hf://"):  # Only Polars can list the Hugging Face Hub.
+        rows = pl.scan_parquet(place.address, storage_options=place.options or None)
+        return rows, {"name": place.path.name, "size": None}
+    if type(place) is Remote:  # A web address is one file.
+        return None
+    table = place
+    while "=" in table.path.name and not table.is_file():
+        table = table.at(table.path.parent)
+    if table.path.name.endswith(".metadata.json"):
+        rows, named = _scan_iceberg(table, table)
+    elif table.is_file():
+        return None
+    elif is_delta(table):
+        rows, named = _scan_delta(table, _open_delta(table))
+    elif lake_at(table) == "Iceberg":
+        rows, named = _scan_iceberg(table, _newest_metadata(table))
+    else:
+        return None
+    schema, picked = rows.collect_schema(), place.path.relative_to(table.path)
+    for name, text in partitions(picked / "file").items():
+        if name not in schema:
+            raise FairframeError(f"{table} has no column {name!r}. {suggestion(name, schema)}")
+        value = pl.Series([text], dtype=pl.String)
+        value = value.str.to_date() if schema[name] == pl.Date else value
+        column = pl.nth(schema.names().index(name))
+        if schema[name].is_integer() or schema[name] == pl.Date:
+            rows = rows.filter(column.eq_missing(value.cast(schema[name]).item()))
+        else:
+            rows = rows.filter(column.cast(pl.String).eq_missing(text))
+    if picked.parts and rows.head(1).collect().is_empty():
+        raise FairframeError(f"{table} has no row with {picked}. Check the path.")
+    return rows, named | {"name": "/".join([named["name"], *picked.parts])}
+
+
+def scan_object(table: Any) -> tuple[Place, Pinned]:
+    """A table that deltalake or pyiceberg has opened, as it is now."""
+    if hasattr(table, "table_uri"):
+        place = locate(table.table_uri, table._storage_options)
+        with blaming(place, catch_all=True):
+            return place, _scan_delta(place, table)
+    place = locate(table.location(), table.io.properties)
+    return place, _pinned_iceberg(place, table)
+
+
+def _open_delta(place: Place) -> Any:
+    deltalake = library("deltalake", extra="delta")
+    with blaming(place, catch_all=True):
+        return deltalake.DeltaTable(place.address, storage_options=place.options or None)
+
+
+def _scan_delta(place: Place, table: Any) -> Pinned:
+    pinned: dict[str, Any] = {"version": table.version(), "storage_options": place.options or None}
+    with blaming(place, catch_all=True):
+        rows = pl.scan_delta(place.address, **pinned)
+        # On a store, Polars cannot find a file whose name has a space, as Spark's partitions do.
+        is_lost = isinstance(place, Stored) and _files(table)["path"].str.contains("%20").any()
+        if is_lost or _has_cut_moments(rows):
+            from pyarrow.dataset import ParquetReadOptions
+
+            options = {"parquet_read_options": ParquetReadOptions(coerce_int96_timestamp_unit="us")}
+            rows = pl.scan_delta(place.address, **pinned, use_pyarrow=True, pyarrow_options=options)
+    return rows, {"name": place.path.name, "size": None, "version": table.version()}
+
+
+def _files(table: Any) -> pl.DataFrame:
+    return pl.DataFrame(table.get_add_actions())
+
+
+def _has_cut_moments(rows: pl.LazyFrame) -> bool:
+    """By the table's statistics, Polars skips each file that has no moment so early or late."""
+    for at, dtype in enumerate(rows.collect_schema().dtypes()):
+        for moments in _moments(pl.nth(at), dtype):
+            far = rows.select(moments.alias("at")).filter(
+                (pl.col("at") < _FIRST_MOMENT) | (pl.col("at") >= _LAST_MOMENT)
+            )
+            if far.select((pl.col("at") == _LAST_MOMENT).any()).collect().item():
+                return True
+    return False
+
+
+def _moments(values: pl.Expr, dtype: Any) -> Iterator[pl.Expr]:
+    """The parts of a column that Spark may have stored as INT96."""
+    if isinstance(dtype, pl.Struct):
+        for at, field in enumerate(dtype.fields):
+            yield from _moments(values.struct[at], field.dtype)
+    elif isinstance(dtype, pl.List):
+        yield from _moments(values.explode(empty_as_null=False), dtype.inner)
+    elif dtype == pl.Datetime("us", "UTC"):
+        yield values
+
+
+def _newest_metadata(table: Place) -> Place:
+    """Only its catalog knows an Iceberg table's current version, unless the folder has a hint."""
+    if (table / "metadata" / "version-hint.text").is_file():
+        return table
+    files = (table / "metadata" / "*.metadata.json").files()
+    numbered = {int(n[1]): f for f in files if (n := re.match(r"v?(\d+)[-.]", f.path.name))}
+    way_out = "name its current .metadata.json file, or pass the table that its catalog gives"
+    if len(numbered) < len(files):
+        raise FairframeError(f"{table} holds rival versions of an Iceberg table: {way_out}.")
+    newest = numbered[max(numbered)]
+    warn(f"{table} is read at its newest version, {newest.path.name}. To be sure, {way_out}.")
+    return newest
+
+
+def _scan_iceberg(place: Place, metadata: Place) -> Pinned:
+    tables = library("pyiceberg.table", extra="iceberg")
+    keys = {name: name.lower().removeprefix("aws_") for name in place.options}
+    properties = {_ICEBERG_KEYS.get(keys[name], name): v for name, v in place.options.items()}
+    with blaming(place, catch_all=True):
+        table = tables.StaticTable.from_metadata(metadata.address, properties)
+    return _pinned_iceberg(place, table)
+
+
+def _pinned_iceberg(place: Place, table: Any) -> Pinned:
+    # A commit through the same object replaces its metadata, and a copy keeps the old.
+    options = dict(table.io.properties) if isinstance(place, Stored) else None
+    rows = pl.scan_iceberg(copy(table), storage_options=options)
+    version = table.metadata.current_snapshot_id
+    return rows, {"name": PurePosixPath(table.location()).name, "size": None, "version": version}
+
+
+def write_delta(rows: pl.LazyFrame, place: Place, keys: Sequence[str], mode: str | None) -> None:
+    """One commit. The rows are staged first, to see their partitions and to check their types."""
+    library("deltalake", extra="delta")
+    with blaming(place, "write"):
+        has_log = bool((place / "_delta_log" / "*.json").files())
+    table = _open_delta(place) if has_log else None
+    dtypes = {name: with_leaves(t, _delta_type) for name, t in rows.collect_schema().items()}
+    options: dict[str, Any] = {}
+    if table:
+        own_keys, own = table.metadata().partition_columns, pl.Schema(table.schema())
+        keys = keys or own_keys
+        if mode != "overwrite":
+            require_same_layout(place, [*own], [*dtypes], own_keys, keys)
+            dtypes = dict(own)
+        elif (dtypes, list(keys)) != (dict(own), own_keys):
+            options["schema_mode"] = "overwrite"
+    if mode == "partitions" and not keys:
+        raise FairframeError(f"{place} has no partitions. Pass partition_by=, or another mode=.")
+    if table and not (keys or mode) and table.file_uris():
+        raise FairframeError(
+            f"{place} has rows already. Pass mode='append' to add to them, or mode='overwrite'."
+        )
+    with place.scratch() as file:
+        rows.sink_parquet(file, compression="lz4", statistics=False)
+        file.seek(0)
+        staged = _cast_exactly(pl.scan_parquet(file), dtypes, place)
+        held = staged.select(pl.selectors.by_name(*keys)).unique().collect().to_dicts()
+        require_partition_values(held)
+        if table and keys and mode is None and table.file_uris():
+            stored = _files(table)["partition"].struct.unnest().to_dicts()
+            require_all_partitions(place, stored, held)
+        if table and keys and mode in (None, "partitions"):
+            if not held:
+                return
+            options["predicate"] = _any_of([_is_partition(row) for row in held])
+        if keys and (not table or "schema_mode" in options):
+            options["partition_by"] = list(keys)
+        with blaming(place, "write", catch_all=True):
+            staged.sink_delta(
+                place.address,
+                mode="error" if not table else "append" if mode == "append" else "overwrite",
+                storage_options=place.options or None,
+                delta_write_options=options,
+            )
+
+
+def _delta_type(dtype: Any) -> Any:
+    if isinstance(dtype, pl.Datetime):
+        return pl.Datetime("us", "UTC" if dtype.time_zone else None)
+    return _DELTA_TYPES.get(dtype.base_type(), dtype)
+
+
+def _cast_exactly(rows: pl.LazyFrame, dtypes: dict[str, Any], place: Place) -> pl.LazyFrame:
+    schema = rows.collect_schema()
+    columns = {name: pl.nth(at) for at, name in enumerate(schema)}
+    for name, dtype in dtypes.items():
+        if schema[name] not in (dtype, pl.Null):
+            back = columns[name].cast(dtype, strict=False).cast(schema[name], strict=False)
+            if not rows.select(back.eq_missing(columns[name]).all()).collect().item():
+                raise FairframeError(
+                    f"{place} stores {name!r} as {dtype}, which would change some of these "
+                    f"{schema[name]} values. Round or cast them first."
+                )
+    return rows.select(columns[name].cast(dtype) for name, dtype in dtypes.items())
+
+
+def _is_partition(values: dict[str, Any]) -> str:
+    tests = []
+    for name, value in values.items():
+        column, text = '"' + name.replace('"', '""') + '"', str(value).replace("'", "''")
+        is_bare = isinstance(value, int)  # So is a Boolean.
+        literal = text if is_bare else f"'{text}'"
+        tests.append(f"{column} IS NULL" if value is None else f"{column} = {literal}")
+    return " AND ".join(tests)
+
+
+def _any_of(tests: list[str]) -> str:
+    """Nested by halves, since a chain of thousands would overflow the stack of Delta's parser."""
+    if len(tests) == 1:
+        return tests[0]
+    half = len(tests) // 2
+    return f"({_any_of(tests[:half])}) OR ({_any_of(tests[half:])})"
+
+
+def require_same_layout(
+    place: Place, own: list[str], names: list[str], own_keys: Sequence[str], keys: Sequence[str]
+) -> None:
+    """Refuse rows that could not be read together with those that a table keeps."""
+    way_out = "To replace the whole table, pass mode='overwrite'."
+    if list(own_keys) != list(keys):
+        raise FairframeError(f"{place} is partitioned by {listing(own_keys) or 'none'}. {way_out}")
+    if odd := set(own) ^ set(names):
+        raise FairframeError(f"{place} differs in the columns {listing(sorted(odd))}. {way_out}")
+
+
+def require_partition_values(held: list[dict[str, Any]]) -> None:
+    for key, value in (pair for partition in held for pair in partition.items()):
+        if value in ("", NULL_PARTITION):
+            raise FairframeError(
+                f"partition_by={key!r} has the text {value!r}, which a partition stores as null. "
+                "Replace it with null or with a word first."
+            )
+
+
+def require_all_partitions(place: Place, stored: list[Any], held: list[Any]) -> None:
+    """Refuse a write with no mode that would delete partitions. Each is a dict of its values."""
+    kept = {tuple(sorted(partition.items())) for partition in held}
+    lost = {tuple(sorted(partition.items())) for partition in stored} - kept
+    if names := sorted("/".join(f"{key}={value}" for key, value in pairs) for pairs in lost):
+        raise FairframeError(
+            f"{place} has partitions that this table lacks: {listing(names, most=3)}. Pass "
+            "mode='partitions' to keep them, or mode='overwrite' to delete them."
+        )
