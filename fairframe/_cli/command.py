@@ -142,6 +142,6 @@ def loading(command: str) -> Iterator[None]:
 def _load(command: str) -> None:
     getattr(ff, command)  # Each command runs the function of its name, which loads on first use.
     if command == "rebalance":
-        from fairframe._neighbors.warming import warm_up
+        from fairframe._neighbors.jit import warm_up
 
         warm_up()

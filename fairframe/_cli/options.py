@@ -36,6 +36,14 @@ target = option(
 seed = option("--seed", default=0, help="The same seed gives the same result.")
 ignore = columns_option("--ignore", help="Leave out of the distance, and null in new rows.")
 keep = columns_option("--keep", help="Use as features, though they look like identifiers.")
+key = columns_option(
+    "--key",
+    callback=values.columns_if_given,
+    help="What tells rows apart. New rows get fresh keys.",
+)
+move = columns_option(
+    "--move", callback=values.columns_if_given, help="The only amounts that may move; '' for none."
+)
 weight = column_option("--weight", help="Sample weights.")
 count = column_option("--count", help="How many people each row stands for.")
 distance = option(

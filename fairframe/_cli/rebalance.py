@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     options.ignore,
     options.keep,
     columns_option("--carry", help="Leave out of the distance, and copy from the parent."),
-    column_option("--key", help="Give new rows fresh values of this unique column."),
+    options.key,
+    options.move,
     column_option("--person", help="Says whose row it is, and so is null in new rows."),
     option(
         "--rule",

@@ -19,7 +19,10 @@ class ColumnName(str):
     """A name that the user typed, which may differ from the table's in letter case."""
 
 
-def column(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+def column(_context: click.Context, option: click.Parameter, name: str | None) -> str | bool | None:
+    """`--person ''` is Python's `person=False`."""
+    if name == "" and option.name == "person":
+        return False
     return None if name is None else ColumnName(name)
 
 
@@ -28,6 +31,13 @@ def columns(_context: click.Context, _option: click.Parameter, lists: tuple[str,
     found = (name for names in lists for name in _NAME.findall(names))
     names = (quoted.replace('""', '"') or bare for quoted, bare in found)
     return [ColumnName(name) for name in names if name.strip()]
+
+
+def columns_if_given(
+    context: click.Context, option: click.Parameter, lists: tuple[str, ...]
+) -> list[str] | None:
+    """For an option whose default differs from no columns, which is `''`."""
+    return columns(context, option, lists) if lists else None
 
 
 def bins(
@@ -133,16 +143,16 @@ def _as_flags(key: str, value: Any, option: click.Parameter) -> Any:
     if not option.multiple:
         if isinstance(value, list | dict):
             raise click.BadParameter(f"{key} takes one value.")
-        return _text(value)
+        return "" if value is False and option.callback is column else _text(value)
     if isinstance(value, dict):
         pairs = [(name, _text(item)) for name, item in value.items()]
         items: list[Any] = pairs if option.nargs == 2 else ["=".join(pair) for pair in pairs]
     else:
         items = value if isinstance(value, list) else [value]
         items = items if option.nargs == 2 else list(map(_text, items))
-    if option.callback is columns:
-        return ['"' + name.replace('"', '""') + '"' for name in items]
-    return [""] if option.callback is unknown and not items else items
+    if option.callback in (columns, columns_if_given):
+        items = ['"' + name.replace('"', '""') + '"' for name in items]
+    return [""] if option.callback in (unknown, columns_if_given) and not items else items
 
 
 def _text(value: Any) -> str:

@@ -30,6 +30,12 @@ def test_every_option_of_the_library_is_a_flag(name):
     ("flags", "options"),
     [
         ("--sensitive race,sex", {"sensitive": ["race", "sex"]}),
+        ("--sensitive sex --move ''", {"sensitive": "sex", "move": []}),
+        (
+            "--sensitive sex --move age,hours --key region,income --person ''",
+            {"sensitive": "sex", "move": ["age", "hours"], "key": ["region", "income"]}
+            | {"person": False},
+        ),
         (
             "--sensitive SEX --sensitive Age --bins age=30,50 --favorable 0 --target 2.5 --seed 3 "
             "--method dbscan-strict --ignore region --provenance --block-rows none",
@@ -177,6 +183,7 @@ def test_rules_carried_columns_and_a_key(run):
     assert "'age >= 30' is broken by" in result.stderr
     rows = pl.read_csv("out.csv")
     new = rows.filter("is_synthetic")
-    assert rows["id"].to_list() == list(range(len(rows)))
+    assert rows["id"].head(1_500).to_list() == list(range(1_500))
+    assert rows["id"].is_unique().all()
     assert (new["age"].min(), set(new["hours_per_week"])) == (30, {40, 50})
     assert set(new["fnlwgt"]) <= set(rows["fnlwgt"][:1_500])

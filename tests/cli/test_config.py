@@ -19,10 +19,14 @@ favorable = 1
 unknown = []
 ignore = ["job, title"]
 rules = ["hours > 5"]
+move = []
 seed = 3
 provenance = true
 block_rows = "none"
 output = "fair.parquet"
+
+[rebalance]
+person = false
 
 [audit]
 json = true
@@ -50,6 +54,8 @@ def test_the_file_gives_what_python_does_and_flags_win(run, job, flags, seed):
         bins={"age": [30, 50]},
         ignore="job, title",
         rules="hours > 5",
+        move=[],
+        person=False,
         seed=seed,
         provenance=True,
         block_rows=None,

@@ -251,3 +251,10 @@ def test_a_filter_on_partitions_reads_no_other_file(tmp_path):
     assert rows.filter(sex="X").collect().shape == (0, TABLE.width)
     with pytest.raises(LAZY_ERROR, match="Cannot read"):
         rows.collect()
+
+
+def test_nanoseconds_are_kept_only_where_there_are_some(tmp_path):
+    table = pl.DataFrame({"round": [1000, None], "fine": [1000, 1]}).cast(pl.Datetime("ns", "UTC"))
+    write(table, tmp_path / "t.parquet")
+    expected = table.cast({"round": pl.Datetime("us", "UTC")})
+    assert_frame_equal(pl.read_parquet(tmp_path / "t.parquet"), expected)

@@ -2,10 +2,10 @@
 
 import os
 import re
-import shutil
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +16,7 @@ import pyarrow as pa
 from fairframe._errors import FairframeError, suggestion
 from fairframe._options import Names, as_names, require_choice
 from fairframe._tables.files import lakes
-from fairframe._tables.files.atomic import swap_in
+from fairframe._tables.files.atomic import replacing, swap_in
 from fairframe._tables.files.columnar import footer_of, require_alike
 from fairframe._tables.files.paths import (
     FORMATS,
@@ -127,7 +127,7 @@ def save(
         elif kind == "parquet":
             with path.replacing() as draft:
                 rows.sink_parquet(draft)
-                _declare_not_null([draft], required)
+                _tighten([draft], schema, required)
         elif kind == "ipc":
             with path.replacing() as draft:
                 rows.sink_ipc(draft, compat_level=pl.CompatLevel.oldest())  # Any Arrow reads it.
@@ -196,14 +196,8 @@ def _write_folder(
     required: Collection[str],
 ) -> None:
     """Hive's layout. Nothing at `path` is touched until every new file is whole."""
-    old, names = _stored_partitions(path), rows.collect_schema().names()
+    old, schema = _stored_partitions(path), rows.collect_schema()
     data = {file: values for file, values in old.items() if suffix_of(file) == ".parquet"}
-    if mode == "partitions" and data:
-        file, values = next(iter(data.items()))
-        own = footer_of("parquet", file).schema
-        lakes.require_same_layout(path, [*own, *values], names, list(values), keys)
-        new_schema = pl.Schema({name: rows.collect_schema()[name] for name in own})
-        require_alike({file: own, "the new rows": new_schema})
     held: list[dict[str, str | None]] = []
 
     def name_file(file: Any) -> str:
@@ -213,10 +207,15 @@ def _write_folder(
     with path.staging() as draft:
         layout = pl.PartitionBy(draft, key=keys, include_key=False, file_path_provider=name_file)
         rows.sink_parquet(layout, mkdir=True)
-        _declare_not_null(drafts := list(draft.rglob("*.parquet")), required)
+        _tighten(drafts := list(draft.rglob("*.parquet")), schema, required)
         lakes.require_partition_values(held)
         if mode is None:
             lakes.require_all_partitions(path, list(data.values()), held)
+        if mode == "partitions" and data and drafts:
+            file, values = next(iter(data.items()))
+            own = footer_of("parquet", file).schema
+            lakes.require_same_layout(path, [*own, *values], [*schema], list(values), keys)
+            require_alike({file: own, "the new rows": pl.Schema(pl.read_parquet_schema(drafts[0]))})
         kept = {file for file in old if mode == "partitions" and old[file] not in held}
         _require_distinct([*held, *map(old.__getitem__, kept)])
         if mode != "partitions" and not isinstance(path, Stored):
@@ -269,21 +268,23 @@ def _require_distinct(held: list[dict[str, str | None]]) -> None:
                 )
 
 
-def _declare_not_null(files: list[Path], required: Collection[str]) -> None:
-    """Only the written rows show which columns have no null, so declaring it takes a copy."""
-    if not (required and files):
+def _tighten(files: list[Path], schema: pl.Schema, required: Collection[str]) -> None:
+    """Copy Parquet files under a tighter schema, where the written rows show that it fits.
+
+    Columns in `required` that have no null are declared so. Nanoseconds that are all 0 become
+    microseconds, the finest that Spark reads.
+    """
+    has_nanoseconds = any(getattr(dtype, "time_unit", "") == "ns" for dtype in schema.values())
+    if not (files and (required or has_nanoseconds)):
         return
-    written = pl.scan_parquet(files, glob=False, hive_partitioning=False)
-    counts = written.null_count().collect().row(0, named=True)
-    whole = {name for name in required if counts.get(name) == 0}
-    stored = written.clear().collect().to_arrow(compat_level=pl.CompatLevel.newest()).schema
-    schema = pa.schema([field.with_nullable(field.name not in whole) for field in stored])
-    for file in files if whole else ():
-        copy = file.with_name(f"{file.name}.partial")
-        try:
-            rows = pl.scan_parquet(file, glob=False, hive_partitioning=False)
-            rows.sink_parquet(copy, arrow_schema=schema)
-            shutil.copymode(file, copy)
-            copy.replace(file)
-        finally:
-            copy.unlink(missing_ok=True)
+    scan = partial(pl.scan_parquet, glob=False, hive_partitioning=False)
+    n_nulls = scan(files).null_count().collect().row(0, named=True)
+    whole = {name for name in required if n_nulls.get(name) == 0}
+    is_round = (pl.selectors.datetime("ns").dt.nanosecond() % 1000 == 0).all()
+    coarse = [column.name for column in scan(files).select(is_round).collect() if column.item()]
+    for file in files if whole or coarse else ():
+        rows = scan(file).with_columns(pl.selectors.by_name(*coarse).dt.cast_time_unit("us"))
+        stored = rows.clear().collect().to_arrow(compat_level=pl.CompatLevel.newest()).schema
+        declared = pa.schema([field.with_nullable(field.name not in whole) for field in stored])
+        with replacing(file) as copy:
+            rows.sink_parquet(copy, arrow_schema=declared)
