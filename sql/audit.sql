@@ -87,12 +87,12 @@ FROM _ff_placed GROUP BY _ff_group, tenth;
 -- interval is taken on the logit scale, where it stays between 0 and 1.
 CREATE OR REPLACE TEMP MACRO _fair_scores(cells) AS TABLE
 WITH _ff_ranked AS (
-    SELECT *, (sum(u) OVER (own ORDER BY score) - u / 2) / nullif(sum(u) OVER own, 0) AS beats,
-           (sum(p) OVER (own ORDER BY score DESC) - p / 2) / nullif(sum(p) OVER own, 0) AS is_beaten
-    FROM _fair_score_steps(cells) WINDOW own AS (PARTITION BY _ff_group)
+    SELECT *, (sum(u) OVER (grp ORDER BY score) - u / 2) / nullif(sum(u) OVER grp, 0) AS beats,
+           (sum(p) OVER (grp ORDER BY score DESC) - p / 2) / nullif(sum(p) OVER grp, 0) AS is_beaten
+    FROM _fair_score_steps(cells) WINDOW grp AS (PARTITION BY _ff_group)
 ), _ff_centered AS (
-    SELECT *, sum(p * beats) OVER own / nullif(sum(p) OVER own, 0) AS area
-    FROM _ff_ranked WINDOW own AS (PARTITION BY _ff_group)
+    SELECT *, sum(p * beats) OVER whole / nullif(sum(p) OVER whole, 0) AS area
+    FROM _ff_ranked WINDOW whole AS (PARTITION BY _ff_group)
 ), _ff_spread AS (
     SELECT _ff_group, sum(points) / nullif(sum(w), 0) AS mean_score, max(area) AS auc,
            sum(p2 * (beats - area) ** 2) / nullif(sum(p) ** 2 - sum(p2), 0)

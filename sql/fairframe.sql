@@ -5,7 +5,8 @@
 --
 -- 'loans' is a table, a view or a file. One scan counts its rows; the rest is arithmetic on those
 -- counts. Macros that start with _fair are the steps, and the Python library runs the same ones.
--- Working columns start with _ff, to keep clear of the table's own.
+-- Working columns start with _ff, to keep clear of the table's own. DuckDB 1 needs each window in a
+-- file to have a name of its own.
 
 ---------------------------------------------------------------------------------------- Groups
 
@@ -447,14 +448,17 @@ CREATE OR REPLACE TEMP MACRO _fair_person(id) AS nullif(
 -- people(_ff_person, _ff_period, _ff_cell, _ff_n, _ff_w, _ff_w2). A null person is nobody else.
 -- A cell's rows less its `repeats` are its people, of whom one in two cells counts partly in each.
 CREATE OR REPLACE TEMP MACRO _fair_links(people) AS TABLE
-SELECT a._ff_cell AS one, b._ff_cell AS other,
-       fsum(a._ff_w * b._ff_w - if(one IS NOT DISTINCT FROM other, a._ff_w2, 0)) AS link,
-       fsum(if(one IS NOT DISTINCT FROM other, a._ff_n - a._ff_n / a._ff_own, 0)) AS repeats
-FROM (SELECT *, sum(_ff_n) OVER (PARTITION BY _ff_person, _ff_period) AS _ff_own
-      FROM query_table(people)) AS a
-JOIN query_table(people) AS b
-    ON a._ff_person = b._ff_person AND a._ff_period IS NOT DISTINCT FROM b._ff_period
-GROUP BY a._ff_cell, b._ff_cell;
+SELECT one, other, fsum(both_w - if(one IS NOT DISTINCT FROM other, w2, 0)) AS link,
+       fsum(if(one IS NOT DISTINCT FROM other, n - n / n_own, 0)) AS repeats
+FROM (
+    SELECT a._ff_cell AS one, b._ff_cell AS other, a._ff_w * b._ff_w AS both_w, a._ff_w2 AS w2,
+           a._ff_n AS n, a.n_own
+    FROM (SELECT *, sum(_ff_n) OVER (PARTITION BY _ff_person, _ff_period) AS n_own
+          FROM query_table(people)) AS a
+    JOIN query_table(people) AS b
+        ON a._ff_person = b._ff_person AND a._ff_period IS NOT DISTINCT FROM b._ff_period
+)
+GROUP BY ALL;
 
 -- The cells plus _ff_design: for each of `_fair_hits`, how many times the links raise its variance
 -- in the cell's group, and then the rows that a person has there. Reads the cells of
@@ -737,11 +741,11 @@ FROM query_table(cells), _ff_classes, _ff_guesses;
 -- handful of rows cannot weaken the test of anyone else. `is_chosen` marks the parts that are about
 -- being selected: the favorable decision or, where no class is favorable, each class.
 CREATE OR REPLACE TEMP MACRO _fair_judged(rates, min_rows) AS TABLE
-SELECT *, greatest(2, count(*) FILTER (NOT is_out AND NOT is_small) OVER own,
-                   count(*) FILTER (NOT is_out) OVER (own ORDER BY n_people DESC)) AS n_peers,
+SELECT *, greatest(2, count(*) FILTER (NOT is_out AND NOT is_small) OVER peer,
+                   count(*) FILTER (NOT is_out) OVER (peer ORDER BY n_people DESC)) AS n_peers,
        _ff_part."within" = '' OR min(_ff_part."within") OVER () <> '' AS is_chosen
 FROM (SELECT *, is_unknown OR n_rows < min_rows AS is_out FROM query_table(rates))
-WINDOW own AS (PARTITION BY _ff_part);
+WINDOW peer AS (PARTITION BY _ff_part);
 
 -- The macros below read those groups, and give the rows that `_fair_verdicts` judges.
 
@@ -859,12 +863,12 @@ QUALIFY row_number() OVER (PARTITION BY _ff_part, _ff_group ORDER BY value, priv
 -- What a baseline compares of each group, and of its whole part. `a` is a rate or a mean.
 CREATE OR REPLACE TEMP MACRO _fair_standing(groups) AS TABLE
 SELECT _ff_part, _ff_group, is_unknown, is_small, n, n_rows, a,
-       n_rows / rows_each AS size, sum(n_rows / rows_each) OVER own AS size_of_all,
-       n_missing / n_rows AS missing, n_rows / sum(n_rows) OVER own AS portion,
-       sum(n_rows * is_unknown::INT) OVER own / sum(n_rows) OVER own AS unplaced,
-       sum(n * a.rate) OVER own / sum(n) OVER own AS overall,
-       first(a) OVER (own ORDER BY is_unknown, is_small, a.rate DESC NULLS LAST) AS top
-FROM query_table(groups) WINDOW own AS (PARTITION BY _ff_part);
+       n_rows / rows_each AS size, sum(n_rows / rows_each) OVER side AS size_of_all,
+       n_missing / n_rows AS missing, n_rows / sum(n_rows) OVER side AS portion,
+       sum(n_rows * is_unknown::INT) OVER side / sum(n_rows) OVER side AS unplaced,
+       sum(n * a.rate) OVER side / sum(n) OVER side AS overall,
+       first(a) OVER (side ORDER BY is_unknown, is_small, a.rate DESC NULLS LAST) AS top
+FROM query_table(groups) WINDOW side AS (PARTITION BY _ff_part);
 
 -- No group may have fallen behind another, since the `earlier` groups, by more than chance. Losing
 -- a lead is no fall, and neither is another group catching up with the best. Rows that have lost
@@ -1173,11 +1177,13 @@ CREATE OR REPLACE TEMP MACRO _fair_earlier(
     baseline, today, sensitive, choices, unknown, min_share, is_plain
 ) AS TABLE
 WITH _ff_saved AS (
-    SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_group, is_unknown, n, n_missing,
+    SELECT _ff_group, is_unknown, n, n_missing,
            coalesce(n_undecided, n_missing) AS n_undecided,
            selection_rate AS rate, coalesce(n_people, n) AS people, coalesce(n_effective, n) AS size,
            coalesce(weight_share, n) AS total
-    FROM (FROM query_table(baseline) UNION ALL BY NAME
+    FROM (SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_group,
+                 * REPLACE (try_cast(n AS BIGINT) AS n)  -- A sensitive column may have that name.
+          FROM query_table(baseline) UNION ALL BY NAME
           SELECT NULL AS n_undecided, NULL AS n_people, NULL AS n_effective, NULL AS weight_share
           WHERE false)
     WHERE if(is_plain OR n_people IS NOT NULL, true,
@@ -1279,9 +1285,13 @@ WITH _ff_cells AS (
 ), _ff_groups AS (FROM _fair_judged('_ff_rates', min_rows)),
 _ff_strata AS (FROM _fair_strata_of('_ff_cells') WHERE strata IS NOT NULL),
 _ff_today AS (SELECT *, selection AS a FROM _ff_groups WHERE is_chosen AND _ff_part.undecided = ''),
-_ff_earlier AS (
-    FROM _fair_earlier(baseline, '_ff_today', sensitive, if("intersect", 'combination', 'each'),
-                       unknown, min_share, coalesce(weight, person) IS NULL)
+_ff_unsaved AS (
+    -- DuckDB 1 binds even a step that is not chosen, so it needs some table to read.
+    SELECT unnest(_ff_group), is_unknown, n, n_missing, a.rate AS selection_rate FROM _ff_today
+), _ff_earlier AS (
+    FROM _fair_earlier(coalesce(baseline, '_ff_unsaved'), '_ff_today', sensitive,
+                       if("intersect", 'combination', 'each'), unknown, min_share,
+                       coalesce(weight, person) IS NULL)
 ), _ff_none AS (SELECT '' AS measure WHERE false),
 _ff_conditional AS (
     FROM _fair_strata_checks('_ff_groups', '_ff_strata', conditional_parity_difference)
