@@ -2,15 +2,23 @@
 
 import warnings
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from io import BytesIO
+from math import ceil
+from typing import TYPE_CHECKING
 
-import matplotlib.style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+import polars as pl
+
+from fairframe._output.report import Chart
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 INK, MUTED, RULE, BAND, BLUE, RED = "#1b2430", "#5d6877", "#e3e7ec", "#e2f0ea", "#22628f", "#c2412d"
+GREY = "#8a94a1"
+# They differ in lightness too, for the colour-blind. Red is kept for what fails.
+_COLORS = (BLUE, "#e08a00", "#00917c", "#9a5fb5", "#56b4e9", "#7a5230")
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "fairframe",  # The same audit gives the same file.
@@ -22,10 +30,19 @@ _STYLE = {
     "xtick.major.size": 0,
     **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
 }
+_LONGEST_LABEL = 36
+_INCHES_A_LETTER = 0.075
+
+
+def palette(names: Iterable[str]) -> dict[str, str]:
+    """A colour for each of the first few groups. Make one for a whole report; others are GREY."""
+    return dict(zip(dict.fromkeys(names), _COLORS, strict=False))
 
 
 @contextmanager
 def chart_style() -> Iterator[None]:
+    import matplotlib.style
+
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The browser draws the text, in fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
@@ -34,14 +51,41 @@ def chart_style() -> Iterator[None]:
 
 def placed_axes(
     width: float, left: float, right: float, height: float, above: float, below: float
-) -> Axes:
+) -> "Axes":
     """Axes placed in inches, so that a row is as tall in a long chart as in a short one."""
+    from matplotlib.figure import Figure
+
     total = above + height + below
     box = (left / width, below / total, 1 - (left + right) / width, height / total)
     return Figure(figsize=(width, total)).add_axes(box)
 
 
-def as_image(axes: Axes) -> str:
+def lines(rows: pl.DataFrame, colors: Mapping[str, str], width: float) -> "Axes":
+    """A line through `x` and `y` for each `name` that has a colour, under a legend."""
+    names = [name for name in colors if name in rows["name"]]
+    labels = [shortened(name, _LONGEST_LABEL) for name in names]
+    entry = 0.75 + _INCHES_A_LETTER * max(map(len, labels), default=0)
+    n_columns = max(1, int((width - 0.6) // entry))
+    above = 0.15 + 0.22 * ceil(len(names) / n_columns)
+    axes, drawn = placed_axes(width, 0.55, 0.3, 2.2, above, below=0.6), []
+    for name in names:
+        x, y = (values.to_numpy() for values in rows.filter(name=name)["x", "y"])
+        drawn += axes.plot(x, y, color=colors[name], marker="o" if len(x) <= 40 else "", ms=3.5)
+    axes.legend(drawn, labels, ncols=n_columns, frameon=False, loc=(0, 1.02))
+    axes.tick_params(pad=7, length=0, labelcolor=MUTED)
+    axes.grid(axis="y", color=RULE, linewidth=0.8)
+    axes.set_axisbelow(True)
+    return axes
+
+
+def shortened(name: str, most: int) -> str:
+    half = most // 2
+    return name if len(name) <= most else f"{name[:half]}…{name[1 - half :]}"
+
+
+def as_image(chart: "Chart | Axes", width: float = 0) -> str:
     svg = BytesIO()
-    axes.figure.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    with chart_style():
+        figure = (chart.draw(width) if isinstance(chart, Chart) else chart).figure.figure
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"

@@ -1,5 +1,7 @@
 """Values and numbers as people read them."""
 
+from collections.abc import Sequence
+
 from fairframe._errors import printable
 
 DIGITS = 14  # A value that sits on its limit passes, whatever floating point made of it.
@@ -36,6 +38,29 @@ def p_text(p: float | None) -> str:
 
 def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def count(n: float) -> str:
+    return f"{n:z,.0f}"
+
+
+def amount(value: float) -> str:
+    return f"{value:z,.2f}"
+
+
+def number(value: float) -> str:
+    """Any figure that has no kind of its own."""
+    return f"{value:z,.3f}" if isinstance(value, float) else f"{value:,}"
+
+
+def and_list(names: Sequence[str]) -> str:
+    *most, last = names
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def in_words(name: str) -> str:
+    """A column's name as a heading."""
+    return name[:1].upper() + name[1:].replace("_", " ")
 
 
 def cell_text(value: object) -> str:

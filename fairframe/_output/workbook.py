@@ -1,0 +1,139 @@
+"""A report as a workbook: a summary, and a sheet for each section that has more than charts."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from io import BytesIO
+from math import ceil
+from os import PathLike
+from typing import Any
+
+from xlsxwriter import Workbook
+
+from fairframe._errors import printable
+from fairframe._output.charts import INK, MUTED, RED, RULE
+from fairframe._output.report import Chart, Kind, Report, Section, Table
+from fairframe._tables.files.atomic import replacing
+
+_LONGEST_NAME = 31  # Excel's limit for a sheet.
+_LARGEST = 1e15  # Excel keeps 15 digits, so a longer code is written as text.
+_PROSE, _WIDEST = 100, 45  # The letters in a line of a sentence, and of a cell.
+_POINTS_A_LINE = 15
+_HEADING = {"bold": True, "font_color": "white", "bg_color": INK}
+_NOTE = {"font_color": MUTED}
+
+
+def save_workbook(report: Report, path: str | PathLike[str]) -> None:
+    content = BytesIO()
+    with Workbook(content, {"in_memory": True}) as book:
+        first = _Sheet(book, "Summary", [30, 12, _PROSE - 42])
+        first.say([report.title], bold=True, font_size=16)
+        first.say([f"{report.scope} {report.dateline}", ""], **_NOTE)
+        first.say(report.findings[:1], bold=True)
+        first.say([*report.findings[1:], ""])
+        for tile in report.tiles:
+            cells = [(tile.label, str), (tile.value, tile.kind), (tile.note, str)]
+            first.add(cells, bold=True, font_color=RED if tile.is_flagged else INK)
+        first.say(["", *report.notes, ""])
+        first.say([report.caveat], **_NOTE)
+        for section in report.sections():
+            _add_section(book, section)
+    with replacing(path) as draft:
+        draft.write_bytes(content.getbuffer())
+
+
+def _add_section(book: Workbook, section: Section) -> None:
+    blocks = [block for block in section.blocks if not isinstance(block, Chart)]
+    tables, widths = [block for block in blocks if isinstance(block, Table)], dict[int, int]()
+    for table in tables:
+        for at, column in enumerate(table.apart):
+            texts = [*column.heading.split(), "withheld"]
+            texts += (column.kind(value) for value in column.values if value is not None)
+            widths[at] = min(max(widths.get(at, 0), max(map(len, texts)) + 4), _WIDEST)
+    if not blocks:
+        return
+    sheet = _Sheet(book, section.sheet or section.heading, list(widths.values()))
+    sheet.say([section.heading], bold=True, font_size=14)
+    sheet.say([section.note], **_NOTE)
+    for block in blocks:
+        if isinstance(block, str):
+            sheet.say([block])
+        else:
+            sheet.table(block, is_alone=len(tables) == 1)
+
+
+class _Sheet:
+    """Filled from the top down. No program fits a merged row to its text, so heights are set."""
+
+    def __init__(self, book: Workbook, name: str, widths: list[int]) -> None:
+        name = re.sub(r"[\[\]:*?/\\']", " ", printable(name))[:_LONGEST_NAME].strip()
+        if name.lower() in map(str.lower, book.sheetnames):
+            name = f"{name[: _LONGEST_NAME - 4]} {len(book.sheetnames) + 1}"
+        self._sheet, self._row = book.add_worksheet(name), 0
+        self._widths = [*widths, *[_PROSE // 4] * ceil((_PROSE - sum(widths)) / (_PROSE // 4))]
+        self._format = cache(lambda **style: book.add_format(style | {"text_wrap": True}))
+        for at, width in enumerate(self._widths):
+            self._sheet.set_column(at, at, width)
+        self._sheet.hide_gridlines(2)
+        self._sheet.set_landscape()
+        self._sheet.fit_to_pages(1, 0)
+
+    def say(self, sentences: Iterable[str], **style: Any) -> None:
+        for sentence in sentences:
+            scale = style.get("font_size", 11) / 11
+            n_lines = ceil(len(sentence) * scale / sum(self._widths)) or 1
+            self._sheet.set_row(self._row, _POINTS_A_LINE * scale * n_lines + 3)
+            if sentence:
+                self._sheet.merge_range(self._row, 0, self._row, len(self._widths) - 1, "")
+                self._put(0, sentence, str, **style)
+            self._row += 1
+
+    def add(self, cells: Sequence[tuple[Any, Kind]], **style: Any) -> None:
+        """A row. Words are indented, so that they stand clear of the number on their left."""
+        for at, (value, kind) in enumerate(cells):
+            side = {"align": "left", "indent": min(at, 1)} if kind is str else {"align": "right"}
+            self._put(at, value, kind, bottom=1, bottom_color=RULE, **side, **style)
+        self._row += 1
+
+    def table(self, table: Table, is_alone: bool) -> None:
+        self.say(["", table.title] if table.title else [""], bold=True)
+        columns, top = table.apart, self._row
+        self.add([(column.heading, column.kind) for column in columns], **_HEADING)
+        for row in range(len(table)):
+            values = [column.values[row] for column in columns]
+            if table.is_withheld(row) and None in values:
+                values[values.index(None)] = "withheld"
+            color = RED if table.is_flagged(row) else MUTED if table.is_withheld(row) else INK
+            self.add(list(zip(values, (c.kind for c in columns), strict=True)), font_color=color)
+        if is_alone and len(table) > 25:  # It is longer than a screen.
+            self._sheet.freeze_panes(top + 1, 0)
+            self._sheet.repeat_rows(top)
+            self._sheet.autofilter(top, 0, self._row - 1, len(columns) - 1)
+        self.say([table.note] if table.note else [], **_NOTE)
+
+    def _put(self, at: int, value: Any, kind: Kind, **style: Any) -> None:
+        place, plain = (self._row, at), self._format(valign="top", **style)
+        if value is None:
+            self._sheet.write_blank(*place, None, plain)
+            return
+        text = printable(value if isinstance(value, str) else kind(value))
+        if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < _LARGEST:
+            shown = self._format(valign="top", num_format=_number_format(text), **style)
+            self._sheet.write_number(*place, value, shown)
+        elif text.startswith("<r>"):  # XlsxWriter would paste this into the sheet as markup.
+            self._sheet.write_rich_string(*place, "<", "r", text[2:], plain)
+        else:
+            self._sheet.write_string(*place, text, plain)
+
+
+def _number_format(text: str) -> str:
+    """The format under which a sheet shows a number as this text does.
+
+    >>> [_number_format(text) for text in ("13.7%", "+1,200", "1000", "<0.001")]
+    ['0.0%', '+#,##0;-#,##0', '0', '"<0.001";"<0.001"']
+    """
+    if not (match := re.fullmatch(r"([+-]?)([\d,]+)(\.\d+)?(%?)", text)):
+        return f'"{text}";"{text}"'
+    sign, whole, decimals, unit = match.groups("")
+    digits = ("#,##0" if "," in whole else "0") + re.sub(r"\d", "0", decimals) + unit
+    return f"+{digits};-{digits}" if sign == "+" else digits
