@@ -158,7 +158,7 @@ def _beyond(
     *,
     who: str,
     measure: str,
-    against: str,
+    against: str | None,
     n: int,
     value: float | None,
     limit: float,
@@ -169,15 +169,16 @@ def _beyond(
             f"the ratio {ratio_text(value, limit)} is below the baseline by more than chance, "
             f"which reaches down to {limit:.2f}"
         )
+    elif measure.endswith("_gap"):
+        shown = "(withheld)" if value is None else percent(value)
+        said = f"{measure} {shown} is not within {100 * limit:g}%"
     elif value is None:
         said = f"{measure} is beyond {limit:g}"
     elif measure.endswith("_ratio"):
         side = "below" if value < limit else "above"
         said = f"{measure} {ratio_text(value, limit)} is {side} {limit:g}"
-    elif measure.endswith("_gap"):
-        said = f"{measure} {percent(value)} is not within {100 * limit:g}%"
     else:
-        said = f"{measure} {value:+.3f} is beyond {limit:g}"
-    if measure != "impact_ratio" or against not in references:
+        said = f"{measure} {value:+,.{3 if abs(value) < 100 else 0}f} is beyond {limit:,g}"
+    if against is not None and (measure != "impact_ratio" or against not in references):
         who = f"{who} against {against}"
     return f"{who}: {said} (n = {n:,})"
