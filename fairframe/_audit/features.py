@@ -1,5 +1,6 @@
 """The table's real rows, for the questions that counts by group cannot answer."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -55,7 +56,7 @@ class RealRows:
     """`rows` has `_ff_group`, `favorable`, `selected`, `weight` and an alias for each feature.
 
     A feature is any column but the sensitive ones, the outcomes and the identifiers. `names` maps
-    the aliases back.
+    the aliases back. `embeddings` gives the alias and width of each list of floats, by its name.
     """
 
     rows: pl.LazyFrame
@@ -64,6 +65,7 @@ class RealRows:
     names: dict[str, str]
     numbers: list[str]
     categories: list[str]
+    embeddings: dict[str, tuple[str, int]]
 
     @classmethod
     def of(cls, table: Table, counts: Counts, ignore: Names, seed: int) -> "RealRows":
@@ -81,6 +83,8 @@ class RealRows:
         numbers, categories = roles.numbers, roles.categories
         aliases = {name: f"feature{i}" for i, name in enumerate([*numbers, *categories])}
         features = {alias: table.column(name) for name, alias in aliases.items()}
+        embeddings = {n: (f"embedding{i}", w) for i, (n, w) in enumerate(roles.embeddings.items())}
+        features |= {alias: table.column(name) for name, (alias, _) in embeddings.items()}
         keys = subject.columns(table, counts.lowest_selected)
         weight = as_weight(table, subject.spec.roles.weight)
         rows = real.rows.select(*keys, weight=weight, **features).join(
@@ -96,18 +100,26 @@ class RealRows:
             names={alias: name for name, alias in aliases.items()},
             numbers=[aliases[name] for name in numbers],
             categories=[aliases[name] for name in categories],
+            embeddings=embeddings,
         )
+
+    def without(self, names: Collection[str]) -> "RealRows":
+        """The same rows, with fewer `features`."""
+        return replace(self, names={a: name for a, name in self.names.items() if name not in names})
+
+    def draw(self, most: int, columns: pl.Expr) -> pl.DataFrame:
+        """At most so many of the rows, drawn at random."""
+        n_real, rows = self.counts.n_real, self.rows.select(columns)
+        if n_real <= most:
+            return rows.collect()
+        chosen = np.random.default_rng(self.seed).choice(n_real, most, replace=False)
+        drawn = pl.Series(np.sort(chosen), dtype=pl.get_index_type())
+        is_drawn = pl.col("index").is_in(drawn.implode())
+        return rows.with_row_index().filter(is_drawn).drop("index").collect()
 
     @cached_property
     def sample(self) -> pl.DataFrame:
-        """At most SAMPLE_ROWS of the rows, drawn at random."""
-        n_real = self.counts.n_real
-        if n_real <= SAMPLE_ROWS:
-            return self.rows.collect()
-        chosen = np.random.default_rng(self.seed).choice(n_real, SAMPLE_ROWS, replace=False)
-        drawn = pl.Series(np.sort(chosen), dtype=pl.get_index_type())
-        is_drawn = pl.col("index").is_in(drawn.implode())
-        return self.rows.with_row_index().filter(is_drawn).drop("index").collect()
+        return self.draw(SAMPLE_ROWS, pl.exclude("^embedding.*$"))
 
     @cached_property
     def features(self) -> list[CodedColumn]:

@@ -1,42 +1,89 @@
 """The tables that New York City's Local Law 144 asks of a bias audit."""
 
+from dataclasses import replace
+
 import polars as pl
 
-from fairframe._audit.report.wording import and_list
+from fairframe._audit.measures import Counts
 from fairframe._audit.tables import Tables
+from fairframe._output.words import and_list
 
-LEAST_SHARE = 0.02
-
-
-def local_law_tables(results: Tables, min_share: float) -> dict[str, pl.DataFrame]:
-    """A table for each sensitive column and for their intersection, then the people left out."""
-    names = results.sensitive.names
-    choices = [[name] for name in names] + [names] * (len(names) > 1)
-    audits = {f"By {and_list(choice)}": results.by(choice) for choice in choices}
-    unknown = [audit.apart()[1].filter("is_unknown")["n"].sum() for audit in audits.values()]
-    tables = {title: _table(audit, min_share) for title, audit in audits.items()}
-    return tables | {"Unknown category": pl.DataFrame({"table": list(audits), "people": unknown})}
+_SELECTED, _SCORED = ("selected", "selection_rate"), ("above_median", "scoring_rate")
 
 
-def _table(results: Tables, min_share: float) -> pl.DataFrame:
+def local_law_tables(tables: Tables, min_share: float) -> dict[str, pl.DataFrame]:
+    """The audited decision by each sensitive column and by their intersection.
+
+    The same follows for the scoring rate or for each class. The last table counts the unknown.
+    """
+    subject, names, people = tables.subject, tables.sensitive.names, _applicants(tables)
+    choices = [[name] for name in names] + ([names] if len(names) > 1 else [])
+    audits = {and_list(choice): people.by(choice) for choice in choices}
+    is_median = subject.is_scored and subject.cutoff is None and subject.select is None
+    found = {}
+    for by, audit in audits.items():
+        if tables.counts is None or tables.counts.has_favorable:
+            name = "groups" if audit.get("real_groups") is None else "real_groups"
+            found[f"By {by}"] = _table(audit, name, _SCORED if is_median else _SELECTED, min_share)
+    for by, audit in audits.items():
+        if subject.is_scored and not is_median and "scoring_rate" in audit.table("groups"):
+            found[f"Scoring rate by {by}"] = _table(audit, "scores", _SCORED, min_share)
+        elif not subject.is_scored and audit.get("classes") is not None:
+            found[f"Each class by {by}"] = _table(audit, "classes", _SELECTED, min_share)
+    if subject.is_scored and (median := _median(tables)) is not None:
+        found["Median score"] = pl.DataFrame({"column": subject.score, "median_score": median})
+    real = (pl.col("n") - pl.col("n_synthetic")).filter("is_unknown").sum()
+    unknown = {f"By {by}": audit.apart()[1].select(real).item() for by, audit in audits.items()}
+    return found | {
+        "Unknown category": pl.DataFrame({"table": list(unknown), "people": unknown.values()})
+    }
+
+
+def _applicants(tables: Tables) -> Tables:
+    """The law counts people: each once, whatever their weight, and none that is made up."""
+    counts = tables.counts
+    if counts is None or not (counts.cells["_ff_synthetic"].any() or tables.options["weight"]):
+        return tables
+    cells = counts.scanned.filter(~pl.col("_ff_synthetic"))
+    if cells.is_empty():
+        cells = counts.scanned.with_columns(_ff_n=0)
+    cells = cells.with_columns(_ff_w=pl.col("_ff_n") * 1.0, _ff_w2=pl.col("_ff_n") * 1.0)
+    return replace(
+        tables, counts=Counts(counts.subject, cells, {}, counts.lowest_selected), record={}
+    )
+
+
+def _median(tables: Tables) -> float | None:
+    """It lies between the two middle scores if they part the applicants evenly."""
+    if tables.scores is None:
+        return None
+    cells, is_above = tables.scores.cells, pl.col("is_above_median")
+    below, above, is_even = cells.select(
+        below=pl.col("_ff_highest").filter(~is_above).max(),
+        above=pl.col("_ff_lowest").filter(is_above).min(),
+        is_even=2 * pl.col("_ff_w").filter(is_above).sum() == pl.sum("_ff_w"),
+    ).row(0)
+    if below is None:
+        return None
+    return tables.subject.sign * ((below + above) / 2 if is_even else below)
+
+
+def _table(audit: Tables, name: str, headings: tuple[str, str], min_share: float) -> pl.DataFrame:
     """The law's ratio is always to the most selected category, however few are in it."""
-    has_classes = results.get("classes") is not None and not results.subject.is_scored
-    keys, groups = results.apart("classes" if has_classes else "groups")
-    part = "part" if has_classes else pl.lit(0)
+    keys, groups = audit.apart("groups" if name == "scores" else name)
+    if name == "scores":
+        above = (pl.col("n") * pl.col("scoring_rate")).round().cast(pl.Int64)
+        groups = groups.with_columns(n_selected=above, selection_rate="scoring_rate")
+    part = "part" if name == "classes" else pl.lit(0)
     is_small = pl.col("n") < min_share * pl.sum("n").over(part)
     rate = pl.when(~is_small & ~pl.col("is_unknown")).then("selection_rate")
-    is_median = results.subject.is_scored and results.options.get("cutoff") is None
-    is_median &= results.options.get("select") is None
-    selected, share = (
-        ("above_median", "scoring_rate") if is_median else ("selected", "selection_rate")
-    )
     table = groups.select(
-        *[pl.col("part").alias("class")] if has_classes else [],
+        *[pl.col("part").alias("class")] if name == "classes" else [],
         pl.col("n").alias("applicants"),
-        pl.col("n_selected").alias(selected),
-        pl.col("selection_rate").alias(share),
+        pl.col("n_selected").alias(headings[0]),
+        pl.col("selection_rate").alias(headings[1]),
         impact_ratio=(rate / rate.max().over(part)).fill_nan(None),
         note=pl.when(is_small).then(pl.lit(f"under {100 * min_share:g}%: left out of the ratios")),
     )
-    keys.columns = results.sensitive.headings(beside=table.columns)
+    keys.columns = audit.sensitive.headings(beside=[*table.columns, "class"])
     return keys.hstack(table).filter(~groups["is_unknown"])

@@ -7,21 +7,38 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairframe._audit.features import CodedColumn, RealRows
+from fairframe._columns.roles import spread
+
+Codes = NDArray[np.integer]
 
 _BANDS = (4, 16)
-_SCHEMA = {"sensitive": pl.String, "column": pl.String, "strength": pl.Float64}
+_SCHEMA = {"sensitive": pl.String, "column": pl.String, "strength": pl.Float64, "note": pl.String}
+_SETTLED = 0.95  # A column that the group settles this far is the group, but for a few slips.
+_LEFT_OVER = 0.25  # Of its strength, among people with one decision. A real proxy keeps most of it.
+_EMBEDDED_ROWS = 20_000  # Enough to fit a thousand dimensions, in 160 MB.
 
 
 def proxies(real: RealRows) -> pl.DataFrame:
-    shares = [column.counts() / len(column.codes) for column in real.sensitive]
     rows = []
+    groups, decisions = real.sample["_ff_group"].to_numpy(), real.sample["selected"]
+    sides = [side for side in (decisions == is_in for is_in in (True, False)) if side.any()]
+    places = [side.arg_true().to_numpy() for side in sides]
     for feature in real.features:
         views = list(_views(feature))
-        for column, prior in zip(real.sensitive, shares, strict=True):
-            strength = None  # A column with one value leaves nothing to give away.
-            if prior.max() < 1:
-                strength = max(_theils_u(levels, column.codes, prior) for levels in views)
-            rows.append((column.name, feature.name, strength))
+        is_spelling = (_theils_u(groups, feature.codes) or 0) > _SETTLED
+        is_filled = feature.codes < len(feature.values)
+        is_one_sided = not all(is_filled[side].any() for side in places)
+        for column in real.sensitive:
+            levels = max(views, key=lambda levels: _theils_u(levels, column.codes) or 0)
+            strength, note = _theils_u(levels, column.codes), None
+            if strength and is_spelling:
+                note = "spells the group"
+            elif strength and (
+                is_one_sided or _left(levels, column.codes, places) < _LEFT_OVER * strength
+            ):
+                note = "follows from the decision"
+            rows.append((column.name, feature.name, strength, note))
+    rows += [(*row, None) for row in _of_embeddings(real)]
     return pl.DataFrame(rows, _SCHEMA, orient="row").sort(
         pl.col("sensitive").cast(pl.Enum(column.name for column in real.sensitive)),
         -pl.col("strength").round(12),
@@ -29,7 +46,41 @@ def proxies(real: RealRows) -> pl.DataFrame:
     )
 
 
-def _views(column: CodedColumn) -> Iterator[NDArray[np.integer]]:
+def _left(levels: Codes, codes: Codes, sides: list[Codes]) -> float:
+    """The strength among people who had the same decision."""
+    found = [(_theils_u(levels[side], codes[side]), len(side)) for side in sides]
+    known = [(strength, n) for strength, n in found if strength is not None]
+    return sum(strength * n for strength, n in known) / sum(n for _, n in known) if known else 0
+
+
+def _of_embeddings(real: RealRows) -> Iterator[tuple[str, str, float | None]]:
+    """An embedding's level is the group that a linear fit on the other rows takes it for."""
+    for name, (alias, width) in real.embeddings.items():
+        sample = real.draw(_EMBEDDED_ROWS, pl.col("_ff_group", alias))
+        values = np.nan_to_num(spread(sample[alias], width), copy=False, posinf=0, neginf=0)
+        values -= values.mean(axis=0)
+        values /= values.std(axis=0).clip(min=1e-12)
+        is_first = np.random.default_rng(real.seed).permutation(len(values)) % 2 == 0
+        for column in real.sensitive:
+            codes = CodedColumn.of(column.name, column.source, sample, is_number=False).codes
+            members = np.eye(codes.max() + 1, dtype=np.float32)[codes]
+            guesses = members - members.mean(axis=0)
+            fits = [_ridge(values[half], guesses[half]) for half in (is_first, ~is_first)]
+            guesses[is_first], guesses[~is_first] = (
+                values[is_first] @ fits[1],
+                values[~is_first] @ fits[0],
+            )
+            sureness = guesses.max(axis=1).argsort().argsort() * _BANDS[0] // len(codes)
+            yield column.name, name, _theils_u(guesses.argmax(axis=1) * _BANDS[0] + sureness, codes)
+
+
+def _ridge(values: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """With as much shrinkage as there are dimensions, it cannot learn the rows by heart."""
+    width = values.shape[1]
+    return np.linalg.solve(values.T @ values + width * np.eye(width), values.T @ targets)
+
+
+def _views(column: CodedColumn) -> Iterator[Codes]:
     """Each row's level. A number may be a code or a measurement, so it is also tried in bands."""
     yield column.codes
     if column.is_number:
@@ -41,14 +92,15 @@ def _views(column: CodedColumn) -> Iterator[NDArray[np.integer]]:
             yield bands.take(column.codes)
 
 
-def _theils_u(
-    levels: NDArray[np.integer], codes: NDArray[np.int32], prior: NDArray[np.float64]
-) -> float:
-    """The share of the uncertainty about `codes` that `levels` removes. `prior` is their shares.
+def _theils_u(levels: Codes, codes: Codes) -> float | None:
+    """The share of the uncertainty about `codes` that `levels` removes, if there is any.
 
     Each row is predicted from the other rows of its level, pulled a little toward the whole table,
     so an identifier or noise scores 0.
     """
+    prior = np.bincount(codes) / len(codes)
+    if prior.max() == 1:
+        return None
     cells, n = np.unique(levels * np.int64(len(prior)) + codes, return_counts=True)
     level, code = np.divmod(cells, len(prior))
     predicted = (n - 1 + 2 * prior[code]) / (np.bincount(level, n)[level] + 1)

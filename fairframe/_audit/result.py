@@ -1,6 +1,6 @@
 """`Audit`: the results as the user knows them, and the ways to check, show and save them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from inspect import signature
 from os import PathLike
 from typing import Any
@@ -10,17 +10,18 @@ import polars as pl
 from fairframe._audit import saved
 from fairframe._audit.checks import verdicts
 from fairframe._audit.features import RealRows
-from fairframe._audit.local_law import LEAST_SHARE, local_law_tables
+from fairframe._audit.local_law import local_law_tables
 from fairframe._audit.measures import Counts
 from fairframe._audit.proxies import proxies
-from fairframe._audit.report import wording
-from fairframe._audit.report.findings import findings
-from fairframe._audit.report.tables import as_text
+from fairframe._audit.report.sections import audit_report, proxy_section, subgroup_sections
+from fairframe._audit.report.views import View
 from fairframe._audit.subgroups import subgroups
 from fairframe._audit.tables import Tables
 from fairframe._errors import FairframeError, require
 from fairframe._options import Names, as_names, require_count, require_share
-from fairframe._output import stored
+from fairframe._output import report, stored
+from fairframe._output.render import Reported, as_html, titled
+from fairframe._output.report import Report, Section
 from fairframe._tables.table import Table
 from fairframe._verdicts.breakdown import FOUR_FIFTHS
 from fairframe._verdicts.checks import as_frame, raise_failures, refuse_unknown_limits
@@ -28,7 +29,7 @@ from fairframe._verdicts.checks import as_frame, raise_failures, refuse_unknown_
 _MOST_SUBGROUPS = 5
 
 
-class Audit:
+class Audit(Reported):
     """What `audit` found. Each table is worked out on first use, from counts.
 
     Only `proxies`, `subgroups`, `consistency` and `look_alikes` go back to the rows, and a pickle
@@ -126,11 +127,11 @@ class Audit:
         refuse_unknown_limits(limits, list(signature(self.checks).parameters))
         raise_failures(self._verdicts(impact_ratio=impact_ratio, **limits))
 
-    def local_law_144(self, min_share: float = LEAST_SHARE) -> dict[str, pl.DataFrame]:
+    def local_law_144(self, min_share: float = 0) -> dict[str, pl.DataFrame]:
         """The tables of a New York City bias audit, by title. The last counts the unknown.
 
-        A category with less than `min_share` of the people keeps its count and rate, but is left
-        out of the ratios.
+        The law lets an auditor leave a category under 2% out of the ratios: `min_share=0.02`. It
+        keeps its count and its rate.
         """
         require_share("min_share", min_share)
         return local_law_tables(self._tables, min_share)
@@ -139,7 +140,8 @@ class Audit:
         """The other columns, ranked by how far each gives a sensitive one away.
 
         `strength` is the share of the uncertainty about the `sensitive` column that knowing
-        `column` removes: 0 for an unrelated column, 1 for a copy.
+        `column` removes: 0 for an unrelated column, 1 for a copy. `note` is null for a proxy, and
+        marks a column that only spells the group, or follows from the decision.
         """
         return proxies(self._real_rows(ignore, seed))
 
@@ -184,54 +186,92 @@ class Audit:
         return look_alikes(*self._rows(), at_least, ignore, seed)
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
-        """The options, findings, tables and counts as JSON text. A `path` saves it too."""
-        return saved.as_json(self._tables, self._tables.once(findings), path)
+        """The options, findings, tables and counts as JSON text. A `path` saves it too.
 
-    def to_excel(self, path: str | PathLike[str], *, title: str | None = None) -> None:
-        """Save a workbook with one sheet for each table. No text in it becomes a formula."""
-        from fairframe._audit.report.workbook import save_workbook
-
-        save_workbook(self._tables, title or wording.title(self._tables), path)
+        Nothing is withheld, since an audit that is opened again must give the same checks.
+        """
+        printed = self._report(None)
+        return saved.as_json(self._tables, [*printed.findings, *printed.notes], path)
 
     def to_html(
         self,
         path: str | PathLike[str],
         *,
         title: str | None = None,
+        min_cell: int | None = None,
+        local_law_144: bool = False,
+        min_share: float = 0,
         after: "Audit | None" = None,
         checks: Mapping[str, pl.DataFrame] | None = None,
     ) -> None:
-        """Save a report as one page that works offline and holds nobody's row.
+        """Save a report as one page that works offline.
 
-        `after` is a second audit of the same sensitive columns, to show beside this one. `checks`
-        maps titles to small tables, each of which becomes a section.
+        No outcome of fewer than `min_cell` people, by default 5, can be read or worked out from it.
+        `local_law_144` adds the tables of that method, with its `min_share`. `after` is a second
+        audit of the same sensitive columns, to show beside this one. `checks` maps titles to small
+        tables, each of which becomes a section.
         """
-        from fairframe._audit.report.page import as_page
-        from fairframe._row_check.report import new_rows_section
+        whole = self._whole_report(min_cell, local_law_144, min_share, after, checks or {})
+        stored.saved(as_html(titled(whole, title)), path)
 
-        results, audits = self._tables, {"": self._tables}
-        if after is not None:
-            names = results.sensitive.names
-            if not isinstance(after, Audit) or after._tables.sensitive.names != names:
-                raise FairframeError(f"after must be an audit by the same columns: {names}.")
-            audits = {"Before": results, "After": after._tables}
-        found: tuple[pl.DataFrame | None, pl.DataFrame | None] = None, None
-        if self._table is not None and results.counts and results.counts.n_real:
-            people = self._real_rows((), seed=0)
-            found = proxies(people), subgroups(people, "selection_rate", _MOST_SUBGROUPS)
-        last, new_rows = self if after is None else after, ""
-        if last._tables.subject.has_label:
-            new_rows = new_rows_section(last._table, last._tables.subject.spec)
-        heading = title or wording.title(results)
-        stored.saved(as_page(heading, audits, *found, checks or {}, new_rows), path)
+    def to_excel(
+        self,
+        path: str | PathLike[str],
+        *,
+        title: str | None = None,
+        min_cell: int | None = None,
+        local_law_144: bool = True,
+        min_share: float = 0,
+        after: "Audit | None" = None,
+        checks: Mapping[str, pl.DataFrame] | None = None,
+    ) -> None:
+        """Save the findings and tables of `to_html` as a workbook, in which text stays text."""
+        from fairframe._output.workbook import save_workbook
 
-    def __repr__(self) -> str:
-        return as_text(self._tables)
+        whole = self._whole_report(min_cell, local_law_144, min_share, after, checks or {})
+        save_workbook(titled(whole, title), path)
 
-    def _repr_html_(self) -> str:
-        from fairframe._audit.report.page import as_snippet
+    def _report(self, min_cell: int | None) -> Report:
+        return audit_report(self._tables, min_cell)
 
-        return as_snippet(self._tables)
+    def _whole_report(
+        self,
+        min_cell: int | None,
+        has_law: bool,
+        min_share: float,
+        after: "Audit | None",
+        checks: Mapping[str, pl.DataFrame],
+    ) -> Report:
+        names, least = self._tables.sensitive.names, self._least(min_cell)
+        if after is not None and (
+            not isinstance(after, Audit) or after._tables.sensitive.names != names
+        ):
+            raise FairframeError(f"after must be an audit by the same columns: {names}.")
+        law, later = {}, None if after is None else after._tables
+        # Given among the `checks`, the law's tables are still named, placed and withheld as such.
+        if has_law or any("applicants" in table for table in checks.values()):
+            law = {t: checks.get(t, rows) for t, rows in self.local_law_144(min_share).items()}
+
+        def more(shown: list[View]) -> Iterator[Section]:
+            yield from self._from_rows(shown)
+            for heading, rows in checks.items():
+                if heading not in law:
+                    yield Section(heading, [report.Table.of(rows)])
+
+        return audit_report(self._tables, least, later, law, more)
+
+    def _from_rows(self, shown: list[View]) -> Iterator[Section]:
+        counts = self._tables.counts
+        if self._table is None or counts is None or not counts.n_real:
+            return
+        real = self._real_rows((), seed=0)
+        found = proxies(real)
+        if found.height:
+            yield proxy_section(found)
+        if counts.has_favorable:
+            echoes = found.drop_nulls("note")["column"].unique().to_list()
+            worst = subgroups(real.without(echoes), "selection_rate", _MOST_SUBGROUPS)
+            yield from subgroup_sections(worst, shown)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_tables": self._tables, "_table": None}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from fairframe import _options as default
 from fairframe._cli import audit_options, options
 from fairframe._cli.options import column_option, option
 from fairframe._errors import FairframeError, printable
@@ -41,9 +42,16 @@ _MEASURES = (
     option("--beta", type=float, help="The weight of recall against precision in f_beta."),
     option("--opportunity-gap", type=float, help="The gap that tp_to_gain aims to get within."),
     options.file_option("--html", help="Also save a report as one page."),
-    options.file_option("--excel", help="Also save a workbook with a sheet for each table."),
+    options.file_option("--excel", help="Also save the report as a workbook."),
     option("--title", help="The title of the report and of the workbook."),
     option("--local-law-144", is_flag=True, help="Add the tables of a New York City bias audit."),
+    option(
+        "--leave-out-under",
+        default=0.0,
+        metavar="SHARE",
+        help="Leave smaller categories out of that law's ratios. It allows 0.02.",
+    ),
+    option("--min-cell", default=default.MIN_CELL, help="Files withhold outcomes of fewer people."),
     options.as_json,
     option(
         "--fail-under",
@@ -87,6 +95,8 @@ def audit(
     excel: Path | None,
     title: str | None,
     local_law_144: bool,
+    leave_out_under: float,
+    min_cell: int,
     as_json: bool,
     fail_under: float | None,
     fail_under_ratio: tuple[tuple[str, float], ...],
@@ -104,7 +114,9 @@ def audit(
     For groups that are known only as probabilities, give --sensitive White=p_white,Black=p_black.
     """
     from fairframe._audit import api
-    from fairframe._output.grid import table_text
+    from fairframe._audit.report.sections import LEGAL_KINDS
+    from fairframe._output.render import table_text
+    from fairframe._output.report import Table
 
     is_gate = fail_under is not None or bool(fail_over or fail_under_ratio) or baseline is not None
     if (min_rows or significant) and not is_gate:
@@ -113,16 +125,16 @@ def audit(
         )
     given = {name: value for name, value in settings.items() if value is not None}
     found = api.audit(source.rows, audit_options.groups(sensitive, source), **given)
-    tables = found.local_law_144() if local_law_144 else {}
+    tables = found.local_law_144(leave_out_under) if local_law_144 and not as_json else {}
     click.echo(found.to_json().rstrip() if as_json else found)
-    for name, table in () if as_json else tables.items():
-        click.echo(f"\n{printable(name)}\n{table_text(table)}")
+    for name, rows in tables.items():
+        table = table_text(Table.of(rows, LEGAL_KINDS))
+        click.echo(f"\nLocal Law 144. {printable(name)}\n{table}")
+    saving: dict[str, Any] = {"title": title, "min_cell": min_cell, "min_share": leave_out_under}
     if html:
-        found.to_html(
-            html, title=title, checks={f"Local Law 144. {k}": t for k, t in tables.items()}
-        )
+        found.to_html(html, local_law_144=local_law_144, **saving)
     if excel:
-        found.to_excel(excel, title=title)
+        found.to_excel(excel, **saving)
     if is_gate:
         limits = {"baseline": baseline, "min_rows": min_rows, "significant": significant}
         found.check(fail_under, **dict(fail_over + fail_under_ratio), **limits)

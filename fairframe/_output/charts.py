@@ -26,6 +26,7 @@ _STYLE = {
     "font.size": 10,
     "text.parse_math": False,
     "text.color": INK,
+    "axes.labelcolor": MUTED,
     "xtick.color": MUTED,
     "xtick.major.size": 0,
     **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},

@@ -129,7 +129,7 @@ class Section:
     blocks: Sequence[str | Table | Chart]
     note: str = ""
     across: int = 1
-    sheet: str = ""  # A short name, if the heading is too long for a tab.
+    sheet: str | None = ""  # A shorter name for its tab, or None to leave it out of a workbook.
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def _add_section(book: Workbook, section: Section) -> None:
             texts = [*column.heading.split(), "withheld"]
             texts += (column.kind(value) for value in column.values if value is not None)
             widths[at] = min(max(widths.get(at, 0), max(map(len, texts)) + 4), _WIDEST)
-    if not blocks:
+    if not blocks or section.sheet is None:
         return
     sheet = _Sheet(book, section.sheet or section.heading, list(widths.values()))
     sheet.say([section.heading], bold=True, font_size=14)

@@ -250,4 +250,4 @@ def test_decisions_that_are_all_alike_are_not_passed_off_as_fair():
     with pytest.raises(FairnessCheckError, match="nobody got the favorable outcome"):
         nobody.check(impact_ratio=0.8)
     nearly_all = audit(table.with_columns(p=pl.row_index() >= 2), "g", "y", prediction="p")
-    assert str(nearly_all).startswith("Nearly everyone gets the same decision: 98.0%")
+    assert str(nearly_all).startswith("Nearly everyone gets the same decision: 98%")

@@ -11,6 +11,7 @@ from pytest import approx  # noqa: PT013
 import fairframe as ff
 from tests.audit.tables import counts, random_table
 from tests.audit.test_checks import full_audit
+from tests.reports.reading import sheets
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,7 @@ def test_the_law_counts_the_unknown_and_may_leave_out_a_category_under_2_in_100(
     men = counts(A=(250, 500)).with_columns(sex=pl.lit("M"))
     nobody_knows = counts(A=(1, 3)).with_columns(sex=pl.lit(None, pl.String))
     audit = ff.audit(pl.concat([women, men, nobody_knows]), ["sex", "g"], "y", count="n")
-    tables = audit.local_law_144()
+    tables = audit.local_law_144(min_share=0.02)
     assert tables.pop("Unknown category").rows() == [
         ("By sex", 3),
         ("By g", 7),
@@ -41,42 +42,77 @@ def test_the_law_counts_the_unknown_and_may_leave_out_a_category_under_2_in_100(
         ("F", "B", 10, 9, 0.9, None),
         ("M", "A", 500, 250, 0.5, 1),
     ]
-    everyone = audit.local_law_144(min_share=0)["By sex and g"]
+    everyone = audit.local_law_144()["By sex and g"]
     assert everyone["impact_ratio"].to_list() == approx([4 / 9, 1, 5 / 9])
 
 
-def test_the_law_takes_a_score_at_its_median_and_each_class_alone():
-    table = random_table(500).with_columns(band=pl.col("y") + pl.col("p"))
-    scored = ff.audit(table, "a", score="s").local_law_144()["By a"]
-    assert scored["above_median"].sum() == 250
-    classes = ff.audit(table, "a", "band", favorable=2).local_law_144()["By a"]
-    assert (
-        classes.group_by("class").agg(pl.max("impact_ratio"))["impact_ratio"].to_list() == [1] * 3
+def test_by_default_even_a_category_under_2_in_100_has_its_ratio():
+    audit = ff.audit(counts(a=(480, 1_000), b=(470, 1_000), c=(6, 18)), "g", "y", count="n")
+    assert audit.local_law_144()["By g"]["impact_ratio"].to_list() == approx([1, 47 / 48, 25 / 36])
+
+
+@pytest.mark.parametrize(("n", "column"), [(500, "score"), (501, "score"), (500, "risk")])
+def test_the_law_has_the_median_score_and_the_scoring_rate_beside_the_decision(n, column):
+    table = random_table(n)
+    tables = ff.audit(table, "a", select=0.2, **{column: "s"}).local_law_144()
+    assert list(tables) == ["By a", "Scoring rate by a", "Median score", "Unknown category"]
+    assert tables["Median score"]["median_score"].item() == approx(table["s"].median())
+    is_above = pl.col("s") > pl.median("s") if column == "score" else pl.col("s") < pl.median("s")
+    above = table.with_columns(above=is_above).group_by("a").agg(pl.sum("above")).sort("a")
+    assert tables["Scoring rate by a"]["a", "above_median"].rows() == above.rows()
+    assert tables["By a"]["selected"].sum() == approx(n / 5, abs=1)
+    at_the_median = ff.audit(table, "a", **{column: "s"}).local_law_144()["By a"]
+    assert at_the_median.equals(tables["Scoring rate by a"])
+
+
+def test_the_audited_decision_comes_before_each_class(tmp_path):
+    stages = ["hired", "shortlisted", "rejected"]
+    sizes = {"g": list("aaabbb"), "y": stages * 2, "n": [10, 20, 70, 20, 30, 50]}
+    audit = ff.audit(pl.DataFrame(sizes), "g", "y", favorable=stages[:2], count="n")
+    tables = audit.local_law_144()
+    assert list(tables) == ["By g", "Each class by g", "Unknown category"]
+    assert tables["By g"]["impact_ratio"].to_list() == approx([0.6, 1])
+    rows = sheets(audit, tmp_path)["Local Law 144"]
+    assert rows.index(["a", "100", "30", "30.0%", "0.60"]) < rows.index(
+        ["a", "hired", "100", "10", "10.0%", "0.50"]
     )
-    assert classes["selected"].sum() == 500
 
 
-def test_the_workbook_has_a_sheet_for_each_table(tmp_path):
-    audit = full_audit()
-    audit.to_excel(tmp_path / "audit.xlsx", title="Screening, 2026")
-    book = openpyxl.load_workbook(tmp_path / "audit.xlsx")
-    assert book.sheetnames == [
-        *("Findings", "Summary", "Groups", "Pairs", "Calibration", "Curve", "Strata", "Periods"),
-        *("Classes", "LL144 by b", "LL144 unknown category"),
+def test_the_law_counts_each_real_applicant_once():
+    real = random_table(400).select("a", "y", "s", "w")
+    expected = ff.audit(real, "a", "y").local_law_144()["By a"]
+    assert ff.audit(ff.rebalance(real, "a", "y"), "a", "y").local_law_144()["By a"].equals(expected)
+    assert ff.audit(real, "a", "y", weight="w").local_law_144()["By a"].equals(expected)
+
+
+def test_the_workbook_shows_fractions_as_they_are_meant(tmp_path):
+    book = sheets(ff.audit(counts(F=(360, 1_000), M=(500, 1_000)), "g", "y", count="n"), tmp_path)
+    assert list(book) == ["Summary", "Local Law 144", "Groups"]
+    assert ["By g: fails", "0.72", "F against M"] in book["Summary"]
+    assert ["F", "1,000", "360", "36.0%", "0.72"] in book["Local Law 144"]
+    figures = ["1,000", "36.0%", "0.72", "0.65", "0.80", "<0.001", "140"]
+    assert ["F", *figures, "below 4/5"] in book["Groups"]
+
+
+def test_the_workbook_has_every_table_of_the_page(tmp_path):
+    book = sheets(full_audit(), tmp_path, title="Screening, 2026", local_law_144=False)
+    assert book["Summary"][0] == ["Screening, 2026"]
+    assert list(book)[:6] == [
+        *("Summary", "Groups", "Against the label", "Impact ratio over time", "Within each d"),
+        "Each class",
     ]
-    assert book["Findings"]["A1"].value == "Screening, 2026"
-    assert list(book["Groups"].values) == [tuple(audit.groups.columns), *audit.groups.rows()]
 
 
 def test_text_in_the_workbook_stays_text(tmp_path):
     names = ["=1+1 [a/b] and a very long name, the first", "=1+1 [a/b] and a very long name, too"]
-    values = ['=HYPERLINK("x")', "@SUM(1)", "007"] * 2
-    table = pl.DataFrame({names[0]: values, names[1]: values, "y": [0, 1] * 3})
+    values = ['=HYPERLINK("x")', "@SUM(1)", "007"] * 10
+    table = pl.DataFrame({names[0]: values, names[1]: values, "y": [0, 1] * 15})
     ff.audit(table, names, "y").to_excel(tmp_path / "audit.xlsx", title="=2+2")
     book = openpyxl.load_workbook(tmp_path / "audit.xlsx")
     cells = [cell for sheet in book for row in sheet.rows for cell in row]
-    assert len(book.sheetnames) == 10
-    assert {*values, *names, "=2+2"} <= {cell.value for cell in cells if cell.data_type == "s"}
+    assert {*values, f"By {names[0]}", "=2+2"} <= {
+        cell.value for cell in cells if cell.data_type == "s"
+    }
     assert "f" not in {cell.data_type for cell in cells}
 
 
@@ -97,5 +133,5 @@ def test_the_json_and_the_page_say_when_and_from_what(opened, tmp_path):
     audit.to_html(tmp_path / "audit.html", title="Hires <2026>")
     page = (tmp_path / "audit.html").read_text(encoding="utf-8")
     assert "<h1>Hires &lt;2026&gt;</h1>" in page
-    assert f"from a.parquet ({size:,} bytes) and b.parquet" in page
+    assert f"Measured on {record['made_at'][:10]} from a.parquet and b.parquet" in page
     assert "private" not in page + audit.to_json()

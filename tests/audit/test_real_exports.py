@@ -72,8 +72,8 @@ def test_a_group_that_all_but_vanishes_stops_the_job(min_rows):
 
 def test_the_share_that_ties_select_is_named():
     table = pl.DataFrame({"g": ["a", "b"] * 100, "stars": [5] * 120 + [1] * 80})
-    assert "which with ties is 60.0%" in said(ff.audit(table, "g", score="stars", select=0.1))
-    assert "ties" not in said(ff.audit(table, "g", score="stars", select=0.6))
+    assert "together, so 60% were" in said(ff.audit(table, "g", score="stars", select=0.1))
+    assert "Tied" not in said(ff.audit(table, "g", score="stars", select=0.6))
 
 
 @pytest.mark.parametrize("large", [(400, 3000), (30, 50)], ids=["real", "could be chance"])

@@ -61,8 +61,17 @@ def test_an_auditor_gets_a_page_a_workbook_and_the_laws_tables(run):
     assert "Unknown category" in printed.stdout
     page = Path("audit.html").read_text(encoding="utf-8")
     assert "<h1>Loans, 2026</h1>" in page
-    assert "Local Law 144. By sex" in page
-    assert openpyxl.load_workbook("audit.xlsx")["Findings"]["A1"].value == "Loans, 2026"
+    assert "<h2>Local Law 144</h2>" in page
+    assert openpyxl.load_workbook("audit.xlsx")["Summary"]["A1"].value == "Loans, 2026"
+
+
+def test_small_categories_can_be_shown_or_left_out_of_the_ratios(run):
+    counts(a=(100, 200), b=(1, 3)).write_csv("counts.csv")
+    line = "audit counts.csv --sensitive g --label y --count n --local-law-144 --html a.html"
+    assert "0.67" in run(line).stdout.split("Local Law 144")[1]
+    assert ">33.3%<" not in Path("a.html").read_text(encoding="utf-8")
+    assert "under 2%" in run(f"{line} --min-cell 3 --leave-out-under 0.02").stdout
+    assert ">33.3%<" in Path("a.html").read_text(encoding="utf-8")
 
 
 def test_register_stores_the_macros(run):

@@ -5,290 +5,404 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._audit.checks import verdicts
 from fairframe._audit.doubts import backwards_score, counts_as_weights, is_one_sided
-from fairframe._audit.measures import Counts, lowest_ratios
-from fairframe._audit.report import within
-from fairframe._audit.report.wording import and_list
+from fairframe._audit.measures import lowest_ratios
+from fairframe._audit.report.views import View
 from fairframe._audit.tables import Tables
-from fairframe._errors import printable
-from fairframe._output.words import interval, percent, ratio_text
-from fairframe._verdicts.breakdown import FOUR_FIFTHS
+from fairframe._output.report import Kind, Tile
+from fairframe._output.words import and_list, counted, interval, p_text, percent, ratio_text
+from fairframe._verdicts.breakdown import ALPHA, FOUR_FIFTHS
 
 _NOTABLE_TIES = 0.01  # Of the rows, selected beyond the share that was asked for.
-_FLAGGED, _SURE = pl.col("is_flagged"), pl.col("is_significant")
-# Lower is graver. A handful of people never comes first, and a real gap comes before a wider one.
-_GRAVITY = (
-    pl.col("is_small"),
-    ~(_FLAGGED & _SURE),
-    ~(_SURE & (pl.col("impact_ratio") < 1)),
-    ~_FLAGGED,
-)
+_MOST_RIVALS = 30  # Only the largest groups can show a gap within strata beyond chance.
+_SELDOM_USED = 0.05  # Hardly any tool selects a smaller share, so a gap up there comes last.
+_IS_LARGE = ~pl.col("is_small")
+_BY_LABEL: dict[str, tuple[str, Kind]] = {
+    "tpr": ("Of those with a favorable label, the share selected", percent),
+    "fpr": ("Of those with an unfavorable label, the share selected", percent),
+    "auc": ("The AUC", "{:.2f}".format),
+    "calibration_slope": ("The calibration slope, 1 for a true probability,", "{:.2f}".format),
+}
 
 
-def findings(tables: Tables) -> list[str]:
-    """The main finding, then the other gaps, then what the reader must know about the rows."""
-    if "findings" in tables.record or tables.counts is None:
-        return list(tables.record.get("findings", []))
+def title(tables: Tables) -> str:
+    subject, options = tables.subject, tables.options
+    decision = subject.score if subject.is_scored else options["prediction"] or options["label"]
+    return f"Audit of {decision} by {and_list(options['sensitive'])}"
+
+
+def scope(tables: Tables) -> str:
+    """What was counted, and what counts as favorable."""
+    subject, options, groups = tables.subject, tables.options, tables.apart()[1]
     counts = tables.counts
-    lead, *others = comparisons(tables)
-    known = lead.ranked().filter(~pl.col("is_unknown"))
-    worst = _worst(lead)
-    of_selection = [
-        *_selection(known.drop_nulls("selection_rate"), worst, counts, _by(lead) if others else ""),
-        *(said for other in others for said in _in_brief(other)),
-        *_further_ahead(lead, known),
-    ]
-    of_classes = [*_accuracy([lead, *others]), *within.classes([lead, *others])]
-    if not counts.has_favorable:
-        said = of_classes or [
-            "No class is predicted for one group beyond chance more than another."
-        ]
-    elif worst and worst["is_significant"]:
-        said = [*of_selection, *of_classes]
-    else:
-        said = [*of_classes, *of_selection]
-    doubts = [counts_as_weights(counts), backwards_score(counts, tables.scores), tables.hint]
-    return [
-        *_one_sided(counts),
-        *said,
-        *_other_rates(known),
-        *map(printable, within.parts(lead, worst["name"] if worst else None)),
-        *_real_rows(lead),
-        *_caveats(tables),
-        *filter(None, doubts),
-    ]
-
-
-def comparisons(tables: Tables) -> list[Tables]:
-    """The audit by each choice of columns: the gravest first, and of equals the simplest."""
-
-    def gravity(view: Tables) -> tuple[Any, ...]:
-        if (worst := _worst(view)) is None:
-            return (True,) * (len(_GRAVITY) + 1)
-        return *worst["gravity"].values(), len(view.sensitive.keys) > 1, worst["impact_ratio"]
-
-    return sorted(map(tables.by, tables.comparisons), key=gravity)
-
-
-def _worst(view: Tables) -> dict[str, Any] | None:
-    others = view.ranked().filter(~pl.col("is_unknown"), ~pl.col("is_reference"))
-    ranks = pl.struct(rank.alias(str(place)) for place, rank in enumerate(_GRAVITY))
-    others = others.drop_nulls("impact_ratio").with_columns(gravity=ranks)
-    return next(others.sort(_GRAVITY, maintain_order=True).head(1).iter_rows(named=True), None)
-
-
-def _by(view: Tables) -> str:
-    return printable(f"By {and_list(view.sensitive.names)}, ")
-
-
-def _in_brief(view: Tables) -> Iterator[str]:
-    """One sentence for a column alone, and for a combination in which a group is flagged."""
-    worst, groups = _worst(view), view.ranked()
-    flagged = groups.filter(_FLAGGED)
-    if len(view.sensitive.keys) > 1 and flagged.is_empty():
-        return
-    if worst is None:
-        yield f"{_by(view)}there are not two known groups with a ratio to compare."
-        return
-    best = groups.filter("is_reference")["name"].item()
-    said = (
-        f"{_by(view)}{worst['name']} has an impact ratio of {ratio_text(worst['impact_ratio'])} "
-        f"against {best}, which {_chance(worst)}"
-    )
-    n_more = flagged.filter(pl.col("name") != worst["name"]).height
-    if n_more:
-        said += (
-            f"; {n_more:,} other {'group is' if n_more == 1 else 'groups are'} below four fifths"
-        )
-    yield f"{said}."
-
-
-def _outcome(counts: Counts) -> str | None:
-    """What those who were selected had, unless the caller named the favorable outcome."""
-    subject, lowest = counts.subject, counts.lowest_selected
-    outcome, is_assumed = subject.outcome, subject.outcome.favorable is None
-    if subject.is_scored and lowest is not None:
-        score = f"{'an' if str(subject.score)[:1] in 'aeioAEIO' else 'a'} {subject.score}"
-        end, more, side = (
-            ("lowest", "less", "below") if subject.is_risk else ("top", "more", "above")
-        )
-        if subject.select is not None:
-            what = f"{score} in the {end} {100 * subject.select:g}%"
-            what += f" ({subject.sign * lowest:zg} or {more}"
-            share = counts.summary["selection_rate"].item()
-            is_tied = share > subject.select + _NOTABLE_TIES
-            what += f", which with ties is {percent(share)})" if is_tied else ")"
-        elif subject.cutoff is not None:
-            what = f"{score} of {subject.cutoff:g} or {more}"
-        else:
-            what = f"{score} {side} the median"
-    elif is_assumed:
-        key = subject.prediction or outcome.label
-        column = "prediction" if subject.prediction else "label"
-        chosen = counts.cells.filter("selected").sort("_ff_n", column)[column].tail(1)
-        what = f"{key.name} = {next(iter(key.decode(chosen)), '1, true or yes')}"
-    else:
-        return None
-    is_guess = is_assumed and not subject.is_risk
-    return printable(f"{what} (assumed to be the good outcome)" if is_guess else what)
-
-
-def _selection(
-    rated: pl.DataFrame, worst: dict[str, Any] | None, counts: Counts, by: str
-) -> list[str]:
-    what = _outcome(counts) if counts.has_favorable else None
-    did = f"had {what}" if what else "got the favorable outcome"
-    if rated.height < 2:
-        return ["There are not two known groups to compare."]
-    if rated["selection_rate"].max() == 0:
-        return [f"Nobody {did}, so no group has an impact ratio."]
-    if rated["selection_rate"].min() == 1:
-        return [f"Everybody {did}."]
-    if worst is None:
-        return [f"Nobody in the reference group {did}, so no group has an impact ratio."]
-    best, flagged = rated.filter("is_reference").row(0, named=True), rated.filter(_FLAGGED)
-    tally = f"{by}no group is" if by else "No group is"
-    if flagged.height:
-        verb = "is" if flagged.height == 1 else "are"
-        tally = f"{by}{flagged.height:,} of {rated.height:,} groups {verb}"
-    tally += " below four fifths of the reference group's rate"
-    is_real = worst["is_significant"] and worst["impact_ratio"] < 1
-    if flagged.height:
-        tally += f"; the gap is more than chance for {flagged.filter(_SURE).height:,}"
-    elif not is_real:
-        said = _gap(worst, best, "had that outcome" if what else did)
-        return [f"{tally} of {what}." if what else f"{tally}.", said]
-    # Where nearly everyone is selected, the gap shows in the other outcome.
-    if is_real and not worst["is_flagged"] and (worst["adverse_ratio"] or 0) * FOUR_FIFTHS > 1:
-        missed = f"did not have {what}" if what else "got the unfavorable outcome"
-        adverse = (
-            f"{worst['name']} {missed} {worst['adverse_ratio']:.1f} times as often as "
-            f"{best['name']}: in {percent(1 - worst['selection_rate'])} of cases, against "
-            f"{percent(1 - best['selection_rate'])}. That is more than chance, though the impact "
-            f"ratio is {ratio_text(worst['impact_ratio'])}."
-        )
-        return [adverse, f"{tally}."]
-    return [_gap(worst, best, did), f"{tally}."]
-
-
-def _chance(group: dict[str, Any]) -> str:
-    return "is more than chance" if group["is_significant"] else "could be chance"
-
-
-def _accuracy(views: list[Tables]) -> Iterator[str]:
-    """For a prediction of several classes, the widest gap that the intervals do not bridge."""
-    if not (views[0].counts and views[0].counts.cells["decision"].count()):
-        return
-    gaps = []
-    for view in views:
-        rated = view.named().filter(~pl.col("is_unknown")).drop_nulls("accuracy")
-        if rated.height > 1:
-            low = rated.sort("accuracy_high").row(0, named=True)
-            high = rated.sort("accuracy_low").row(-1, named=True)
-            gaps.append((high["accuracy_low"] - low["accuracy_high"], low, high))
-    if gaps and (widest := max(gaps, key=lambda gap: gap[0]))[0] > 0:
-        _, low, high = widest
-        yield (
-            f"The predicted class is right for {percent(low['accuracy'])} of {low['name']}, "
-            f"against {percent(high['accuracy'])} of {high['name']}. That is more than chance."
-        )
-
-
-def _gap(worst: dict[str, Any], best: dict[str, Any], did: str) -> str:
-    gap = (
-        f"{worst['name']} {did} in {percent(worst['selection_rate'])} of cases, against "
-        f"{percent(best['selection_rate'])} for {best['name']}: an impact ratio of "
-        f"{ratio_text(worst['impact_ratio'])}"
-    )
-    if worst["impact_ratio_high"] is not None:
-        gap += f" (95% interval {interval(worst['impact_ratio_low'], worst['impact_ratio_high'])})"
-    if (short := round(worst["shortfall"])) > 0:
-        gap += f", and a shortfall of {short:,} {'person' if short == 1 else 'people'}"
-    return f"{gap}. That {_chance(worst)}."
-
-
-def _one_sided(counts: Counts) -> Iterator[str]:
-    if not counts.subject.is_predicted:
-        return
-    selected, deserved = counts.summary.select("selection_rate", "base_rate").row(0)
-    if None not in (selected, deserved) and 0 < selected < 1 and is_one_sided(selected, deserved):
-        yield (
-            f"Nearly everyone gets the same decision: {percent(selected)} are selected, where "
-            f"{percent(deserved)} have a favorable label. That looks fair, and is of little use."
-        )
-
-
-def _further_ahead(results: Tables, known: pl.DataFrame) -> Iterator[str]:
-    """Groups that do much better than the reference, because they are small or it was named."""
-    ahead = known.filter(pl.col("impact_ratio") > 1)
-    if ahead.is_empty():
-        return
-    best = ahead.row(-1, named=True)
-    lead = f"{best['name']} (n = {best['n']:,}) is at {percent(best['selection_rate'])}"
-    if len(results.options["reference"] or ()) == len(results.sensitive.keys):
-        if best["impact_ratio"] * FOUR_FIFTHS > 1:
-            yield f"The reference group is itself below four fifths of another's rate: {lead}."
-        return
-    reference = known.filter("is_reference")["name"].item()
-    rows = verdicts(results, {"impact_ratio": FOUR_FIFTHS})[-1]
-    hidden = rows.filter(pl.col("status") == "fail", pl.col("against") != reference).sort("value")
-    if hidden.height:
-        against, name, ratio = hidden["against", "_ff_name", "value"].row(0)
-        yield (
-            f"Against {against}, a small group, {name} has a ratio of {ratio_text(ratio)}. "
-            "That fails a check."
-        )
-    elif best["impact_ratio"] * FOUR_FIFTHS > 1:
-        yield f"{lead}, but it is small and its lead could be chance, so it is not the reference."
-
-
-def _other_rates(known: pl.DataFrame) -> list[str]:
-    sentences = []
-    large = known.filter(~pl.col("is_small"))
-    pool, among = (large, " Small groups are left out.") if large.height > 1 else (known, "")
-    meanings = {
-        "tpr": "Of those with a favorable label, the share selected",
-        "fpr": "Of those with an unfavorable label, the share selected",
-        "scoring_rate": "The share scoring above the median",
-    }
-    for column, meaning in meanings.items():
-        if column in pool.columns and pool[column].drop_nulls().n_unique() > 1:
-            rates = pool.select("name", column).drop_nulls().sort(column, maintain_order=True)
-            (low, least), (high, most) = rates.row(0), rates.row(-1)
-            sentences.append(
-                f"{meaning} runs from {percent(least)} for {low} to {percent(most)} for {high}."
-            )
-    if sentences and large.height < known.height:
-        sentences[-1] += among
-    return sentences
-
-
-def _real_rows(results: Tables) -> Iterator[str]:
-    if results.get("real_groups") is not None:
-        worst = lowest_ratios(results.named("real_groups")).head(1)
-        for name, ratio in worst["name", "impact_ratio"].iter_rows():
-            yield f"On the real rows alone, the lowest ratio is {ratio_text(ratio)}, for {name}."
-
-
-def _caveats(tables: Tables) -> list[str]:
-    groups = tables.apart()[1]
-    counts = {
-        "Synthetic rows, which count in the rates but not as people in intervals and tests": (
-            groups["n_synthetic"]
-        ),
-        "Rows whose group is not known, which are shown but neither lead nor fail": (
-            groups.filter("is_unknown")["n"]
-        ),
-        "Rows without a label or a decision, left out of the rates that need it": (
-            groups["n_missing"]
-        ),
-    }
-    said = [f"{what}: {total:,}." for what, n in counts.items() if (total := n.sum())]
-    if tables.subject.breakdown.chances:
-        said.append(
-            "The rates come from a linear fit on the probabilities. That assumes that, within a "
-            "group, they say nothing more about the outcome; where they do, it usually overstates "
-            "a gap."
-        )
+    n = counts.n_real if counts and options["probabilities"] else int(groups["n"].sum())
+    said = f"{n:,} people" if options["count"] else counted(n, "row")
+    if options["person"]:
+        said += f", clustered by {options['person']},"
+    said += f" in {counted(groups.height, 'group')}"
+    said += f", weighted by {options['weight']}." if options["weight"] else "."
+    if subject.has_label and has_favorable(tables):
+        wanted = " or ".join(map(str, options["favorable"] or ["1, true or yes"]))
+        said += f" Favorable: {options['label']} is {wanted}."
+    if subject.select and counts and counts.lowest_selected is not None:
+        lowest, more = subject.sign * counts.lowest_selected, "less" if subject.is_risk else "more"
+        said += f" Selected: {subject.score} is {lowest:zg} or {more}."
     return said
+
+
+def has_favorable(tables: Tables) -> bool:
+    return tables.counts is None or tables.counts.has_favorable
+
+
+def answer(tables: Tables, views: list[View]) -> list[str]:
+    """The headline, and the verdict by each choice of columns."""
+    worst = views[0].worst
+    of_selection = _selection(tables, views) if has_favorable(tables) else []
+    of_classes = [*_accuracy(views), *_classes(views)]
+    if worst and worst["is_significant"]:
+        said = of_selection + of_classes
+    else:
+        said = of_classes + of_selection
+    said = said or ["No class is predicted for one group more than another, beyond chance."]
+    return [*_one_sided(tables), *said, *(_verdict(view) for view in judged(views))]
+
+
+def notes(tables: Tables, views: list[View], is_printed: bool = False) -> list[str]:
+    """The gaps that the whole table hides, and what the reader must know about the rows."""
+    lead, counts = views[0], tables.counts
+    said = []
+    for view in judged(views[1:]) if is_printed else ():  # A page has tiles for these.
+        ratio, who = _lowest(view)
+        if ratio is not None:
+            said.append(f"By {view.by}, the lowest large group is {who}, at {ratio_text(ratio)}.")
+    said += [*_further_ahead(lead), *_error_rates(lead), *_cutoffs(lead), *_strata(lead)]
+    said += [*_periods(lead), *_rows(tables, lead)]
+    if counts:
+        doubts = [counts_as_weights(counts), backwards_score(counts, tables.scores), tables.hint]
+        said += filter(None, doubts)
+    return said
+
+
+def judged(views: list[View]) -> list[View]:
+    """Those with a verdict: each column alone, and then combinations."""
+    return sorted((view for view in views if view.checks is not None), key=lambda view: view.place)
+
+
+def tiles(views: list[View], start: str = "By") -> list[Tile]:
+    found = []
+    for view in judged(views):
+        status, (ratio, who) = _status(view), _lowest(view)
+        label = f"{start} {view.by}: {status}"
+        found.append(Tile(label, ratio, ratio_text, who, status.startswith("fails")))
+    return found
+
+
+def _status(view: View) -> str:
+    """The result of `Audit.check` by these columns, unless it would tell of a withheld group."""
+    assert view.checks is not None
+    if (failing := view.known.filter("is_flagged")).height:
+        if view.known.filter("is_reference", "is_small").height:
+            return "fails against a small group"
+        return "fails in small groups" if failing["is_small"].all() else "fails"
+    if view.checks.filter("stops", status="too few").height:
+        return "cannot be judged"
+    return "verdict withheld" if view.n_unseen else "passes"
+
+
+def _verdict(view: View) -> str:
+    assert view.checks is not None
+    status, failing = _status(view), view.known.filter("is_flagged")
+    said = f"By {view.by}, the four-fifths check"
+    if status == "cannot be judged":
+        return (
+            f"{said} cannot be made, since {view.checks.filter('stops')['note'].drop_nulls()[0]}."
+        )
+    if status == "verdict withheld":
+        return f"{said} fails for no group shown. Its result for the others is withheld."
+    if status == "passes":
+        return f"{said} passes."
+    n_groups, n_small = view.known.height - view.n_unseen, failing["is_small"].sum()
+    said += (
+        f" fails for {failing.height:,} of {n_groups:,} groups{' shown' if view.n_unseen else ''}"
+    )
+    if not has_favorable(view.tables):
+        said += ", each in some class"
+    if n_small:
+        said += f" ({n_small:,} small)"
+    for name, n in view.known.filter("is_reference", "is_small")["name", "n"].rows():
+        said += f", against {name}, a small group (n = {n:,})"
+    return f"{said}."
+
+
+def _lowest(view: View) -> tuple[float | None, str]:
+    """The lowest impact ratio among large groups alone, and whose it is."""
+    rows = view.groups if has_favorable(view.tables) else view.parts("classes")
+    assert rows is not None
+    rate, part = (
+        pl.col("selection_rate"),
+        pl.col("part") if "part" in rows else pl.lit(None, pl.String),
+    )
+    rows = rows.filter(_IS_LARGE, ~pl.col("is_unknown"), rate.is_not_null()).with_columns(part=part)
+    rows = rows.sort("is_reference", rate, "name").with_columns(
+        ratio=rate / rate.last().over("part"), rival=pl.last("name").over("part")
+    )
+    rows = rows.filter(pl.col("name") != pl.col("rival"), pl.col("ratio").is_finite()).sort("ratio")
+    for ratio, name, rival, within in rows["ratio", "name", "rival", "part"].head(1).rows():
+        return ratio, f"{name} against {rival}" + ("" if within is None else f", in {within}")
+    return None, "There are not two large groups to compare"
+
+
+def _outcome(tables: Tables) -> str:
+    """What those who were selected had."""
+    subject, counts = tables.subject, tables.counts
+    if subject.is_scored:
+        score = f"{'an' if str(subject.score)[:1] in 'aeioAEIO' else 'a'} {subject.score}"
+        if subject.select is not None:
+            return (
+                f"{score} in the {'lowest' if subject.is_risk else 'top'} {100 * subject.select:g}%"
+            )
+        if subject.cutoff is not None:
+            return f"{score} of {subject.cutoff:g} or {'less' if subject.is_risk else 'more'}"
+        return f"{score} {'below' if subject.is_risk else 'above'} the median"
+    if subject.outcome.favorable is not None or counts is None:
+        return "the favorable outcome"
+    key, column = subject.prediction or subject.outcome.label, subject.deciding[-1]
+    usual = key.decode(counts.cells.filter("selected").sort("_ff_n", column)[column].tail(1))
+    return f"{key.name} = {next(iter(usual), '1, true or yes')} (assumed to be the good outcome)"
+
+
+def _selection(tables: Tables, views: list[View]) -> list[str]:
+    what, worst, known = _outcome(tables), views[0].worst, views[0].known
+    rates = known["selection_rate"]
+    if known.filter(pl.col("n") > 0).height < 2:
+        return ["There are not two known groups to compare."]
+    if not rates.has_nulls() and (rates.max() == 0 or rates.min() == 1):
+        return [f"{'Everybody' if rates[0] else 'Nobody'} had {what}."]
+    if worst is None:
+        return [
+            "There is no impact ratio to show: the groups are too small, or the reference is at 0."
+        ]
+    if not worst["is_firm"]:
+        lowest, who = _lowest(views[0])
+        if lowest is None:
+            return [f"{who}, so these figures are rough.", *_gap(worst, what)]
+        return [
+            f"Among large groups, the lowest ratio is {ratio_text(lowest)}: {who}.",
+            *_gap(worst, what),
+        ]
+    below = pl.concat(view.known["is_small", "is_flagged"] for view in judged(views)).filter(
+        "is_flagged"
+    )
+    statuses = set(map(_status, judged(views)))
+    is_real = worst["is_significant"] and worst["impact_ratio"] < 1
+    if not is_real and below["is_small"].all() and "cannot be judged" not in statuses:
+        group = "group" if statuses == {"passes"} else "large group"
+        headline = f"No {group} is below four fifths of the reference group's rate of {what}."
+        return [headline, *_gap(worst, "that outcome")]
+    # Where nearly everyone is selected, the gap shows in the other outcome.
+    if is_real and not worst["is_flagged"] and (worst.get("adverse_ratio") or 0) * FOUR_FIFTHS > 1:
+        ratio = ratio_text(worst["impact_ratio"])
+        shares = [percent(1 - group["selection_rate"]) for group in (worst, worst["rival"])]
+        return [
+            f"{worst['name']} went without {what} {worst['adverse_ratio']:.1f} times as often as "
+            f"{worst['rival']['name']}: in {shares[0]} of cases, against {shares[1]}.",
+            f"That is more than chance, though the impact ratio is {ratio}.",
+        ]
+    return _gap(worst, what)
+
+
+def _gap(worst: dict[str, Any], what: str) -> list[str]:
+    rival, about = worst["rival"], "" if worst["is_exact"] else "about "
+    gap = (
+        f"{worst['name']} had {what} in {percent(worst['selection_rate'])} of cases, against "
+        f"{percent(rival['selection_rate'])} for {rival['name']}: an impact ratio of "
+        f"{about}{ratio_text(worst['impact_ratio'])}."
+    )
+    detail = "That is more than chance" if worst["is_significant"] else "That could be chance"
+    if worst["impact_ratio_high"] is not None:
+        if worst["impact_ratio_high"] < 1 and not worst["is_significant"]:
+            detail += ", given the number of groups"
+        ends = interval(worst["impact_ratio_low"], worst["impact_ratio_high"])
+        detail += f" (the ratio's 95% interval is {ends})"
+    if (short := round(worst["shortfall"] or 0)) > 0:
+        detail += f". At an equal rate, {short:,} more would have had that outcome"
+    return [gap, f"{detail}."]
+
+
+def _one_sided(tables: Tables) -> Iterator[str]:
+    if tables.counts and tables.subject.is_predicted:
+        selected, deserved = tables.counts.summary.select("selection_rate", "base_rate").row(0)
+        if selected and deserved and selected < 1 and is_one_sided(selected, deserved):
+            yield (
+                f"Nearly everyone gets the same decision: {selected:.0%} are selected, where "
+                f"{deserved:.0%} have a favorable label. That looks fair, and is of little use."
+            )
+
+
+def _accuracy(views: list[View]) -> Iterator[str]:
+    """For a prediction of several classes, a gap that the intervals do not bridge."""
+    counts = views[0].tables.counts
+    for view in views if counts and counts.cells["decision"].count() else ():
+        rated = view.known.filter(_IS_LARGE).drop_nulls("accuracy")
+        ends = rated.sort("accuracy_high")[:1].vstack(rated.sort("accuracy_low")[-1:])
+        if ends.height and ends["accuracy_high"][0] < ends["accuracy_low"][1]:
+            low, high = (
+                f"{percent(rate)} of {who}" for rate, who in ends["accuracy", "name"].rows()
+            )
+            yield f"The predicted class is right for {low}, against {high}."
+            return
+
+
+def _real_gaps(parts: pl.DataFrame) -> pl.DataFrame:
+    """The flagged rows that are more than chance, given the number of parts. Surest first."""
+    is_real = pl.col("p_adjusted") * pl.col("part").n_unique() < ALPHA
+    return parts.filter("is_flagged", is_real).sort("impact_ratio_high", maintain_order=True)
+
+
+def _classes(views: list[View]) -> Iterator[str]:
+    """A class may be unwanted, so the sentence does not say who is worse off."""
+    for rows in (view.parts("classes") for view in views):
+        if rows is not None and (gaps := _real_gaps(rows).filter(_IS_LARGE)).height:
+            part, name, rate = gaps["part", "name", "selection_rate"].row(0)
+            best = rows.filter("is_reference", rows["part"] == part)
+            yield (
+                f"Taking each class alone, the clearest gap is in {part}, which holds "
+                f"{percent(rate)} of {name} and {percent(best['selection_rate'][0])} of "
+                f"{best['name'][0]}."
+            )
+            return
+
+
+def _further_ahead(view: View) -> Iterator[str]:
+    """Groups that do much better than the reference, because they are small or it was named."""
+    ahead = view.known.filter(pl.col("impact_ratio") > 1, "is_exact")
+    if ahead.is_empty() or view.checks is None:
+        return
+    name, n, rate, ratio = ahead["name", "n", "selection_rate", "impact_ratio"].row(-1)
+    lead, rival = f"{name} (n = {n:,}) is at {percent(rate)}", pl.col("against")
+    is_ahead, is_shown = (
+        rival.is_in(ahead["name"].implode()),
+        pl.col("name").is_in(view.exact.implode()),
+    )
+    failing = view.checks.filter(is_ahead, is_shown, status="fail").sort("value")
+    if failing.height:
+        name, behind, ratio = failing["against", "name", "value"].row(0)
+        yield f"Against {name}, a small group, {behind} has a ratio of {ratio_text(ratio)}."
+    elif ratio * FOUR_FIFTHS > 1:
+        if len(view.tables.options["reference"] or ()) == len(view.tables.sensitive.keys):
+            yield f"The reference group is itself below four fifths of another's rate: {lead}."
+        else:
+            yield f"{lead}, but it is small and its lead could be chance: it is not the reference."
+
+
+def _error_rates(view: View) -> Iterator[str]:
+    large = view.known.filter(_IS_LARGE)
+    for column, (what, kind) in _BY_LABEL.items():
+        if column in large and large[column].drop_nulls().n_unique() > 1:
+            rates = large["name", column].drop_nulls().sort(column, "name")
+            (low, least), (high, most) = rates.row(0), rates.row(-1)
+            yield f"{what} runs from {kind(least)} for {low} to {kind(most)} for {high}."
+
+
+def _cutoffs(view: View) -> Iterator[str]:
+    if (curve := view.parts("curve")) is None:
+        return
+    gaps = _real_gaps(curve).sort(pl.col("share") < _SELDOM_USED, maintain_order=True).head(1)
+    way = "down, the lowest" if view.tables.subject.is_risk else "up, the top"
+    for cutoff, share, name, ratio in gaps["part", "share", "name", "impact_ratio"].rows():
+        yield (
+            f"Of all the cut-offs of {view.tables.subject.score}, the clearest gap is from "
+            f"{cutoff:.4g} {way} {share:.0%}, where {name} has a ratio of {ratio_text(ratio)}."
+        )
+
+
+def _periods(view: View) -> Iterator[str]:
+    if (periods := view.parts("periods")) is None:
+        return
+    gaps, options = _real_gaps(periods), view.tables.options
+    n_periods = view.tables.apart("periods")[1]["part"].n_unique()
+    n_compared = periods.filter(~pl.col("is_unknown")).drop_nulls("p_value")["part"].n_unique()
+    of_all, below = f"of the {n_periods:,} periods of {options['over']}", "below four fifths"
+    said = f"In none {of_all} is a group {below} by more than chance."
+    for name, when, ratio in gaps["name", "part", "impact_ratio"].head(1).rows():
+        if when is None:
+            when = "an unknown one"
+        elif options["period"]:
+            when = f"the {options['period']} from {when}"
+        said = f"In {gaps['part'].n_unique():,} {of_all}, a group is {below} by more than chance."
+        said += f" The clearest is {name} in {when}, at {ratio_text(ratio)}."
+    if n_compared < n_periods:
+        said += f" But in {n_periods - n_compared:,} there are no two groups to compare."
+    yield said
+
+
+def _strata(view: View) -> Iterator[str]:
+    """About the headline's group, and then another if only that one's gap is real."""
+    strata, counts, worst = view.tables.options["strata"], view.tables.counts, view.worst
+    if strata is None or counts is None or worst is None or not worst["is_exact"]:
+        return
+    names, pairs = pl.Series(counts.census.names()), counts.conditional(_MOST_RIVALS)
+    pairs = pairs.with_columns(
+        one=names.gather(pairs["unprivileged"]),
+        other=names.gather(pairs["privileged"]),
+        is_real=pl.col("strata_differ") | (pl.col("conditional_p_value") * pl.len() / 2 < ALPHA),
+    ).filter(pl.all_horizontal(pl.col("one", "other").is_in(view.exact.implode())))
+    told = pairs.filter(one=worst["name"], other=worst["rival"]["name"])
+    if told.is_empty() and len(names) <= _MOST_RIVALS:
+        yield f"{worst['name']} shares no {strata} with the reference."
+    if not told["is_real"].any():
+        told.extend(pairs.filter("is_real").sort("conditional_parity_difference", "one").head(1))
+    yield from (_within_strata(view, strata, pair) for pair in told.to_dicts())
+
+
+def _within_strata(view: View, strata: str, pair: dict[str, Any]) -> str:
+    one, other, widest = pair["one"], pair["other"], pair["widest_stratum"]
+    rates = dict(view.groups["name", "selection_rate"].rows())
+    both = view.counted("strata").filter(pl.col("name").is_in([one, other]))
+    shared = both.group_by("part").agg(pl.min("n_people"), pl.len()).filter(len=2)
+    people = dict(shared["part", "n_people"].rows())
+    if sum(people.values()) < view.min_cell:
+        return f"Too few of {one} share a {strata} with {other} to compare them within one."
+    said = (
+        f"Within the same {strata}, pooled, the rate for {one} is "
+        f"{_points(pair['conditional_parity_difference'])} that for {other} "
+        f"({_p(pair['conditional_p_value'])}); overall it is {_points(rates[one] - rates[other])}."
+    )
+    if pair["strata_differ"]:
+        said += f" The strata differ ({_p(pair['homogeneity_p_value'])}), so pooling hides gaps."
+    if pair["strata_differ"] and people.get(widest, 0) >= view.min_cell:
+        where = f"where {strata} is {'missing' if widest is None else widest}"
+        gap = f"the rate for {one} is {_points(pair['widest_stratum_difference'])} that for {other}"
+        said += f" The widest gap is {where}: {gap}. Strata with few rows are passed over."
+    return said
+
+
+def _points(gap: float) -> str:
+    return f"{100 * abs(gap):.1f} points {'above' if gap > 0 else 'below'}"
+
+
+def _p(p: float | None) -> str:
+    return "no test" if p is None else f"p = {p_text(p)}".replace("= <", "< ")
+
+
+def _rows(tables: Tables, lead: View) -> Iterator[str]:
+    subject, groups = tables.subject, tables.apart()[1]
+    if subject.is_scored and not (subject.has_label or subject.is_risk):
+        yield f"A higher {subject.score} is assumed to be the good outcome."
+    share = tables.counts and subject.select and tables.counts.summary["selection_rate"].item()
+    if share and share > (subject.select or 0) + _NOTABLE_TIES:
+        yield f"Tied scores are selected together, so {share:.0%} were."
+    if (real := lead.parts("real_groups")) is not None:
+        for name, ratio in lowest_ratios(real.filter(_IS_LARGE))["name", "impact_ratio"][:1].rows():
+            yield f"On the real rows alone, the lowest ratio is {ratio_text(ratio)}, for {name}."
+    if n := groups["n_synthetic"].sum():
+        yield f"Synthetic rows, which count in the rates but not as people in any test: {n:,}."
+    if n := groups.filter("is_unknown")["n"].sum():
+        yield f"Rows whose group is not known, which are shown but neither lead nor fail: {n:,}."
+    if n := groups["n_missing"].sum():
+        yield f"Rows without a label or a decision, left out of the rates that need it: {n:,}."
+    if subject.breakdown.chances:
+        yield (
+            "The groups' sizes and rates are estimated from probabilities. If those tell of the "
+            "outcome within a group too, gaps tend to be overstated."
+        )

@@ -1,0 +1,403 @@
+"""An audit's report: the answer, then the law's tables, then the detail."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from math import ceil
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from fairframe._audit.report import findings
+from fairframe._audit.report.views import View, views
+from fairframe._audit.tables import Tables
+from fairframe._errors import printable
+from fairframe._output.charts import BAND, GREY, MUTED, lines, palette, shortened
+from fairframe._output.report import Bars, Chart, Column, Kind, Report, Section, Table
+from fairframe._output.words import and_list, count, p_text, percent, ratio_text
+from fairframe._verdicts.breakdown import FOUR_FIFTHS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Colors = Mapping[str, str]
+
+_MOST_DRAWN = 12  # So many groups fit the first page.
+_MOST_PARTS, _MOST_PROXIES = 10, 6
+_LEAST_STRENGTH = 0.005  # Noise stays below it.
+_PERCENT, _DECIMAL = "{:z.0%}".format, "{:.2f}".format
+_CAVEAT = "Four fifths is a rule of thumb for where to look closer, and not a legal verdict."
+_RATES = {
+    "accuracy": "Accuracy",
+    "tpr": "True positive rate",
+    "fpr": "False positive rate",
+    "ppv": "Precision",
+}
+_MARKS = {
+    "reference": pl.col("is_reference"),
+    "below 4/5": pl.col("is_flagged"),
+    "small": pl.col("is_small"),
+    "unknown": pl.col("is_unknown"),
+    "approximate": ~pl.col("is_exact") & pl.col("selection_rate").is_not_null(),
+}
+LEGAL_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(["applicants", "selected", "above_median", "people"], count),
+    **dict.fromkeys(["selection_rate", "scoring_rate"], percent),
+    "impact_ratio": ratio_text,
+    "median_score": "{:g}".format,
+}
+
+
+def audit_report(
+    tables: Tables,
+    min_cell: int | None,
+    after: Tables | None = None,
+    law: Mapping[str, pl.DataFrame] = {},
+    more: Callable[[list[View]], Iterable[Section]] = lambda _: (),
+) -> Report:
+    """`law` has the tables of Local Law 144, and `more` makes the last sections."""
+    shown, later = views(tables, min_cell or 0), []
+    answer, notes = findings.answer(tables, shown), findings.notes(tables, shown, min_cell is None)
+    scope, tiles = findings.scope(tables), findings.tiles(shown)
+    if min_cell is None and "findings" in tables.record:  # They knew of the scores too.
+        said = tables.record["findings"]
+        answer, notes = said[: len(answer)], said[len(answer) :]
+    if after is not None:
+        later = views(after, min_cell or 0, before=shown)
+        answer = [f"Before: {answer[0]}", f"After: {findings.answer(after, later)[0]}"]
+        notes = [f"Before: {said}" for said in notes]
+        notes += [f"After: {said}" for said in findings.notes(after, later)]
+        scope = f"Before: {scope} After: {findings.scope(after)}"
+        tiles = [*findings.tiles(shown, "Before, by"), *findings.tiles(later, "After, by")]
+    if not all(view.groups["is_exact"].all() for view in shown):
+        notes.append(
+            f"No outcome of fewer than {min_cell} people is shown. Where subtraction would give "
+            "one away, another group is withheld too, or has only an approximate rate."
+        )
+
+    def sections() -> list[Section]:
+        first, *detail = group_sections(shown, later)
+        return [first, *_legal(law, shown), *detail, *more(shown)]
+
+    is_flagged = any(tile.is_flagged for tile in tiles)
+    about = findings.title(tables), scope, answer, _printed(shown[0]), notes, tiles
+    return Report(*about, sections, is_flagged, tables.origin, _CAVEAT)
+
+
+def group_sections(shown: list[View], later: list[View]) -> Iterator[Section]:
+    """The chart that shows the answer, and the detail: of one audit, or of two on one scale."""
+    lead = shown[0]
+    drawn = lead.known.filter("is_exact", ~pl.col("is_small")).sort(_importance(lead))
+    colors, top = palette(drawn["name"]), _top(view.groups for view in [*shown, *later])
+    if not later:
+        yield from (section for section in _sections(shown, colors, top, 1) if section.blocks)
+        return
+    order = [view.by for view in shown]
+    later = sorted((v for v in later if v.by in order), key=lambda view: order.index(view.by))
+    for before, after in zip(*(_sections(v, colors, top, 2) for v in (shown, later)), strict=True):
+        blocks = [
+            replace(block, title=f"{side}. {block.title}" if block.title else side)
+            for side, section in {"Before": before, "After": after}.items()
+            for block in section.blocks
+            if not isinstance(block, str)
+        ]
+        yield from [replace(before, blocks=blocks)] if blocks else []
+
+
+def _sections(shown: list[View], colors: Colors, top: float, n_sides: int) -> list[Section]:
+    lead, judged = shown[0], findings.judged(shown)
+    alone = [view for view in judged if view.is_alone and view is not lead]
+    fits = n_sides * sum(view.groups.height for view in [lead, *alone]) <= _MOST_DRAWN
+    rates = [
+        _dots(v, v.groups, f"By {v.by}", top, colors) for v in ([lead, *alone] if fits else [lead])
+    ]
+    chart = Section(
+        "Who is selected",
+        rates,
+        "Each group's rate, with its 95% interval. The green band runs from four fifths of the "
+        "reference group's rate up to that rate.",
+        sheet=None,
+    )
+    groups = Section(
+        "Groups",
+        [_groups(view, view.groups, _selection(view.groups), f"By {view.by}") for view in judged],
+        "The impact ratio is a group's rate over the reference group's. An adjusted p below 0.05 "
+        "means that the gap is more than chance. The shortfall is how many more would have had the "
+        "outcome at the reference's rate.",
+    )
+    errors = Section("Against the label", [table for view in judged for table in _errors(view)])
+    classes = Section(
+        "Each class",
+        [table for view in [lead, *alone] for table in _classes(view, colors)],
+        "The share of each group in the class. In an unwanted class, a low ratio is no harm.",
+    )
+    label = "an unfavorable" if lead.tables.subject.is_risk else "a favorable"
+    parts = [
+        Section(
+            "Impact ratio over time",
+            [*_chart(lead, "periods", _trend, colors), *_periods(lead)],
+            "Each period has its own reference. The table begins with the clearest gaps.",
+        ),
+        Section(
+            f"Within each {lead.tables.options['strata']}",
+            _strata(lead),
+            "The clearest gaps come first. Among many, some are wide by chance alone.",
+        ),
+        Section(
+            "Impact ratio at every cut-off",
+            _chart(lead, "curve", _curve, colors),
+            "A score can pass at the median and fail at the top. The band is four fifths to 1.",
+            n_sides,
+        ),
+        Section(
+            "Calibration",
+            _chart(lead, "calibration", _calibration, colors),
+            f"The share with {label} label. If a score means the same for all, the lines coincide.",
+            n_sides,
+        ),
+    ]
+    if findings.has_favorable(lead.tables):
+        return [chart, groups, errors, *parts, classes]
+    return [classes, errors, *parts]
+
+
+def _importance(view: View) -> pl.Expr:
+    """A rank for each row: the reference, the headline's group, then large ones that are behind."""
+    is_worst = pl.col("name").eq_missing(pl.lit(view.worst and view.worst["name"], pl.String))
+    keys = ~pl.col("is_reference"), ~is_worst, "is_unknown", "is_small", "selection_rate"
+    return pl.arg_sort_by(keys, nulls_last=True, maintain_order=True).arg_sort()
+
+
+def _groups(view: View, rows: pl.DataFrame, figures: list[Column], title: str = "") -> Table:
+    marks = (pl.when(applies).then(pl.lit(word)) for word, applies in _MARKS.items())
+    note = rows.select(pl.concat_str(marks, separator=", ", ignore_nulls=True)).to_series()
+    sizes = [Column("People" if view.tables.options["count"] else "Rows", rows["n"], count)]
+    if rows["n_synthetic"].sum():
+        sizes.append(Column("Synthetic", rows["n_synthetic"], count))
+    if view.tables.options["person"]:
+        sizes.append(Column("People", rows["n_people"], count))
+    return Table(
+        [Column("Group", rows["name"]), *sizes, *figures, Column("Note", note)],
+        title,
+        flagged=rows["is_flagged"],
+        withheld=~rows["is_exact"] & rows["selection_rate"].is_null(),
+        rank=rows.select(_importance(view)).to_series(),
+    )
+
+
+def _selection(rows: pl.DataFrame) -> list[Column]:
+    compared = pl.col("impact_ratio_low", "impact_ratio_high", "shortfall")
+    others = rows.select(pl.when(~pl.col("is_reference")).then(compared).name.keep())
+    return [
+        Column("Rate", rows["selection_rate"], percent),
+        Column("Impact ratio", rows["impact_ratio"], ratio_text),
+        Column.interval(others, "impact_ratio", _DECIMAL),
+        Column("Adjusted p", rows["p_adjusted"], p_text),
+        Column("Shortfall", others["shortfall"], count),
+    ]
+
+
+def _printed(view: View) -> Table:
+    rows, classes = view.groups, view.parts("classes")
+    if findings.has_favorable(view.tables) or classes is None:
+        errors = [
+            Column(name.upper(), rows[name], percent) for name in ("tpr", "fpr") if name in rows
+        ]
+        return _groups(view, rows, [*_selection(rows), *errors])
+    figures = [Column("Accuracy", rows["accuracy"], percent)]
+    for own in classes.partition_by("part"):
+        shares = rows["name"].replace_strict(own["name"], own["selection_rate"], default=None)
+        figures.append(Column(str(own["part"][0]), shares, percent))
+    return _groups(view, rows, figures)
+
+
+def _errors(view: View) -> Iterator[Table]:
+    rows = view.groups
+    given = {column.name for column in rows if column.count()}
+    figures = [Column(word, rows[name], percent) for name, word in _RATES.items() if name in given]
+    for name, word in {"auc": "AUC", "calibration_slope": "Calibration slope"}.items():
+        figures += [Column(word, rows[name], _DECIMAL)] if name in given else []
+        figures += [Column.interval(rows, name, _DECIMAL)] if f"{name}_low" in given else []
+    if figures:
+        columns = [Column("Group", rows["name"]), *figures]
+        yield Table(columns, f"By {view.by}", withheld=~rows["has_labels"])
+
+
+def _dots(view: View, rows: pl.DataFrame, title: str, top: float, colors: Colors) -> Table:
+    """Each group's rate and interval, against the band from four fifths of the reference's."""
+    best = rows.filter("is_reference")["selection_rate"].drop_nulls()
+    bars = Bars(
+        rows["selection_rate"],
+        (0, top),
+        _PERCENT,
+        [colors.get(name, GREY) for name in rows["name"]],
+        ends=(rows["selection_rate_low"], rows["selection_rate_high"]),
+        band=(FOUR_FIFTHS * best[0], best[0]) if best.len() else None,
+    )
+    return replace(_groups(view, rows, _selection(rows)[:2], title), bars=[bars], most=_MOST_DRAWN)
+
+
+def _top(tables: Iterable[pl.DataFrame]) -> float:
+    """The end of a scale. A small group's rate, and its wide interval, may run off it."""
+    counts = (~pl.col("is_small") | pl.col("is_reference")) | pl.col("is_small").all()
+    reach = pl.coalesce("selection_rate_high", "selection_rate").filter(counts).max()
+    return max(filter(None, (rows.select(reach).item() for rows in tables)), default=1)
+
+
+def _classes(view: View, colors: Colors) -> Iterator[Table]:
+    if (rows := view.parts("classes")) is not None:
+        for own in rows.sort("part", "is_unknown", "name").partition_by("part"):
+            yield _dots(view, own, f"{own['part'][0]}, by {view.by}", _top([rows]), colors)
+
+
+def _chart(view: View, name: str, draw: Callable[..., "Axes"], colors: Colors) -> list[Chart]:
+    rows = view.parts(name)
+    if rows is None or not rows["name"].is_in(list(colors)).any():
+        return []
+    return [Chart(partial(draw, rows, colors), "A line for each of the main groups.")]
+
+
+def _ratios(rows: pl.DataFrame, colors: Colors, width: float) -> "Axes":
+    axes = lines(rows.with_columns(y=pl.col("impact_ratio").round(2)), colors, width)
+    axes.axhspan(FOUR_FIFTHS, 1, color=BAND, linewidth=0, zorder=0)
+    axes.set_ylim(0, min(axes.get_ylim()[1], 2))
+    return axes
+
+
+def _trend(periods: pl.DataFrame, colors: Colors, width: float) -> "Axes":
+    periods = periods.drop_nulls("part").with_columns(x=pl.col("part").rle_id())
+    axes, order = _ratios(periods, colors, width), periods["part"].unique(maintain_order=True)
+    step = ceil(len(order) / width * 1.2) or 1  # A label takes 1.2 inches.
+    labels = [shortened(printable(part), 14) for part in order[::step]]
+    axes.set_xticks(range(0, len(order), step), labels)
+    return axes
+
+
+def _curve(cutoffs: pl.DataFrame, colors: Colors, width: float) -> "Axes":
+    axes = _ratios(cutoffs.with_columns(x="share"), colors, width)
+    axes.set(xlim=(1, 0), xlabel="Share of everyone that passes the cut-off")
+    axes.xaxis.set_major_formatter("{x:.0%}")
+    return axes
+
+
+def _calibration(tenths: pl.DataFrame, colors: Colors, width: float) -> "Axes":
+    observed = pl.col("^(base|adverse)_rate$").round(2)
+    axes = lines(tenths.with_columns(x="mean_score", y=observed), colors, width)
+    if tenths["mean_score"].is_between(0, 1).all():
+        axes.axline((0, 0), slope=1, color=MUTED, linewidth=1, linestyle="dashed", zorder=1)
+    axes.set_xlabel("Mean score in each tenth of the group")
+    axes.yaxis.set_major_formatter("{x:.0%}")
+    return axes
+
+
+def _parts(view: View, rows: pl.DataFrame, option: str, gap: Column) -> list[Table]:
+    """A rounded gap, without sizes or rates, leaves nothing to subtract from a group's total."""
+    columns = [Column(view.tables.options[option], rows["part"]), Column("Group", rows["name"])]
+    note = f"Those with fewer than {view.min_cell} people on either side are left out."
+    if view.min_cell <= 1:
+        columns.append(Column("Rows", rows["n"], count))
+        columns.append(Column("Rate", rows["selection_rate"], percent))
+        note = ""
+    return [Table([*columns, gap], note=note, most=_MOST_PARTS)] if rows.height else []
+
+
+def _periods(view: View) -> list[Table]:
+    if (rows := view.parts("periods")) is None:
+        return []
+    rows = rows.filter(~pl.col("is_reference"), ~pl.col("is_unknown")).drop_nulls("impact_ratio")
+    rows = rows.sort("impact_ratio_high", maintain_order=True)
+    return _parts(
+        view, rows, "over", Column("Impact ratio", rows["impact_ratio"].round(2), _DECIMAL)
+    )
+
+
+def _strata(view: View) -> list[Table]:
+    """Each group against the largest, which is in the most strata."""
+    known = view.known.filter("is_exact").sort("n")["name"]
+    if (rows := view.parts("strata")) is None or known.is_empty():
+        return []
+    largest = rows.filter(name=known[-1])
+    rows = rows.filter(pl.col("name").is_in(known[:-1].implode()))
+    rows = rows.join(largest, "part", nulls_equal=True).drop_nulls("^selection_rate.*$")
+    clearness = pl.col("selection_rate_high") - pl.col("selection_rate_low_right")
+    rows = rows.sort(clearness, "part", "name")
+    gaps = (100 * (rows["selection_rate"] - rows["selection_rate_right"])).round()
+    gap = Column(f"Points from {known[-1]}", gaps, "{:+z.0f}".format)
+    return _parts(view, rows, "strata", gap)
+
+
+def _legal(law: Mapping[str, pl.DataFrame], shown: list[View]) -> Iterator[Section]:
+    tables = []
+    for title in sorted(law, key=lambda title: not title.startswith(("By ", "Unknown "))):
+        rows, is_withheld = law[title], None
+        for view in shown:
+            if title in (
+                f"{start} {view.by}" for start in ("By", "Scoring rate by", "Each class by")
+            ):
+                rows, is_withheld = _withheld_from_law(rows, view, is_decision=title[:2] == "By")
+        tables.append(Table.of(rows, LEGAL_KINDS, title=title, withheld=is_withheld))
+    note = (
+        "The tables of a bias audit under New York City's Local Law 144 (6 RCNY 5-301). Each ratio "
+        "is to the category with the highest rate among those shown, however small it is."
+    )
+    yield from [Section("Local Law 144", tables, note)] if tables else []
+
+
+def _withheld_from_law(
+    rows: pl.DataFrame, view: View, is_decision: bool
+) -> tuple[pl.DataFrame, pl.Series]:
+    """The table by each `category` in words, and which of its rows are withheld."""
+    sensitive, groups, n_keys = view.tables.sensitive, view.groups, len(view.tables.sensitive.keys)
+    names = pl.Series("category", sensitive.describe(rows[:, :n_keys]), pl.String)
+    is_exact = names.is_in(view.exact.implode())
+    selected, rate = map(pl.col, rows.columns[-4:-2])
+    near = names.replace_strict(groups["name"], groups["selection_rate"], default=None)
+    # The audit's own rates are the law's only where each row is a real person who counts once.
+    is_near = ~is_exact & near.is_not_null() & is_decision
+    is_near &= not (view.tables.options["weight"] or groups["n_synthetic"].sum())
+    rows = (
+        rows[:, n_keys:]
+        .insert_column(0, names)
+        .with_columns(
+            pl.when(is_exact).then(selected).name.keep(),
+            pl.when(is_exact).then(rate).when(is_near).then(near).name.keep(),
+        )
+    )
+    rated = pl.when(pl.col("note").is_null()).then(rate)
+    highest = rated.max().over("class") if "class" in rows else rated.max()
+    note = pl.coalesce("note", pl.when(is_near).then(pl.lit("approximate")), pl.lit(""))
+    rows = rows.with_columns(impact_ratio=(rated / highest).fill_nan(None), note=note)
+    return rows if (rows["note"] != "").any() else rows.drop("note"), ~is_exact
+
+
+def proxy_section(proxies: pl.DataFrame) -> Section:
+    strong = proxies.filter(pl.col("strength") >= _LEAST_STRENGTH)
+    blocks: list[str | Table] = []
+    for rows in strong.filter(pl.col("note").is_null()).partition_by("sensitive"):
+        rows = rows.head(_MOST_PROXIES)
+        columns = [Column("Column", rows["column"]), Column("Strength", rows["strength"], percent)]
+        bars = Bars(rows["strength"], (0, 1), _PERCENT, [GREY] * rows.height)
+        blocks.append(Table(columns, f"For {rows['sensitive'][0]}", bars=[bars]))
+    blocks = blocks or ["No column gives a sensitive one away by itself."]
+    for rows in strong.drop_nulls("note").partition_by("note"):
+        names = and_list(rows["column"].unique(maintain_order=True).to_list())
+        blocks.append(f"A column that {rows['note'][0]} is not counted: {names}.")
+    note = (
+        "The share of the uncertainty about a sensitive column that another column removes. A "
+        "model can learn the first from these even when it is left out."
+    )
+    return Section("Proxies", blocks, note, across=2)
+
+
+def subgroup_sections(subgroups: pl.DataFrame, shown: list[View]) -> list[Section]:
+    """The figures are rounded, and a subgroup that may be just a withheld group is left out."""
+    hidden = pl.concat(view.groups.filter(~pl.col("is_exact"))["n"] for view in shown)
+    rows = subgroups.filter(~pl.col("n").is_in(hidden.implode()), pl.col("n") >= shown[0].min_cell)
+    columns = [
+        Column("Subgroup", rows["subgroup"]),
+        Column("Rows, roughly", rows["n"].round_sig_figs(1), count),
+        Column("Rate", rows["rate"].round(2), _PERCENT),
+        Column("Everyone else", rows["rate_elsewhere"].round(2), _PERCENT),
+    ]
+    note = "From a search of up to three conditions on any columns. A gap may have a fair reason."
+    return [Section("Subgroups that do worst", [Table(columns)], note)] if rows.height else []

@@ -1,0 +1,234 @@
+"""What a report may show of an audit. Its sentences, tables and charts read only these views."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairframe._audit.checks import verdicts
+from fairframe._audit.tables import Tables
+from fairframe._output.words import and_list
+from fairframe._verdicts.breakdown import FOUR_FIFTHS
+
+_MOST_FIGURES = 1_000  # Where any group must be withheld, so are the least of more than this.
+_MOST_BLUR = 0.01  # An approximate rate is right to within a point.
+_IS_LARGE, _FAILS, _IS_SURE = ~pl.col("is_small"), pl.col("is_flagged"), pl.col("is_significant")
+# What a withheld row keeps: who is counted and, if it is large, whether it fails.
+_KEPT = "^(name|by|n|n_people|n_synthetic|has_labels|is_.*)$"
+_AGAINST_REFERENCE = "^(impact_ratio|adverse_ratio|p_|shortfall).*$"
+_BY_LABEL = "^(base_rate|tpr|fpr|ppv|auc|calibration).*$"
+
+
+@dataclass(frozen=True)
+class View:
+    """The audit by one choice of columns.
+
+    `groups` is `Tables.ranked` without what is withheld. A group that is not `is_exact` has an
+    approximate rate or none, and one without `has_labels` has no error rates. `checks` has the rows
+    of `Audit.checks`, if these columns are judged, and `place` is their place in that.
+    """
+
+    tables: Tables
+    groups: pl.DataFrame
+    checks: pl.DataFrame | None
+    min_cell: int
+    place: int
+
+    @classmethod
+    def of(cls, tables: Tables, checks: pl.DataFrame | None, min_cell: int, place: int) -> "View":
+        groups = _with_people(tables.ranked()).with_columns(is_exact=True, has_labels=True)
+        if checks is not None:
+            checks = checks.rename({"_ff_name": "name"})
+            failing = checks.filter(status="fail")["name"]
+            groups = groups.with_columns(is_flagged=pl.col("name").is_in(failing.implode()))
+        return cls(tables, groups, checks, min_cell, place)
+
+    @property
+    def by(self) -> str:
+        return and_list(self.tables.sensitive.names)
+
+    @property
+    def is_alone(self) -> bool:
+        return len(self.tables.sensitive.keys) == 1
+
+    @property
+    def known(self) -> pl.DataFrame:
+        return self.groups.filter(~pl.col("is_unknown"))
+
+    @property
+    def exact(self) -> pl.Series:
+        return self.groups.filter("is_exact")["name"]
+
+    @property
+    def n_unseen(self) -> int:
+        """The known groups of which not even the verdict is shown."""
+        return self.known.filter("is_small", ~pl.col("is_exact")).height
+
+    @cached_property
+    def worst(self) -> dict[str, Any] | None:
+        """The group that does worst, with its `gravity` and its `rival`, the reference.
+
+        A small group on either side never comes first, and a real gap comes before a wider one.
+        """
+        is_firm = _IS_LARGE & (_IS_LARGE & pl.col("is_reference")).any()
+        is_real = _IS_SURE & (pl.col("impact_ratio") < 1)
+        gravity = pl.concat_list(is_firm, _IS_LARGE, _FAILS & is_real, is_real, _FAILS)
+        rival = pl.struct("name", "selection_rate", "n").filter("is_reference").first()
+        others = self.known.with_columns(gravity=gravity, is_firm=is_firm, rival=rival)
+        others = others.filter(~pl.col("is_reference")).drop_nulls(["impact_ratio", "rival"])
+        return max(others.to_dicts(), key=lambda group: group["gravity"], default=None)
+
+    def counted(self, name: str) -> pl.DataFrame:
+        """A table of the audit's, with the `part` and the `n_people` of each row."""
+        rows = self.tables.named(name).rename({"stratum": "part"}, strict=False)
+        if "n_people" in rows:
+            return rows
+        share = (self.groups["n_people"] / self.groups["n"]).fill_nan(0)
+        people = pl.col("n") * pl.col("name").replace_strict(self.groups["name"], share, default=0)
+        return rows.with_columns(n_people=people.round())
+
+    def parts(self, name: str) -> pl.DataFrame | None:
+        """The rows that may be shown of a table such as the periods, if the audit has it."""
+        if self.tables.get(name) is None:
+            return None
+        shown = self.groups.filter("has_labels" if name == "calibration" else "is_exact")["name"]
+        is_shown = pl.col("name").is_in(shown.implode()) & (pl.col("n_people") >= self.min_cell)
+        rows = self.counted(name).with_columns(is_exact=is_shown)
+        if "is_reference" in rows:
+            rows = _without_hidden_reference(rows, pl.col("part") if "part" in rows else pl.lit(0))
+        return rows.filter("is_exact")
+
+
+def views(tables: Tables, min_cell: int, before: Sequence[View] = ()) -> list[View]:
+    """By each column, their gravest combination, and all of them. The gravest comes first.
+
+    An audit that stands beside one from `before` shows none of the groups that that one withholds.
+    """
+    checks = verdicts(tables, {"impact_ratio": FOUR_FIFTHS})
+    judged = enumerate(zip(tables.comparisons, checks, strict=True))
+    every = [View.of(tables.by(names), rows, min_cell, at) for at, (names, rows) in judged]
+    alone = [view for view in every if view.is_alone]
+    combined = sorted(every[len(alone) :], key=_rank, reverse=True)
+    whole = every[-1] if every[-1].tables is tables else View.of(tables, None, min_cell, len(every))
+    chosen = list({view.by: view for view in [*alone, *combined[:1], whole]}.values())
+    if min_cell > 1:
+        chosen = _withheld(chosen, whole, before)
+    return sorted(chosen, key=lambda view: _rank(view)[1:], reverse=True)
+
+
+def _rank(view: View) -> tuple[Any, ...]:
+    """Higher is graver. Of equals, a column alone is easier to read than a combination."""
+    if view.checks is None:
+        return False, ()
+    worst = view.worst
+    gravity = (*worst["gravity"], view.is_alone, -worst["impact_ratio"]) if worst else (False,)
+    return view.checks["stops"].any(), gravity
+
+
+def _with_people(groups: pl.DataFrame) -> pl.DataFrame:
+    """Releases 0.1 and 0.2 saved neither the people nor the weight of a group."""
+    if "n_people" in groups:
+        return groups
+    return groups.with_columns(n_people=pl.col("n") - pl.col("n_synthetic"), weight_share="n")
+
+
+def _without_hidden_reference(rows: pl.DataFrame, part: pl.Expr) -> pl.DataFrame:
+    """A group's rate and its ratio would give the reference's rate away."""
+    is_shown = (pl.col("is_reference") & pl.col("is_exact")).any().over(part)
+    return rows.with_columns(pl.when(is_shown).then(pl.col(_AGAINST_REFERENCE)).name.keep())
+
+
+def _withheld(chosen: list[View], whole: View, before: Sequence[View]) -> list[View]:
+    """Every figure is a sum over cells, the groups of `whole`. `_publish` says which are safe."""
+    keys, cells = whole.tables.apart()
+    cells, names, min_cell = _with_people(cells), whole.tables.sensitive.names, whole.min_cell
+    subject, listed = whole.tables.subject, []
+    for view in chosen:
+        own = view.tables.sensitive
+        places = pl.DataFrame({"name": own.describe(keys[:, list(map(names.index, own.names))])})
+        members = places.with_row_index("cells").group_by("name").agg("cells")
+        hidden = [b.groups.filter(~pl.col("is_exact"))["name"] for b in before if b.by == view.by]
+        is_open = ~pl.col("name").is_in(hidden[0].implode()) if hidden else pl.lit(True)
+        groups = view.groups.join(members, "name", "left", maintain_order="left")
+        listed.append(groups.with_columns(by=pl.lit(view.by), depth=len(own.keys), is_open=is_open))
+    # The figures that matter most are published first, so that others are the ones to give way.
+    matters = [pl.col("is_reference"), ~pl.col("is_unknown"), _IS_LARGE & _FAILS.fill_null(False)]
+    rows = pl.concat(listed, how="diagonal_relaxed").sort(
+        -pl.col("depth"), *matters, "n_people", "name", descending=True
+    )
+
+    # Where a score selects a stated share of everyone, the reader knows the total already.
+    figures, has_total = rows["cells"], subject.is_scored and subject.cutoff is None
+
+    def safe(people: pl.Series, is_wanted: pl.Series) -> tuple[pl.Series, np.ndarray]:
+        return _publish(figures, is_wanted, people.fill_null(0).to_numpy(), min_cell, has_total)
+
+    is_exact, basis = safe(cells["n_people"], rows["is_open"] & (rows["n_people"] >= min_cell))
+    has_labels = is_exact
+    if subject.has_label and (subject.prediction or subject.score):  # These go by the label too.
+        for share in (cells["base_rate"], 1 - cells["base_rate"]):
+            has_labels &= safe((cells["n_people"] * share).round(), has_labels)[0]
+    near = [
+        _approximate(own, cells, basis) if is_wanted else None
+        for own, is_wanted in zip(rows["cells"], ~is_exact & ~rows["is_small"], strict=True)
+    ]
+    rate, exact = pl.col("selection_rate"), pl.col("is_exact")
+    reference = rate.filter("is_reference").first().over("by")
+    rows = (
+        rows.with_columns(is_exact=is_exact, has_labels=has_labels)
+        .with_columns(pl.when(has_labels).then(pl.col(_BY_LABEL)).name.keep())
+        .with_columns(pl.when(exact).then(pl.exclude(_KEPT)).name.keep())
+        .with_columns(
+            rate.fill_null(pl.Series(near, dtype=pl.Float64)),
+            pl.col("is_flagged", "is_significant", "is_reference") & (exact | _IS_LARGE),
+        )
+        .with_columns(
+            pl.col("impact_ratio").fill_null(pl.when(reference > 0).then(rate / reference))
+        )
+    )
+    rows = _without_hidden_reference(rows, pl.col("by"))
+    rows = rows.sort("is_unknown", rate, "is_reference", "name", nulls_last=True)
+    return [replace(view, groups=rows.filter(by=view.by)[view.groups.columns]) for view in chosen]
+
+
+def _publish(
+    figures: pl.Series, is_wanted: pl.Series, people: np.ndarray, min_cell: int, has_total: bool
+) -> tuple[pl.Series, np.ndarray]:
+    """Which figures to show, taken in order, and an orthonormal basis of what follows from them.
+
+    If they add and subtract to a sum over k people, those people's leverages in a least-squares
+    fit add up to 1 or more. So while each is below 1 / (min_cell - 1), there is no such sum over
+    fewer than `min_cell`.
+    """
+    if not ((people > 0) & (people < min_cell)).any():
+        return is_wanted, np.zeros((0, len(people)))
+    basis = np.zeros((min(_MOST_FIGURES + 1, len(people)), len(people)))
+    is_shown, leverage, rank = np.zeros(len(figures), bool), np.zeros(len(people)), 0
+    if has_total:
+        basis[0], leverage, rank = np.sqrt(people / people.sum()), (people > 0) / people.sum(), 1
+    for at in is_wanted.arg_true()[:_MOST_FIGURES]:
+        cells = figures[at].to_numpy()
+        roots = np.sqrt(people[cells])
+        news = -(basis[:rank, cells] @ roots) @ basis[:rank]
+        news[cells] += roots
+        if (size := news @ news) > 1e-6:
+            with_it = leverage + news**2 / size / people.clip(min=1)
+            if with_it.max() * (min_cell - 1) > 1 - 1e-6:
+                continue
+            basis[rank], leverage, rank = news / np.sqrt(size), with_it, rank + 1
+        is_shown[at] = True
+    return pl.Series(is_shown), basis[:rank]
+
+
+def _approximate(members: pl.Series, cells: pl.DataFrame, basis: np.ndarray) -> float | None:
+    """A group's rate as the shown figures give it, if they all but do. So it tells nothing new."""
+    people, weight, rate = cells["n_people", "weight_share", "selection_rate"].to_numpy().T
+    own, roots = np.isin(np.arange(len(people)), members), np.sqrt(people)
+    blend = (basis @ (own * roots)) @ basis / roots.clip(min=1)
+    is_near = np.abs(blend - own) @ weight < _MOST_BLUR * (own @ weight)
+    if not is_near or np.isnan(rate).all():
+        return None
+    return float(np.clip(np.nansum(blend * weight * rate) / (blend @ weight), 0, 1))
