@@ -1,6 +1,6 @@
 """File to file, against a plain Polars copy or read of the same file. Each run is a whole process.
 
-python -m benchmarks.etl     # 10 million rows of Parquet, and 1 million of CSV and of NDJSON
+python -m benchmarks.etl     # 10 million rows of Parquet and of Delta, 1 million of CSV and of NDJSON
 python -m benchmarks.etl parquet:100_000_000 --rounds 1
 """
 
@@ -10,13 +10,13 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.process import best_of, run_python
 
-CASES = ["parquet:10_000_000", "csv:1_000_000", "ndjson:1_000_000"]
+CASES = ["parquet:10_000_000", "delta:10_000_000", "csv:1_000_000", "ndjson:1_000_000"]
 CHUNK_ROWS = 500_000
 GROUPS = ["--sensitive", "race,sex", "--label", "approved"]
 GENERATE = (
     "import sys; from benchmarks.etl import generate; generate(sys.argv[1], int(sys.argv[2]))"
 )
-COPY = "import sys, polars as pl; pl.scan_{0}(sys.argv[1]).sink_{0}(sys.argv[2])"
+COPY = "import sys, polars as pl; pl.scan_{0}(sys.argv[1]).sink_{0}(sys.argv[2]{1})"
 READ = "import sys, polars as pl; pl.read_{0}(sys.argv[1])"
 
 
@@ -30,25 +30,19 @@ def generate(path, n_rows):
         for seed, start in enumerate(range(0, n_rows, CHUNK_ROWS)):
             yield people(min(CHUNK_ROWS, n_rows - start), seed)
 
-    write(stream(people(100).schema, chunks), path)
+    write(stream(people(100).schema, chunks), path, mode="overwrite")
 
 
 def measure(kind, n_rows, rounds):
     with TemporaryDirectory() as folder:
         source, output = Path(folder, f"in.{kind}"), Path(folder, f"out.{kind}")
+        copy = COPY.format(kind, ", mode='overwrite'" if kind == "delta" else "")
+        writing = ["-o", output, "--mode", "overwrite"]
         jobs = {
-            "Polars scan and sink": ["-c", COPY.format(kind), source, output],
+            "Polars scan and sink": ["-c", copy, source, Path(folder, f"copy.{kind}")],
             "`fairframe plan`": ["-m", "fairframe", "plan", source, *GROUPS],
             "`fairframe audit`": ["-m", "fairframe", "audit", source, *GROUPS],
-            "`fairframe rebalance`": [
-                "-m",
-                "fairframe",
-                "rebalance",
-                source,
-                "-o",
-                output,
-                *GROUPS,
-            ],
+            "`fairframe rebalance`": ["-m", "fairframe", "rebalance", source, *writing, *GROUPS],
         }
         if kind == "ndjson":  # What counts here is the reading, so the yardstick is a bare read.
             plan = "`fairframe plan`"

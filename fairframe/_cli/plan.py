@@ -44,7 +44,7 @@ def plan_text(planned: "pl.DataFrame") -> str:
     """The plan in the width of a terminal: the reference is named in the notes."""
     import polars as pl
 
-    from fairframe._output.grid import table_text
+    from fairframe._output.render import table_text
 
     reference = pl.when("is_reference").then(pl.lit("reference"))
     noted = planned.with_columns(note=pl.coalesce("note", reference, pl.lit("")))

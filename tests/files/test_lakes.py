@@ -7,6 +7,7 @@ import time
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
+from threading import Lock
 
 import polars as pl
 import pytest
@@ -118,11 +119,12 @@ def test_a_path_below_a_table_picks_a_partition(lake):
 def test_a_commit_in_the_middle_of_a_job_changes_nothing(lake):
     lake.write(people(2_000), "t.delta")
     expected = ff.rebalance(lake.scan("t.delta"), "sex", "approved").collect()
-    commits = []
+    commits, lock = [], Lock()
 
     def commit(batch):
-        lake.write(people(500, seed=len(commits) + 1), "t.delta", mode="overwrite")
-        commits.append(batch.height)
+        with lock:
+            lake.write(people(500, seed=len(commits) + 1), "t.delta", mode="overwrite")
+            commits.append(batch.height)
         return batch
 
     rows = lake.scan("t.delta").map_batches(commit, streamable=True)

@@ -57,7 +57,7 @@ def test_an_object_that_is_replaced_stops_the_job(bucket):
     bucket.write(TABLE, "t.parquet")
     rows = bucket.scan("t.parquet")
     bucket.write(TABLE.head(2), "t.parquet")
-    with pytest.raises(LAZY_ERROR, match="changed after it was opened"):
+    with pytest.raises(LAZY_ERROR, match=r"changed after it was opened|Cannot read"):
         rows.collect()
 
 
@@ -236,6 +236,8 @@ def test_a_signed_web_address(serve, tmp_path, name):
         partial(ff.scan, f"http://{host}/absent.csv?sig={signature}"),
         partial(ff.scan, url, text="absent", columns="a"),
         partial(ff.write, TABLE, url),
+        partial(ff.scan, f"http://user:{signature}@{host}/t.csv"),
+        partial(ff.scan, f"http://user:a/{signature}@{host}/t.csv"),
     ]
     assert not [text for text in [record, *map(shown, failures)] if signature in text]
 

@@ -189,8 +189,8 @@ def test_a_partitioned_folder_is_replaced_whole_or_not_at_all(tmp_path):
         write(broken, tmp_path / "out", partition_by="zip")
     assert_frame_equal(scan(tmp_path / "out").collect(), TABLE, check_column_order=False)
     write(TABLE.head(2), tmp_path / "out", partition_by="y", mode="overwrite")
-    assert [path.name for path in tmp_path.glob("*/*")] == ["y=1"]
-    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert [path.name for path in tmp_path.glob("out/*")] == ["y=1"]
+    assert not list(tmp_path.glob(".*.old"))
 
 
 def test_a_folder_of_other_files_is_never_replaced(tmp_path):

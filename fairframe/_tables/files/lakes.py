@@ -65,13 +65,12 @@ def scan_lake(place: Place) -> Pinned | None:
     for name, text in partitions(picked / "file").items():
         if name not in schema:
             raise FairframeError(f"{table} has no column {name!r}. {suggestion(name, schema)}")
+        column, dtype = pl.nth(schema.names().index(name)), schema[name]
         value = pl.Series([text], dtype=pl.String)
-        value = value.str.to_date() if schema[name] == pl.Date else value
-        column = pl.nth(schema.names().index(name))
-        if schema[name].is_integer() or schema[name] == pl.Date:
-            rows = rows.filter(column.eq_missing(value.cast(schema[name]).item()))
-        else:
-            rows = rows.filter(column.cast(pl.String).eq_missing(text))
+        value = value.str.to_date() if dtype == pl.Date else value
+        # Only a comparison in the column's own dtype lets Polars skip the other partitions.
+        dtype = dtype if dtype.is_integer() or dtype == pl.Date else pl.String()
+        rows = rows.filter(column.cast(dtype).eq_missing(value.cast(dtype).item()))
     if picked.parts and rows.head(1).collect().is_empty():
         raise FairframeError(f"{table} has no row with {picked}. Check the path.")
     return rows, named | {"name": "/".join([named["name"], *picked.parts])}
@@ -97,7 +96,7 @@ def _scan_delta(place: Place, table: Any) -> Pinned:
     pinned: dict[str, Any] = {"version": table.version(), "storage_options": place.options or None}
     with blaming(place, catch_all=True):
         rows = pl.scan_delta(place.address, **pinned)
-        # On a store, Polars cannot find a file whose name has a space, as Spark's partitions do.
+        # On a store, Polars fails on a bare space in a partition's folder, as Spark leaves it.
         is_lost = isinstance(place, Stored) and _files(table)["path"].str.contains("%20").any()
         if is_lost or _has_cut_moments(rows):
             from pyarrow.dataset import ParquetReadOptions

@@ -23,8 +23,8 @@ from fairframe._tables.files.atomic import draft_beside, flush, replacing
 PathLike: TypeAlias = "str | os.PathLike[str] | Place"
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
-# A password before the host, or a query, which is where a signed URL has its token.
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s@]*:[^/\s]*@|\?[^\s/]*=\S*")
+_PASSWORD = re.compile(r"\w+://[^/@]*:(?!\d+/).*@|https?://[^/]*@")
+_QUERY = re.compile(r"(\?|%3F)[^\s/]*(=|%3D)\S*")  # A signed URL has its token there.
 _SHORTEST_SECRET = 6  # Any longer value of an option is hidden, whatever its name.
 
 
@@ -43,6 +43,8 @@ def locate(path: PathLike, storage_options: StorageOptions = None) -> "Place":
     if not (url := re.fullmatch(r"(?s)((\w\w+)://[^/]*)/?(.*)", text)):
         return Place(Path(text).expanduser(), str(Path.cwd()))
     root, scheme, key = url.groups()
+    if _PASSWORD.match(text):
+        raise FairframeError("A URL cannot hold a password. Sign it, or pass storage_options=.")
     if scheme == "file":
         return locate(import_module("urllib.request").url2pathname(urlsplit(text).path))
     if scheme in ("http", "https"):
@@ -153,7 +155,7 @@ class Remote(Place):
     """A URL. It prints without its credentials."""
 
     def __str__(self) -> str:
-        return _CREDENTIALS.sub("", self.url)
+        return _QUERY.sub("", self.url)
 
     @property
     def url(self) -> str:
@@ -179,7 +181,7 @@ class Remote(Place):
     def hide_secrets(self, message: str) -> str:
         """A store's reply can repeat the request. Of its body, only the error's code is kept."""
         code = re.search(r"<Code>(\w+)", message)
-        message = _CREDENTIALS.sub("", re.split(r"<|\{", message)[0]) + (code[1] if code else "")
+        message = _QUERY.sub("", re.split(r"<|\{", message)[0]) + (code[1] if code else "")
         for value in self.options.values():
             if len(value) >= _SHORTEST_SECRET:
                 message = message.replace(value, "***")

@@ -237,7 +237,9 @@ class Layout:
 
     def _without_subtotals(self, batch: pl.DataFrame) -> pl.DataFrame:
         """A row that says "Total" and leaves a column of words blank is for the user to settle."""
-        suspects = batch.filter(self._lacks_words).filter(self._says_total).select(self._cells)
+        suspects = batch.filter(self._lacks_words)
+        if suspects.height:  # Most batches are spared the search.
+            suspects = suspects.filter(self._says_total).select(self._cells)
         if suspects.is_empty():
             return batch
         if self._reading.totals == "drop":

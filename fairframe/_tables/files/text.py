@@ -6,7 +6,7 @@ dates only when nothing is lost.
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
@@ -29,7 +29,7 @@ from fairframe._tables.files.reading import (
 FileBatches = Callable[[], Iterator[tuple[str, pl.DataFrame]]]  # Each beside its file's name.
 
 _MOST_KEPT = 800_000_000  # Bytes of cells that are parsed once. More are parsed at each read.
-_MOST_SEEN = 50_000  # Distinct texts of a column that are all kept.
+_MOST_SEEN = 20_000  # Distinct texts of a column that are all kept.
 _FEW = 20  # A column with more values than this is a measurement rather than a set of codes.
 _LIST_OF_ANSWERS = r"^[1-9]\d?(,[1-9]\d?)?$"  # 1,2
 _ADDRESS = r"^\d+([. ]\d{3}){2,}$"  # 10.100.200
@@ -52,15 +52,12 @@ class TextTable:
             for name in set(getattr(reading, option)) - set(names):
                 hint = suggestion(name, names)
                 raise FairframeError(f"{option}={name!r} is not a column of this table. {hint}")
-        surveys = [Survey(name, at, reading) for at, name in enumerate(names)]
+        columns = [TextColumn(name, str(at), reading) for at, name in enumerate(names)]
         self.kept: list[tuple[str, pl.DataFrame]] = []
-        self.kept = self._survey(surveys)
+        self.kept = self._survey(columns)
+        _judge(columns, self.batches, delimiter)
         unnamed = {str(at) for at, name in enumerate(self.cells.names) if not name}
-        self.columns = [
-            column
-            for column in _judge(surveys, self.batches, delimiter)
-            if column.text not in unnamed or column.has_typed or len(column.seen)
-        ]
+        self.columns = [c for c in columns if c.text not in unnamed or c.typed or len(c.seen)]
         self.schema = pl.Schema({column.name: column.dtype for column in self.columns})
 
     def notes(self) -> Iterator[str]:
@@ -70,13 +67,13 @@ class TextTable:
             if column.note:
                 yield f"Column {column.name!r} of {self.path} {column.note}"
 
-    def _survey(self, surveys: list["Survey"]) -> list[tuple[str, pl.DataFrame]]:
-        """Show the surveys each batch, and return the batches if they are few enough to keep."""
+    def _survey(self, columns: list["TextColumn"]) -> list[tuple[str, pl.DataFrame]]:
+        """Show the columns each batch, and return the batches if they are few enough to keep."""
         kept: list[tuple[str, pl.DataFrame]] = []
         size, least = 0, 3 * sum(file.local.stat().st_size for file in self.parts)
         for file, cells in self.batches():
-            for survey in surveys:
-                survey.add(cells, file)
+            for column in columns:
+                column.survey(cells, file)
             size += int(cells.estimated_size()) + 12 * cells.height * cells.width
             kept = [*kept, (file, cells)] if max(size, least) <= _MOST_KEPT else []
         if not size:
@@ -119,19 +116,70 @@ class TextTable:
                 raise FairframeError(f"Column {column.name!r} {column.doubt}")
 
 
-@dataclass(eq=False)
 class TextColumn:
-    name: str
-    text: str  # Its name in a batch of cells.
-    seen: pl.Series  # Its distinct texts, or a part of very many.
-    is_padded: bool
-    dtype: pl.DataType = field(default_factory=pl.String)
-    form: Form | None = None  # None for plain text, and where the format has typed every value.
-    nulls: list[str] = field(default_factory=list)  # The texts that mean a missing value.
-    has_typed: bool = False  # Whether the format has typed some of its values.
-    is_disarmed: bool = False  # Whether each of its formulas has an apostrophe before it.
-    doubt: str = ""  # Why it cannot be read without an option.
-    note: str = ""  # What a user should hear about how it is read.
+    """What a column's cells were seen to hold and, once it is judged, how they are read."""
+
+    def __init__(self, name: str, text: str, reading: Reading) -> None:
+        self.name, self.reading = name, reading
+        self.text = text  # Its name in a batch of cells.
+        # Each file's distinct texts. Of very many, only those that may tell more are kept.
+        self.found = pl.DataFrame(schema={"text": pl.String, "file": pl.String})
+        self.marks: list[str] = []  # Its spellings of a missing value, which are not in `found`.
+        self.typed: set[pl.DataType] = set()  # The dtypes of the values that the format has typed.
+        self.formulas: set[str] = set()  # The first characters of what a spreadsheet would run.
+        self.is_padded = False
+        self.is_partial = False  # Whether some texts were let go.
+        self.is_words = False  # Whether so many are words that no later row can change it.
+        self._likely: Form | None = None
+        self._unsorted: list[pl.DataFrame] = []
+
+        self.dtype: pl.DataType = pl.String()
+        self.form: Form | None = None  # None for plain text, or if the format typed every value.
+        self.nulls: list[str] = []  # The texts that mean a missing value.
+        self.is_disarmed = False  # Whether each of its formulas has an apostrophe before it.
+        self.doubt = ""  # Why it cannot be read without an option.
+        self.note = ""  # What a user should hear about how it is read.
+
+    def survey(self, cells: pl.DataFrame, file: str) -> None:
+        text, typed = cells[self.text], cells.get_column(TYPED + self.text, default=None)
+        if typed is not None and typed.count():
+            self.typed.add(typed.dtype)
+            text = text.filter(typed.is_null())
+        text = text.drop_nulls()
+        if self._likely:
+            text = self._likely.witnesses(text.str.strip_chars() if self.is_padded else text)
+        news = text.unique(maintain_order=True)
+        files = pl.Series([file]).new_from_index(0, len(news))
+        self._unsorted.append(pl.DataFrame({"text": news, "file": files}))
+        if sum(map(len, self._unsorted)) <= _MOST_SEEN:
+            return
+        self._sort()
+        if self.found.height > _MOST_SEEN and not self.is_words:
+            form, misfits = best_form(self.found["text"], self.reading, self.typed)
+            self.is_partial = True
+            self.is_words = 2 * len(misfits) > self.found.height
+            self._likely = None if self.is_words else form
+
+    def _sort(self) -> None:
+        """Tell the marks from the values among the texts that have come in."""
+        if not self._unsorted:
+            return
+        new, self._unsorted = pl.concat(self._unsorted), []
+        text = new["text"].str.strip_chars()
+        self.is_padded |= not text.equals(new["text"])
+        new = pl.DataFrame([text, new["file"]])
+        if (is_mark := text.is_in([*MARKS, *self.reading.missing])).any():
+            self.marks = list(dict.fromkeys([*self.marks, *text.filter(is_mark)]))
+            new = new.filter(~is_mark)
+        self.formulas.update(cell[0] for cell in text.filter(text.str.contains(FORMULA)))
+        if not self.is_words:
+            self.found = self.found.vstack(new).unique(maintain_order=True)
+
+    @cached_property
+    def seen(self) -> pl.Series:
+        """The distinct texts in all files, once they are surveyed."""
+        self._sort()
+        return self.found["text"].unique(maintain_order=True)
 
     def trimmed(self) -> pl.Expr:
         text = pl.col(self.text)
@@ -156,118 +204,62 @@ class TextColumn:
         return self.form is not None and self.form.printed(self.seen).equals(self.seen)
 
 
-class Survey:
-    """Keeps a column's distinct texts. Of very many, it keeps only those that may tell more."""
-
-    def __init__(self, name: str, at: int, reading: Reading) -> None:
-        self.name, self.at, self.reading = name, at, reading
-        self.seen = pl.DataFrame(schema={"text": pl.String, "file": pl.String})
-        self.marks: list[str] = []  # Its spellings of a missing value, which are not in `seen`.
-        self.dtypes: set[pl.DataType] = set()  # Of the values that the format has typed.
-        self.formulas: set[str] = set()  # The first characters of what a spreadsheet would run.
-        self.is_padded = False
-        self.is_partial = False  # Whether some texts were let go.
-        self.is_words = False  # Whether so many are words that no later row can change it.
-        self._likely: Form | None = None
-        self._unsorted: list[pl.DataFrame] = []
-
-    def add(self, cells: pl.DataFrame, file: str) -> None:
-        text, typed = cells[str(self.at)], cells.get_column(f"{TYPED}{self.at}", default=None)
-        if typed is not None and typed.count():
-            self.dtypes.add(typed.dtype)
-            text = text.filter(typed.is_null())
-        text = text.drop_nulls()
-        if self._likely:
-            text = self._likely.witnesses(text.str.strip_chars() if self.is_padded else text)
-        news = text.unique(maintain_order=True)
-        files = pl.Series([file]).new_from_index(0, len(news))
-        self._unsorted.append(pl.DataFrame({"text": news, "file": files}))
-        if sum(map(len, self._unsorted)) <= _MOST_SEEN:
-            return
-        self.sort()
-        if self.seen.height > _MOST_SEEN and not self.is_words:
-            form, misfits = best_form(self.seen["text"], self.reading, self.dtypes)
-            self.is_partial = True
-            self.is_words = 2 * len(misfits) > self.seen.height
-            self._likely = None if self.is_words else form
-
-    def sort(self) -> None:
-        """Tell the marks from the values among the texts that have come in."""
-        if not self._unsorted:
-            return
-        new, self._unsorted = pl.concat(self._unsorted), []
-        text = new["text"].str.strip_chars()
-        self.is_padded |= not text.equals(new["text"])
-        new = pl.DataFrame([text, new["file"]])
-        if (is_mark := text.is_in([*MARKS, *self.reading.missing])).any():
-            self.marks = list(dict.fromkeys([*self.marks, *text.filter(is_mark)]))
-            new = new.filter(~is_mark)
-        self.formulas.update(cell[0] for cell in text.filter(text.str.contains(FORMULA)))
-        if not self.is_words:
-            self.seen = self.seen.vstack(new).unique(maintain_order=True)
-
-
-def _judge(surveys: list[Survey], batches: FileBatches, delimiter: str | None) -> list[TextColumn]:
-    columns = {survey: _first_reading(survey, batches, delimiter) for survey in surveys}
-    unproven = [column for survey, column in columns.items() if _may_hide_merges(column, survey)]
-    for column, value in _merges(unproven, batches):
+def _judge(columns: list[TextColumn], batches: FileBatches, delimiter: str | None) -> None:
+    for column in columns:
+        _find_form(column, batches, delimiter)
+    for column, value in _merges(list(filter(_may_hide_merges, columns)), batches):
         assert column.form
         column.note = _kept_as_text(column, column.form, value)
         column.form, column.dtype, column.doubt = None, pl.String(), ""
     # Another column's decimal commas settle nothing, but they do raise doubt.
-    has_commas = any(column.form and column.form.style == "," for column in columns.values())
-    for survey, column in columns.items():
-        column.doubt = column.doubt or _ambiguity(column, survey, delimiter, has_commas)
-        column.nulls = _nulls(column, survey)
-        is_binary = survey.reading.is_key(column.name) and len(column.seen) == 2
-        if is_binary and "NA" in survey.marks and "NA" not in column.nulls:
+    has_commas = any(column.form and column.form.style == "," for column in columns)
+    for column in columns:
+        column.doubt = column.doubt or _ambiguity(column, delimiter, has_commas)
+        column.nulls = _nulls(column)
+        column.is_disarmed = bool(delimiter) and column.formulas == {"'"}
+        is_binary = column.reading.is_key(column.name) and len(column.seen) == 2
+        if is_binary and "NA" in column.marks and "NA" not in column.nulls:
             column.note = "has 'NA' as a value. If it is a blank, pass missing=['NA']."
-    return list(columns.values())
 
 
-def _first_reading(survey: Survey, batches: FileBatches, delimiter: str | None) -> TextColumn:
-    survey.sort()
-    name, reading = survey.name, survey.reading
-    seen = survey.seen["text"].unique(maintain_order=True)
-    column = TextColumn(name, str(survey.at), seen, survey.is_padded)
-    column.has_typed = bool(survey.dtypes)
-    column.is_disarmed = bool(delimiter) and survey.formulas == {"'"}
-    if name in reading.text or survey.is_words:
-        return column
-    form, misfits = best_form(seen, reading, survey.dtypes)
-    dtype = common_dtype([*survey.dtypes, form.dtype] if form else [*survey.dtypes])
+def _find_form(column: TextColumn, batches: FileBatches, delimiter: str | None) -> None:
+    """Give a column the form that fits it best, unless it must stay text."""
+    seen, reading = column.seen, column.reading
+    if column.name in reading.text or column.is_words:
+        return
+    form, misfits = best_form(seen, reading, column.typed)
+    dtype = common_dtype([*column.typed, form.dtype] if form else [*column.typed])
     if dtype is None:
-        return column
-    if name not in reading.numbers:
-        if form and _would_change(column, form, misfits, reading, delimiter):
-            return column
+        return
+    if column.name not in reading.numbers:
+        if form and _would_change(column, form, misfits, delimiter):
+            return
         # What the other decimal mark or order of days would read is a slip, and never a word.
         words = form.twin(seen).misfits(misfits) if len(misfits) and form and form.twin else misfits
-        if len(words) and _is_wordy(column, survey, words, dtype, batches):
-            return column
+        if len(words) and _is_wordy(column, words, dtype, batches):
+            return
     column.form, column.dtype = form, dtype
     if len(misfits):
-        column.doubt = _stray(column, survey, misfits[0], batches)
-    return column
+        column.doubt = _stray(column, misfits[0], batches)
 
 
 def _would_change(
-    column: TextColumn, form: Form, misfits: pl.Series, reading: Reading, delimiter: str | None
+    column: TextColumn, form: Form, misfits: pl.Series, delimiter: str | None
 ) -> bool:
     """Whether the form drops a part of some value, or makes two values one. It may leave a note."""
     texts = column.seen.filter(~column.seen.is_in(misfits.implode()))
     if texts.str.contains(form.lossy).any() or (form.lost or "").isdigit():
         return True
-    printed, is_key = form.printed(texts), reading.is_key(column.name)
+    printed, is_key = form.printed(texts), column.reading.is_key(column.name)
     is_respelled = not printed.equals(texts)
-    if is_respelled and form.dtype.is_numeric() and not column.has_typed:
+    if is_respelled and form.dtype.is_numeric() and not column.typed:
         may_be_list = form.style == "," and form.dtype.is_float() and delimiter != ";"
         if texts.str.contains(_LIST_OF_ANSWERS if may_be_list else _ADDRESS).all():
             return True
         if is_key and len(texts) <= _FEW and not set(form.values(texts)) <= {0, 1}:
             return True  # Levels such as 1.10 and 1.20 are shown as the file spells them.
     changed = form.lost
-    if is_respelled and not changed and not _may_merge(column, form, reading):
+    if is_respelled and not changed and not _may_merge(column, form):
         changed = next(iter(texts.filter(printed.is_duplicated())), None)
     has_way_out = not (form.lost and form.dtype.is_temporal())
     if changed and has_way_out and len(texts) > _FEW:
@@ -275,16 +267,17 @@ def _would_change(
     return bool(changed)
 
 
-def _may_merge(column: TextColumn, form: Form, reading: Reading) -> bool:
+def _may_merge(column: TextColumn, form: Form) -> bool:
     """Whether the user has asked for this form, and so for one value from several spellings."""
-    return column.name in reading.numbers or (form.is_given and not reading.is_key(column.name))
+    name, reading = column.name, column.reading
+    return name in reading.numbers or (form.is_given and not reading.is_key(name))
 
 
-def _may_hide_merges(column: TextColumn, survey: Survey) -> bool:
+def _may_hide_merges(column: TextColumn) -> bool:
     """A value prints in one way only, and the survey has kept some of any texts that do not."""
-    if not (column.form and survey.is_partial) or _may_merge(column, column.form, survey.reading):
+    if not (column.form and column.is_partial):
         return False
-    return not column.is_printed()
+    return not (_may_merge(column, column.form) or column.is_printed())
 
 
 def _merges(columns: list[TextColumn], batches: FileBatches) -> Iterator[tuple[TextColumn, str]]:
@@ -313,21 +306,21 @@ def _kept_as_text(column: TextColumn, form: Form, example: str) -> str:
 
 
 def _is_wordy(
-    column: TextColumn, survey: Survey, words: pl.Series, dtype: pl.DataType, batches: FileBatches
+    column: TextColumn, words: pl.Series, dtype: pl.DataType, batches: FileBatches
 ) -> bool:
     """Numbers among many words are codes (250, V57), and a few are ranks (1, 2, 3+)."""
     text = column.trimmed()
-    counts = {"words": text.is_in(words.implode()).sum(), "all": (~text.is_in(survey.marks)).sum()}
+    counts = {"words": text.is_in(words.implode()).sum(), "all": (~text.is_in(column.marks)).sum()}
     n_words, n_values = pl.concat(cells.select(**counts) for _, cells in batches()).sum().row(0)
-    is_measurement = len(words) <= 3 and (column.has_typed or len(column.seen) > _FEW)
+    is_measurement = len(words) <= 3 and (column.typed or len(column.seen) > _FEW)
     most_strays = 0.5 if is_measurement or not dtype.is_numeric() else 0.01
     return n_values < 10 or n_words > max(1, most_strays * n_values)
 
 
-def _stray(column: TextColumn, survey: Survey, word: str, batches: FileBatches) -> str:
+def _stray(column: TextColumn, word: str, batches: FileBatches) -> str:
     noun = "numbers" if column.dtype.is_numeric() else f"{column.dtype} values"
     noun = column.form.noun if column.form else noun
-    place = file = survey.seen.filter(text=word)["file"][0]
+    place = file = column.found.filter(text=word)["file"][0]
     n_above = 0
     for cells in (cells for name, cells in batches() if name == file):
         if (at := cells[column.text].str.strip_chars().index_of(word)) is not None:
@@ -342,9 +335,9 @@ def _stray(column: TextColumn, survey: Survey, word: str, batches: FileBatches) 
     )
 
 
-def _ambiguity(column: TextColumn, survey: Survey, delimiter: str | None, has_commas: bool) -> str:
+def _ambiguity(column: TextColumn, delimiter: str | None, has_commas: bool) -> str:
     """Doubt 01/02/2024 or 1.234 in a file where no other value of the column settles it."""
-    form, text = column.form, survey.seen["text"]
+    form, text = column.form, column.found["text"]
     if not form or form.is_given:
         return ""
     if form.dtype.is_numeric():
@@ -352,7 +345,7 @@ def _ambiguity(column: TextColumn, survey: Survey, delimiter: str | None, has_co
         # But decimals that are printed as 1.000 would have 750.000 beside them, and not 750.
         is_mixed = text.str.contains(".", literal=True).n_unique() == 2 and form.dtype.is_float()
         is_usual = (delimiter == "," or not text.str.contains(",").any()) and not is_mixed
-        if survey.reading.decimal or (is_usual and delimiter != ";" and not has_commas):
+        if column.reading.decimal or (is_usual and delimiter != ";" and not has_commas):
             return ""
     twin = form.twin(text) if form.twin else form
     options = " or ".join(dict.fromkeys([form.option, twin.option]))
@@ -364,7 +357,7 @@ def _ambiguity(column: TextColumn, survey: Survey, delimiter: str | None, has_co
     if twin is form:
         return ""
     # The two readings of a text agree, differ, or are null where only one of them fits.
-    both = survey.seen.with_columns(agree=form.values(text) == twin.values(text))
+    both = column.found.with_columns(agree=form.values(text) == twin.values(text))
     unsettled = both.filter(pl.col("agree").is_not_null().all().over("file")).filter(agree=False)
     if unsettled.is_empty():
         return ""
@@ -372,13 +365,13 @@ def _ambiguity(column: TextColumn, survey: Survey, delimiter: str | None, has_co
     return f"has {value!r} in {file}, which can be read two ways. Pass {options}."
 
 
-def _nulls(column: TextColumn, survey: Survey) -> list[str]:
+def _nulls(column: TextColumn) -> list[str]:
     """Among words, a mark such as `NA` or `-` can be a real value."""
-    nulls = {"", *survey.reading.missing}
+    nulls = {"", *column.reading.missing}
     if column.dtype != pl.String:
-        nulls.update(survey.marks)
-    elif column.name not in survey.reading.text:
+        nulls.update(column.marks)
+    elif column.name not in column.reading.text:
         nulls.update(MISSING)
-        if "NA" in survey.marks and column.seen.str.contains(_YES_OR_NO).all():
+        if "NA" in column.marks and column.seen.str.contains(_YES_OR_NO).all():
             nulls.add("NA")
-    return [*(mark for mark in survey.marks if mark in nulls), *survey.reading.missing]
+    return [*(mark for mark in column.marks if mark in nulls), *column.reading.missing]

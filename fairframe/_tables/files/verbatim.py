@@ -229,7 +229,7 @@ class JsonRecords:
             return _as_json(value)
         text = _as_json(value.to_frame().select(spell).to_series())
         is_string = old.str.starts_with('"').fill_null(False)
-        return text.zip_with(is_string, _as_json(value)) if column.has_typed else text
+        return text.zip_with(is_string, _as_json(value)) if column.typed else text
 
     def join(self, stored: pl.DataFrame, _records: pl.Series) -> pl.Series:
         names = enumerate(self._table.cells.names)
