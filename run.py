@@ -27,6 +27,7 @@ CORE_TESTS = [
         "tests/gaps/test_groups.py",
     ),
     *("tests/files/test_formats.py", "tests/cli/test_commands.py", "tests/spark/test_releases.py"),
+    *("tests/files/test_stores.py", "tests/files/test_lakes.py", "tests/spark/test_connect.py"),
 ]
 
 
@@ -36,6 +37,7 @@ def program(environment, name):
 
 def python(*arguments, environment=".venv", **variables):
     command = [program(environment, "python"), *arguments]
+    variables = {name: str(value) for name, value in variables.items()}
     if code := subprocess.call(command, cwd=ROOT, env=os.environ | variables):
         sys.exit(code)
 
@@ -71,7 +73,10 @@ def demo():
 def test():
     install("test", *SPARK)
     install_apart(".venv-dbt", "dbt-duckdb", "dbt-core<1.12")
-    python(*PYTEST, *sys.argv[2:], FAIRFRAME_DBT=str(program(".venv-dbt", "dbt")))
+    install_apart(".venv-duckdb", "duckdb==1.4.2")  # The first that runs a later release's macros.
+    others = {"FAIRFRAME_DBT": program(".venv-dbt", "dbt")}
+    others["FAIRFRAME_OLD_DUCKDB"] = program(".venv-duckdb", "python")
+    python(*PYTEST, *sys.argv[2:], **others)
 
 
 def lint():
@@ -83,15 +88,23 @@ def lint():
 def oldest():
     import tomllib
 
-    install("test")
+    install("test", *SPARK)
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    wanted = project["dependencies"] + project["optional-dependencies"]["spark"] * len(SPARK)
+    extras = project["optional-dependencies"]
+    wanted = project["dependencies"] + [
+        requirement
+        for extra in ("delta", "iceberg", "stata", *SPARK)
+        for requirement in extras[extra]
+    ]
     floors = [re.sub(r">=([\d.]+).*", r"==\1", requirement) for requirement in wanted]
     # PySpark 3.5 needs the distutils that setuptools carries, and predates pandas 3.
-    tools = [*project["optional-dependencies"]["test"], "setuptools", "pandas<2.3"]
+    tools = [*extras["test"], "setuptools", "pandas<2.3"]
     install_apart(".venv-oldest", *floors, *tools)
     tests, kernels = sys.argv[2:] or CORE_TESTS, str(ROOT / ".venv-oldest" / "numba")
-    python(*PYTEST, *tests, environment=".venv-oldest", NUMBA_CACHE_DIR=kernels)
+    # PySpark 3.5 ships no Connect server, so its client talks to the newest one.
+    server = next((ROOT / ".venv").glob("[Ll]ib/**/site-packages/pyspark"), "")
+    variables = {"NUMBA_CACHE_DIR": kernels, "FAIRFRAME_SPARK_SERVER": server}
+    python(*PYTEST, *tests, environment=".venv-oldest", **variables)
 
 
 if __name__ == "__main__":

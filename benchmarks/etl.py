@@ -1,6 +1,6 @@
 """File to file, against a plain Polars copy or read of the same file. Each run is a whole process.
 
-python -m benchmarks.etl     # 10 million rows of Parquet and of Delta, 1 million of CSV and of NDJSON
+python -m benchmarks.etl     # 10 million rows of Parquet and Delta, 1 million of CSV and NDJSON
 python -m benchmarks.etl parquet:100_000_000 --rounds 1
 """
 

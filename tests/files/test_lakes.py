@@ -106,6 +106,13 @@ def test_a_delta_table_from_spark_keeps_its_far_dates(tmp_path, moment, nest):
     assert_frame_equal(ff.scan(tmp_path / "t").collect(), table)
 
 
+def test_a_folder_with_a_bare_space_on_a_store(bucket):
+    table = pl.DataFrame({"n": [1, 2], "home town": ["Hull", "York"]})
+    bucket.write(table, "t.delta", partition_by="home town")
+    same_rows(bucket.scan("t.delta").collect(), table)
+    same_rows(bucket.scan("t.delta/home town=York").collect(), table.tail(1))
+
+
 def test_a_path_below_a_table_picks_a_partition(lake):
     lake.write(pl.concat([night(1), night(2)]), "t.delta", partition_by="day")
     lake.write(night(2, 10), "t.delta", mode="partitions")

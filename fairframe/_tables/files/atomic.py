@@ -17,6 +17,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     After an error, a full disk or a kill, `path` is as it was. A file that is replaced keeps its
     permissions, and a symbolic link keeps pointing at it.
     """
+    if "://" in os.fspath(path):
+        raise FairframeError("A report or a record cannot be saved at a URL. Name a local file.")
     target = Path(os.path.realpath(Path(path).expanduser()))
     if target.exists() and not target.is_file():
         raise FairframeError(f"Cannot write {path}: it is not a regular file. Name a file.")

@@ -186,6 +186,8 @@ def write_delta(rows: pl.LazyFrame, place: Place, keys: Sequence[str], mode: str
         raise FairframeError(
             f"{place} has rows already. Pass mode='append' to add to them, or mode='overwrite'."
         )
+    if not isinstance(place, Stored):  # A store needs no folders, so neither does a disk.
+        place.local.parent.mkdir(parents=True, exist_ok=True)
     with place.scratch() as file:
         rows.sink_parquet(file, compression="lz4", statistics=False)
         file.seek(0)
