@@ -54,7 +54,20 @@ class Scores:
     @cached_property
     def summary(self) -> pl.DataFrame:
         lowest = lowest_ratios(self._counts.groups.join(self.groups, "group"), "scoring_ratio")
-        return pl.DataFrame([*self.overall, *lowest.select(pl.min("scoring_ratio"))])
+        median = pl.Series("median_score", [self._median()], pl.Float64)
+        return pl.DataFrame([*self.overall, *lowest.select(pl.min("scoring_ratio")), median])
+
+    def _median(self) -> float | None:
+        """It lies between the two middle scores if they part the rows evenly."""
+        is_above = pl.col("is_above_median")
+        below, above, is_even = self.cells.select(
+            below=pl.col("_ff_highest").filter(~is_above).max(),
+            above=pl.col("_ff_lowest").filter(is_above).min(),
+            is_even=2 * pl.col("_ff_w").filter(is_above).sum() == pl.sum("_ff_w"),
+        ).row(0)
+        if below is None:
+            return None
+        return self._counts.subject.sign * ((below + above) / 2 if is_even else below)
 
     @cached_property
     def calibration(self) -> pl.DataFrame:

@@ -158,6 +158,7 @@ def test_calibration_and_scoring_rates_are_exact_however_many_scores(n):
         s=pl.when(pl.col("w") < 0.5).then(pl.col("s").round(1)).otherwise("s")
     )
     ours = audit(table, "a", "y", score="s")
+    assert ours.summary["median_score"].item() == approx(table["s"].median())
     for group in ours.groups.rows(named=True):
         rows, tenths = table.filter(a=group["a"]), ours.calibration.filter(a=group["a"])
         tenth = tenths["score_up_to"].search_sorted(rows["s"])
