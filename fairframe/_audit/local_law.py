@@ -15,8 +15,11 @@ def local_law_tables(tables: Tables, min_share: float) -> dict[str, pl.DataFrame
     """The audited decision by each sensitive column and by their intersection.
 
     The same follows for the scoring rate or for each class. The last table counts the unknown.
+    There are none if the audit cannot tell how many real people are in each category.
     """
     subject, names, people = tables.subject, tables.sensitive.names, _applicants(tables)
+    if people is None:
+        return {}
     choices = [[name] for name in names] + ([names] if len(names) > 1 else [])
     audits = {and_list(choice): people.by(choice) for choice in choices}
     is_median = subject.is_scored and subject.cutoff is None and subject.select is None
@@ -39,18 +42,22 @@ def local_law_tables(tables: Tables, min_share: float) -> dict[str, pl.DataFrame
     }
 
 
-def _applicants(tables: Tables) -> Tables:
+def _applicants(tables: Tables) -> Tables | None:
     """The law counts people: each once, whatever their weight, and none that is made up."""
-    counts = tables.counts
-    if counts is None or not (counts.cells["_ff_synthetic"].any() or tables.options["weight"]):
+    counts, has_synthetic = tables.counts, tables.apart()[1]["n_synthetic"].sum() > 0
+    if counts is None:  # Release 0.2 kept the real rows of the whole audit only, and 0.1 none.
+        is_kept = len(tables.sensitive.keys) == 1 and tables.get("real_groups") is not None
+        return None if has_synthetic and not is_kept else tables
+    if tables.options["probabilities"] or not counts.n_real:
+        return None
+    if not (has_synthetic or tables.options["weight"]):
         return tables
-    cells = counts.scanned.filter(~pl.col("_ff_synthetic"))
-    if cells.is_empty():
-        cells = counts.scanned.with_columns(_ff_n=0)
-    cells = cells.with_columns(_ff_w=pl.col("_ff_n") * 1.0, _ff_w2=pl.col("_ff_n") * 1.0)
-    return replace(
-        tables, counts=Counts(counts.subject, cells, {}, counts.lowest_selected), record={}
+    people = pl.col("_ff_n").cast(pl.Float64)
+    cells = counts.scanned.filter(~pl.col("_ff_synthetic")).with_columns(
+        _ff_w=people, _ff_w2=people
     )
+    real = Counts(counts.subject, cells, {}, counts.lowest_selected)
+    return replace(tables, counts=real, record={})
 
 
 def _median(tables: Tables) -> float | None:

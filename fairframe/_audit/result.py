@@ -134,7 +134,12 @@ class Audit(Reported):
         keeps its count and its rate.
         """
         require_share("min_share", min_share)
-        return local_law_tables(self._tables, min_share)
+        if tables := local_law_tables(self._tables, min_share):
+            return tables
+        raise FairframeError(
+            "Local Law 144 counts real applicants by their recorded categories, and this audit has "
+            "only synthetic rows or probabilities to count. Audit the real rows."
+        )
 
     def proxies(self, *, ignore: Names = (), seed: int = 0) -> pl.DataFrame:
         """The other columns, ranked by how far each gives a sensitive one away.
@@ -247,10 +252,12 @@ class Audit(Reported):
             not isinstance(after, Audit) or after._tables.sensitive.names != names
         ):
             raise FairframeError(f"after must be an audit by the same columns: {names}.")
+        require_share("min_share", min_share)
         law, later = {}, None if after is None else after._tables
         # Given among the `checks`, the law's tables are still named, placed and withheld as such.
         if has_law or any("applicants" in table for table in checks.values()):
-            law = {t: checks.get(t, rows) for t, rows in self.local_law_144(min_share).items()}
+            made = local_law_tables(self._tables, min_share)
+            law = {title: checks.get(title, rows) for title, rows in made.items()}
 
         def more(shown: list[View]) -> Iterator[Section]:
             yield from self._from_rows(shown)

@@ -6,6 +6,7 @@ from functools import cache
 from io import BytesIO
 from math import ceil
 from os import PathLike
+from textwrap import wrap
 from typing import Any
 
 from xlsxwriter import Workbook
@@ -47,7 +48,7 @@ def _add_section(book: Workbook, section: Section) -> None:
     tables, widths = [block for block in blocks if isinstance(block, Table)], dict[int, int]()
     for table in tables:
         for at, column in enumerate(table.apart):
-            texts = [*column.heading.split(), "withheld"]
+            texts = [*wrap(column.heading, 14, break_long_words=False), "withheld"]
             texts += (column.kind(value) for value in column.values if value is not None)
             widths[at] = min(max(widths.get(at, 0), max(map(len, texts)) + 4), _WIDEST)
     if not blocks or section.sheet is None:
@@ -63,7 +64,7 @@ def _add_section(book: Workbook, section: Section) -> None:
 
 
 class _Sheet:
-    """Filled from the top down. No program fits a merged row to its text, so heights are set."""
+    """Filled from the top down. Not every program fits a row to its text, so heights are set."""
 
     def __init__(self, book: Workbook, name: str, widths: list[int]) -> None:
         name = re.sub(r"[\[\]:*?/\\']", " ", printable(name))[:_LONGEST_NAME].strip()
@@ -90,6 +91,9 @@ class _Sheet:
 
     def add(self, cells: Sequence[tuple[Any, Kind]], **style: Any) -> None:
         """A row. Words are indented, so that they stand clear of the number on their left."""
+        pairs = zip(cells, self._widths, strict=False)
+        lines = [len(wrap(text, width - 3)) for (text, _), width in pairs if isinstance(text, str)]
+        self._sheet.set_row(self._row, _POINTS_A_LINE * max([1, *lines]) + 1)
         for at, (value, kind) in enumerate(cells):
             side = {"align": "left", "indent": min(at, 1)} if kind is str else {"align": "right"}
             self._put(at, value, kind, bottom=1, bottom_color=RULE, **side, **style)

@@ -41,7 +41,7 @@ def scope(tables: Tables) -> str:
         said += f", clustered by {options['person']},"
     said += f" in {counted(groups.height, 'group')}"
     said += f", weighted by {options['weight']}." if options["weight"] else "."
-    if subject.has_label and has_favorable(tables):
+    if subject.has_label and (counts is None or counts.has_favorable):
         wanted = " or ".join(map(str, options["favorable"] or ["1, true or yes"]))
         said += f" Favorable: {options['label']} is {wanted}."
     if subject.select and counts and counts.lowest_selected is not None:
@@ -50,14 +50,10 @@ def scope(tables: Tables) -> str:
     return said
 
 
-def has_favorable(tables: Tables) -> bool:
-    return tables.counts is None or tables.counts.has_favorable
-
-
 def answer(tables: Tables, views: list[View]) -> list[str]:
     """The headline, and the verdict by each choice of columns."""
     worst = views[0].worst
-    of_selection = _selection(tables, views) if has_favorable(tables) else []
+    of_selection = _selection(tables, views) if views[0].has_favorable else []
     of_classes = [*_accuracy(views), *_classes(views)]
     if worst and worst["is_significant"]:
         said = of_selection + of_classes
@@ -125,7 +121,7 @@ def _verdict(view: View) -> str:
     said += (
         f" fails for {failing.height:,} of {n_groups:,} groups{' shown' if view.n_unseen else ''}"
     )
-    if not has_favorable(view.tables):
+    if not view.has_favorable:
         said += ", each in some class"
     if n_small:
         said += f" ({n_small:,} small)"
@@ -136,7 +132,7 @@ def _verdict(view: View) -> str:
 
 def _lowest(view: View) -> tuple[float | None, str]:
     """The lowest impact ratio among large groups alone, and whose it is."""
-    rows = view.groups if has_favorable(view.tables) else view.parts("classes")
+    rows = view.groups if view.has_favorable else view.parts("classes")
     assert rows is not None
     rate, part = (
         pl.col("selection_rate"),

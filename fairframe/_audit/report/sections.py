@@ -156,7 +156,7 @@ def _sections(shown: list[View], colors: Colors, top: float, n_sides: int) -> li
             n_sides,
         ),
     ]
-    if findings.has_favorable(lead.tables):
+    if lead.has_favorable:
         return [chart, groups, errors, *parts, classes]
     return [classes, errors, *parts]
 
@@ -199,7 +199,7 @@ def _selection(rows: pl.DataFrame) -> list[Column]:
 
 def _printed(view: View) -> Table:
     rows, classes = view.groups, view.parts("classes")
-    if findings.has_favorable(view.tables) or classes is None:
+    if view.has_favorable or classes is None:
         errors = [
             Column(name.upper(), rows[name], percent) for name in ("tpr", "fpr") if name in rows
         ]

@@ -55,6 +55,10 @@ class View:
         return len(self.tables.sensitive.keys) == 1
 
     @property
+    def has_favorable(self) -> bool:
+        return self.tables.counts is None or self.tables.counts.has_favorable
+
+    @property
     def known(self) -> pl.DataFrame:
         return self.groups.filter(~pl.col("is_unknown"))
 
@@ -92,7 +96,8 @@ class View:
 
     def parts(self, name: str) -> pl.DataFrame | None:
         """The rows that may be shown of a table such as the periods, if the audit has it."""
-        if self.tables.get(name) is None:
+        is_the_answer = name == "classes" and not self.has_favorable  # However few they are.
+        if self.tables.get(name) is None and not is_the_answer:
             return None
         shown = self.groups.filter("has_labels" if name == "calibration" else "is_exact")["name"]
         is_shown = pl.col("name").is_in(shown.implode()) & (pl.col("n_people") >= self.min_cell)
