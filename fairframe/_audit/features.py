@@ -17,6 +17,7 @@ from fairframe._tables.table import Table
 from fairframe._verdicts.breakdown import is_synthetic
 
 SAMPLE_ROWS = 100_000
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,7 @@ class RealRows:
     numbers: list[str]
     categories: list[str]
     embeddings: dict[str, tuple[str, int]]
+    identifiers: dict[str, str]  # The alias of each, by its name. Only `proxies` reads them.
 
     @classmethod
     def of(cls, table: Table, counts: Counts, ignore: Names, seed: int) -> "RealRows":
@@ -85,6 +87,11 @@ class RealRows:
         features = {alias: table.column(name) for name, alias in aliases.items()}
         embeddings = {n: (f"embedding{i}", w) for i, (n, w) in enumerate(roles.embeddings.items())}
         features |= {alias: table.column(name) for name, (alias, _) in embeddings.items()}
+        plain = (
+            n for n in roles.identifiers if table.schema[n].is_integer() or table.schema[n] in _TEXT
+        )
+        identifiers = {name: f"identifier{i}" for i, name in enumerate(plain)}
+        features |= {alias: table.column(name) for name, alias in identifiers.items()}
         keys = subject.columns(table, counts.lowest_selected)
         weight = as_weight(table, subject.spec.roles.weight)
         rows = real.rows.select(*keys, weight=weight, **features).join(
@@ -101,6 +108,7 @@ class RealRows:
             numbers=[aliases[name] for name in numbers],
             categories=[aliases[name] for name in categories],
             embeddings=embeddings,
+            identifiers=identifiers,
         )
 
     def without(self, names: Collection[str]) -> "RealRows":

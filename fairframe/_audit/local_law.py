@@ -33,8 +33,11 @@ def local_law_tables(tables: Tables, min_share: float) -> dict[str, pl.DataFrame
             found[f"Scoring rate by {by}"] = _table(audit, "scores", _SCORED, min_share)
         elif not subject.is_scored and audit.get("classes") is not None:
             found[f"Each class by {by}"] = _table(audit, "classes", _SELECTED, min_share)
-    if subject.is_scored and (median := _median(tables)) is not None:
-        found["Median score"] = pl.DataFrame({"column": subject.score, "median_score": median})
+    summary = tables.get("summary") if subject.is_scored else None
+    if summary is not None and "median_score" in summary:
+        found["Median score"] = summary.select(
+            pl.lit(subject.score).alias("column"), "median_score"
+        )
     real = (pl.col("n") - pl.col("n_synthetic")).filter("is_unknown").sum()
     unknown = {f"By {by}": audit.apart()[1].select(real).item() for by, audit in audits.items()}
     return found | {
@@ -58,21 +61,6 @@ def _applicants(tables: Tables) -> Tables | None:
     )
     real = Counts(counts.subject, cells, {}, counts.lowest_selected)
     return replace(tables, counts=real, record={})
-
-
-def _median(tables: Tables) -> float | None:
-    """It lies between the two middle scores if they part the applicants evenly."""
-    if tables.scores is None:
-        return None
-    cells, is_above = tables.scores.cells, pl.col("is_above_median")
-    below, above, is_even = cells.select(
-        below=pl.col("_ff_highest").filter(~is_above).max(),
-        above=pl.col("_ff_lowest").filter(is_above).min(),
-        is_even=2 * pl.col("_ff_w").filter(is_above).sum() == pl.sum("_ff_w"),
-    ).row(0)
-    if below is None:
-        return None
-    return tables.subject.sign * ((below + above) / 2 if is_even else below)
 
 
 def _table(audit: Tables, name: str, headings: tuple[str, str], min_share: float) -> pl.DataFrame:

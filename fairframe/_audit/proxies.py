@@ -11,6 +11,7 @@ from fairframe._columns.roles import spread
 
 Codes = NDArray[np.integer]
 
+LEAST_STRENGTH = 0.005  # Noise stays below it.
 _BANDS = (4, 16)
 _SCHEMA = {"sensitive": pl.String, "column": pl.String, "strength": pl.Float64, "note": pl.String}
 _SETTLED = 0.95  # A column that the group settles this far is the group, but for a few slips.
@@ -38,7 +39,7 @@ def proxies(real: RealRows) -> pl.DataFrame:
             ):
                 note = "follows from the decision"
             rows.append((column.name, feature.name, strength, note))
-    rows += [(*row, None) for row in _of_embeddings(real)]
+    rows += [(*row, None) for row in (*_of_embeddings(real), *_of_identifiers(real))]
     return pl.DataFrame(rows, _SCHEMA, orient="row").sort(
         pl.col("sensitive").cast(pl.Enum(column.name for column in real.sensitive)),
         -pl.col("strength").round(12),
@@ -51,6 +52,15 @@ def _left(levels: Codes, codes: Codes, sides: list[Codes]) -> float:
     found = [(_theils_u(levels[side], codes[side]), len(side)) for side in sides]
     known = [(strength, n) for strength, n in found if strength is not None]
     return sum(strength * n for strength, n in known) / sum(n for _, n in known) if known else 0
+
+
+def _of_identifiers(real: RealRows) -> Iterator[tuple[str, str, float | None]]:
+    """One that people share, such as a postcode, can be a proxy. The others are not listed."""
+    for name, alias in real.identifiers.items():
+        levels = real.sample[alias].to_physical().rank("dense").fill_null(0).to_numpy()
+        for column in real.sensitive:
+            if (strength := _theils_u(levels, column.codes) or 0) >= LEAST_STRENGTH:
+                yield column.name, name, strength
 
 
 def _of_embeddings(real: RealRows) -> Iterator[tuple[str, str, float | None]]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from fairframe._audit.proxies import LEAST_STRENGTH
 from fairframe._audit.report import findings
 from fairframe._audit.report.views import View, views
 from fairframe._audit.tables import Tables
@@ -24,7 +25,6 @@ Colors = Mapping[str, str]
 
 _MOST_DRAWN = 12  # So many groups fit the first page.
 _MOST_PARTS, _MOST_PROXIES = 10, 6
-_LEAST_STRENGTH = 0.005  # Noise stays below it.
 _PERCENT, _DECIMAL = "{:z.0%}".format, "{:.2f}".format
 _CAVEAT = "Four fifths is a rule of thumb for where to look closer, and not a legal verdict."
 _RATES = {
@@ -371,7 +371,7 @@ def _withheld_from_law(
 
 
 def proxy_section(proxies: pl.DataFrame) -> Section:
-    strong = proxies.filter(pl.col("strength") >= _LEAST_STRENGTH)
+    strong = proxies.filter(pl.col("strength") >= LEAST_STRENGTH)
     blocks: list[str | Table] = []
     for rows in strong.filter(pl.col("note").is_null()).partition_by("sensitive"):
         rows = rows.head(_MOST_PROXIES)

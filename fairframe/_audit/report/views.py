@@ -112,8 +112,7 @@ def views(tables: Tables, min_cell: int, before: Sequence[View] = ()) -> list[Vi
 
     An audit that stands beside one from `before` shows none of the groups that that one withholds.
     """
-    checks = verdicts(tables, {"impact_ratio": FOUR_FIFTHS})
-    judged = enumerate(zip(tables.comparisons, checks, strict=True))
+    judged = enumerate(zip(tables.comparisons, tables.once(_checks), strict=True))
     every = [View.of(tables.by(names), rows, min_cell, at) for at, (names, rows) in judged]
     alone = [view for view in every if view.is_alone]
     combined = sorted(every[len(alone) :], key=_rank, reverse=True)
@@ -122,6 +121,10 @@ def views(tables: Tables, min_cell: int, before: Sequence[View] = ()) -> list[Vi
     if min_cell > 1:
         chosen = _withheld(chosen, whole, before)
     return sorted(chosen, key=lambda view: _rank(view)[1:], reverse=True)
+
+
+def _checks(tables: Tables) -> list[pl.DataFrame]:
+    return verdicts(tables, {"impact_ratio": FOUR_FIFTHS})
 
 
 def _rank(view: View) -> tuple[Any, ...]:
