@@ -1,7 +1,6 @@
-"""Redraws the pictures in docs/reports.md, with Chromium: python examples/draw_gallery.py [folder]"""
+"""Redraws the pictures in docs/reports.md with Chromium: python examples/draw_gallery.py"""
 
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from PIL import Image
 
 import fairframe as ff
 
-folder = Path(sys.argv[1] if len(sys.argv) > 1 else "docs/images")
+folder = Path(__file__).parents[1] / "docs" / "images"
 random, n = np.random.default_rng(0), 20_000
 
 
@@ -29,7 +28,7 @@ def draw(name, result, height, top=0, **options):
 
 
 adult, income = ff.datasets.adult(), {"label": "income", "favorable": ">50K"}
-draw("report", ff.audit(adult, ["race", "sex"], **income), 770)
+draw("report", ff.audit(adult, ["race", "sex"], **income), 790)
 
 sex = random.choice(["Female", "Male"], n)
 races = {"Asian": 0.14, "Black": 0.19, "Hispanic": 0.21, "Pacific Islander": 0.01, "White": 0.45}

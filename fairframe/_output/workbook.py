@@ -18,7 +18,7 @@ from fairframe._tables.files.atomic import replacing
 
 _LONGEST_NAME = 31  # Excel's limit for a sheet.
 _LARGEST = 1e15  # Excel keeps 15 digits, so a longer code is written as text.
-_PROSE, _WIDEST = 100, 45  # The letters in a line of a sentence, and of a cell.
+_PROSE, _WIDEST = 100, 64  # The letters in a line of a sentence, and of a cell.
 _POINTS_A_LINE = 15
 _HEADING = {"bold": True, "font_color": "white", "bg_color": INK}
 _NOTE = {"font_color": MUTED}

@@ -148,6 +148,13 @@ def test_a_person_with_many_rows_is_one_person(tmp_path):
     assert {tuple(row[1:4]) for row in rows if row[0] == "c"} == {("24", "2", "withheld")}
 
 
+def test_the_rows_that_were_added_to_a_few_people_are_withheld(tmp_path):
+    real = with_counts(a=(60, 120), b=(48, 120), c=(1, 3)).with_columns(is_synthetic=False)
+    table = real.vstack(with_counts(b=(20, 20), c=(1, 1)).with_columns(is_synthetic=True))
+    rows = sheets(ff.audit(table, "g", "y"), tmp_path)["Groups"]
+    assert [row[:3] for row in rows[-2:]] == [["b", "120", "withheld"], ["c", "3", "withheld"]]
+
+
 def test_error_rates_of_a_few_people_are_withheld(tmp_path):
     table = with_counts(a=(50, 100), b=(40, 100), c=(2, 60)).with_columns(p=pl.row_index() % 2)
     rows = sheets(ff.audit(table, "g", "y", prediction="p"), tmp_path)["Against the label"]

@@ -89,7 +89,8 @@ def tiles(views: list[View], start: str = "By") -> list[Tile]:
     for view in judged(views):
         status, (ratio, who) = _status(view), _lowest(view)
         label = f"{start} {view.by}: {status}"
-        found.append(Tile(label, ratio, ratio_text, who, status.startswith("fails")))
+        note = who if ratio is None else f"Impact ratio of {who}"
+        found.append(Tile(label, ratio, ratio_text, note, status.startswith("fails")))
     return found
 
 
@@ -114,7 +115,7 @@ def _verdict(view: View) -> str:
             f"{said} cannot be made, since {view.checks.filter('stops')['note'].drop_nulls()[0]}."
         )
     if status == "verdict withheld":
-        return f"{said} fails for no group shown. Its result for the others is withheld."
+        return f"{said} also covers groups too small to show, so its result is withheld."
     if status == "passes":
         return f"{said} passes."
     n_groups, n_small = view.known.height - view.n_unseen, failing["is_small"].sum()

@@ -92,8 +92,8 @@ def group_sections(shown: list[View], later: list[View]) -> Iterator[Section]:
     if not later:
         yield from (section for section in _sections(shown, colors, top, 1) if section.blocks)
         return
-    order = [view.by for view in shown]
-    later = sorted((v for v in later if v.by in order), key=lambda view: order.index(view.by))
+    by = {view.by: view for view in later}
+    later = [_in_order(by[view.by], view.groups["name"]) for view in shown if view.by in by]
     for before, after in zip(*(_sections(v, colors, top, 2) for v in (shown, later)), strict=True):
         blocks = [
             replace(block, title=f"{side}. {block.title}" if block.title else side)
@@ -102,6 +102,11 @@ def group_sections(shown: list[View], later: list[View]) -> Iterator[Section]:
             if not isinstance(block, str)
         ]
         yield from [replace(before, blocks=blocks)] if blocks else []
+
+
+def _in_order(view: View, names: pl.Series) -> View:
+    place = pl.col("name").replace_strict(names, range(len(names)), default=len(names))
+    return replace(view, groups=view.groups.sort(place, maintain_order=True))
 
 
 def _sections(shown: list[View], colors: Colors, top: float, n_sides: int) -> list[Section]:
@@ -354,7 +359,7 @@ def _withheld_from_law(
     near = names.replace_strict(groups["name"], groups["selection_rate"], default=None)
     # The audit's own rates are the law's only where each row is a real person who counts once.
     is_near = ~is_exact & near.is_not_null() & is_decision
-    is_near &= not (view.tables.options["weight"] or groups["n_synthetic"].sum())
+    is_near &= not (view.tables.options["weight"] or view.tables.apart()[1]["n_synthetic"].sum())
     rows = (
         rows[:, n_keys:]
         .insert_column(0, names)

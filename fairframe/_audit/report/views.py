@@ -17,7 +17,7 @@ _MOST_FIGURES = 1_000  # Where any group must be withheld, so are the least of m
 _MOST_BLUR = 0.01  # An approximate rate is right to within a point.
 _IS_LARGE, _FAILS, _IS_SURE = ~pl.col("is_small"), pl.col("is_flagged"), pl.col("is_significant")
 # What a withheld row keeps: who is counted and, if it is large, whether it fails.
-_KEPT = "^(name|by|n|n_people|n_synthetic|has_labels|is_.*)$"
+_KEPT = "^(name|by|n|n_people|has_labels|is_.*)$"
 _AGAINST_REFERENCE = "^(impact_ratio|adverse_ratio|p_|shortfall).*$"
 _BY_LABEL = "^(base_rate|tpr|fpr|ppv|auc|calibration).*$"
 
@@ -168,8 +168,9 @@ def _withheld(chosen: list[View], whole: View, before: Sequence[View]) -> list[V
         -pl.col("depth"), *matters, "n_people", "name", descending=True
     )
 
-    # Where a score selects a stated share of everyone, the reader knows the total already.
-    figures, has_total = rows["cells"], subject.is_scored and subject.cutoff is None
+    # The reader knows a total already if a score selects a stated share, or if rows were added.
+    has_total = (subject.is_scored and subject.cutoff is None) or cells["n_synthetic"].sum() > 0
+    figures = rows["cells"]
 
     def safe(people: pl.Series, is_wanted: pl.Series) -> tuple[pl.Series, np.ndarray]:
         return _publish(figures, is_wanted, people.fill_null(0).to_numpy(), min_cell, has_total)
@@ -187,6 +188,8 @@ def _withheld(chosen: list[View], whole: View, before: Sequence[View]) -> list[V
     reference = rate.filter("is_reference").first().over("by")
     rows = (
         rows.with_columns(is_exact=is_exact, has_labels=has_labels)
+        # The rows that a group was given tell of its outcomes.
+        .with_columns(n=pl.when(exact).then("n").otherwise(pl.col("n") - pl.col("n_synthetic")))
         .with_columns(pl.when(has_labels).then(pl.col(_BY_LABEL)).name.keep())
         .with_columns(pl.when(exact).then(pl.exclude(_KEPT)).name.keep())
         .with_columns(
