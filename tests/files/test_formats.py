@@ -308,6 +308,7 @@ def test_a_folder_is_read_whole_whatever_wrote_its_files(tmp_path):
     TABLE.write_parquet(tmp_path / "part-0.parquet.bak")
     (tmp_path / "README").write_text("Loans")
     (tmp_path / "000002_0").touch()
+    (tmp_path / ".#README").symlink_to("an editor's lock")
     assert_frame_equal(scan(tmp_path).collect(), TABLE)
     (tmp_path / "000003_0").write_text("F,1\n")
     with pytest.raises(ff.FairframeError, match="000003_0"):

@@ -10,6 +10,7 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 import fairframe as ff
+from fairframe._tables.files import delimited
 from fairframe._tables.files.reading import MARKS
 
 CODES = st.text("0123456789.,+-eE/:$% ", max_size=7)
@@ -94,3 +95,24 @@ def test_no_row_is_lost_and_no_values_merge(tmp_path_factory, name, table):
         assert read.cast(pl.String).n_unique() >= written.n_unique()
         if written.dtype.is_numeric() and read.dtype.is_numeric():
             assert read.to_list() == written.to_list()
+
+
+LINES = ["F,1", "M,2", "M,3", "Total,3", "Total,6", "Total,", ",4", "sex,pay", "", '"a,1\nb",2']
+
+
+@given(lines=st.lists(st.sampled_from(LINES), max_size=25), block=st.integers(20, 60))
+def test_the_result_does_not_depend_on_where_a_file_is_cut(tmp_path_factory, lines, block):
+    path = tmp_path_factory.mktemp("t") / "t.csv"
+    path.write_text("\n".join(["sex,pay", *["F,0"] * 100, *lines]))
+
+    def outcome():
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ff.scan(path).collect().rows()
+        except ff.FairframeError as error:
+            return str(error)
+
+    whole = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_BLOCK", 400 + block)
+        assert outcome() == whole

@@ -63,7 +63,9 @@ def find_files(place: Place, any_suffix: bool) -> tuple[str, Partitions, dict[Pl
         found = {f: partitions(n) for f, n in below.items() if not any(map(_is_hidden, n.parts))}
         # Spark and Hive leave an empty file for a task that had no rows.
         shown = [file for file in found if stamps[file].size or not _PART.match(file.path.name)]
-        files = [file for file in shown if _is_data(file)] or (shown if any_suffix else [])
+        files = [file for file in shown if _is_data(file, stamps[file].size)] or (
+            shown if any_suffix else []
+        )
         found = {file: found[file] for file in files}
     if not found:
         cause = "holds no table files" if stamps or place.is_dir() else "does not exist"
@@ -85,11 +87,11 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
 
 
-def _is_data(file: Place) -> bool:
+def _is_data(file: Place, size: int) -> bool:
     """Whether a file in a folder is a part of its table, unlike a README or a backup."""
     if suffix_of(file) in FORMATS:
         return True
-    if FORMATS.keys() & set(file.path.suffixes):  # Such as part-0.parquet.bak.
+    if not size or FORMATS.keys() & set(file.path.suffixes):  # Such as part-0.parquet.bak.
         return False
     return bool(_PART.match(file.path.name)) or _begins_as_parquet(file)
 

@@ -113,7 +113,10 @@ class Place:
         return {place: place._stamp() for place in places if not place.is_dir()}
 
     def _stamp(self) -> Stamp:
-        status = self.local.stat()
+        try:
+            status = self.local.stat()
+        except FileNotFoundError:  # A broken link, or another writer's draft that has just gone.
+            return Stamp(0, None)
         return Stamp(status.st_size, (status.st_ino, status.st_mtime_ns))
 
     def require_writable(self) -> None:
