@@ -260,7 +260,12 @@ class Audit(Reported):
             law = {title: checks.get(title, rows) for title, rows in made.items()}
 
         def more(shown: list[View]) -> Iterator[Section]:
+            from fairframe._row_check.report import new_rows_sections
+
             yield from self._from_rows(shown)
+            last = self if after is None else after
+            if last._tables.subject.has_label:
+                yield from new_rows_sections(last._table, last._tables.subject.spec, least)
             for heading, rows in checks.items():
                 if heading not in law:
                     yield Section(heading, [report.Table.of(rows)])

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 @options.table_command(
     options.columns_option("--ignore", help="Leave out of the check."),
     options.keep,
-    options.column_option("--key", help="A column in which new rows have fresh values."),
+    options.columns_option("--carry", help="Columns that new rows copy, and that are no features."),
+    options.key,
+    options.column_option("--person", help="Says whose row it is."),
+    options.weight,
     options.option(
         "--rule", "--rules", "rules", metavar="SQL", multiple=True, help="One more tie to check."
     ),

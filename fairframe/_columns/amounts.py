@@ -1,7 +1,7 @@
 """The values that a numeric or temporal column can take: its grid, its spikes and its gaps."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Numbers = NDArray[np.int64]
+Places = NDArray[np.intp]
 Hashes = NDArray[np.uint64]
 
 FEW_LEVELS = 20
@@ -46,7 +47,8 @@ class Amount:
         n_hidden = column.drop_nulls().n_unique() - len(levels) if is_blurred else 0
         is_discrete = len(levels) + n_hidden <= min(FEW_LEVELS, len(present) / 2)
         is_rare = len(present) < len(values) / 50 or n_usual < len(present) / 10
-        is_regular = _is_regular(column, usual, step)
+        is_written = column.dtype.is_numeric() and step >= 1 and are_written_dates(usual)
+        is_regular = not is_written and _is_regular(column, usual, step)
         # Whole numbers that repeat may be codes. Other values must repeat far more to be a set.
         repeats = len(usual) + n_hidden <= (0.9 if step >= 1 else 0.5) * n_usual
         held = None
@@ -55,7 +57,7 @@ class Amount:
             rows[np.searchsorted(levels, values[present])] = present
             held = column[pl.Series(rows)]
         return cls(
-            moves=len(usual) > 0 and not is_discrete and not is_rare,
+            moves=len(usual) > 0 and not (is_discrete or is_rare or is_written),
             step=step,
             decimals=decimals,
             spikes=levels[is_spike],
@@ -65,6 +67,24 @@ class Amount:
             held=held,
             is_regular=is_regular,
         )
+
+    def as_declared(self, moves: bool) -> "Amount":
+        """For `move`, which can let a number of few values move too."""
+        return replace(self, moves=moves and bool(self.counts.any()))
+
+    @property
+    def placeholders(self) -> Floats:
+        """Spikes such as -999, which lie beyond the other values and stand for "none"."""
+        if not self.moves:
+            return self.spikes[:0]
+        is_beyond = (self.spikes < self.stretches[0, 0]) | (self.spikes > self.stretches[1, -1])
+        return self.spikes[is_beyond & (self.spikes != 0)]
+
+    def usual(self, values: Floats) -> Floats:
+        """With NaN for a placeholder."""
+        for placeholder in self.placeholders if len(self.spikes) else ():
+            values = np.where(values == placeholder, np.nan, values)
+        return values
 
     def place_of(self, values: Floats) -> NDArray[np.intp]:
         """The first level that is not below each value."""

@@ -62,17 +62,7 @@ class Repeats:
             rows = rows[column.is_not_null().to_numpy()[rows]]
         hashes, is_edge = hashes[rows], np.ones(len(rows) + 1, dtype=bool)
         is_edge[1:-1] = hashes[1:] != hashes[:-1]
-        return cls(
-            column, np.diff(is_edge.nonzero()[0]), rows, np.atleast_2d(groups)[:, rows], share
-        )
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.rows)
-
-    @property
-    def follows_people(self) -> bool:
-        return self.follows_a_group
+        return cls(column, np.diff(is_edge.nonzero()[0]), rows, groups[:, rows], share)
 
     def without(self, is_dropped: Flags) -> "Repeats":
         """`is_dropped` has a flag for each value."""
@@ -232,10 +222,7 @@ class Judge:
     groups: Numbers  # (sensitive columns, rows).
     label: pl.Series | None = None
     people: Numbers | None = None  # Each row's, once they are known.
-    _is_category: dict[str, bool] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.groups = np.atleast_2d(self.groups)
+    _is_plain: dict[str, bool] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -250,19 +237,22 @@ class Judge:
 
     def is_plain_feature(self, column: pl.Series) -> bool:
         """What a glance settles: fractions, dates, and values that recur in every group."""
-        name, glance = column.name, column.slice(0, GLANCE_ROWS).alias("")
-        if glance.dtype.is_nested():
-            return False
-        if name not in self._is_category:
-            if glance.dtype.is_temporal() or glance.dtype in (pl.Boolean, pl.Null):
-                return True
-            if glance.dtype.is_numeric() and not is_whole(glance):
-                return True
-            repeats = Repeats.of(glance, self.groups, 1)
-            repeats = repeats.without(repeats.is_spike)
-            is_crowded = 2 <= len(repeats.counts) < len(repeats.rows) / 4 and repeats.crosses_groups
-            self._is_category[name] = is_crowded and hint_of(name) < Hint.PERSON
-        return self._is_category[name]
+        if column.name not in self._is_plain:
+            self._is_plain[column.name] = self._glance(
+                column.name, column.slice(0, GLANCE_ROWS).alias("")
+            )
+        return self._is_plain[column.name]
+
+    def _glance(self, name: str, column: pl.Series) -> bool:
+        dtype = column.dtype
+        if dtype.is_nested() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Null):
+            return not dtype.is_nested()
+        if dtype.is_numeric() and not is_whole(column):
+            return True
+        repeats = Repeats.of(column, self.groups, 1)
+        repeats = repeats.without(repeats.is_spike)
+        is_crowded = 2 <= len(repeats.counts) < len(repeats.rows) / 4
+        return is_crowded and hint_of(name) < Hint.PERSON and repeats.crosses_groups
 
     def vouches(self, name: str) -> bool:
         """Whether anything speaks for a person's id that merely has nothing against it."""
@@ -399,8 +389,3 @@ def leaves(name: str, column: pl.Series, rows: Numbers) -> Iterator[tuple[str, p
         yield from leaves(name, items, np.repeat(rows, lengths))
     else:
         yield name, column, rows
-
-
-def group_numbers(rows: pl.DataFrame, groups: Groups) -> Numbers:
-    keys = rows.select(groups.columns(open_table(rows)))
-    return np.unique(keys.hash_rows().to_numpy(), return_inverse=True)[1]

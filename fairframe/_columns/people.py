@@ -88,6 +88,9 @@ class People:
         for column in map(judge.sample.get_column, sorted(names)):
             if column.dtype.is_nested() or judge.is_plain_feature(column):
                 continue
+            as_spelled = Repeats.of(column.alias(""), judge.groups, judge.share)
+            if as_spelled.without(as_spelled.is_spike).crosses_groups:  # That is far less work.
+                continue
             repeats, placeholders = _repeats(judge, column)
             rank = _likeness_to_a_person(column.name, repeats), len(repeats.counts)
             if rank[0] and rank > best_rank:

@@ -24,14 +24,14 @@ def draw_sample(
     """
     size = size or min(max(_LEAST_ROWS, 20 * isqrt(n_rows)), _MOST_ROWS)
     names = _readable(table, (name for name in table.schema if name not in without))
-    return _without_objects(table.sample(names, min(size, n_rows), n_rows))
+    return without_objects(table.sample(names, min(size, n_rows), n_rows))
 
 
 def first_rows(table: AnyTable, names: Iterable[str], size: int) -> pl.DataFrame:
     """Some columns of the rows that are quickest to read."""
     names = _readable(table, names)
     if isinstance(table, Table):
-        return _without_objects(table.rows.head(size).select(map(table.column, names)).collect())
+        return without_objects(table.rows.head(size).select(map(table.column, names)).collect())
     return table.where(names, pl.repeat(True, pl.len()), size)
 
 
@@ -48,7 +48,8 @@ def _readable(table: AnyTable, names: Iterable[str]) -> list[str]:
     ]
 
 
-def _without_objects(rows: pl.DataFrame) -> pl.DataFrame:
+def without_objects(rows: pl.DataFrame) -> pl.DataFrame:
+    """With text in their place."""
     if pl.Object not in rows.dtypes:
         return rows
     return pl.DataFrame({c.name: objects_as_text(c) if c.dtype == pl.Object else c for c in rows})

@@ -124,6 +124,8 @@ def _rows(
     for rows in new_rows:
         yield table.traits.keys.given(rows, n_added) if table.traits.keys else rows
         n_added += rows.height
+    if n_made := sum(found["added"].sum() for found in findings):
+        job.warn_of_copies(sum(found["copies"].sum() for found in findings) / n_made)
     if job.record is not None:
         facts = {"added": n_added, **picks.counts, **origin(given, census.n_rows)}
         write_record(job, table, findings, facts)

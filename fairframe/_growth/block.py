@@ -1,6 +1,6 @@
 """What a method is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -81,7 +81,9 @@ class Block:
 
     @lazily
     def neighbors(self) -> Neighbors:
-        return search(self.leaves, max(N_NEIGHBORS, int(min_points(self.parts.sizes).max()) - 1))
+        """Never of the same person, or what is that person's own could not move."""
+        k = max(N_NEIGHBORS, int(min_points(self.parts.sizes).max()) - 1)
+        return search(self.leaves, k, people=self.traits.roles.people.numbers(self.rows))
 
     def density(self, most_noise: float | None = None) -> Density:
         return Density.search(self.leaves, self.neighbors, self.parts, most_noise)
@@ -111,6 +113,13 @@ class Draft:
         if not where.all():
             column = column.zip_with(pl.Series(where), self.donors[name])
         self.rows[name], self.changed[name] = column, where
+
+    def go_back(self, names: Iterable[str], where: NDArray[np.bool_]) -> set[str]:
+        """Give some rows their donors' values of these columns. Returns those that this changes."""
+        undone = {n for n in names if n in self.changed and (self.changed[n] & where).any()}
+        for name in undone:
+            self.change(name, self.rows[name], self.changed[name] & ~where)
+        return undone
 
 
 def nulls_like(column: pl.Series, n: int | None = None) -> pl.Series:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from fairframe._columns.ties import Values
+from fairframe._columns.ties import Ties, Values
 from fairframe._growth.block import Block, Draft, Traits
 from fairframe._growth.cutting import Chunk, Cut, stream_blocks
 from fairframe._growth.job import Job
@@ -61,14 +61,22 @@ def _grow_block(job: Job, replay: Replay | None, block: Block) -> Grown | None:
         block, signs = _by_replay(job, block, replay)
         if not len(block):
             return None
-    kept_ties = (ties.all if method.mixes_rows else ties.of_amounts) * method.keeps_ties
+    if not method.keeps_ties and job.spec.roles.move is None:
+        ties = Ties(ties.amounts)
+    kept_ties = ties.all if method.mixes_rows else ties.of_amounts
     with np.errstate(all="ignore"):
         block = fit_rows(block, kept_ties, job.rules, job.seed)
         draft = method.grow(block, block.random(job.seed))
-        check(draft, kept_ties, job.rules)
+        check(draft, kept_ties, ties.limits, job.rules)
     parts, findings = block.parts, dict(draft.findings)
     if draft.parents is not None:
         findings["parents"] = parts.total(np.bincount(draft.parents, minlength=len(block)) > 0)
+    is_moved = np.zeros(draft.rows.height, dtype=bool)
+    for name, is_changed in draft.changed.items():
+        if is_changed.any() and not is_moved.all():
+            is_moved |= draft.rows[name].ne_missing(draft.donors[name]).to_numpy()
+    of_new_rows = np.repeat(np.arange(len(parts)), parts.quotas)
+    findings["copies"] = np.bincount(of_new_rows[~is_moved], minlength=len(parts))
     added = [pl.Series(FLAG, np.ones(draft.rows.height, dtype=bool))]
     if signs is not None:
         is_turned = new_labels(signs, parts.subgroups) != 0

@@ -133,6 +133,15 @@ class Job:
             traits.keys.announce()
         return traits
 
+    def warn_of_copies(self, share: float) -> None:
+        """Unless copies are what the caller asked for, or `tune` has said so in its notes."""
+        if share > 0.5 and self.method.invents and self.spec.roles.move != () and not self.learned:
+            warn(
+                f"{min(share, 0.99) if share < 1 else 1:.0%} of the new rows are copies of real "
+                "ones, since few amounts are free to move. Copies train a model about as well, but "
+                'reveal more. To agree, pass method="duplicate". To free some, name them in move.'
+            )
+
     def survey(self, table: AnyTable, n_rows: int) -> Traits:
         """It needs no counts and warns of nothing, so it can run beside the census."""
         named, keys = self.spec.roles, None
@@ -146,11 +155,8 @@ class Job:
                 f"move={name!r} is not an amount. Name numbers, dates or times that no other "
                 "option uses."
             )
-        # A copy can break no tie.
-        seeks = self.method.grow is not None and self.method.invents
-        ties = Ties.find(sample, (), ())
-        if seeks:
-            ties = Ties.find(sample, roles.numbers, roles.categories, self.spec.names, named.move)
+        can_break_ties = self.method.grow is not None and self.method.invents
+        ties = Ties.find(sample, roles, self.spec) if can_break_ties else Ties({})
         return Traits(roles, ties, keys, named.weight)
 
     def _settings(self) -> str:

@@ -5,7 +5,7 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
-from fairframe._columns.amounts import EXACT, Amount, Flags, Floats
+from fairframe._columns.amounts import EXACT, Amount, Flags, Floats, as_floats
 from fairframe._columns.ties import Formula, Shift
 from fairframe._growth.block import Block, Draft
 from fairframe._neighbors.features import rise
@@ -31,9 +31,8 @@ def moved(block: Block, parents: Rows, towards: Rows, shares: Floats) -> Draft:
             levels, is_between = _level_between(amount, values, parents, ends, share)
             new, is_free = amount.held[pl.Series(levels)], is_free & is_between
         draft.change(name, new, is_free)
-    derived = [tie for tie in ties.of_amounts if isinstance(tie, Formula | Shift)]
-    for tie in _inputs_first(derived):
-        _derive(draft, tie, ties.amounts.get(tie.columns[-1]))
+    for tie in _inputs_first(ties.derived):
+        _derive(draft, tie, ties.amounts[tie.columns[-1]])
     return draft
 
 
@@ -60,16 +59,18 @@ def _inputs_first(ties: list[Formula | Shift]) -> list[Formula | Shift]:
     return ordered
 
 
-def _derive(draft: Draft, tie: Formula | Shift, amount: Amount | None) -> None:
+def _derive(draft: Draft, tie: Formula | Shift, amount: Amount) -> None:
     *inputs, name = tie.columns
     changes = [draft.changed[other] for other in inputs if other in draft.changed]
-    if amount is None or not changes:
+    if not changes:
         return
     if isinstance(tie, Shift):
         shift = draft.rows[inputs[0]] - draft.donors[inputs[0]]
         column = (draft.donors[name] + shift).cast(draft.donors[name].dtype)
-        draft.change(name, column, changes[0] & column.is_not_null().to_numpy())
-    elif tie.is_exact and amount.moves:
+        stretches = amount.stretch_of(draft.donors.numbers(name))
+        is_free = (stretches > 0) & (amount.stretch_of(as_floats(column)) == stretches)
+        draft.change(name, column, changes[0] & is_free)
+    else:
         results, stretches = tie.compute(draft.rows), amount.stretch_of(draft.donors.numbers(name))
         is_free = (
             np.any(changes, axis=0) & (stretches > 0) & (amount.stretch_of(results) == stretches)

@@ -36,10 +36,11 @@ def write_record(
             **{role: getattr(traits.roles, role) for role in _ROLES},
             "ordered": traits.ties.ordered,
             "moved": traits.ties.moving if job.method.keeps_ties else traits.roles.numbers,
+            "move": traits.ties.free,
         },
         "ties": [
             {"kind": tie.kind, "columns": tie.columns, "text": str(tie)}
-            for tie in traits.ties.all * job.method.keeps_ties
+            for tie in (traits.ties.listed if job.method.keeps_ties else ())
         ],
         "rules": [
             {"text": rule.text, "rows_breaking": count}

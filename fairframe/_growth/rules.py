@@ -9,6 +9,7 @@ import polars as pl
 
 from fairframe._columns.amounts import Flags
 from fairframe._columns.ties import Tie, Values
+from fairframe._columns.ties.pairs import Limits
 from fairframe._errors import FairframeError, listing, suggestion, warn
 from fairframe._growth.block import Block, Draft
 from fairframe._tables.base import AnyTable
@@ -127,22 +128,20 @@ def fit_rows(block: Block, ties: Sequence[Tie], rules: Sequence[Rule], seed: int
     return block.take(kept, replace(parts, sizes=parts.total(is_fit)), draws)
 
 
-def check(draft: Draft, ties: Sequence[Tie], rules: Sequence[Rule]) -> None:
-    """Wherever a tie or a rule might not hold, its columns go back to the donor's values."""
+def check(draft: Draft, ties: Sequence[Tie], limits: Limits | None, rules: Sequence[Rule]) -> None:
+    """Wherever a tie, a limit or a rule might not hold, its columns go back to the donor's."""
     # A rule with a selector reads columns that it does not name. Then the whole row goes back.
     every = [*ties, *rules, *(replace(rule, columns=tuple(draft.changed)) for rule in rules)]
     touched = set(draft.changed)
     while touched:  # Going back can break another tie. It ends at worst with the donor's own row.
         waiting, touched = [tie for tie in every if not touched.isdisjoint(tie.columns)], set()
+        if limits and limits.quantities:
+            is_outside = limits.outside(draft.rows, limits.places(draft.rows))
+            for at in np.flatnonzero(is_outside.any(axis=1)):
+                touched |= draft.go_back(limits.quantities[at].columns, is_outside[at])
         for tie in waiting:
-            names = [name for name in tie.columns if name in draft.changed]
-            is_doubtful: Flags = np.logical_or.reduce([draft.changed[name] for name in names])
-            if is_doubtful.any():
-                is_doubtful &= ~tie.keeps(draft.rows, draft.donors)
-            for name in names:
-                if (draft.changed[name] & is_doubtful).any():
-                    draft.change(name, draft.rows[name], draft.changed[name] & ~is_doubtful)
-                    touched.add(name)
+            if any(draft.changed[name].any() for name in tie.columns if name in draft.changed):
+                touched |= draft.go_back(tie.columns, ~tie.keeps(draft.rows, draft.donors))
     for rule in rules:
         if rule.breaks(draft.rows).any():
             raise FairframeError(

@@ -42,6 +42,7 @@ class _Best(NamedTuple):
     scratch: Points
     k: int
     offered: NDArray[np.int64]  # (leaves,): a bit mask of the lanes that may be a neighbour
+    people: Rows  # Of each row, or empty if each row is a person.
 
 
 def nearest(points: Points, k: int, rows: NDArray[np.integer] | None = None) -> Neighbors:
@@ -57,8 +58,13 @@ def search(
     k: int,
     rows: NDArray[np.integer] | None = None,
     among: NDArray[np.bool_] | None = None,
+    people: NDArray[np.integer] | None = None,
 ) -> Neighbors:
-    """`nearest`, for points that are already in leaves. `among` marks who may be a neighbour."""
+    """`nearest`, for points that are already in leaves.
+
+    `among` marks who may be a neighbour. Rows that have one number in `people` never are.
+    """
+    owners = np.empty(0, np.int32) if people is None else people.astype(np.int32)
     n_rows, n_leaves = int(np.bitwise_count(leaves.used.view(np.uint64)).sum()), len(leaves.rows)
     offered = leaves.used
     if among is not None:
@@ -71,7 +77,7 @@ def search(
 
     def run(first: int, n: int = _LEAVES_PER_JOB) -> None:
         radii, scratch = np.empty((2, WIDTH), np.float32)
-        best = _Best(np.empty((WIDTH, RANKS), np.int64), radii, scratch, k, offered)
+        best = _Best(np.empty((WIDTH, RANKS), np.int64), radii, scratch, k, offered, owners)
         last = min(first + n, n_leaves)
         _search(leaves, first, last, answer_of_row, found, best)
 
@@ -139,8 +145,11 @@ def _visit(leaves: Leaves, leaf: int, home: int, waiting: int, best: _Best) -> N
             while closer:
                 other = lanes.lowest_bit(closer)
                 closer &= closer - 1
+                row = leaves.rows[leaf, other]
+                if len(best.people) and best.people[row] == best.people[leaves.rows[home, lane]]:
+                    continue
                 bits = np.int64(np.float32(best.scratch[other]).view(np.int32))
-                candidates = lanes.insert(candidates, bits << 32 | leaves.rows[leaf, other])
+                candidates = lanes.insert(candidates, bits << 32 | row)
             lanes.store(best.candidates, lane, candidates)
             best.radii[lane] = _distance(best.candidates[lane, best.k - 1])
 

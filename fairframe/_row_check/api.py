@@ -1,6 +1,6 @@
 """`check_rows`."""
 
-from typing import Any
+from typing import Any, Literal
 
 from fairframe import _options as default
 from fairframe._groups.spec import Spec, as_spelled
@@ -21,7 +21,10 @@ def check_rows(
     categorical: Names = (),
     ignore: Names = (),
     keep: Names = (),
+    carry: Names = (),
     key: Names | None = None,
+    person: str | Literal[False] | None = None,
+    weight: str | None = None,
     rules: Any = (),
     unknown: Any = None,
     max_groups: int = default.MAX_GROUPS,

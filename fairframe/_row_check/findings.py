@@ -2,35 +2,55 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fairframe._columns.amounts import Numbers
+from fairframe._columns.amounts import FEW_LEVELS, Flags, Floats, Numbers
 from fairframe._columns.ties import Tie
+from fairframe._columns.ties.trees import BINS, Lesson, boost
+from fairframe._columns.ties.values import Ranks, ranked
+from fairframe._errors import printable
 from fairframe._groups.census import Census
 from fairframe._groups.outcome import group_of, is_favorable
 from fairframe._groups.spec import Spec
-from fairframe._row_check.classifier import tell_apart
-from fairframe._row_check.counts import count_borrowed, count_rows
-from fairframe._row_check.mixed import Mixed
-from fairframe._row_check.parents import nearest_parents, recorded_parents
-from fairframe._row_check.shifts import Drift
+from fairframe._neighbors.features import Features
+from fairframe._neighbors.jit import in_parallel
+from fairframe._options import MIN_CELL
+from fairframe._row_check.mixed import Mixed, nearest_real
+from fairframe._row_check.validity import count_breaks
 from fairframe._tables.table import Table, values_of
 
 MOST_STUDIED = 20  # Subgroups that get a classifier, shifts and parents: those that grew most.
-_MOST_ROWS = 10_000  # Of each side, for shifts.
+_MOST_ROWS = 10_000  # Of each side, for shifts. That puts a share within a point.
+_MOST_LEARNT = 1_500  # Of each side, in each of the classifier's two folds.
+_LEAST_LEARNT = 30
+_MOST_COMPARED = 2_000  # Of each side, for near copies.
+_MOST_DRAWN = 24  # Columns of one subgroup.
+_MOST_BARS = 6
 _STUDY = {
-    "auc": pl.Float64,
-    "auc_real": pl.Float64,
+    **dict.fromkeys(["near_copies", "near_copies_real", "auc", "auc_real"], pl.Float64),
     "moved_most": pl.String,
-    "moved": pl.Float64,
-    "moved_real": pl.Float64,
-    "n_parents": pl.Int64,
-    "most_per_parent": pl.Int64,
-    "most_per_parent_even": pl.Int64,
+    **dict.fromkeys(["moved", "moved_real"], pl.Float64),
+    **dict.fromkeys(["n_parents", "most_per_parent", "most_per_parent_even"], pl.Int64),
 }
+_TIES = {
+    "tie": pl.String,
+    **dict.fromkeys(["n_broken", "n_broken_real", "n_unproven"], pl.Int64),
+    **dict.fromkeys(["error", "error_real"], pl.Float64),
+}
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How far a column's distribution in the new rows is from that in the real ones."""
+
+    column: str
+    moved: float
+    moved_real: float  # For as many rows drawn from the real ones: what chance alone gives.
+    bars: list[tuple[str, int, int]]  # Some values in words, and their real and new rows.
 
 
 @dataclass(frozen=True)
@@ -40,29 +60,42 @@ class Findings:
     shifts: list[list[Drift]]  # For the first subgroups, the furthest beyond chance first.
     ties: pl.DataFrame
     blank: list[str]
-    borrowed: dict[str, int]
+    borrowed: dict[str, int]  # For each identifier, the new rows that hold a real row's.
     knows_parents: bool
 
     @classmethod
     def of(cls, table: Table, spec: Spec, rules: Sequence[Tie] = (), seed: int = 0) -> "Findings":
         mixed = Mixed.of(table, spec)
-        counts, ties = count_rows(mixed, rules)
-        parents = recorded_parents(mixed)
-        studies = [_study(mixed, n, parents, seed) for n in counts["subgroup"][:MOST_STUDIED]]
+        breaks, is_new = count_breaks(mixed, rules, seed), mixed.is_new
+        ties = [
+            (text, is_broken[is_new].sum(), is_broken[~is_new].sum(), n_unproven, *errors)
+            for text, is_broken, n_unproven, errors in breaks
+        ]
+        counts = _shares(mixed, np.any([is_new & False, *(c.is_broken for c in breaks)], axis=0))
+        studies = list(in_parallel(partial(_study, mixed, seed), counts["subgroup"][:MOST_STUDIED]))
         figures = [own for own, _ in studies] + [{}] * (counts.height - len(studies))
         studied = {
             n: pl.Series([own.get(n) for own in figures], dtype=t) for n, t in _STUDY.items()
         }
         subgroup = pl.col("subgroup")
         named = counts.select(group=group_of(subgroup), favorable=is_favorable(subgroup))
+        is_given = {
+            name: values_of(mixed.rows, name).is_not_null().to_numpy() for name in mixed.identifiers
+        }
+        borrowed = {
+            n: int((mixed.has_real_twin(mixed.kinds([n])) & is_given[n])[is_new].sum())
+            for n in is_given
+        }
         return cls(
             census=mixed.census,
             subgroups=named.hstack(counts.drop("subgroup")).with_columns(**studied),
             shifts=[shifts for _, shifts in studies],
-            ties=ties,
+            ties=pl.DataFrame(ties, _TIES, orient="row").sort(
+                "n_broken", descending=True, maintain_order=True
+            ),
             blank=mixed.blank,
-            borrowed=count_borrowed(mixed),
-            knows_parents=parents is not None,
+            borrowed={name: n for name, n in borrowed.items() if n},
+            knows_parents=mixed.recorded_parents is not None,
         )
 
     def names(self) -> list[str]:
@@ -72,32 +105,184 @@ class Findings:
         return [f"{group}, {side}" for group, side in zip(groups, sides, strict=True)]
 
 
-def _study(
-    mixed: Mixed, subgroup: int, recorded: Numbers | None, seed: int
-) -> tuple[dict[str, Any], list[Drift]]:
-    real, new = mixed.sides(subgroup)
+def _shares(mixed: Mixed, is_broken: Flags) -> pl.DataFrame:
+    """What is counted over every row, for each subgroup that grew, the most grown first."""
+    # In a tiny table, an amount has few values too, but they do not repeat.
+    few = min(FEW_LEVELS, np.count_nonzero(~mixed.is_new) / 10)
+    discrete = [name for name in mixed.roles.numbers if len(mixed.ties.amounts[name].levels) <= few]
+    flags = {
+        "broken_ties": is_broken,
+        "unseen": ~mixed.has_real_twin(mixed.kinds([*mixed.roles.categories, *discrete])),
+        "copies": mixed.has_real_twin(mixed.contents),
+    }
+    is_new = pl.col("is_new")
+    shares = {
+        name + suffix: pl.col(name).filter(side).mean()
+        for name in flags
+        for suffix, side in {"": is_new, "_real": ~is_new}.items()
+    }
+    return (
+        pl.DataFrame({"subgroup": mixed.subgroups, "is_new": mixed.is_new, **flags})
+        .group_by("subgroup")
+        .agg(n_real=(~is_new).sum().cast(pl.Int64), n_new=is_new.sum().cast(pl.Int64), **shares)
+        .filter(pl.col("n_new") > 0, pl.col("subgroup") >= 0)
+        .sort("n_new", "subgroup", descending=[True, False])
+    )
+
+
+def _study(mixed: Mixed, seed: int, subgroup: int) -> tuple[dict[str, Any], list[Drift]]:
+    random = np.random.default_rng(seed)
+    real, new = map(random.permutation, mixed.sides(subgroup))
     if not (len(real) and mixed.features):
         return {}, []
-    parents = nearest_parents(mixed, real, new, seed) if recorded is None else recorded[:, new]
+    parents = mixed.parents(real, new)
     children = np.unique_counts(parents[0]).counts
-    auc, auc_real = tell_apart(mixed, real, new, parents, seed)
+    n_real, places = min(len(real), _MOST_ROWS), np.append(real[:_MOST_ROWS], new[:_MOST_ROWS])
+    names, measures = mixed.measures(places)
+    orders, codes, below, _ = ranked(measures)
+    is_text = np.array([name in mixed.roles.categories for name in names])
+    shifts = _shifts(mixed, places, n_real, names, codes, is_text, random)
 
-    random, numbers = np.random.default_rng(seed), set(mixed.numbers)
-    sides = [random.permutation(side)[:_MOST_ROWS] for side in (real, new)]
-    rows = mixed.rows[np.concatenate(sides)]
-    shifts = [
-        Drift.of(name, values_of(rows, name), len(sides[0]), name in numbers, random)
-        for name in mixed.features
-    ]
-    shifts.sort(key=lambda shift: shift.moved_real - shift.moved)
-    figures = {
+    # A model that had learnt a parent as real would call its child real too, and seem worse than
+    # chance. So equal rows share a fold, and a new row is used only if both its parents do.
+    folds = random.integers(2, size=len(mixed.contents))[mixed.contents]
+    if (people := mixed.roles.people.numbers(mixed.rows[real])) is not None:
+        folds[real] = folds[real[people]]
+    homes = np.where(np.diff(folds[parents], axis=0)[0] == 0, folds[parents[0]], -1)[:_MOST_ROWS]
+    reals = [np.flatnonzero(folds[places[:n_real]] == fold) for fold in (0, 1)]
+    news = [n_real + np.flatnonzero(homes == fold) for fold in (0, 1)]
+    is_few = codes.max(axis=1, keepdims=True) < BINS - 1
+    bins = np.where(
+        is_few, codes + 1, (below * np.float32((BINS - 1) / len(places)) + 1) * (codes >= 0)
+    )
+    lesson = Lesson(
+        np.ascontiguousarray(bins.T, np.uint8), is_text, orders[0], 0, 0, np.arange(len(names))
+    )
+    auc = _auc(lesson, reals, news, _LEAST_LEARNT)
+    halves = [own[::2] for own in reals], [own[1::2] for own in reals]
+    return {
+        **dict(
+            zip(["near_copies_real", "near_copies"], _near_copies(mixed, real, new), strict=True)
+        ),
         "auc": auc,
-        "auc_real": auc_real,
+        "auc_real": auc and _auc(lesson, *halves, _LEAST_LEARNT // 2),
         "moved_most": shifts[0].column,
         "moved": shifts[0].moved,
         "moved_real": shifts[0].moved_real,
         "n_parents": len(children),
         "most_per_parent": int(children.max()),
         "most_per_parent_even": -(-len(new) // len(real)),
-    }
-    return figures, shifts
+    }, shifts
+
+
+def _near_copies(mixed: Mixed, real: Numbers, new: Numbers) -> list[float]:
+    """Of each side: the share that equal another real row in nine tenths of the features."""
+    is_copy, n_spare = mixed.has_real_twin(mixed.contents), len(mixed.features) // 10
+    shares = [float(is_copy[side].mean()) for side in (real, new)]
+    asked, others = (
+        np.flatnonzero(~is_copy[real])[:_MOST_COMPARED],
+        new[~is_copy[new]][:_MOST_COMPARED],
+    )
+    if not n_spare or len(real) < 2:
+        return shares
+    points = Features.of(mixed.rows[np.append(real, others)], (), mixed.features).points()
+    found = nearest_real(
+        points, len(real), np.append(asked, len(real) + np.arange(len(others))), k=1
+    )
+    is_near = found.distances[:, 0] * len(mixed.features) < n_spare + 0.5
+    sides = zip(shares, np.split(is_near, [len(asked)]), strict=True)
+    return [share + (1 - share) * float(own.sum()) / max(len(own), 1) for share, own in sides]
+
+
+def _auc(lesson: Lesson, firsts: list[Numbers], seconds: list[Numbers], least: int) -> float | None:
+    """How well trees tell two kinds of row apart, in the one of two folds that they did not see."""
+    if min(map(len, [*firsts, *seconds])) < least:
+        return None
+    folds = [(a[:_MOST_LEARNT], b[:_MOST_LEARNT]) for a, b in zip(firsts, seconds, strict=True)]
+    scores = []
+    for seen, unseen in (folds, folds[::-1]):
+        sizes, rows = list(map(len, [*seen, *unseen])), np.concatenate([*seen, *unseen])
+        truths, n_seen = np.repeat([0.0, 1.0, 0.0, 1.0], sizes), sizes[0] + sizes[1]
+        misses = truths - truths[:n_seen].mean()
+        # They are judged by the seen rows, so that the unseen ones have no say in when they stop.
+        boost(lesson._replace(rows=rows, n_seen=n_seen, n_judged=n_seen), misses, rounds=12)
+        first, second = np.split((truths - misses)[n_seen:].round(9), [sizes[2]])
+        n_below = sum(
+            np.searchsorted(np.sort(first), second, side).sum() for side in ("left", "right")
+        )
+        scores.append(n_below / 2 / len(first) / len(second))
+    return float(np.mean(scores))
+
+
+def _shifts(
+    mixed: Mixed,
+    places: Numbers,
+    n_real: int,
+    names: list[str],
+    codes: Ranks,
+    is_text: Flags,
+    random: np.random.Generator,
+) -> list[Drift]:
+    """Kolmogorov-Smirnov for numbers, total variation for text, and an embedding's worst part."""
+    found, n_new = [], len(places) - n_real
+    for own, is_category in zip(codes + 1, is_text, strict=True):  # 0 is null.
+        real, new = (
+            np.bincount(side, minlength=own.max() + 1) for side in (own[:n_real], own[n_real:])
+        )
+        moved = _distance(new / n_new - real / n_real, is_category)
+        if not is_category:  # Chance does much the same to 256 runs of values, and far quicker.
+            real = np.bincount((np.cumsum(real) * 256 // n_real), real)
+        drawn = random.multinomial(n_new, real / n_real, 10)
+        found.append(
+            (float(moved), float(_distance(drawn / n_new - real / n_real, is_category).mean()))
+        )
+    shifts: dict[str, Drift] = {}
+    for at in sorted(range(len(names)), key=lambda at: found[at][1] - found[at][0]):
+        if (name := names[at]) not in shifts:
+            bars = []
+            if len(shifts) < _MOST_DRAWN and name not in mixed.roles.embeddings:
+                bars = _bars(
+                    values_of(mixed.rows, name), places, codes[at] + 1, n_real, is_text[at]
+                )
+            shifts[name] = Drift(name, *found[at], bars)
+    return list(shifts.values())
+
+
+def _distance(gaps: Floats, is_text: bool) -> Floats:
+    return abs(gaps).sum(axis=-1) / 2 if is_text else abs(gaps.cumsum(axis=-1)).max(axis=-1)
+
+
+def _bars(
+    column: pl.Series, places: Numbers, codes: Ranks, n_real: int, is_text: bool
+) -> list[tuple[str, int, int]]:
+    """A value is named only if several real rows have it, or it could point to a person."""
+    real, new = (np.bincount(side, minlength=codes.max() + 1) for side in np.split(codes, [n_real]))
+    examples, known = np.zeros(len(real), dtype=np.int64), np.arange(1, len(real))
+    examples[codes] = places
+    if is_text or (len(known) <= _MOST_BARS and (real[1:] >= MIN_CELL).all()):
+        order = known[np.argsort(-real[1:], kind="stable")] if is_text else known
+        named = [code for code in order[: _MOST_BARS - is_text] if real[code] >= MIN_CELL]
+        bars = [(_words(column[int(examples[code])]), [code]) for code in named]
+        bars.append(("other", list(order[len(named) :])))
+    elif real[1:].sum() < MIN_CELL:
+        bars = [("known", list(known))]
+    else:
+        totals = real[1:].cumsum()
+        ends = np.unique(
+            1 + np.searchsorted(totals, np.array([0.1, 0.3, 0.5, 0.7, 0.9]) * totals[-1])
+        )
+        edges = column[examples[ends]]
+        if edges.dtype == pl.Datetime and edges.dt.date().n_unique() == len(edges) > 1:
+            edges = edges.dt.date()
+        words = [*(f"up to {_words(edge)}" for edge in edges), f"over {_words(edges[-1])}"]
+        bars = list(zip(words, np.split(known, ends), strict=True))  # type: ignore[arg-type]
+    counted = [
+        (text, int(real[own].sum()), int(new[own].sum())) for text, own in [*bars, ("missing", [0])]
+    ]
+    return [bar for bar in counted if any(bar[1:])]
+
+
+def _words(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"
+    return printable(value)

@@ -116,7 +116,6 @@ def test_odd_audits_make_a_page(page, table, says):
     assert says in page(audit(table, "g", "y")).text
 
 
-@pytest.mark.xfail(reason="The check of new rows does not give its sections yet.")
 def test_the_page_checks_the_new_rows_of_a_rebalanced_table(page):
     table = random_table(400).select("a", "y", "s", "w")
     before, after = (audit(rows, "a", "y") for rows in (table, ff.rebalance(table, "a", "y")))

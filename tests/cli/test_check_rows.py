@@ -12,7 +12,7 @@ def test_it_checks_what_rebalance_wrote(run):
     run(f"rebalance loans.parquet {GROUPS} -o balanced.csv")
     n_new = pl.read_csv("balanced.csv")["is_synthetic"].sum()
     printed = run(f"check-rows balanced.csv {GROUPS} --html rows.html").stdout
-    assert printed.startswith(f"{n_new:,} new rows in 2 subgroups")
+    assert f"{n_new:,} new rows in 2 subgroups" in printed
     assert "How far each column moved" in Path("rows.html").read_text(encoding="utf-8")
     found = json.loads(run(f"check-rows balanced.csv {GROUPS} --json").stdout)
     assert sum(subgroup["n_new"] for subgroup in found["subgroups"]) == n_new

@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 from polars import col
 
+from tests.rebalance.bound import BOUND
+
 PLANTS = {}
 
 
@@ -280,7 +282,7 @@ def table_with(names, n, seed, n_free=3):
     )
     checks = {}
     for name in names:
-        columns, checks[name] = (PLANTS | SUBTLE)[name](random, n)
+        columns, checks[name] = (PLANTS | SUBTLE | BOUND)[name](random, n)
         table = table.hstack(columns)
     return table, checks
 

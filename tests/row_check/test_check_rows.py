@@ -11,9 +11,8 @@ from scipy import stats
 import fairframe as ff
 from fairframe._groups.spec import Spec
 from fairframe._row_check.mixed import Mixed
-from fairframe._row_check.parents import nearest_parents
 from fairframe._tables.table import open_table
-from tests import naive
+from tests import naive, real_tables
 
 GROUPS = {"sensitive": "sex", "label": "hired"}
 
@@ -73,7 +72,7 @@ def test_broken_ties_and_unseen_combinations_are_counted():
     assert found["unseen"] * new.height == pytest.approx(is_lost.sum())
     assert found["broken_ties"] * new.height == pytest.approx(50 + is_lost[50:].sum())
     assert found["broken_ties_real"] == found["unseen_real"] == 0
-    tie, n_new, n_real = check.ties.row(0)
+    tie, n_new, n_real = check.ties.row(0)[:3]
     assert ("total" in tie, n_new, n_real) == (True, 50, 0)
     assert f'Most often it is "{tie}"' in said(check)
 
@@ -81,7 +80,7 @@ def test_broken_ties_and_unseen_combinations_are_counted():
 def test_a_rule_is_checked_like_a_tie():
     check = ff.check_rows(joined(FRESH), **GROUPS, rules="bonus < 9000")
     expected = [(rows["bonus"] >= 9_000).sum() for rows in (FRESH, REAL)]
-    assert check.ties.row(0) == ("bonus < 9000", *expected)
+    assert check.ties.row(0)[:3] == ("bonus < 9000", *expected)
 
 
 def test_a_new_row_may_repeat_a_real_exception_to_a_tie():
@@ -132,7 +131,7 @@ def test_the_nearest_real_rows_are_found_among_a_crowd_of_new_ones():
     real, new = mixed.sides(mixed.subgroups[-1])
     distances = naive.gower(mixed.rows[np.concatenate([real, new])].select(mixed.features))
     expected = real[np.argsort(distances[len(real) :, : len(real)])[:, :2]]
-    assert nearest_parents(mixed, real, new, seed=0).T.tolist() == expected.tolist()
+    assert mixed.parents(real, new).T.tolist() == expected.tolist()
 
 
 def test_identifiers_are_left_out_and_a_borrowed_one_is_named():
@@ -167,7 +166,7 @@ def test_degenerate_tables(table, tmp_path):
 
 
 def test_tables_without_both_kinds_of_row():
-    assert str(ff.check_rows(joined(FRESH.clear()), **GROUPS)) == "The table has no new rows."
+    assert "The table has no new rows." in said(ff.check_rows(joined(FRESH.clear()), **GROUPS))
     with pytest.raises(ff.FairframeError, match="no Boolean column 'is_synthetic'"):
         ff.check_rows(REAL, **GROUPS)
     with pytest.raises(ff.FairframeError, match="no real rows"):
@@ -184,3 +183,66 @@ def test_the_page_escapes_text_and_names_no_rare_value(tmp_path):
     assert "UK&lt;script&gt;" in page
     assert not any(text in page for text in ("<script", "<img", "Tiny village", "private"))
     assert len(pickle.dumps(check)) < 20_000
+
+
+def test_near_copies_agree_with_a_count_over_all_pairs():
+    random = np.random.default_rng(0)
+    values = random.integers(4, size=(600, 20))
+    made = values[:200] + 10 * (random.random((200, 20)) < 0.12)
+    real, new = (
+        pl.DataFrame(v).cast(pl.String).with_columns(sex=pl.lit("F"), hired=True)
+        for v in (values, made)
+    )
+    found = figures(
+        ff.check_rows(
+            joined(new, pl.concat([real, real.head(9).with_columns(hired=False)])), **GROUPS
+        )
+    )
+    n_equal = (made[:, None] == values).sum(axis=2).max(axis=1)
+    assert found["near_copies"] == pytest.approx((n_equal >= 18).mean())
+    assert found["copies"] == (n_equal == 20).mean() < found["near_copies"] < 1
+    assert found["near_copies_real"] == 0
+
+
+@pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
+def test_new_diabetes_rows_are_said_to_be_near_copies(load):
+    case = load(real_tables.diabetes)
+    check = ff.check_rows(ff.rebalance(case.data.head(8_000), **case.options), **case.options)
+    assert check.subgroups["near_copies"].min() == 1
+    assert "matched in nine tenths of the features" in said(check)
+
+
+def test_an_embedding_is_a_feature():
+    def with_embedding(rows, shift):
+        values = np.random.default_rng(shift).normal(size=(rows.height, 6)).astype(np.float32)
+        values[:, 4] += shift
+        return rows.with_columns(vector=pl.Series(values))
+
+    found = figures(
+        ff.check_rows(joined(with_embedding(FRESH, 2), with_embedding(REAL, 0)), **GROUPS)
+    )
+    assert found["moved_most"] == "vector"
+    assert found["auc"] > 0.8
+
+
+def test_a_person_a_weight_and_carried_columns_are_no_features():
+    row = pl.int_range(pl.len())
+    real = REAL.with_columns(who=row % 15, w=1.0 + row % 3, note=pl.format("call {}", row))
+    options = GROUPS | {"person": "who", "weight": "w", "carry": "note"}
+    balanced = ff.rebalance(real, **options)
+    check = ff.check_rows(balanced, **options)
+    assert set(check.columns["column"]) == {"base", "bonus", "city", "country", "total"}
+    assert "identifier" not in said(check)
+    named = ff.check_rows(balanced.with_columns(pl.col("who").fill_null(3)), **options)
+    assert "'who' holds a real row's identifier" in said(named)
+
+
+def test_values_that_never_go_together_and_values_off_their_grid_are_counted():
+    real, new = (
+        t.with_columns(car=(pl.col("city") != "Rome") & (pl.col("bonus") % 2 == 0))
+        for t in (REAL, FRESH)
+    )
+    new = new.with_columns(pl.col("car").reverse(), pl.col("base", "total") + 0.5)
+    ties = dict(ff.check_rows(joined(new, real), **GROUPS).ties["tie", "n_broken"].rows())
+    assert ties["some values of car rule out some of city"] == new.filter("car", city="Rome").height
+    assert ties["base holds values of one kind"] == new.height

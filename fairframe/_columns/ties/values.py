@@ -1,36 +1,77 @@
-"""A frame's columns as arrays, with the quantities that ties derive from them."""
+"""A frame's columns as arrays, the quantities that derive from them, and what every tie can do."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._columns.amounts import Flags, Floats, as_floats, ticks_per_day
+from fairframe._columns.amounts import (
+    FEW_LEVELS,
+    Amount,
+    Flags,
+    Floats,
+    Numbers,
+    Places,
+    as_floats,
+    ticks_per_day,
+)
+from fairframe._columns.identifiers import first_of_each, leaves
+from fairframe._neighbors.jit import kernel
 
-Hashes = NDArray[np.uint64]
+Ranks = NDArray[np.int16]
 
-CALENDAR = ("weekday", "day", "week", "month", "hour")
+DIRT = 0.05  # An exact tie holds in all but this share of the rows.
+_CALENDAR = ("weekday", "day", "week", "month")
+_DIVISORS = (2, 3, 4, 5, 7, 8, 12, 25, 100, 1_000)  # Packs, weeks and round sums are made of these.
 
 
 class Quantity(NamedTuple):
-    """A column, a part of it ("null" or one of CALENDAR), or its "-" or "/" with another."""
+    """Something that a row has a value of.
 
-    name: str
+    | part              | value                                        | detail                   |
+    | ""                | the column's own, but NaN for a spike        | the spikes               |
+    | "null", "is"      | whether it is null, or is a spike            | that spike               |
+    | "weekday", ...    | that part of a date, or "time" of day        |                          |
+    | "remainder"       | what a number of steps leaves when divided   | the step and the divisor |
+    | "sum", "product"  | that of several columns                      | a weight or power each   |
+    | "inner"           | a number inside text, or a nested value      | which one                |
+    """
+
+    columns: tuple[str, ...]
     part: str = ""
-    other: str | None = None
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return (self.name,) if self.other is None else (self.name, self.other)
+    detail: tuple[float, ...] = ()
 
     def __str__(self) -> str:
-        if self.other is not None:
-            return f"{self.name} {self.part} {self.other}"
-        if self.part == "null":
-            return f"whether {self.name} is null"
-        return f"the {self.part} of {self.name}" if self.part else self.name
+        name = self.columns[0]
+        if self.part in ("sum", "product"):
+            return written(self.columns, self.detail, self.part == "product")
+        if self.part in ("null", "is"):
+            return f"whether {name} is {f'{self.detail[0]:g}' if self.detail else 'null'}"
+        if self.part in ("", "inner"):
+            return name
+        return f"the {self.part} of {name}"
+
+
+def written(names: Sequence[str], weights: Sequence[float], is_product: bool) -> str:
+    """
+    >>> written("abc", [-1, 0.5, 1], False), written("ab", [1, -2], True)
+    ('0.5 * b + c - a', 'a / b^2')
+    """
+    text = ""
+    for name, weight in sorted(zip(names, weights, strict=True), key=lambda t: (t[1] < 0, t[0])):
+        if abs(weight) != 1:
+            name = f"{name}^{abs(weight):g}" if is_product else f"{abs(weight):g} * {name}"
+        if is_product:
+            text += f" * {name}" if weight > 0 else f" / {name}"
+        else:
+            text += f" + {name}" if weight > 0 else f" - {name}"
+    return (
+        f"1{text}" if text.startswith(" /") else text.strip().removeprefix("+ ").removeprefix("* ")
+    )
 
 
 class Values:
@@ -40,7 +81,6 @@ class Values:
         self.columns = {column.name: column for column in columns}
         self.height = len(next(iter(self.columns.values()), ()))
         self._numbers: dict[str, Floats] = {}
-        self._hashes: dict[str, Hashes] = {}
 
     def __getitem__(self, name: str) -> pl.Series:
         """Without its name, which many Series methods would read as a pattern."""
@@ -49,19 +89,18 @@ class Values:
     def __setitem__(self, name: str, column: pl.Series) -> None:
         self.columns[name] = column.alias(name)
         self._numbers.pop(name, None)
-        self._hashes.pop(name, None)
 
     def frame(self, names: Iterable[str] | None = None) -> pl.DataFrame:
         """From a dict: in a list, a column whose name is "" would be given another."""
         return pl.DataFrame(self.columns if names is None else {n: self.columns[n] for n in names})
 
     def is_number(self, name: str) -> bool:
-        dtype = self.columns[name].dtype
-        return dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean
+        return _is_number(self.columns[name].dtype)
 
     def numbers(self, name: str) -> Floats:
+        """NaN for null. Text gives hashes, which are the same in every frame and process."""
         if name not in self._numbers:
-            self._numbers[name] = as_floats(self[name])
+            self._numbers[name] = _numbers(self[name])
         return self._numbers[name]
 
     def comparable(self, name: str) -> Floats:
@@ -69,38 +108,219 @@ class Values:
         return self.numbers(name) / ticks_per_day(self.columns[name].dtype)
 
     def measure(self, quantity: Quantity) -> Floats:
-        name, part, other = quantity
-        if other is not None:
-            with np.errstate(all="ignore"):
-                join = np.subtract if part == "-" else np.divide
-                joined = join(self.comparable(name), self.comparable(other))
-            return np.where(np.isinf(joined), np.nan, joined)
-        if part == "null":
-            return self.is_null(Quantity(name)).astype(np.float64)
-        return as_floats(getattr(self[name].dt, part)()) if part else self.numbers(name)
+        (name, *_), part, detail = quantity
+        values = self.numbers(name)
+        if part == "":
+            for spike in detail:
+                values = np.where(values == spike, np.nan, values)
+            return values
+        if part in ("null", "is"):
+            return (values == detail[0] if detail else np.isnan(values)).astype(np.float64)
+        if part == "remainder":
+            return np.rint(values / detail[0]) % detail[1]
+        if part in ("sum", "product"):
+            terms = np.array([self.comparable(name) for name in quantity.columns])
+            weights = np.array(detail)[:, None]
+            total = (
+                (terms * weights).sum(axis=0) if part == "sum" else (terms**weights).prod(axis=0)
+            )
+            return np.where(np.isinf(total), np.nan, total)
+        return as_floats(getattr(self[name].dt, part)())
 
-    def is_null(self, quantity: Quantity) -> Flags:
-        if quantity.part or self.is_number(quantity.name):
-            return np.isnan(self.measure(quantity))
-        column = self[quantity.name]
-        return column.is_null().to_numpy() if column.has_nulls() else np.zeros(len(column), bool)
 
-    def hashes(self, quantity: Quantity) -> Hashes:
-        """Equal for equal values, in every frame and process."""
-        name = quantity.name
-        if quantity.part or self.is_number(name):
-            numbers = self.measure(quantity)
-            return np.where(np.isnan(numbers), np.nan, numbers + 0.0).view(np.uint64)
-        if name not in self._hashes:
-            column = self[name]
-            text = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
-            self._hashes[name] = text.to_frame().hash_rows().to_numpy()
-        return self._hashes[name]
+@dataclass(frozen=True, eq=False)
+class Tie:
+    """Columns that depend on each other. `str` says how.
 
-    def differ(self, other: "Values", names: Iterable[str]) -> Flags:
-        """The rows in which any of some columns differs from that of another frame."""
-        differs = np.zeros(self.height, dtype=bool)
-        for name in names:
-            if self.columns[name] is not other.columns[name]:
-                differs |= self[name].ne_missing(other[name]).to_numpy()
-        return differs
+    This class itself stands for a tie whose form is not known, so that no change to it is safe.
+    """
+
+    columns: tuple[str, ...]  # The last follows from the others.
+    kind: ClassVar[str] = "link"
+
+    def __str__(self) -> str:
+        return f"{self.columns[-1]} is bound to {', '.join(sorted(self.columns[:-1]))}"
+
+    @property
+    def pinned(self) -> tuple[str, ...]:
+        """The columns that it would be no use to move."""
+        return self.columns
+
+    def breaks(self, rows: Values) -> Flags:
+        """The rows that surely break the tie."""
+        return np.zeros(rows.height, dtype=bool)
+
+    def keeps(self, new: Values, donors: Values) -> Flags:
+        """The new rows that surely keep it, though they differ from their donors."""
+        return np.zeros(new.height, dtype=bool)
+
+
+def with_inputs(names: Iterable[str], ties: Sequence[Tie]) -> set[str]:
+    """Some columns, those that they follow from in some ties, and so on."""
+    found, waiting = set[str](), list(names)
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += [one for tie in ties if tie.columns[-1] == name for one in tie.columns[:-1]]
+    return found
+
+
+class Sample:
+    """The rows that ties are sought in, each quantity ranked. Arrays are (quantities, rows)."""
+
+    def __init__(
+        self,
+        values: Values,
+        amounts: Mapping[str, Amount],
+        keys: Sequence[str],
+        more: Iterable[Quantity] = (),
+        people: Numbers | None = None,
+    ) -> None:
+        """`keys` are the label and the sensitive columns."""
+        self.values, self.amounts, self.keys = values, amounts, keys
+        self.movers = {name for name, amount in amounts.items() if amount.moves}
+        measured = [(quantity, values.measure(quantity)) for quantity in more]
+        measured = [*(pair for name in values.columns for pair in self._parts(name)), *measured]
+        self.quantities = [quantity for quantity, _ in measured]
+        self.measures = np.array([measures for _, measures in measured])
+        self.orders, self.codes, self.below, self.above = ranked(self.measures)
+        self.n_levels = self.codes.max(axis=1) + 1
+        self.n_filled = np.count_nonzero(self.codes >= 0, axis=1)
+        self.changes = np.array([self._changes(quantity) for quantity in self.quantities])
+        self.is_text = np.array([self._is_text(quantity) for quantity in self.quantities])
+        self.is_plain = np.array([q.part in ("", "null", "is") for q in self.quantities])
+        # As evidence, a person's date of birth counts once, however many rows they have.
+        self.evidence = self.codes
+        if people is not None:
+            self.evidence = self.codes.copy()
+            for at in np.flatnonzero(self.changes):
+                self.evidence[at, ~first_of_each(people, pl.Series(self.codes[at]))] = -1
+
+    @property
+    def is_discrete(self) -> Flags:
+        """The quantities that sort rows into categories, which no move changes."""
+        return ~self.changes & self.is_plain & (self.n_levels > 1)
+
+    def _changes(self, quantity: Quantity) -> bool:
+        """Whether a move could change it. A null or a spike stays as it is."""
+        return quantity.part not in ("null", "is") and not self.movers.isdisjoint(quantity.columns)
+
+    def _is_text(self, quantity: Quantity) -> bool:
+        """Whether its values are in no order. Inside a nested value, those have a detail of 0."""
+        if quantity.part == "inner":
+            return quantity.detail == (0,)
+        return not quantity.part and not self.values.is_number(quantity.columns[0])
+
+    def _parts(self, name: str) -> Iterator[tuple[Quantity, Floats]]:
+        column, own = self.values[name], (name,)
+        if column.dtype.is_nested() or _holds_numbers(column):
+            yield from ((Quantity(own, "inner", (at,)), inner) for at, inner in _inner(column))
+        if column.dtype.is_nested():
+            return
+        spikes = tuple(self.amounts[name].spikes) if name in self.movers else ()
+        parts = [Quantity(own, "", spikes), *(Quantity(own, "is", (spike,)) for spike in spikes)]
+        if np.isnan(self.values.numbers(name)).any():
+            parts.append(Quantity(own, "null"))
+        if name in self.movers and column.dtype in (pl.Date, pl.Datetime):
+            has_time = self.amounts[name].step < ticks_per_day(column.dtype)
+            parts += [
+                Quantity(own, part) for part in (*_CALENDAR, "time") if part != "time" or has_time
+            ]
+        elif name in self.movers and (step := self.amounts[name].step):
+            divisors = _common_divisors(self.values.measure(parts[0]) / step)
+            parts += [Quantity(own, "remainder", (step, divisor)) for divisor in divisors]
+        yield from ((quantity, self.values.measure(quantity)) for quantity in parts)
+
+
+def ranked(measures: Floats) -> tuple[Places, Ranks, Ranks, Ranks]:
+    """The order of the rows in each measure, with nulls last. Then three numbers for each value,
+    which are -1 for null: its place among the distinct ones, the rows below it, and those above.
+    """
+    filled = np.fmin(measures, np.inf)  # NumPy sorts more slowly around NaN.
+    orders, (codes, below, above) = np.argsort(filled), np.full((3, *filled.shape), -1, np.int16)
+    _rank(filled, orders, codes, below, above)
+    return orders, codes, below, above
+
+
+@kernel
+def _rank(filled: Floats, orders: Places, codes: Ranks, below: Ranks, above: Ranks) -> None:
+    for at in range(len(filled)):
+        values, order, n_filled = filled[at], orders[at], filled.shape[1]
+        while n_filled and values[order[n_filled - 1]] == np.inf:
+            n_filled -= 1
+        start, code = 0, 0
+        for end in range(1, n_filled + 1):
+            if end == n_filled or values[order[end]] != values[order[start]]:
+                for place in range(start, end):
+                    row = order[place]
+                    codes[at, row], below[at, row], above[at, row] = code, start, n_filled - end
+                start, code = end, code + 1
+
+
+def _is_number(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean
+
+
+def _numbers(column: pl.Series) -> Floats:
+    if _is_number(column.dtype):
+        return as_floats(column)
+    text = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+    hashes = (text.to_frame().hash_rows().to_numpy() >> np.uint64(11)).astype(np.float64)
+    return np.where(column.is_null().to_numpy(), np.nan, hashes) if column.has_nulls() else hashes
+
+
+def _common_divisors(steps: Floats) -> list[int]:
+    """Those that divide more of some whole numbers than chance would, by four standard errors."""
+    whole = steps[abs(steps) < 2**53].round().astype(np.int64)
+    cycle = np.bincount(whole % 21_000, minlength=1)  # Each of the divisors divides this.
+    n = len(whole)
+    return [d for d in _DIVISORS if cycle[::d].sum() > n / d + 4 * np.sqrt(n / d) + 1]
+
+
+def _holds_numbers(column: pl.Series) -> bool:
+    """Text such as "$12.50" or "05/03/2014". With few values, each is a category instead."""
+    if column.dtype not in (pl.String, pl.Categorical):
+        return False
+    specimens = set(column.slice(0, 8 * FEW_LEVELS).to_list()) - {None}
+    return sum(any(map(str.isdigit, text)) for text in specimens) > min(FEW_LEVELS, len(column) / 4)
+
+
+def _inner(column: pl.Series) -> Iterator[tuple[int, Floats]]:
+    """The numbers inside text or a nested value, counted from 1. Nested text, as a hash, is 0."""
+    n, items = len(column), list[tuple[Floats, Numbers]]()
+    for _, leaf, rows in leaves("", column, np.arange(n)):
+        if _is_number(leaf.dtype):
+            items.append((as_floats(leaf), rows))
+        elif _holds_numbers(leaf):
+            text = leaf.cast(pl.String).str.head(1_000)
+            found = text.str.replace_all(r"(\d),(\d{3})", "$1$2").str.extract_all(r"\d+(\.\d+)?")
+            for numbers in (text.str.replace_all(r"\D", ""), found):
+                items += [
+                    (as_floats(part.cast(pl.Float64, strict=False)), at)
+                    for _, part, at in leaves("", numbers, rows)
+                ]
+        elif column.dtype.is_nested():
+            yield 0, np.bincount(rows, np.nan_to_num(_numbers(leaf)), n).astype(np.float64)
+    # Lines with a price and a quantity add up to their products.
+    lines = [(values, rows) for values, rows in items if len(rows) > n][:4]
+    items += [
+        (a * b, rows) for (a, rows), (b, same) in combinations(lines, 2) if len(rows) == len(same)
+    ]
+    yield from enumerate((found for pair in items for found in _summaries(*pair, n)), start=1)
+
+
+def _summaries(values: Floats, rows: Numbers, n: int) -> Iterator[Floats]:
+    """Of each row's items: the first six, then the last, the extremes, the sum and the count."""
+    counts = np.bincount(rows, minlength=n)
+    starts, padded = np.cumsum(counts) - counts, np.append(values, np.nan)
+    for place in range(min(counts.max(), 6)):
+        yield padded[np.where(place < counts, starts + place, -1)]
+    if counts.max() > 1:
+        yield padded[np.where(counts > 0, starts + counts - 1, -1)]
+        for reduce in (np.fmin, np.fmax, np.add):
+            yield np.where(
+                counts > 0,
+                reduce.reduceat(np.nan_to_num(padded) if reduce is np.add else padded, starts),
+                np.nan,
+            )
+        yield counts.astype(np.float64)

@@ -54,6 +54,8 @@ def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
     # `is_synthetic` is a constant on each side, so that a filter on it spares Spark the other.
     result = own.selectExpr("*", "false")
     if cuts:
+        if not traits.ties.moving and job.method.keeps_ties and not job.method.mixes_rows:
+            job.warn_of_copies(1)  # A smaller share is known only once the rows are made.
         dealt = (
             deal(table, census, cuts).repartition(*_BLOCK).sortWithinPartitions(*_BLOCK, "place")
         )

@@ -7,9 +7,16 @@ from typing import TYPE_CHECKING
 import polars as pl
 import pyarrow as pa
 
-from fairframe._engines.spark.batches import fetched, mapped, packed, to_polars, unpacked
+from fairframe._engines.spark.batches import (
+    fetched,
+    mapped,
+    packed,
+    polars_dtype,
+    spark_type_name,
+    to_polars,
+    unpacked,
+)
 from fairframe._engines.spark.quantiles import quantiles
-from fairframe._engines.spark.types import polars_dtype, spark_type_name
 from fairframe._errors import FairframeError, listing
 from fairframe._tables.base import AnyTable, Count, Extension
 

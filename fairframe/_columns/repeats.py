@@ -1,3 +1,0 @@
-from fairframe._columns.identifiers import Repeats
-
-__all__ = ["Repeats"]
