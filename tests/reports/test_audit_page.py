@@ -142,6 +142,17 @@ def test_a_large_group_that_gives_way_keeps_an_approximate_rate_that_tells_nothi
     assert ["F / W", "900", "withheld", "30.1%", "0.91", "approximate"] in first["Local Law 144"]
 
 
+@pytest.mark.parametrize(("women", "verdict"), [(10, "fails"), (20, "verdict withheld")])
+def test_a_lone_hire_who_leads_the_audit_does_not_show(women, verdict, tmp_path):
+    def audit(hired):
+        return ff.audit(counts(F=(women, 1_000), M=(22, 1_000), X=(hired, 1)), "g", "y", count="n")
+
+    assert audit(1).groups.filter("is_reference")["g"].item() == "X"
+    page = Page.of(audit(1), tmp_path)
+    assert page.html == Page.of(audit(0), tmp_path).html
+    assert f"By g: {verdict} {women / 22:.2f}" in page.text
+
+
 def test_a_person_with_many_rows_is_one_person(tmp_path):
     table = with_counts(a=(60, 120), b=(48, 120), c=(12, 24)).with_columns(id=pl.row_index() // 12)
     rows = Page.of(ff.audit(table, "g", "y", person="id"), tmp_path).rows

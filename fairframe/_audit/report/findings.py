@@ -16,6 +16,7 @@ from fairframe._verdicts.breakdown import ALPHA, FOUR_FIFTHS
 _NOTABLE_TIES = 0.01  # Of the rows, selected beyond the share that was asked for.
 _MOST_RIVALS = 30  # Only the largest groups can show a gap within strata beyond chance.
 _SELDOM_USED = 0.05  # Hardly any tool selects a smaller share, so a gap up there comes last.
+_SCORE_WORDS, _RISK_WORDS = ("top", "more", "above"), ("lowest", "less", "below")
 _IS_LARGE = ~pl.col("is_small")
 _BY_LABEL: dict[str, tuple[str, Kind]] = {
     "tpr": ("Of those with a favorable label, the share selected", percent),
@@ -52,7 +53,7 @@ def scope(tables: Tables) -> str:
 
 def answer(tables: Tables, views: list[View]) -> list[str]:
     """The headline, and the verdict by each choice of columns."""
-    worst = views[0].worst
+    views, worst = [view for view in views if view.checks is not None], views[0].worst
     of_selection = _selection(tables, views) if views[0].has_favorable else []
     of_classes = [*_accuracy(views), *_classes(views)]
     if worst and worst["is_significant"]:
@@ -135,11 +136,10 @@ def _lowest(view: View) -> tuple[float | None, str]:
     """The lowest impact ratio among large groups alone, and whose it is."""
     rows = view.groups if view.has_favorable else view.parts("classes")
     assert rows is not None
-    rate, part = (
-        pl.col("selection_rate"),
-        pl.col("part") if "part" in rows else pl.lit(None, pl.String),
-    )
-    rows = rows.filter(_IS_LARGE, ~pl.col("is_unknown"), rate.is_not_null()).with_columns(part=part)
+    if "part" not in rows:
+        rows = rows.with_columns(part=pl.lit(None, pl.String))
+    rate = pl.col("selection_rate")
+    rows = rows.filter(_IS_LARGE, ~pl.col("is_unknown"), rate.is_not_null())
     rows = rows.sort("is_reference", rate, "name").with_columns(
         ratio=rate / rate.last().over("part"), rival=pl.last("name").over("part")
     )
@@ -154,13 +154,12 @@ def _outcome(tables: Tables) -> str:
     subject, counts = tables.subject, tables.counts
     if subject.is_scored:
         score = f"{'an' if str(subject.score)[:1] in 'aeioAEIO' else 'a'} {subject.score}"
+        end, more, side = _RISK_WORDS if subject.is_risk else _SCORE_WORDS
         if subject.select is not None:
-            return (
-                f"{score} in the {'lowest' if subject.is_risk else 'top'} {100 * subject.select:g}%"
-            )
+            return f"{score} in the {end} {100 * subject.select:g}%"
         if subject.cutoff is not None:
-            return f"{score} of {subject.cutoff:g} or {'less' if subject.is_risk else 'more'}"
-        return f"{score} {'below' if subject.is_risk else 'above'} the median"
+            return f"{score} of {subject.cutoff:g} or {more}"
+        return f"{score} {side} the median"
     if subject.outcome.favorable is not None or counts is None:
         return "the favorable outcome"
     key, column = subject.prediction or subject.outcome.label, subject.deciding[-1]
@@ -176,9 +175,7 @@ def _selection(tables: Tables, views: list[View]) -> list[str]:
     if not rates.has_nulls() and (rates.max() == 0 or rates.min() == 1):
         return [f"{'Everybody' if rates[0] else 'Nobody'} had {what}."]
     if worst is None:
-        return [
-            "There is no impact ratio to show: the groups are too small, or the reference is at 0."
-        ]
+        return ["No impact ratio can be shown: the groups are too small, or the reference is at 0."]
     if not worst["is_firm"]:
         lowest, who = _lowest(views[0])
         if lowest is None:
@@ -187,12 +184,10 @@ def _selection(tables: Tables, views: list[View]) -> list[str]:
             f"Among large groups, the lowest ratio is {ratio_text(lowest)}: {who}.",
             *_gap(worst, what),
         ]
-    below = pl.concat(view.known["is_small", "is_flagged"] for view in judged(views)).filter(
-        "is_flagged"
-    )
-    statuses = set(map(_status, judged(views)))
+    has_large_failure = any(view.known.filter(_IS_LARGE, "is_flagged").height for view in views)
+    statuses = set(map(_status, views))
     is_real = worst["is_significant"] and worst["impact_ratio"] < 1
-    if not is_real and below["is_small"].all() and "cannot be judged" not in statuses:
+    if not (is_real or has_large_failure or "cannot be judged" in statuses):
         group = "group" if statuses == {"passes"} else "large group"
         headline = f"No {group} is below four fifths of the reference group's rate of {what}."
         return [headline, *_gap(worst, "that outcome")]
@@ -276,11 +271,9 @@ def _further_ahead(view: View) -> Iterator[str]:
     if ahead.is_empty() or view.checks is None:
         return
     name, n, rate, ratio = ahead["name", "n", "selection_rate", "impact_ratio"].row(-1)
-    lead, rival = f"{name} (n = {n:,}) is at {percent(rate)}", pl.col("against")
-    is_ahead, is_shown = (
-        rival.is_in(ahead["name"].implode()),
-        pl.col("name").is_in(view.exact.implode()),
-    )
+    lead = f"{name} (n = {n:,}) is at {percent(rate)}"
+    is_ahead = pl.col("against").is_in(ahead["name"].implode())
+    is_shown = pl.col("name").is_in(view.exact.implode())
     failing = view.checks.filter(is_ahead, is_shown, status="fail").sort("value")
     if failing.height:
         name, behind, ratio = failing["against", "name", "value"].row(0)

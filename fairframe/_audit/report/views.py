@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from fairframe._audit.checks import verdicts
+from fairframe._audit.measures import Counts
 from fairframe._audit.tables import Tables
 from fairframe._output.words import and_list
 from fairframe._verdicts.breakdown import FOUR_FIFTHS
@@ -39,6 +40,9 @@ class View:
 
     @classmethod
     def of(cls, tables: Tables, checks: pl.DataFrame | None, min_cell: int, place: int) -> "View":
+        if (safer := _with_a_large_reference(tables, min_cell)) is not None:
+            # Whoever fails against that group fails the audit's own check too.
+            tables, checks = safer, None if checks is None else _checks(safer)[-1]
         groups = _with_people(tables.ranked()).with_columns(is_exact=True, has_labels=True)
         if checks is not None:
             checks = checks.rename({"_ff_name": "name"})
@@ -116,7 +120,8 @@ def views(tables: Tables, min_cell: int, before: Sequence[View] = ()) -> list[Vi
     every = [View.of(tables.by(names), rows, min_cell, at) for at, (names, rows) in judged]
     alone = [view for view in every if view.is_alone]
     combined = sorted(every[len(alone) :], key=_rank, reverse=True)
-    whole = every[-1] if every[-1].tables is tables else View.of(tables, None, min_cell, len(every))
+    is_judged = tables.comparisons[-1] == tables.sensitive.names
+    whole = every[-1] if is_judged else View.of(tables, None, min_cell, len(every))
     chosen = list({view.by: view for view in [*alone, *combined[:1], whole]}.values())
     if min_cell > 1:
         chosen = _withheld(chosen, whole, before)
@@ -125,6 +130,24 @@ def views(tables: Tables, min_cell: int, before: Sequence[View] = ()) -> list[Vi
 
 def _checks(tables: Tables) -> list[pl.DataFrame]:
     return verdicts(tables, {"impact_ratio": FOUR_FIFTHS})
+
+
+def _with_a_large_reference(tables: Tables, min_cell: int) -> Tables | None:
+    """The audit against its best large group, if its reference is too small to be shown."""
+    keys, groups = tables.apart()
+    if (
+        tables.counts is None
+        or not (groups["is_reference"] & (groups["n_people"] < min_cell)).any()
+    ):
+        return None
+    is_large = _IS_LARGE & ~pl.col("is_unknown")
+    if (best := groups.select(pl.when(is_large).then("selection_rate").arg_max()).item()) is None:
+        return None
+    subject, counts = tables.subject, tables.counts
+    named = dict(zip(tables.sensitive.names, keys.row(best), strict=True))
+    subject = replace(subject, breakdown=replace(subject.breakdown, reference=named))
+    counts = Counts(subject, counts.scanned, counts.links, counts.lowest_selected)
+    return replace(tables, subject=subject, counts=counts, record={})
 
 
 def _rank(view: View) -> tuple[Any, ...]:
@@ -149,11 +172,9 @@ def _without_hidden_reference(rows: pl.DataFrame, part: pl.Expr) -> pl.DataFrame
     return rows.with_columns(pl.when(is_shown).then(pl.col(_AGAINST_REFERENCE)).name.keep())
 
 
-def _withheld(chosen: list[View], whole: View, before: Sequence[View]) -> list[View]:
-    """Every figure is a sum over cells, the groups of `whole`. `_publish` says which are safe."""
-    keys, cells = whole.tables.apart()
-    cells, names, min_cell = _with_people(cells), whole.tables.sensitive.names, whole.min_cell
-    subject, listed = whole.tables.subject, []
+def _figures(chosen: list[View], whole: View, before: Sequence[View]) -> pl.DataFrame:
+    """The groups of every view, each with its `cells`: the groups of `whole` that it adds up."""
+    keys, names, listed = whole.tables.apart()[0], whole.tables.sensitive.names, []
     for view in chosen:
         own = view.tables.sensitive
         places = pl.DataFrame({"name": own.describe(keys[:, list(map(names.index, own.names))])})
@@ -164,10 +185,13 @@ def _withheld(chosen: list[View], whole: View, before: Sequence[View]) -> list[V
         listed.append(groups.with_columns(by=pl.lit(view.by), depth=len(own.keys), is_open=is_open))
     # The figures that matter most are published first, so that others are the ones to give way.
     matters = [pl.col("is_reference"), ~pl.col("is_unknown"), _IS_LARGE & _FAILS.fill_null(False)]
-    rows = pl.concat(listed, how="diagonal_relaxed").sort(
-        -pl.col("depth"), *matters, "n_people", "name", descending=True
-    )
+    rows = pl.concat(listed, how="diagonal_relaxed")
+    return rows.sort(-pl.col("depth"), *matters, "n_people", "name", descending=True)
 
+
+def _withheld(chosen: list[View], whole: View, before: Sequence[View]) -> list[View]:
+    rows, cells = _figures(chosen, whole, before), _with_people(whole.tables.apart()[1])
+    subject, min_cell = whole.tables.subject, whole.min_cell
     # The reader knows a total already if a score selects a stated share, or if rows were added.
     has_total = (subject.is_scored and subject.cutoff is None) or cells["n_synthetic"].sum() > 0
     figures = rows["cells"]
