@@ -22,13 +22,47 @@ CREATE OR REPLACE TEMP MACRO _fair_t_as_normal(a, y) AS sqrt(y) * (1 + (
     y + 3 - (((0.4 * y + 3.3) * y + 24) * y + 85.5) / (0.8 * y * y + 100 + 48 * a * a)
 ) / (48 * a * a));
 
--- How far `value` falls short of `reference`, as a share of it.
-CREATE OR REPLACE TEMP MACRO _fair_gap(value, reference) AS
-    (reference - value) / nullif(abs(reference), 0);
+-- The two-sided p-value of a difference, by Student's t.
+CREATE OR REPLACE TEMP MACRO _fair_t_test(difference, error, freedom) AS CASE
+    WHEN error = 0 THEN (round(difference, 12) = 0)::DOUBLE
+    WHEN abs(difference / error) < 1e-6 THEN 1
+    ELSE list_transform(
+        [(freedom - 0.5) * ln(1 + (difference / error) ** 2 / freedom)],
+        lambda y: _fair_erfc(_fair_t_as_normal(freedom - 0.5, y) / sqrt(2))
+    )[1]
+END;
+
+-- Welch's degrees of freedom for the sum of two variances.
+CREATE OR REPLACE TEMP MACRO _fair_welch(one, one_freedom, other, other_freedom) AS greatest(
+    1, (one + other) ** 2 / nullif(one ** 2 / one_freedom + other ** 2 / other_freedom, 0)
+);
+
+-- How far `value` falls short of `reference`, as a share of it. That means nothing unless the
+-- reference's amounts count up from a true zero, as its `scale` says, and the value does too.
+CREATE OR REPLACE TEMP MACRO _fair_gap(value, reference, scale) AS CASE
+    WHEN reference > 0 AND value >= 0 AND scale IN ('ratio', 'maybe log')
+    THEN (reference - value) / reference
+END;
 
 -- How far that gap may be off, when the value may be off by one amount and the reference by another.
 CREATE OR REPLACE TEMP MACRO _fair_gap_slack(value, reference, value_off, reference_off) AS
     sqrt(value_off ** 2 + (value / nullif(reference, 0) * reference_off) ** 2) / abs(reference);
+
+-- Whether some of the values is no multiple of `unit`, even allowing for a 32-bit float.
+CREATE OR REPLACE TEMP MACRO _fair_is_unround(marks, unit) AS
+    list_max(list_transform(marks, lambda y: abs(y - unit * round(y / unit)))) > 2e-6;
+
+-- What kind of amounts a group has. Logarithms of money are small, lie close together and are not
+-- round, but so are a few plain amounts: only the column's `name` settles it. `magnitude` is the
+-- mean of the amounts without their signs, and a few refunds leave it near the mean.
+CREATE OR REPLACE TEMP MACRO _fair_scale(name, mean, magnitude, deviation, marks) AS CASE
+    WHEN regexp_matches(lower(name), '(^|[^a-z])(log|ln)([^a-z]|$|pay|wage|sal|inc|earn|price)|^lwage')
+        AND magnitude < 30 AND _fair_is_unround(marks, 0.5) IS NOT FALSE THEN 'log'
+    WHEN mean < 0.9 * magnitude THEN 'signed'
+    WHEN name IS NOT NULL AND mean BETWEEN 1 AND 20 AND deviation < 1.5
+        AND _fair_is_unround(marks, 0.005) THEN 'maybe log'
+    WHEN mean IS NOT NULL THEN 'ratio'
+END;
 
 ---------------------------------------------------------------------------------------- Groups
 -- These read cells(_ff_part, _ff_group, y, _ff_n, _ff_w, _ff_w2, _ff_wd, _ff_wd2, _ff_w2d,
@@ -55,7 +89,8 @@ FROM _ff_ranked GROUP BY ALL;
 CREATE OR REPLACE TEMP MACRO _fair_amounts(cells) AS TABLE
 WITH _ff_means AS (
     SELECT _ff_part, _ff_group, sum(_ff_n)::BIGINT AS n, fsum(_ff_w) AS total, fsum(_ff_w2) AS w2,
-           fsum(_ff_w * y + _ff_wd) / total AS mean, round(total / w2 * total, 9) AS size
+           fsum(_ff_w * y + _ff_wd) / total AS mean, round(total / w2 * total, 9) AS size,
+           fsum(abs(_ff_w * y + _ff_wd)) / total AS magnitude
     FROM query_table(cells) GROUP BY ALL
 ), _ff_spreads AS (
     SELECT _ff_part, _ff_group,
@@ -68,75 +103,170 @@ WITH _ff_means AS (
     JOIN _fair_marks(cells) USING (_ff_part, _ff_group)
     WINDOW part AS (PARTITION BY _ff_part)
 )
-SELECT _ff_part, _ff_group, n, total, mean, nullif(size - 1, 0) AS freedom,
-       noise / total ** 2 * size / freedom AS variance, NULL::DOUBLE[] AS covariances,
-       sqrt(sum(spread + total * (mean - overall) ** 2) OVER part
-           / nullif(sum(total) OVER part - sum(w2) OVER part / sum(total) OVER part, 0)) AS deviation,
+SELECT _ff_part, _ff_group, n, mean, magnitude, nullif(size - 1, 0) AS freedom,
+       noise / total ** 2 * size / freedom AS variance, sqrt(spread / total) AS own_deviation,
+       0 AS fit, 0 AS place, NULL::DOUBLE[] AS covariances,
+       sqrt(sum(spread + total * (mean - overall) ** 2) OVER everyone
+           / nullif(sum(total) OVER everyone - sum(w2) OVER everyone / sum(total) OVER everyone, 0))
+           AS deviation,
        (marks[2] + marks[3]) / 2 AS median, marks[1] AS median_low, marks[4] AS median_high
-FROM _ff_joined WINDOW part AS (PARTITION BY _ff_part);
+FROM _ff_joined WINDOW everyone AS (PARTITION BY _ff_part);
 
 -- One row per part and group, against the part's reference. Reads the rows of `_fair_amounts`, plus
--- `is_unknown`, `is_few` and `is_named`, which is null unless a reference is named. Otherwise the
--- known group with the highest mean is taken: a small one only if it leads by more than chance, and
--- one of too few people to show only if there is no other.
-CREATE OR REPLACE TEMP MACRO _fair_amount_gaps(amounts, min_share) AS TABLE
+-- `n_people`, `is_unknown`, `is_few` and `is_named`, which is null unless a reference is named.
+-- Otherwise the known group with the highest mean is taken, or the lowest if `best` is -1: a small
+-- one only if it leads by more than chance, and one of too few people to show only as a last resort.
+-- Means that come from one `fit` have `covariances`, each at the other's `place`.
+CREATE OR REPLACE TEMP MACRO _fair_amount_gaps(amounts, min_share, name, best) AS TABLE
 WITH _ff_sized AS (
-    SELECT *, NOT _fair_is_large(n, sum(n) OVER part, min_share) AS is_small,
+    SELECT *, NOT _fair_is_large(n_people, sum(n_people) OVER (PARTITION BY _ff_part), min_share)
+                  AS is_small,
            _fair_t(greatest(freedom, 1)) * sqrt(variance) AS margin,
-           row_number() OVER (part ORDER BY _ff_group) AS place
-    FROM query_table(amounts) WINDOW part AS (PARTITION BY _ff_part)
+           _fair_scale(name::VARCHAR, mean, magnitude, own_deviation, [median, median_low, median_high])
+               AS scale
+    FROM query_table(amounts)
 ), _ff_bids AS (
     SELECT *, coalesce(is_named, NOT is_unknown) AND mean IS NOT NULL AS may_lead,
-           if(is_small AND bool_or(NOT is_small AND NOT is_unknown) OVER (PARTITION BY _ff_part),
-              mean - margin, mean) AS bid
+           best * mean - if(
+               is_small AND bool_or(NOT is_small AND NOT is_unknown) OVER (PARTITION BY _ff_part),
+               margin, 0) AS bid
     FROM _ff_sized
 ), _ff_paired AS (
-    SELECT *, may_lead AND row_number() OVER best = 1 AS is_reference,
+    SELECT *, may_lead AND row_number() OVER ranking = 1 AS is_reference,
            first(CASE WHEN may_lead THEN {
-               mean: mean, variance: variance, freedom: freedom, place: place,
-               median: median, low: median_low, high: median_high
-           } END) OVER best AS b,
+               mean: mean, variance: variance, freedom: freedom, fit: fit, place: place,
+               scale: scale, median: median, low: median_low, high: median_high
+           } END) OVER ranking AS b,
            -- A reference that is picked after the fact stands for every pair of groups.
            if(is_named IS NULL, count(*) FILTER (NOT is_unknown) OVER (PARTITION BY _ff_part) / 2, 1)
                AS choices
     FROM _ff_bids
-    WINDOW best AS (
-        PARTITION BY _ff_part ORDER BY may_lead DESC, is_few, bid DESC, n DESC, _ff_group
+    WINDOW ranking AS (
+        PARTITION BY _ff_part ORDER BY may_lead DESC, is_few, bid DESC, n_people DESC, _ff_group
     )
 ), _ff_errors AS (
-    SELECT *, coalesce(covariances[b.place], 0) AS shared, mean / nullif(b.mean, 0) AS ratio,
+    SELECT *, coalesce(if(fit = b.fit, covariances[b.place], 0), 0) AS shared,
+           mean / nullif(b.mean, 0) AS ratio, mean - b.mean AS mean_difference,
            CASE WHEN NOT is_reference THEN sqrt(abs(variance + b.variance - 2 * shared)) END AS error,
-           greatest(1, (variance + b.variance) ** 2  -- Welch's degrees of freedom.
-               / nullif(variance ** 2 / freedom + b.variance ** 2 / b.freedom, 0)) AS welch
+           _fair_welch(variance, freedom, b.variance, b.freedom) AS welch
     FROM _ff_paired
 ), _ff_tested AS (
-    SELECT *, _fair_gap(mean, b.mean) AS mean_gap, _fair_gap(median, b.median) AS median_gap,
-           (mean - b.mean) / nullif(deviation, 0) AS smd,
-           if(is_reference, 0, _fair_t(welch) * error / nullif(deviation, 0)) AS smd_slack,
+    SELECT *, _fair_gap(mean, b.mean, b.scale) AS mean_gap,
+           _fair_gap(median, b.median, b.scale) AS median_gap,
+           _fair_t_test(mean_difference, error, welch) AS p_value,
+           if(is_reference, 0, _fair_t(welch) * error) AS reach,
            if(is_reference, 0, _fair_t(welch) / abs(b.mean)
                * sqrt(abs(variance + ratio ** 2 * b.variance - 2 * ratio * shared))) AS slack,
            if(is_reference, 0, _fair_gap_slack(
                median, b.median, median_high - median, b.median - b.low)) AS slack_below,
            if(is_reference, 0, _fair_gap_slack(
-               median, b.median, median - median_low, b.high - b.median)) AS slack_above,
-           (welch - 0.5) * ln(1 + ((mean - b.mean) / nullif(error, 0)) ** 2 / welch) AS surprise
+               median, b.median, median - median_low, b.high - b.median)) AS slack_above
     FROM _ff_errors
-), _ff_deviates AS (
-    SELECT *, _fair_t_as_normal(welch - 0.5, surprise) / sqrt(2) AS deviate FROM _ff_tested
-), _ff_chances AS (
-    SELECT *, CASE WHEN error = 0 THEN (round(mean - b.mean, 12) = 0)::DOUBLE
-                   WHEN deviate < 1e-6 THEN 1 ELSE _fair_erfc(deviate) END AS p_value
-    FROM _ff_deviates
 )
-SELECT _ff_part, _ff_group, n, mean, median, mean_gap, median_gap, smd, p_value,
+SELECT _ff_part, _ff_group, n, mean, median, mean_gap, median_gap,
+       mean_difference / nullif(deviation, 0) AS smd, p_value,
        _fair_adjusted(p_value, greatest(
            1, sum(choices) FILTER (p_value IS NOT NULL AND NOT is_unknown) OVER ())) AS p_adjusted,
        is_reference, is_small, is_unknown,
        mean - margin AS mean_low, mean + margin AS mean_high, median_low, median_high,
        mean_gap - slack AS mean_gap_low, mean_gap + slack AS mean_gap_high,
        median_gap - slack_below AS median_gap_low, median_gap + slack_above AS median_gap_high,
-       smd - smd_slack AS smd_low, smd + smd_slack AS smd_high
-FROM _ff_chances;
+       (mean_difference - reach) / nullif(deviation, 0) AS smd_low,
+       (mean_difference + reach) / nullif(deviation, 0) AS smd_high, mean_difference,
+       mean_difference - reach AS mean_difference_low, mean_difference + reach AS mean_difference_high,
+       scale
+FROM _ff_tested;
+
+---------------------------------------------------------------------------------------- Checks
+
+-- Rows for `_fair_verdicts`. Reads those of `_fair_judged`, each with a `level` and its interval,
+-- `low` to `high`, the `freedom` of that, and `blur`: how far a saved level may be off, or null if
+-- figures of it are withheld. `kind` is 'gap', 'ratio' or 'difference' between levels, or 'own'.
+--
+-- Where the named reference is not there to judge by, every two groups are compared. Which of them
+-- is the standard goes by their own `standing`, so that no third group can hide their gap.
+-- If the levels may be logarithms of about `log_level`, a gap has to hold on that reading too.
+CREATE OR REPLACE TEMP MACRO _fair_amount_checks(groups, kind, most, significant, log_level) AS TABLE
+WITH _ff_placed AS (
+    SELECT *, NOT is_out AND n > 0 AS may_lead, (may_lead AND is_named) IS TRUE AS is_standard,
+           count(*) FILTER (n > 0) OVER (PARTITION BY _ff_group) AS n_parts,
+           row_number() OVER (PARTITION BY _ff_part ORDER BY is_out, n_people DESC, _ff_group) AS size
+    FROM query_table(groups)
+), _ff_hubs AS (
+    -- The largest show a gap most surely, and a cap keeps the pairs linear in the groups.
+    FROM _ff_placed WHERE may_lead
+    QUALIFY if(bool_or(is_standard) OVER (PARTITION BY _ff_part), is_standard, size <= 30 OR is_reference)
+), _ff_pairs AS (
+    SELECT if(is_turned, hub, one) AS a, if(is_turned, one, hub) AS b, false AS is_self
+    FROM (SELECT one, hub, one.may_lead AND NOT hub.is_standard AND coalesce(
+                     nullif(sign(if(one.standing.is_small = hub.standing.is_small,
+                                    one.standing.level - hub.standing.level,
+                                    one.standing.bid - hub.standing.bid)), 0),
+                     sign(hub._ff_group - one._ff_group)) > 0 AS is_turned
+          FROM _ff_placed AS one JOIN _ff_hubs AS hub
+              ON one._ff_part = hub._ff_part AND one._ff_group <> hub._ff_group AND kind <> 'own')
+    UNION ALL
+    SELECT one, one, kind <> 'own' FROM _ff_placed AS one
+), _ff_sides AS (
+    SELECT *, kind IN ('gap', 'ratio') AS is_share, (kind <> 'own')::INT AS paired,
+           if(is_share, _fair_gap(a.level, b.level, b.scale), a.level - paired * b.level) AS apart,
+           if(is_share, 1 / abs(b.level), 1) AS a_unit,
+           if(is_share, abs(a.level) / b.level ** 2, paired) AS b_unit,
+           -- Each error is taken on the side that faces the other level.
+           if(a.level < paired * b.level, a.high - a.level, a.level - a.low) / _fair_t(a.freedom) AS a_error,
+           if(a.level < b.level, b.level - b.low, b.high - b.level) / _fair_t(b.freedom) AS b_error
+    FROM _ff_pairs
+), _ff_measured AS (
+    SELECT *, _fair_welch(a_error ** 2, a.freedom, paired * b_error ** 2, b.freedom) AS welch,
+           if(is_self, 0, _fair_t(welch) * sqrt((a_unit * a_error) ** 2 + (b_unit * b_error) ** 2)) AS reach,
+           if(b.is_standard OR kind = 'own', greatest(a.n_peers, b.n_peers) - paired,
+              _fair_n_pairs(a.n_peers, b.n_peers)) * least(a.n_parts, b.n_parts) AS n_tests,
+           round(if(kind = 'ratio', 1 - apart, apart), 12) AS value,
+           a.blur + b.blur IS DISTINCT FROM 0 AND NOT is_self AS is_blurred,
+           -- A blurred pair may have been the other way round, which makes a gap that much wider.
+           if(is_blurred, (a_unit * coalesce(a.blur, 0) + b_unit * coalesce(b.blur, 0))
+               / greatest(1 - is_share::INT * a_unit * coalesce(b.blur, 0), 1e-9)
+               + if(is_share AND NOT b.is_standard, (most - (kind = 'ratio')::INT) ** 2, 0), 0) AS slack
+    FROM _ff_sides
+), _ff_held AS (
+    SELECT *, CASE WHEN kind = 'gap' THEN abs(value) - slack >= most AND value <> 0
+                   ELSE abs(value) - slack > most END AS is_over,
+           slack > 0 AND abs(value) + slack >= most AS is_unclear,
+           kind = 'gap' AND (abs(value) + slack) * log_level >= most AND value <> 0 AS could_be_over,
+           significant AND NOT is_blurred AND (n_tests * _fair_t_test(
+               a.level - paired * b.level, sqrt(a_error ** 2 + paired * b_error ** 2), welch
+           ) < 0.05) IS NOT TRUE AS is_chance
+    FROM _ff_measured
+), _ff_judged AS (
+    SELECT *, CASE WHEN is_over AND significant AND is_blurred THEN NULL
+                   WHEN is_over OR (could_be_over AND is_chance) THEN true
+                   WHEN is_unclear OR could_be_over THEN NULL ELSE is_over END AS is_beyond,
+           CASE WHEN is_beyond IS NOT NULL THEN NULL
+                WHEN could_be_over AND NOT is_over AND NOT is_unclear
+                    THEN 'the amounts may be logarithms, and then the gap is wider. Undo the '
+                        || 'logarithm, or limit mean_difference instead'
+                WHEN value IS NULL AND a.level + b.level IS NOT NULL
+                    THEN if(b.scale = 'log', 'the amounts are logarithms. Undo the logarithm, or',
+                            'a percentage means nothing for amounts that reach down to 0 or below:')
+                        || ' limit mean_difference instead'
+                WHEN a.blur + b.blur IS DISTINCT FROM 0
+                    THEN 'the saved figures are withheld or rounded. Check before saving'
+           END AS note
+    FROM _ff_held
+)
+SELECT a._ff_part AS _ff_part, a._ff_group AS _ff_group, a.is_unknown AS is_unknown, a.n AS n,
+       a.n_rows AS n_rows, CASE WHEN NOT is_self THEN b._ff_group END AS against, value,
+       value - reach AS low, value + reach AS high, most::DOUBLE AS "limit", is_beyond,
+       -- A group that is alone in its stratum or period has nobody to be compared with.
+       (is_beyond AND is_chance) IS TRUE OR (is_self AND count(*) FILTER (NOT is_self AND NOT a.is_out)
+           OVER (PARTITION BY a._ff_part) = 0) AS is_excused,
+       if(is_beyond, NULL, coalesce(note, if(is_self, max(note) OVER (), NULL))) AS note
+FROM _ff_judged
+QUALIFY row_number() OVER (PARTITION BY a._ff_part, a._ff_group ORDER BY
+    is_self, (is_beyond AND NOT is_chance) IS TRUE DESC, is_beyond IS NULL DESC, b.is_reference DESC,
+    abs(value) DESC, b._ff_group) = 1;
+
+------------------------------------------------------------------------------ A table, measured
 
 -- Cells from rows(_ff_key, y, exact, w). `y` is the exact value, or its step.
 CREATE OR REPLACE TEMP MACRO _fair_steps(rows) AS TABLE
@@ -188,17 +318,14 @@ _ff_inside AS (
                AS is_named
     FROM _ff_keys GROUP BY _ff_number, _ff_values, is_unknown
 ), _ff_amounts AS (
-    SELECT * REPLACE (coalesce(_ff_part, 0) AS _ff_part, coalesce(n, 0) AS n), n < 5 AS is_few
+    SELECT * REPLACE (coalesce(_ff_part, 0) AS _ff_part, coalesce(n, 0) AS n), n < 5 AS is_few,
+           coalesce(n, 0) AS n_people
     FROM _ff_groups LEFT JOIN _fair_amounts('_ff_cells') USING (_ff_group)
 ), _ff_gaps AS (
-    FROM _fair_amount_gaps('_ff_amounts', min_share)
-    QUALIFY CASE
-        WHEN NOT bool_or(is_reference) OVER ()
-            THEN error('reference is no group with outcomes. With several columns, pass a struct')
-        WHEN is_reference AND mean_gap IS NULL
-            THEN error('the reference has a mean of 0, and a gap is a share of that mean')
-        ELSE true END
+    FROM _fair_amount_gaps('_ff_amounts', min_share, outcome, 1)
+    QUALIFY if(bool_or(is_reference AND NOT is_unknown) OVER (), true, error(
+        'reference is not a known group with outcomes. With several columns, pass a struct'))
 )
-SELECT unnest(_ff_values), g.* EXCLUDE (_ff_part, _ff_group), n_missing
+SELECT unnest(_ff_values), g.* EXCLUDE (_ff_part, _ff_group), n_missing, n AS n_people
 FROM _ff_gaps AS g JOIN _ff_groups USING (_ff_group)
 ORDER BY _ff_group;

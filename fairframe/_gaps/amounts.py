@@ -1,84 +1,205 @@
-"""Means, medians, quarters and distributions of one amount, where each row's group is known."""
+"""Means, medians and quarters of one amount, where each row's group is known.
 
-from dataclasses import dataclass
+Nothing is sorted. The first read counts the rows in narrow steps of the amount, which gives every
+mean and shows which steps hold a median or the edge of a quarter. The second takes the exact values
+in those steps alone. sql/gaps.sql describes the cells.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
 
 import polars as pl
 
-from fairframe._errors import FairframeError
-from fairframe._gaps.places import Places
-from fairframe._gaps.quarters import edges
-from fairframe._gaps.steps import Steps
+from fairframe._columns.people import PERSON
+from fairframe._gaps.places import CELL, Places
+from fairframe._gaps.question import Reader, weights
 from fairframe._groups.sql import query
+from fairframe._tables.table import require_unchanged
 
-_FOR_SQL = ("y", "^_ff_.*$")
+QUARTERS = ("lower", "lower middle", "upper middle", "upper")
+_SPARES_GO_TO = (0, 2, 1)  # Where the people left over go, when four does not divide their number.
+_SPLITTER = 2.0**43 + 1  # Leaves 10 of a float's 53 bits: 512 steps for each doubling.
+_NUDGE = 1.00001  # Keeps a step from ending at a round amount, where it could part a tie.
+
+
+def count_steps(reader: Reader, amount: pl.Expr, only: pl.DataFrame | None = None) -> pl.DataFrame:
+    """One cell per step and combination of the keys, or per exact value in `only` some of them."""
+    by = [*reader.keys, "y"]
+
+    def count(rows: pl.LazyFrame) -> pl.DataFrame:
+        nudged = pl.col("y") * _NUDGE
+        large = nudged * _SPLITTER  # Veltkamp's split, which needs no range.
+        rows = rows.with_columns(exact="y", y=large - (large - nudged))
+        if only is not None:
+            rows = rows.filter(pl.col("y").is_in(only["y"].unique().implode()))
+            rows = rows.join(only.lazy(), by, how="semi", nulls_equal=True).with_columns(y="exact")
+        d, n, w = pl.col("exact") - pl.col("y"), pl.len().cast(pl.Int64), pl.col("weight")
+        if "weight" in rows.collect_schema():
+            terms = {"w": w, "wd": w * d, "wd2": w * d * d}
+            terms |= {"w2": w * w, "w2d": w * w * d, "w2d2": w * w * d * d}
+            sums = {f"_ff_{name}": term.sum() for name, term in terms.items()}
+            return rows.group_by(by).agg(_ff_n=n, **sums).collect(engine="streaming")
+        cells = rows.group_by(by).agg(_ff_n=n, _ff_wd=d.sum(), _ff_wd2=(d * d).sum())
+        w = pl.col("_ff_n").cast(pl.Float64)
+        cells = cells.with_columns(_ff_w=w, _ff_w2=w, _ff_w2d="_ff_wd", _ff_w2d2="_ff_wd2")
+        return cells.collect(engine="streaming")
+
+    return reader.tally(amount, count, by=["y"])
 
 
 @dataclass(frozen=True)
 class Amounts:
-    """`cells` are those of `Steps` with their numbers. A null `y` marks the rows with no amount."""
+    """`steps` are the cells of `count_steps`. A null `y` marks the rows with no amount."""
 
-    steps: Steps
+    reader: Reader
+    amount: pl.Expr
     places: Places
-    cells: pl.DataFrame
+    steps: pl.DataFrame
 
-    @classmethod
-    def of(cls, steps: Steps, places: Places, cells: pl.DataFrame) -> "Amounts":
-        return cls(steps, places, cells.join(places.numbers, steps.names, nulls_equal=True))
+    @cached_property
+    def cells(self) -> pl.DataFrame:
+        return self.steps.join(self.places.numbers, self.reader.keys, nulls_equal=True)
 
-    @property
-    def present(self) -> pl.DataFrame:
-        return self.cells.drop_nulls("y")
-
-    @property
+    @cached_property
     def counts(self) -> pl.DataFrame:
         n, is_missing = pl.col("_ff_n").cast(pl.Float64), pl.col("y").is_null()
-        by = self.cells.group_by("group", pl.col("^in_.*$"))
-        return by.agg(n=(n * ~is_missing).sum(), n_missing=(n * is_missing).sum())
+        by = self.cells.group_by("group", *self.places.views)
+        return by.agg(n=n.filter(~is_missing).sum(), n_missing=n.filter(is_missing).sum())
 
-    def barely_changing(self, least: int) -> list[int]:
-        """The groups whose amounts, from some period to the next, differ in under `least` rows."""
-        n, period = pl.col("_ff_n"), pl.col("in_period")
-        now = self.present.select("group", "y", period, n)
-        steps = pl.concat([now, now.with_columns(period + 1, -n)])
-        moved = steps.group_by("group", period, "y").agg(n.sum().abs())
-        changes = moved.group_by("group", period).agg(n.sum())
-        # A group's first or last period is a change from nothing, and is judged by its own size.
-        pairs = changes.join(now, ["group", "in_period"], how="semi").join(
-            now.with_columns(period + 1), ["group", "in_period"], how="semi"
-        )
-        return pairs.filter(n.is_between(1, least - 1))["group"].unique().to_list()
+    def of_groups(self, groups: pl.Series) -> pl.DataFrame:
+        return self.cells.drop_nulls("y").filter(pl.col("group").is_in(groups.implode()))
 
-    def exact(self, views: list[str], rankings: list[pl.Expr]) -> "Amounts":
+    def exact(self, views: Sequence[str], rankings: Sequence[pl.Series] = ()) -> "Amounts":
         """With exact values at the views' medians, and at the quarters of each ranking's groups."""
-        present, keys = self.present, [*self.steps.names, "y"]
-        wanted = []
-        for view in views:
-            cells = self._in(view)
-            marks = query(
-                "SELECT _ff_part, _ff_group, unnest(marks) AS y FROM _fair_marks('cells')",
-                cells=cells.select(_FOR_SQL),
+        by, wanted = [*self.reader.keys, "y"], []
+        for cells in map(self._within, views):
+            sql = "SELECT _ff_part, _ff_group, unnest(marks) AS y FROM _fair_marks('cells')"
+            marks = query(sql, cells=cells.select("y", "^_ff_.*$"))
+            wanted.append(cells.join(marks, marks.columns, how="semi").select(by))
+        for cells in map(self.of_groups, rankings):
+            spans, bounds = _spans(cells)
+            crosses = pl.any_horizontal(
+                pl.lit(at).is_between("start", "end") for at in bounds[1:-1]
             )
-            wanted.append(cells.join(marks, marks.columns, how="semi").select(keys))
-        for ranked in rankings:
-            at_edge = pl.col("y").is_in(edges(present.filter(ranked)).implode())
-            wanted.append(present.filter(ranked, at_edge).select(keys))
-        cells = self.cells.select(pl.exclude("group", "^in_.*$"))
-        return Amounts.of(self.steps, self.places, self.steps.refine(cells, pl.concat(wanted)))
+            wanted.append(cells.join(spans.filter(crosses), "y", how="semi").select(by))
+        coarse = self.steps.join(pl.concat(wanted), by, how="semi", nulls_equal=True)
+        coarse = coarse.filter(pl.col("_ff_wd2") > 0)
+        if coarse.is_empty():
+            return self
+        exact = count_steps(self.reader, self.amount, only=coarse.select(by))
+        require_unchanged(exact["_ff_n"].sum() == coarse["_ff_n"].sum())
+        others = self.steps.join(coarse, by, how="anti", nulls_equal=True)
+        refined = replace(self, steps=pl.concat([others, exact]))
+        vars(refined)["people"] = self.people  # They are the same, and would take another read.
+        return refined
 
-    def compared(self, views: list[str]) -> dict[str, pl.DataFrame]:
-        amounts = {
-            v: query("FROM _fair_amounts('cells')", cells=self._in(v).select(_FOR_SQL))
-            for v in views
+    def summary(self, view: str) -> pl.DataFrame:
+        """What `Places.compared` reads."""
+        found = query(
+            "FROM _fair_amounts('cells')", cells=self._within(view).select("y", "^_ff_.*$")
+        )
+        return found.rename({"_ff_group": "group"}).join(self.people[view], CELL)
+
+    @cached_property
+    def people(self) -> dict[str, pl.DataFrame]:
+        """For each view, one row per part and group, with its `n_people` and its `design` effect.
+
+        That is how many times the mean's variance is that of independent rows. `_ff_top` is the
+        most that one person adds to the mean, `_ff_pull` the most that one person moves it, and
+        `_ff_rows_each` the most rows that one has.
+        """
+        w, w_each = pl.col("_ff_w"), pl.col("_ff_w2") / pl.col("_ff_w")
+        y = pl.col("y") + pl.col("_ff_wd") / w
+        mean, found = (w * y).sum() / w.sum(), {}
+        for view in self.places.views:
+            cells = self.cells.drop_nulls("y").group_by("group", _ff_part=view)
+            found[view] = cells.agg(
+                centre=mean,
+                total=w.sum(),
+                n_people=pl.sum("_ff_n").cast(pl.Float64),
+                top_highest=(w_each * y.abs()).max(),
+                pull_highest=(w_each * (y - mean).abs()).max(),
+            ).with_columns(rows_highest=1.0, design=1.0)
+        if self.reader.has_repeats:
+            found = _count_people(self.reader, self.amount, self.places.numbers, found)
+        most = {
+            f"_ff_{name}": pl.col(f"{name}_highest") / pl.col("total") for name in ("top", "pull")
         }
-        return self.places.views_compared(amounts, self.counts)
+        return {
+            view: rows.select(*CELL, "n_people", "design", _ff_rows_each="rows_highest", **most)
+            for view, rows in found.items()
+        }
 
-    def _in(self, view: str) -> pl.DataFrame:
+    def _within(self, view: str) -> pl.DataFrame:
         """The squared weights set every variance, so they bear the design effect."""
-        cells = self.present.with_columns(_ff_part=f"in_{view}", _ff_group="group")
-        cells = self.places.with_design(view, cells, "_ff_part")
+        cells = self.cells.drop_nulls("y").with_columns(_ff_part=view, _ff_group="group")
+        cells = cells.join(self.people[view].select(*CELL, "design"), CELL)
         return cells.with_columns(pl.col("_ff_w2", "_ff_w2d", "_ff_w2d2") * pl.col("design"))
 
 
-def require_finite(cells: pl.DataFrame, noun: str) -> None:
-    if cells.select(~pl.col("y", "_ff_wd2").is_finite().all()).row(0) != (False, False):
-        raise FairframeError(f"{noun} has infinite values. Use null for an unknown amount.")
+def _count_people(
+    reader: Reader, amount: pl.Expr, numbers: pl.DataFrame, means: dict[str, pl.DataFrame]
+) -> dict[str, pl.DataFrame]:
+    """One more read. Someone who is in two groups of a part counts partly in each."""
+    keys, n, miss = reader.keys, pl.col("n"), pl.col("weight") * (pl.col("y") - pl.col("centre"))
+    stranger = pl.when(pl.col(PERSON).is_null()).then(pl.row_index())
+
+    def count(rows: pl.LazyFrame) -> pl.DataFrame:
+        rows = rows.with_columns(weight=weights(rows), stranger=stranger).drop_nulls("y")
+        placed, found = rows.join(numbers.lazy(), keys, nulls_equal=True).collect(), []
+        for view, centres in means.items():
+            own = placed.with_columns(_ff_part=view).join(centres.select(*CELL, "centre"), CELL)
+            own = own.with_columns(miss=miss, top=pl.col("weight") * pl.col("y").abs())
+            people = own.group_by(*CELL, PERSON, "stranger").agg(
+                pl.sum("miss", "top"), n=pl.len(), apart=(pl.col("miss") ** 2).sum()
+            )
+            people = people.with_columns(share=n / n.sum().over("_ff_part", PERSON, "stranger"))
+            sums = people.group_by(*CELL, view=pl.lit(view)).agg(
+                n_people=pl.sum("share"),
+                apart=pl.sum("apart"),
+                together=(pl.col("miss") ** 2).sum(),
+                top_highest=pl.max("top"),
+                pull_highest=pl.col("miss").abs().max(),
+                rows_highest=n.max().cast(pl.Float64),
+            )
+            found.append(sums)
+        return pl.concat(found)
+
+    sums = reader.tally(amount, count, beside=[PERSON], by=["view", *CELL])
+    sums = sums.with_columns(design=(pl.col("together") / pl.col("apart")).fill_nan(1).clip(1))
+    return {
+        v: sums.filter(view=v).join(own.select(*CELL, "total"), CELL) for v, own in means.items()
+    }
+
+
+def quarters(cells: pl.DataFrame, digits: int) -> pl.DataFrame:
+    """One row per quarter and group, by the rules of the UK's pay gap reports.
+
+    People whose amounts agree in so many `digits` tie, and are split across an edge in proportion.
+    """
+    cells = cells.with_columns(pl.col("y").round_sig_figs(digits))
+    spans, bounds = _spans(cells)
+    start, end = pl.col("start"), pl.col("end")
+    inside = {
+        name: pl.col("_ff_w") * (end.clip(low, high) - start.clip(low, high)) / pl.col("width")
+        for name, (low, high) in zip(QUARTERS, pairwise(bounds), strict=True)
+    }
+    sums = cells.join(spans, "y").group_by("group").agg(**{k: n.sum() for k, n in inside.items()})
+    found = sums.unpivot(index="group", variable_name="quarter", value_name="n")
+    return found.with_columns(
+        pl.col("quarter").cast(pl.Enum(QUARTERS)),
+        share=(pl.col("n") / pl.sum("n").over("quarter")).fill_nan(None),
+    ).sort("group", "quarter")
+
+
+def _spans(cells: pl.DataFrame) -> tuple[pl.DataFrame, list[float]]:
+    """Where each value's people start and end in the ranking, and where the quarters do."""
+    values = cells.group_by("y").agg(width=pl.sum("_ff_w")).sort("y")
+    end = pl.col("width").cum_sum()
+    total, n = float(values["width"].sum()), int(cells["_ff_n"].sum())
+    sizes = [total / 4] * 4
+    if total == n:
+        sizes = [n // 4 + (place in _SPARES_GO_TO[: n % 4]) for place in range(4)]
+    return values.with_columns(start=end - pl.col("width"), end=end), [0.0, *accumulate(sizes)]

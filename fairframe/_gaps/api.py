@@ -1,44 +1,47 @@
-"""`gaps`: how far a number differs between groups, and how much of that other columns explain."""
+"""`gaps` and its result: how far a number differs between groups, and what accounts for that."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from inspect import signature
+from os import PathLike
+from typing import Any, Literal
 
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._columns.names import is_named_as_code
 from fairframe._engines.engine import choose_engine
 from fairframe._errors import FairframeError, require
-from fairframe._gaps.measures import measure
-from fairframe._gaps.result import Gaps
-from fairframe._gaps.subject import Question
-from fairframe._groups.groups import Groups
-from fairframe._groups.keys import Key
-from fairframe._groups.periods import Periods
-from fairframe._groups.reference import Reference
+from fairframe._gaps.checks import quotable, verdicts
+from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, Figures
+from fairframe._gaps.findings import findings
+from fairframe._gaps.measures import Measured
+from fairframe._gaps.question import Question
+from fairframe._gaps.report import report
+from fairframe._gaps.shown import Shown
 from fairframe._groups.spec import as_spelled
-from fairframe._options import Bins, Names, as_names
-from fairframe._tables.base import AnyTable, column_name
+from fairframe._options import Bins, Names, Person, Sensitive, as_names
+from fairframe._output.render import Reported
+from fairframe._output.report import Report
+from fairframe._output.stored import Format, Saving
+from fairframe._verdicts.checks import as_frame, raise_failures, refuse_unknown_limits
 
-__all__ = ["Gaps", "gaps"]
-
-_MOST_CHANCES = 50
+FORMAT = Format("gaps", version=2)
+_CHECKED = ("groups", "strata", "periods", "explained", "errors")
 
 
 def gaps(
     data: Any,
-    sensitive: Names | Mapping[str, str],
+    sensitive: Sensitive,
     outcome: Names,
     *,
+    prediction: str | None = None,
     reference: Any = None,
+    intersect: bool = True,
     explain: Names = (),
     background: Names = (),
     pooled: bool = False,
     hours: str | None = None,
     variable: Names = (),
     weight: str | None = None,
-    person: str | None = None,
+    person: Person = None,
     strata: str | None = None,
     over: str | None = None,
     period: str | None = None,
@@ -48,7 +51,7 @@ def gaps(
     min_cell: int = default.MIN_CELL,
     min_share: float = default.MIN_SHARE,
     max_groups: int = default.MAX_GROUPS,
-) -> Gaps:
+) -> "Gaps":
     """Measure how a number, such as pay, differs between groups.
 
     Parameters
@@ -56,43 +59,28 @@ def gaps(
     data
         A Polars, pandas or Spark frame, an Arrow table, a DuckDB relation or a path.
     sensitive
-        The column or columns whose values make the groups. Or a dict from each group's name to a
-        column with the probability of being in it.
+        The column or columns whose values make the groups. A dict among them goes from each group's
+        name to a column with the probability of being in it.
     outcome
         A column of numbers, Booleans or durations. Several are added up.
+    prediction
+        What a model predicts for the outcome. Adds `Gaps.errors`.
     reference
         The group that others are held against. By default, the one with the highest mean.
-    explain
-        Columns that the group may affect, such as a job level.
-    background
-        Columns that merely go with the group, such as age.
+    explain, background
+        Columns that the group may affect, such as a job level, and those that merely go with it.
     pooled
         Split by one fit of everyone, instead of a fit of each group.
     hours
         A column of the hours that the outcome pays for. The outcome is divided by it.
     variable
-        The column or columns of bonuses and other variable pay. Makes a pay report.
-    weight
-        A column of sample weights.
-    person
-        The column that says whose row it is, if a person can have several. By default, an
-        identifier whose rows share a group and have like amounts.
+        The columns of bonuses and other variable pay. Makes a pay report, which counts employees.
     strata
         A column within whose values the groups are compared too, such as a category of workers.
-    over, period
-        A column of periods, or one of dates and a length such as ``"month"``.
-    unknown
-        Sensitive values that mean "not known". By default null and some usual spellings.
-    bins
-        Edges that cut a numeric column into bands, as in ``{"age": [25, 60]}``.
-    categorical
-        Numeric columns that hold codes.
     min_cell
         What is printed or saved withholds the figures of fewer people than this.
-    min_share
-        The least share of the table for a group to count as large.
-    max_groups
-        More groups than this are refused.
+    intersect, weight, person, over, period, unknown, bins, categorical, min_share, max_groups
+        As in `audit`.
 
     Examples
     --------
@@ -101,70 +89,131 @@ def gaps(
     >>> gaps(staff, "sex", "pay").groups.select("sex", "mean", "mean_gap").rows()
     [('F', 15.0, 0.25), ('M', 20.0, 0.0)]
     """
-    names = () if isinstance(sensitive, Mapping) else as_names(sensitive)
-    spelled = as_spelled([*names, *as_names(strata or ())], None, None, bins)
-    table = choose_engine(data, keys=spelled).table
-    chances = _chances(table, sensitive) if isinstance(sensitive, Mapping) else {}
-    require(bool(names or chances), "sensitive", sensitive, "one column or more")
-    is_duration = all(table.schema.get(name) == pl.Duration for name in as_names(outcome))
-    amounts = as_names(outcome) if is_duration else _amounts(table, "outcome", outcome)
-    strata = column_name(table, "strata", strata)
-    require(bool(amounts), "outcome", outcome, "a column of numbers")
-    require(strata not in (*names, *amounts), "strata", strata, "neither sensitive nor the outcome")
-    fitted = {"explain": as_names(explain), "background": as_names(background)}
-    others = [column_name(table, option, name) for option in fitted for name in fitted[option]]
-    # The other columns take `bins` and `categorical` just as a sensitive one does.
-    keys = [name for name in (*names, strata, *others) if name is not None]
-    keyed = Groups.of(table, keys or amounts, bins, categorical, min_share, max_groups, unknown)
-    groups = keyed.only(names)
-    if chances:
-        groups = replace(keyed, keys=(Key("group", pl.String()),))
-    subject = Question(
-        groups=groups,
-        chances=chances,
-        reference=Reference.of(reference, groups),
-        outcome=amounts,
-        is_duration=is_duration,
-        hours=column_name(table, "hours", hours, numeric=True),
-        variable=_amounts(table, "variable", variable),
-        weight=column_name(table, "weight", weight, numeric=True),
-        person=column_name(table, "person", person),
-        strata=None if strata is None else keyed.as_strata(strata),
-        periods=Periods.of(table, over, period),
-        background=_explaining(keyed, fitted["background"]),
-        explain=_explaining(keyed, fitted["explain"]),
-        pooled=bool(pooled),
-        min_cell=min_cell,
-    )
-    return Gaps(measure(table, subject))
+    options = dict(locals())
+    table = choose_engine(options.pop("data"), keys=as_spelled(**options)).table
+    question = Question.of(table, **options)
+    figures = Measured(table, question, by_employee=bool(question.variable))
+    for name in TABLES:  # Any fault shows now. Only what may never be wanted is left for later.
+        if name != "pay_report" or question.variable:
+            figures.get(name)
+    if question.breakdown.reference:
+        figures.by(list(question.breakdown.reference))
+    return Gaps(figures)
 
 
-def _explaining(keyed: Groups, names: tuple[str, ...]) -> tuple[Key, ...]:
-    """A straight line through job codes would explain nothing, so they are categories."""
-    return tuple(
-        replace(key, is_code=True) if key.dtype.is_numeric() and is_named_as_code(key.name) else key
-        for key in keyed.only(names).keys
-    )
+def _table(name: str, meaning: str) -> Any:
+    def table(gaps: "Gaps") -> pl.DataFrame:
+        if (rows := gaps._figures.public(name)) is None:
+            raise FairframeError(f"These gaps have no {name}. That needs {TABLES[name]}.")
+        return rows
+
+    return property(table, doc=meaning)
 
 
-def _chances(table: AnyTable, sensitive: Mapping[str, str]) -> dict[str, str]:
-    expected = (
-        f"a dict from the names of 2 to {_MOST_CHANCES} groups to their probabilities' columns"
-    )
-    require(2 <= len(sensitive) <= _MOST_CHANCES, "sensitive", sensitive, expected)
-    return {
-        str(name): _amounts(table, "sensitive", [column])[0] for name, column in sensitive.items()
-    }
+class Gaps(Reported):
+    """What `gaps` found. Its tables hold every figure.
 
+    What it prints or saves withholds and rounds what could give one person's amount away.
+    """
 
-def _amounts(table: AnyTable, option: str, columns: Names) -> tuple[str, ...]:
-    """Columns that hold numbers, or nothing at all, as an empty column of a file does."""
-    for name in as_names(columns):
-        table.column(name, option)
-        dtype = table.schema[name]
-        if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
-            raise FairframeError(
-                f"{option}={name!r} holds {dtype}, not numbers. In a file, look for a cell with a "
-                "word in it. A label such as 'hired' is for audit, or can be made 0 and 1."
-            )
-    return as_names(columns)
+    groups: pl.DataFrame = _table("groups", "One row per group: its mean, median and gaps.")
+    strata: pl.DataFrame = _table("strata", "`groups` within each stratum.")
+    periods: pl.DataFrame = _table("periods", "`groups` for each period.")
+    quartiles: pl.DataFrame = _table("quartiles", "Each group's share of each quarter.")
+    explained: pl.DataFrame = _table("explained", "Each group's difference in parts.")
+    contributions: pl.DataFrame = _table("contributions", "What each column accounts for.")
+    variable: pl.DataFrame = _table("variable", "`groups` among those who get variable pay.")
+    pay_report: pl.DataFrame = _table("pay_report", "The figures that the UK and the EU ask for.")
+    errors: pl.DataFrame = _table("errors", "Each group's bias, mae, rmse and mae_ratio.")
+
+    def __init__(self, figures: Figures) -> None:
+        self._figures, self._min_cell = figures, figures.question.min_cell
+        self._safe = figures if figures.record else Shown(figures, self._min_cell)
+
+    @classmethod
+    def from_json(cls, path: str | PathLike[str]) -> "Gaps":
+        """Open what `to_json` saved, in this release or an earlier one."""
+        return cls(FORMAT.load(path, Figures.opened))
+
+    def by(self, sensitive: Names, *more: str) -> "Gaps":
+        """The gaps by some of the sensitive columns. The table is read again on first use."""
+        if (figures := self._figures.by(as_names([*as_names(sensitive), *more]))) is None:
+            raise FairframeError("These gaps were not saved by those columns. Measure them again.")
+        return Gaps(figures)
+
+    def checks(
+        self,
+        mean_gap: float | Literal["auto"] | None = "auto",
+        *,
+        median_gap: float | None = None,
+        adjusted_gap: float | None = None,
+        strata_gap: float | None = None,
+        mean_difference: float | None = None,
+        mae_ratio: float | None = None,
+        bias: float | None = None,
+        mae: float | None = None,
+        rmse: float | None = None,
+        baseline: "Gaps | str | PathLike[str] | None" = None,
+        min_rows: int = 0,
+        significant: bool = False,
+    ) -> pl.DataFrame:
+        """One row per comparison, measure, part and known group, as in `Audit.checks`.
+
+        A gap fails if it reaches its limit in either direction, and any other figure if it is
+        beyond its own. `mean_gap` is 0.05 unless there is a prediction or a `mean_difference`, and
+        `strata_gap` is `mean_gap` unless given. With a prediction and no other limit, `mae_ratio`
+        is 1.25. With a `baseline`, no group may have fallen behind another by more than chance.
+        """
+        limits = dict(locals())
+        return as_frame(limits.pop("self")._verdicts(**limits), self._figures.sensitive)
+
+    def check(self, mean_gap: float | Literal["auto"] | None = "auto", **limits: Any) -> None:
+        """Raise `FairnessCheckError`, which lists the rows of `checks` that stop the job."""
+        refuse_unknown_limits(limits, list(signature(self.checks).parameters))
+        found = self._verdicts(mean_gap, **limits)
+        # The error may be logged.
+        raise_failures([quotable(rows, self._safe) for rows in found if rows["stops"].any()])
+
+    def to_json(self, path: Saving = None) -> str:
+        """The options, findings and tables as JSON text, which is also saved if given a `path`."""
+        shown = self._safe
+        if "format_version" in shown.record:
+            return FORMAT.dump(shown.record, path)
+        answers, notes = findings(shown)
+        parts = {**shown.facts, "options": shown.question.options(), "findings": answers + notes}
+        parts |= {name: shown.public(name) for name in TABLES}
+        parts["by"] = [
+            {"sensitive": each.sensitive.names, **{name: each.public(name) for name in _CHECKED}}
+            for each in shown.comparisons
+            if each is not shown
+        ]
+        return FORMAT.dump(parts, path)
+
+    def _report(self, min_cell: int | None) -> Report:
+        if min_cell in (None, self._min_cell):
+            return report(self._safe)
+        is_allowed = not self._figures.record
+        require(is_allowed, "min_cell", min_cell, f"{self._min_cell}, as when the gaps were saved")
+        return report(Shown(self._figures, min_cell or 0))
+
+    def _verdicts(
+        self,
+        mean_gap: Any,
+        baseline: "Gaps | str | PathLike[str] | None" = None,
+        min_rows: int = 0,
+        significant: bool = False,
+        **given: float | None,
+    ) -> list[pl.DataFrame]:
+        if isinstance(baseline, str | PathLike):
+            baseline = Gaps.from_json(baseline)
+        require(isinstance(baseline, Gaps | None), "baseline", baseline, "gaps or their JSON file")
+        question = self._figures.question
+        limits = {name: limit for name, limit in given.items() if limit is not None}
+        if mean_gap == "auto":
+            mean_gap = None if question.prediction or "mean_difference" in limits else LIMIT
+            limits = limits or ({"mae_ratio": MOST_ERROR_RATIO} if question.prediction else {})
+        if mean_gap is not None:
+            held = ["mean_gap", "strata_gap"] if question.breakdown.strata else ["mean_gap"]
+            limits = dict.fromkeys(held, mean_gap) | limits
+        then = baseline and baseline._figures
+        return verdicts(self._figures, limits, then, min_rows, significant)

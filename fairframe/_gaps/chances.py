@@ -1,167 +1,125 @@
-"""Each group's mean, where a row's group is known only as probabilities (Elzayn et al. 2023).
+"""Each group's mean, where a row's group is known only as probabilities.
 
-The mean is what a least-squares fit of the outcome on the probabilities gives for a row that is
-certainly in the group.
+`_verdicts/chances.py` has the estimator. One fit is made for each part of a view, and in it for
+each group of any ordinary sensitive columns. A second read gives the robust errors (HC1).
 """
-
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from fairframe._errors import FairframeError, listing
-from fairframe._gaps.design import ONE, OUTCOME, Design, Floats, Rows
-from fairframe._gaps.fits import LeastSquares, Moments, Reader
 from fairframe._gaps.places import Places
-from fairframe._gaps.subject import Question
-from fairframe._groups.tally import as_score
-from fairframe._tables.base import AnyTable
+from fairframe._gaps.question import Reader, weights
+from fairframe._verdicts.chances import Chances, invert
 
-_ROUNDING = 0.02  # Probabilities that were rounded to two decimals may miss 1 by this much.
+_PLACED = "_ff_placed"
 
 
-def count_chances(table: AnyTable, subject: Question) -> pl.DataFrame:
-    """By the keys: each group's expected rows with and without an outcome, once all are checked."""
-    keys, weights = subject.keys(table), subject.weights(table)
-    by = [key.meta.output_name() for key in keys]
-    given = {f"p{i}": as_score(table.column(c)) for i, c in enumerate(subject.chances.values())}
-    p, y, w = pl.col(given), pl.col("y"), pl.col("weight")
-    has_none = pl.all_horizontal(p.is_null())
-    is_whole = pl.all_horizontal(p.fill_null(0).is_between(0, 1)) & (
-        (pl.sum_horizontal(p) - 1).abs() <= _ROUNDING + 1e-6
-    )
-    sums = {
-        "_ff_n": pl.len().cast(pl.Int64),
-        "_ff_w2": (w * w).sum(),
-        "n_faulty": (~is_whole & ~has_none).cast(pl.Int64).sum(),
-        "n_unplaced": has_none.cast(pl.Int64).sum(),
-        "n_infinite": y.is_infinite().cast(pl.Int64).sum(),
-        "n_not_binary": ((y != 0) & (y != 1)).cast(pl.Int64).sum(),
-    }
-    counted = [
-        (p * y.is_not_null()).sum().name.prefix("n_"),
-        (p * y.is_null()).sum().name.prefix("n_missing_"),
-    ]
-    columns = [
-        *keys,
-        subject.amount(table).alias("y"),
-        *(c.alias(name) for name, c in given.items()),
-    ]
-    cells = table.tally(
-        [*columns, (pl.lit(1.0) if weights is None else weights).alias("weight")],
-        lambda rows: (
-            rows.filter(w != 0).group_by(by).agg(*counted, **sums).collect(engine="streaming")
-        ),
-    )
-    if n_faulty := cells["n_faulty"].sum():
-        raise FairframeError(
-            f"In {n_faulty:,} of {cells['_ff_n'].sum():,} rows, "
-            f"{listing(subject.chances.values())} are not probabilities from 0 to 1 that add up to "
-            "1. Name a column for every group, with one for everyone else if need be, and divide "
-            "percentages by 100."
+def count_chances(reader: Reader, amount: pl.Expr, chances: Chances) -> pl.DataFrame:
+    """Sums by the keys, and by whether a row has probabilities. Faulty ones are refused."""
+    names, y = _names(chances), pl.col("y")
+    by, p, w = [*reader.keys, _PLACED], pl.col(names), pl.col("weight")
+
+    def count(rows: pl.LazyFrame) -> pl.DataFrame:
+        rows = rows.with_columns(weight=weights(rows) * y.is_not_null(), own=weights(rows))
+        cells = rows.group_by(by).agg(
+            (p * y.is_not_null()).sum().name.prefix("n_"),
+            (p * y.is_null()).sum().name.prefix("missing_"),
+            (p * w * y).sum().name.prefix("sum_"),
+            **chances.products("pp", w),
+            _ff_n=pl.len().cast(pl.Int64),
+            _ff_w2=(pl.col("own") ** 2).sum(),
+            size=(w * y.abs()).sum(),
+            top_highest=(w * y.abs()).max(),
+            not_binary=((y != 0) & (y != 1)).cast(pl.Int64).sum(),
         )
-    if cells["n_infinite"].sum():
-        raise FairframeError(f"{subject.noun} has infinite values. Use null for an unknown amount.")
+        return cells.collect(engine="streaming")
+
+    cells = reader.tally(amount, count, beside=[*names, _PLACED])
+    chances.require_whole(cells)
     return cells
 
 
-def compare_chances(
-    table: AnyTable, places: Places, cells: pl.DataFrame
-) -> dict[str, pl.DataFrame]:
-    """`Places.views_compared`, plus `weighted_mean`. The table is read twice for each view."""
-    subject = places.subject
-    keys, names = subject.keys(table), list(subject.chances)
-    by = [key.meta.output_name() for key in keys]
-    numbers = dict(places.groups.cells.select("key0", "group").rows())
-    cells = cells.join(places.numbers, by, nulls_equal=True)
-    counts = pl.concat(
-        cells.select(
-            "^in_.*$",
-            group=pl.lit(numbers[name], pl.Int64),
-            n=f"n_p{i}",
-            n_missing=f"n_missing_p{i}",
-        )
-        for i, name in enumerate(names)
+def fit_chances(
+    reader: Reader, amount: pl.Expr, places: Places, cells: pl.DataFrame, view: str
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The amounts, with a `weighted_mean`, and the counts that `Places.compared` reads."""
+    breakdown = places.question.breakdown
+    chances = breakdown.chances
+    assert chances
+    names, by = _names(chances), [*reader.keys, _PLACED]
+    place = pl.col(breakdown.groups.aliases[-1]).replace_strict(
+        list(chances.columns), range(len(names))
     )
-    given = [
-        as_score(table.column(subject.chances[name]))
-        for name in sorted(names, key=numbers.__getitem__)
-    ]
-    total = pl.sum_horizontal(given)
-    outcome = pl.when(total > 0).then(subject.amount(table)).alias("y")
-    shares = [(p.fill_null(0) / total).alias(f"x{i}") for i, p in enumerate(given)]
-    terms = [pl.repeat(1.0, pl.len()), pl.col("y"), *(pl.col(f"x{i}") for i in range(len(given)))]
-    design = Design([outcome, *shares], terms, [], [], np.arange(len(terms)))
-    reader = Reader(table, keys, subject.weights(table), places.numbers, design)
-    amounts = {
-        view: _amounts(replace(reader, groups=places.numbers.select(*by, group=f"in_{view}")))
-        for view in places.views
+    numbers = places.numbers.with_columns(pl.lit(True).alias(_PLACED), place=place, _ff_part=view)
+    fit = pl.struct(view, pl.min("group").over(by)).rank("dense").cast(pl.Int64) - 1
+    numbers = numbers.with_columns(fit=fit)
+    own = {
+        name: pl.concat_list(f"^{prefix}_p.*$").list.get(pl.col("place"))
+        for name, prefix in {"n": "n", "n_missing": "missing"}.items()
     }
-    on = ["part", "group"]
-    return {
-        view: rows.join(
-            amounts[view].select("weighted_mean", part="_ff_part", group="_ff_group"),
-            on,
-            how="left",
-            maintain_order="left",
-        )
-        for view, rows in places.views_compared(amounts, counts).items()
-    }
+    counts = numbers.join(cells, by, "left", nulls_equal=True).select("group", *places.views, **own)
+    fits = numbers.select(*by, "fit").unique()
+    sums = fits.join(cells, by, "left", nulls_equal=True).drop(by).group_by("fit")
+    sums = sums.agg(pl.exclude("top_highest").sum(), pl.max("top_highest")).sort("fit")
 
-
-def _amounts(reader: Reader) -> pl.DataFrame:
-    """The rows of `_fair_amounts`. The reader's groups are the parts, and its terms the chances."""
-    n_parts, n_terms = reader.groups["group"].n_unique(), len(reader.design.owners)
-    moments, _ = Moments.read(reader, n_parts)
-    terms = np.arange(OUTCOME + 1, n_terms)
-    means, residuals, levers, spare = map(
-        np.array, zip(*(_fit(moments, part, terms) for part in range(n_parts)), strict=True)
-    )
-    shape = (n_parts, len(terms), len(terms))
-
-    def add(sums: Floats, rows: Rows) -> None:
-        part = rows.group
-        pulls = moments.per_weight[part] + moments.centred(rows, levers[part])
-        moved = pulls * moments.centred(rows, residuals[part]) * rows.weights
-        sums.reshape(shape)[part] += moved @ moved.T
-
-    spare = np.where(spare > 0, spare, np.nan)
-    covariances = reader.add_up(int(np.prod(shape)), add).reshape(shape)
-    covariances *= (moments.n / spare)[:, None, None]
-    sizes = moments.n[:, None] * moments.means[:, terms]
-    spread = np.array([moments.scatter(part)[OUTCOME, OUTCOME] for part in range(n_parts)])
-    deviations = np.sqrt(spread * moments.per_weight * moments.n / np.maximum(moments.n - 1, 1))
-    totals = moments.products[:, ONE, terms]
-    part, group = np.indices(means.shape).reshape(2, -1)
-    amounts = pl.DataFrame(
-        {
-            "_ff_part": part,
-            "_ff_group": group,
-            "n": sizes.ravel(),
-            "mean": means.ravel(),
-            "variance": covariances[part, group, group],
-            "covariances": np.nan_to_num(covariances[part, group]).tolist(),
-            "freedom": np.minimum(np.maximum(sizes.ravel() - 1, 1), spare[part]),
-            "deviation": deviations[part],
-            "weighted_mean": (
-                moments.products[:, OUTCOME, terms] / np.where(totals > 0, totals, np.nan)
-            ).ravel(),
+    products, totals = chances.matrices(sums, "pp"), sums.select("^sum_p.*$").to_numpy()
+    inverse, is_told = invert(products)
+    means, masses = np.einsum("fgh,fh->fg", inverse, totals), products.sum(axis=2)
+    sizes = sums.select("^n_p.*$").to_numpy()
+    with np.errstate(all="ignore"):  # A fit may have no rows, or none to spare.
+        n, mass = sizes.sum(axis=1), masses.sum(axis=1)
+        centres = totals.sum(axis=1) / mass
+        noise = _residuals(reader, amount, chances, fits, np.column_stack([means, centres]))
+        spare = (n - np.einsum("fgh,fhg->f", inverse, products)).round()
+        covariances = inverse @ chances.matrices(noise, "rr") @ inverse
+        covariances *= np.where(spare > 0, n / spare, np.nan)[:, None, None]
+        rows = numbers.select("_ff_part", "group", "fit", "place").unique(["_ff_part", "group"])
+        f, g = rows["fit"].to_numpy(), rows["place"].to_numpy()
+        mean = np.where(is_told, means, np.nan)[f, g]
+        figures = {
+            "n": sizes[f, g],
+            "mean": mean,
+            "magnitude": np.abs(mean * (sums["size"].to_numpy() / totals.sum(axis=1))[f]),
+            "variance": np.where(is_told[f, g], covariances[f, g, g], np.nan),
+            "freedom": np.minimum(np.maximum(sizes[f, g] - 1, 1), spare[f]),
+            "deviation": np.sqrt(noise["spread"].to_numpy() / mass * n / (n - 1))[f],
+            "weighted_mean": (totals / masses)[f, g],
+            "_ff_top": sums["top_highest"].to_numpy()[f] / masses[f, g],
+            "_ff_pull": noise["pull_highest"].to_numpy()[f] / masses[f, g],
         }
+    rows = rows.with_columns(**figures).with_columns(
+        pl.when(pl.col(figures).is_finite()).then(pl.col(figures)).name.keep(),
+        **dict.fromkeys(["median", "median_low", "median_high"], pl.lit(None, pl.Float64)),
+        covariances=pl.Series(np.nan_to_num(covariances[f, g]).tolist()),
+        place=pl.col("place") + 1,  # DuckDB counts from 1.
+        own_deviation="deviation",
+        n_people="n",
+        _ff_rows_each=1.0,
     )
-    none = pl.lit(None, pl.Float64)
-    amounts = amounts.with_columns(pl.when(pl.col("mean").is_not_nan()).then("variance"))
-    return amounts.fill_nan(None).with_columns(median=none, median_low=none, median_high=none)
+    return rows, counts.fill_null(0)
 
 
-def _fit(moments: Moments, part: int, terms: np.ndarray) -> tuple[Floats, Floats, Floats, float]:
-    """One part's means, its residual, each mean's lever, and the rows to spare."""
-    centre, scatter = moments.means[part], moments.scatter(part)
-    solver, unit = LeastSquares.of(scatter, terms), np.eye(len(centre))
-    residual = solver.refit(unit[OUTCOME])
-    certain = np.zeros((len(terms), len(centre)))  # A sure member of each group, less the mean row.
-    certain[:, terms] = np.eye(len(terms)) - centre[terms]
-    levers = solver.solve(certain.T).T
-    # Probabilities that never vary, or only together, say nothing of their groups.
-    is_told = np.abs(levers @ scatter - certain)[:, terms].max(axis=1) < 1e-6
-    means = np.where(is_told, centre[OUTCOME] - certain @ residual, np.nan)
-    return means, residual[None], levers, moments.n[part] - 1 - solver.rank
+def _residuals(
+    reader: Reader, amount: pl.Expr, chances: Chances, fits: pl.DataFrame, means: np.ndarray
+) -> pl.DataFrame:
+    """One row per fit. `means` has each fit's means of the groups, and then that of everyone."""
+    names, y, w = _names(chances), pl.col("y"), pl.col("weight")
+    fitted = pl.DataFrame(means, [*(f"mean_{p}" for p in names), "centre"], orient="row")
+    known, by = fits.hstack(fitted[fits["fit"]]), [*reader.keys, _PLACED]
+    miss = w * (y - pl.sum_horizontal(pl.col(p) * pl.col(f"mean_{p}") for p in names))
+
+    def count(rows: pl.LazyFrame) -> pl.DataFrame:
+        rows = rows.with_columns(weight=weights(rows)).join(known.lazy(), by, nulls_equal=True)
+        sums = (rows.with_columns(miss=miss).group_by("fit")).agg(
+            **chances.products("rr", pl.col("miss") ** 2),
+            spread=(w * (y - pl.col("centre")) ** 2).sum(),
+            pull_highest=pl.col("miss").abs().max(),
+        )
+        return sums.collect(engine="streaming")
+
+    sums = reader.tally(amount, count, beside=[*names, _PLACED], by=["fit"])
+    return fits.select("fit").unique().join(sums, "fit", "left").sort("fit").fill_null(0)
+
+
+def _names(chances: Chances) -> list[str]:
+    return [f"p{place}" for place in range(len(chances.columns))]

@@ -1,42 +1,56 @@
-"""The explaining columns as the terms of a linear fit, and rows of those terms, in chunks.
+"""The explaining columns as the terms of a linear fit, and the sums of their products.
 
 A category is never spread out into a column for each level. So a row costs the same whether a
 column has three levels or three hundred.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import isqrt
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairframe._columns.people import PERSON
 from fairframe._errors import FairframeError
+from fairframe._gaps.question import Reader, weights
 from fairframe._groups.group_set import folded
-from fairframe._groups.outcome import subgroup_of
-from fairframe._tables.base import AnyTable
-
-Floats: TypeAlias = NDArray[np.float64]
+from fairframe._verdicts.chances import Floats
 
 ONE, OUTCOME, LOG = range(3)  # The first terms. The explaining columns' own terms follow.
-MOST_TERMS = 2_000
-_CHUNK_ROWS = 1 << 16
-_MOST_PRODUCTS = 20_000_000
+_MOST_TERMS = 2_000
+_MOST_PRODUCTS = 20_000_000  # Each group holds the products of every two terms.
+_MOST_GRADES = 20  # A number with no more values than this is a grade, whose steps may differ.
+_CHUNK_ROWS, _CHUNK_PEOPLE = 1 << 16, 1 << 13
+_MANY = "many"
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Some rows of one group. Either all of their outcomes are above 0, or none is."""
+class Chunk:
+    """Some rows of one group. A person's rows stand together, from their place in `starts`."""
 
     group: int
-    is_positive: bool
     weights: Floats
+    is_positive: NDArray[np.bool_]  # Whether a row's outcome has a logarithm.
     numbers: Floats  # (terms, rows)
     codes: list[NDArray[np.intp]]  # For each category, each row's level.
     blocks: list[slice]  # For each category, its levels' places among the terms.
+    starts: NDArray[np.intp] | None
+
+    def by_sign(self) -> Iterator[tuple[bool, "Chunk"]]:
+        """The rows whose outcome has no logarithm, and those whose outcome has one."""
+        for sign in (False, True):
+            if (own := self.is_positive == sign).all():
+                yield sign, self
+            elif own.any():
+                numbers, codes = self.numbers[:, own], [codes[own] for codes in self.codes]
+                yield sign, replace(self, weights=self.weights[own], numbers=numbers, codes=codes)
+
+    def by_person(self, values: Floats) -> Floats:
+        """Values that go by row, along their last axis, added up."""
+        return values if self.starts is None else np.add.reduceat(values, self.starts, axis=-1)
 
     def products(self, n_terms: int) -> Floats:
         """The weighted sum of the products of every two terms."""
@@ -73,9 +87,11 @@ class Rows:
 
 @dataclass(frozen=True)
 class Design:
-    """How the columns `x0`, `x1` and so on, with `y`, become terms."""
+    """How an amount and the columns `x0`, `x1` and so on of a `Reader` become terms."""
 
-    sources: list[pl.Expr]  # Those columns, from the table's own.
+    reader: Reader
+    amount: pl.Expr
+    groups: pl.DataFrame  # The sensitive keys, then `group`. Rows of other groups are left out.
     numbers: list[pl.Expr]
     codes: list[pl.Expr]
     blocks: list[slice]
@@ -83,68 +99,97 @@ class Design:
 
     @classmethod
     def of(
-        cls, table: AnyTable, outcome: pl.Expr, columns: Mapping[str, pl.Expr], n_groups: int
+        cls, reader: Reader, amount: pl.Expr, groups: pl.DataFrame, names: list[str]
     ) -> "Design":
         """Read the table once, for each number's centre and each category's levels.
 
-        `columns` hold floats or text. Centring keeps a large number's products from rounding.
+        Centring keeps a large number's products from rounding.
         """
-        named = [outcome.alias("y"), *(x.alias(f"x{i}") for i, x in enumerate(columns.values()))]
-        keys = [pl.lit("").alias("column"), pl.lit("").alias("level")]
-        seen = table.tally([*named, *keys], _survey).partition_by("column", as_dict=True)
-        y = pl.col("y")
-        numbers = [pl.repeat(1.0, pl.len()), y - _centre(seen["y",])]
+        columns = [f"x{place}" for place in range(len(names))]
+        found = reader.tally(amount, lambda rows: _survey(rows, columns), columns, ["x", "level"])
+        y, sizes, categories = pl.col("y"), {}, {}
+        numbers = [pl.repeat(1.0, pl.len()), y - _centre(found.filter(x="y"))]
         numbers.append(pl.when(y > 0).then(y.log()).otherwise(0.0))
-        owners, categories = [-1] * len(numbers), dict[int, pl.Series | None]()
-        for place in range(len(columns)):
-            x, found = pl.col(f"x{place}"), seen[f"x{place}",]
-            if found["total"].has_nulls():
-                categories[place] = found["level"]
-            elif "false" not in found["level"]:
-                categories[place] = None
+        owners = [-1] * len(numbers)
+        for place, name in enumerate(columns):
+            x, seen = pl.col(name), found.filter(x=name)
+            levels, is_text = seen["level"], seen["total"].has_nulls()
+            # A grade needs rows enough for its levels: as many for each as there are levels.
+            most = min(max(isqrt(int(seen["n"].sum())), 2), _MOST_GRADES)
+            if is_text or (_MANY not in levels and levels.count() <= most):
+                categories[place] = _coded(x, levels if is_text else levels.cast(pl.Float64))
             else:
-                numbers.append((x - _centre(found)).fill_null(0))
-                if found["level"].has_nulls():  # Rows without a value get a level of their own.
+                numbers.append((x - _centre(seen)).fill_null(0))
+                if levels.has_nulls():  # Rows without a value get a level of their own.
                     numbers.append(x.is_null().cast(pl.Float64))
                 owners += [place] * (len(numbers) - len(owners))
-        sizes = {name: seen[f"x{place}",].height for place, name in enumerate(columns)}
-        _refuse_many_terms(sizes, n_groups)
-        codes, blocks = [], []
-        for place, levels in categories.items():
-            code, n_levels = _coded(pl.col(f"x{place}"), levels)
-            codes.append(code)
+            sizes[names[place]] = len(levels) if place in categories else 1
+        _refuse_many_terms(sizes, groups["group"].n_unique())
+        blocks = []
+        for place, (_, n_levels) in categories.items():
             blocks.append(slice(len(owners), len(owners) + n_levels))
             owners += [place] * n_levels
-        return cls(named, numbers, codes, blocks, np.array(owners))
+        codes = [code for code, _ in categories.values()]
+        return cls(reader, amount, groups, numbers, codes, blocks, np.array(owners))
 
-    def chunks(self, rows: pl.LazyFrame, groups: pl.DataFrame) -> Iterator[Rows]:
-        """From rows of the keys, `weight` and the `sources`. `groups` has the keys, then `group`.
-
-        The stream only cuts the rows up: whatever it computed would wait in its buffers.
-        """
-        keys, y = groups.columns[:-1], pl.col("y")
+    def add_up(
+        self, shape: tuple[int, ...], add: Callable[[Floats, Chunk], None], by_person: bool = False
+    ) -> Floats:
+        """An array to which `add` has added each chunk's sums, on whichever engine has the rows."""
+        groups, blocks, n_numbers = (
+            self.groups,
+            self.blocks,
+            len(self.numbers),
+        )  # Spark ships these.
         terms = [term.alias(f"t{i}") for i, term in enumerate([*self.numbers, *self.codes])]
-        kind = pl.when(pl.col("weight") > 0).then(subgroup_of(pl.col("group"), y > 0)).fill_null(-1)
-        for chunk in rows.collect_batches(chunk_size=_CHUNK_ROWS):
-            group = chunk[keys].join(groups, keys, "left", nulls_equal=True, maintain_order="left")
-            coded = chunk.with_columns(group["group"]).select(*terms, "weight", kind=kind)
-            for (key,), part in coded.partition_by("kind", as_dict=True).items():
-                if key >= 0:
-                    *values, weights, _ = (column.to_numpy() for column in part)
-                    numbers = np.array(values[: len(self.numbers)])
-                    codes = [code.astype(np.intp) for code in values[len(self.numbers) :]]
-                    yield Rows(key // 2, key % 2 == 1, weights, numbers, codes, self.blocks)
+        keys, y = groups.columns[:-1], pl.col("y")
+
+        def count(rows: pl.LazyFrame) -> pl.DataFrame:
+            sums, weight = np.zeros(shape), weights(rows).alias("weight")
+            for batch in _batches(rows.drop_nulls("y"), by_person):
+                group = batch[keys].join(
+                    groups, keys, "left", nulls_equal=True, maintain_order="left"
+                )
+                more = [batch[PERSON]] if by_person else []
+                coded = batch.select(weight, y > 0, *terms, *more).with_columns(group["group"])
+                for (number,), part in coded.partition_by("group", as_dict=True).items():
+                    if number is not None:
+                        w, is_positive, *values = (c.to_numpy() for c in part[:, : len(terms) + 2])
+                        codes = [code.astype(np.intp) for code in values[n_numbers:]]
+                        starts = part[PERSON].arg_unique().to_numpy() if by_person else None
+                        numbers = np.array(values[:n_numbers])
+                        add(sums, Chunk(number, w, is_positive, numbers, codes, blocks, starts))
+            slots = np.flatnonzero(sums)
+            return pl.DataFrame({"slot": slots, "total": sums.ravel()[slots]})
+
+        beside = [f"x{place}" for place in range(self.owners.max() + 1)]
+        beside += [PERSON] if by_person else []
+        found, sums = self.reader.tally(self.amount, count, beside, ["slot"]), np.zeros(shape)
+        sums.ravel()[found["slot"].to_numpy()] = found["total"].to_numpy()
+        return sums
 
 
-def _survey(rows: pl.LazyFrame) -> pl.DataFrame:
-    """One row for each level of each column. A number's level says whether it is just 0 or 1."""
-    counts = []
-    for name, dtype in rows.drop("column", "level").collect_schema().items():
-        x, is_text = pl.col(name), dtype == pl.String
+def _batches(rows: pl.LazyFrame, by_person: bool) -> Iterable[pl.DataFrame]:
+    """The stream only cuts the rows up: whatever it computed would wait in its buffers."""
+    if not by_person:
+        return rows.collect_batches(chunk_size=_CHUNK_ROWS)
+    person = pl.col(PERSON)
+    number = (person != person.shift()).fill_null(True).cum_sum().alias(PERSON)
+    rows = rows.sort(PERSON).with_columns(number).with_columns(batch=person // _CHUNK_PEOPLE)
+    return rows.collect().partition_by("batch")
+
+
+def _survey(rows: pl.LazyFrame, columns: list[str]) -> pl.DataFrame:
+    """One row for each `level` of each column, `x`. The levels of a number may just be `_MANY`."""
+    counts, head = [], rows.head(_CHUNK_PEOPLE).collect()
+    for name in ("y", *columns):
+        x, is_text = pl.col(name), head[name].dtype == pl.String
+        is_many = name == "y" or (not is_text and head[name].n_unique() > _MOST_GRADES + 1)
         total = pl.lit(None, pl.Float64) if is_text else x.sum()
-        levels = rows.group_by(level=x if is_text else (x == 0) | (x == 1))
-        found = levels.agg(n=pl.len().cast(pl.Int64), total=total)
-        counts.append(found.with_columns(pl.col("level").cast(pl.String), column=pl.lit(name)))
+        found = rows.group_by(level=x.is_not_null() if is_many else x)
+        found = found.agg(n=pl.len().cast(pl.Int64), total=total)
+        level = pl.when("level").then(pl.lit(_MANY)) if is_many else pl.col("level").cast(pl.String)
+        counts.append(found.with_columns(level=level, x=pl.lit(name)))
     return pl.concat(counts).collect(engine="streaming")
 
 
@@ -153,10 +198,11 @@ def _centre(found: pl.DataFrame) -> float:
     return float(present["total"].sum()) / max(int(present["n"].sum()), 1)
 
 
-def _coded(column: pl.Expr, levels: pl.Series | None) -> tuple[pl.Expr, int]:
-    """A category's level as a number, and how many there are. No `levels` means 0, 1 and null."""
-    if levels is None:
-        return column.fill_null(2).cast(pl.UInt8), 3
+def _coded(column: pl.Expr, levels: pl.Series) -> tuple[pl.Expr, int]:
+    """A category's level as a number, and how many there are. A null is a level too."""
+    if levels.dtype == pl.Float64:
+        passed = [column >= level for level in levels.drop_nulls().unique()]
+        return pl.sum_horizontal(pl.repeat(0, pl.len()), *passed), len(passed) + 1
     levels = levels.sort(nulls_last=True)
     codes = folded(levels).rank("dense").fill_null(0)  # Spellings merge as a group's do.
     place = column.cast(pl.Enum(levels.drop_nulls())).to_physical().cast(pl.UInt32)
@@ -164,9 +210,7 @@ def _coded(column: pl.Expr, levels: pl.Series | None) -> tuple[pl.Expr, int]:
 
 
 def _refuse_many_terms(sizes: dict[str, int], n_groups: int) -> None:
-    """Each group holds the products of every two terms."""
-    most = min(MOST_TERMS, isqrt(_MOST_PRODUCTS // n_groups))
-    if sum(sizes.values()) > most:
+    if sum(sizes.values()) > (most := min(_MOST_TERMS, isqrt(_MOST_PRODUCTS // n_groups))):
         widest = max(sizes, key=sizes.__getitem__)
         raise FairframeError(
             f"{widest!r} has {sizes[widest]:,} values, and with {n_groups:,} groups the columns of "

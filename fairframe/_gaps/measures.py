@@ -1,177 +1,203 @@
-"""Reads the table, and works out every figure by group number. No row is kept."""
+"""Reads a table, and works out the tables of one comparison, each on first use."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import isclose, isfinite
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from fairframe._columns.people import People
 from fairframe._errors import FairframeError
-from fairframe._gaps.amounts import Amounts, require_finite
-from fairframe._gaps.chances import compare_chances, count_chances
+from fairframe._gaps.amounts import Amounts, count_steps, quarters
+from fairframe._gaps.chances import count_chances, fit_chances
 from fairframe._gaps.design import Design
-from fairframe._gaps.distribution import distribution
-from fairframe._gaps.fits import Reader
-from fairframe._gaps.people import count_people
-from fairframe._gaps.places import PERIOD, WHOLE, Places, reference_of
-from fairframe._gaps.quarters import quarters
-from fairframe._gaps.split import Decomposition
-from fairframe._gaps.steps import Steps
-from fairframe._gaps.subject import Question
-from fairframe._groups.spec import NamedRoles
+from fairframe._gaps.figures import TABLES, Figures
+from fairframe._gaps.places import Places
+from fairframe._gaps.question import (
+    ANNUAL,
+    ERRORS,
+    PAY,
+    PERIODS,
+    STRATA,
+    VARIABLE,
+    WHOLE,
+    Question,
+    Reader,
+)
+from fairframe._gaps.split import split
 from fairframe._groups.tally import require_weights
 from fairframe._tables.base import AnyTable
 from fairframe._tables.origin import origin
+from fairframe._tables.table import require_unchanged
 
-MOST_EXPLAINED_GROUPS = 200
-MOST_DRAWN = 12
+_MOST_EXPLAINED_GROUPS = 200
+_SEX_COLUMN = r"(?i)sex|gender|geschlecht|genre|g.nero|sesso|geslacht"
+_SEXES = r"(?i)^\s*(f|m|(fe)?male|(wo)?m[ae]n)\s*$"
 
 
-@dataclass(frozen=True)
-class Figures:
-    """`outcome` and `variable` hold the rows of `Places.compared` for each view."""
+class Measured(Figures):
+    """With `by_employee`, as in a pay report, a person's rows are added up."""
 
-    places: Places
-    reference: int
-    outcome: dict[str, pl.DataFrame]
-    is_binary: bool
-    origin: dict[str, Any]  # When, and from which input.
-    n_unplaced: int = 0  # Rows with no probabilities.
-    barely_changing: Sequence[int] = ()  # Groups with two periods that differ in a few rows.
-    variable: dict[str, pl.DataFrame] = field(default_factory=dict)
-    quarters: pl.DataFrame | None = None
-    shown_quarters: pl.DataFrame | None = None  # Among the groups that are not withheld.
-    distribution: pl.DataFrame | None = None
-    split: Decomposition | None = None
+    def __init__(self, table: AnyTable, question: Question, by_employee: bool) -> None:
+        self._table, self._by_employee, self.question = table, by_employee, question
+        self._reader = Reader.of(table, question, by_employee)
+        self._chances = question.breakdown.chances
+        self._cells = cells = self._count(PAY)
+        self._places = Places.of(question, cells, self._reader.keys)
+        facts = origin(table, int(cells["_ff_n"].sum()))
+        if self._chances:
+            facts["is_binary"] = not cells["not_binary"].sum()
+            facts["n_unplaced"] = cells.filter(pl.col("_ff_placed").is_null())["_ff_n"].sum()
+        else:
+            facts["is_binary"] = cells["y"].is_in([0.0, 1.0]).all() and not cells["_ff_wd2"].sum()
+        super().__init__(question, facts, self._places.groups.values())
+        if self.table()["is_reference"].any():
+            return
+        if self._chances and self.table()["n"].sum():
+            raise FairframeError(
+                "The probabilities are the same in every row, so they cannot tell the groups apart."
+            )
+        who = "The reference" if question.is_named else "Every known group"
+        raise FairframeError(
+            f"{who} lacks values of {question.noun}. Check the column, and any filter."
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle has every table of every comparison, and no rows."""
+        for name in (*TABLES, "shown_quartiles"):
+            self.get(name)
+        others = {frozenset(c.sensitive.names): c for c in self.comparisons if c is not self}
+        state = {"_tables": self._tables, "_others": others}
+        return Figures, (self.question, self.facts, self.values), state
+
+    def _compare(self, question: Question) -> Figures:
+        other = Measured(self._table, question, self._by_employee)
+        require_unchanged(isclose(_size(other._cells), _size(self._cells)))
+        return other
+
+    def _make(self, name: str, of: str) -> pl.DataFrame | None:
+        question, is_plain = self.question, self._chances is None
+        if name in self._places.views and (of in question.kinds or of in ERRORS):
+            self._compare_amounts(of)
+            return self._tables[name, of]
+        if name == PERIODS and name in question.part_names:  # They go by row, as payslips do.
+            rows = Measured(self._table, question, by_employee=False).table(PERIODS).drop("group")
+            numbers = self.table().select("name", "group")
+            return rows.join(numbers, "name", maintain_order="left").drop("name")
+        if name in ("quartiles", "shown_quartiles") and is_plain:
+            # An hourly rate comes from a division, whose last digits must not part a tie.
+            dtypes = [self._table.schema.get(n) for n in (*question.outcome, question.hours or "")]
+            ranked = self._ranked if name == "quartiles" else self._shown_ranked
+            return quarters(self._pay.of_groups(ranked["group"]), 6 if pl.Float32 in dtypes else 13)
+        if name == "pay_report" and is_plain and question.is_named:
+            if self._reader.has_repeats:
+                return Measured(self._table, question, by_employee=True).get(name)
+            return self._pay_report(self._ranked["group"])
+        if name in ("explained", "contributions") and question.columns:
+            return self._split[name]
+        return self._errors() if name == "errors" and question.prediction else None
+
+    def _count(self, kind: str) -> pl.DataFrame:
+        reader, amount, chances = self._reader, self.question.amount(kind), self._chances
+        cells = count_chances(reader, amount, chances) if chances else count_steps(reader, amount)
+        require_weights(cells, self.question.breakdown.roles.weight)
+        if not isfinite(_size(cells)):
+            noun = {PAY: self.question.noun, ERRORS[0]: self.question.prediction}.get(kind, kind)
+            raise FairframeError(f"{noun} has infinite values. Use null for an unknown amount.")
+        return cells
+
+    @cached_property
+    def _rough(self) -> Amounts:
+        return Amounts(self._reader, self.question.amount(PAY), self._places, self._cells)
+
+    @cached_property
+    def _pay(self) -> Amounts:
+        rankings = [self._ranked["group"], self._shown_ranked["group"]]
+        return self._rough.exact(self._places.views, rankings)
+
+    @cached_property
+    def _ranked(self) -> pl.DataFrame:
+        """The groups that fill the quarters. Against the men, the law ranks men and women alone.
+
+        The women are the group that is spelled so, or else the largest other.
+        """
+        found, group, is_sex = self._places.groups, pl.col("group"), self.names.str.contains(_SEXES)
+        people = self._rough.people[WHOLE].filter(~pl.lit(found.is_unknown).gather(group))
+        is_by_sex = pl.Series(self.sensitive.names).str.contains(_SEX_COLUMN).all()
+        if not (self.question.is_named and (is_by_sex or is_sex.sum() > 1)):
+            return people
+        men = self.question.breakdown.reference_in(found)
+        first = [group != men, ~pl.lit(is_sex).gather(group), -pl.col("n_people"), group]
+        return people.sort(first).head(2)
 
     @property
-    def subject(self) -> Question:
-        return self.places.subject
+    def _shown_ranked(self) -> pl.DataFrame:
+        return self._ranked.filter(pl.col("n_people") >= self.least)
 
+    def _compare_amounts(self, kind: str) -> None:
+        """In each view. Strata share the whole table's reference, and periods have their own."""
+        question, places, amount = self.question, self._places, self.question.amount(kind)
+        views = [WHOLE] if kind in ERRORS else places.views
+        cells = self._cells if kind == PAY else self._count(kind)
+        if self._chances:
+            found = {view: fit_chances(self._reader, amount, places, cells, view) for view in views}
+        else:
+            amounts = self._pay if kind == PAY else Amounts(self._reader, amount, places, cells)
+            amounts = amounts.exact([WHOLE]) if kind in (ANNUAL, VARIABLE) else amounts
+            found = {view: (amounts.summary(view), amounts.counts) for view in views}
+        named = question.breakdown.reference_in(places.groups)
+        whole = places.compared(WHOLE, kind, *found.pop(WHOLE), named)
+        leader = next(iter(whole.filter("is_reference")["group"]), named)
+        for view, given in found.items():
+            self._tables[view, kind] = places.compared(
+                view, kind, *given, leader if view == STRATA else named
+            )
+        if kind == VARIABLE:  # It is compared among those who get any.
+            weight = pl.col("_ff_w")
+            share = weight.filter(pl.col("y").is_not_null()).sum() / weight.sum()
+            shares = amounts.cells.group_by("group").agg(share=share).sort("group")
+            whole = whole.drop("n_missing").insert_column(2, shares["share"])
+        self._tables[WHOLE, kind] = whole
 
-def measure(table: AnyTable, subject: Question) -> Figures:
-    keys = subject.keys(table)
-    steps = Steps(table, keys, subject.amount(table), subject.weights(table))
-    cells = count_chances(table, subject) if subject.chances else steps.count()
-    require_weights(cells, subject.weight)
-    places = Places.of(subject, cells, steps.names)
-    if subject.chances:
-        return _from_chances(table, places, cells)
-    require_finite(cells, subject.noun)
-    if subject.person is None:
-        used = (*subject.outcome, *subject.variable, *(key.name for key in subject.columns))
-        found = People.find(table, subject.groups, NamedRoles(weight=subject.weight), used)
-        subject = replace(subject, person=found.column)
-        places = replace(places, subject=subject)
-    measures = _from_steps(Amounts.of(steps, _peopled(places, steps), cells))
-    if subject.variable:
-        variable = replace(steps, amount=subject.variable_pay(table))
-        measures = replace(measures, variable=_variable_pay(variable, places))
-    return replace(measures, split=_split(steps, measures)) if subject.columns else measures
-
-
-def _peopled(places: Places, steps: Steps) -> Places:
-    """With the people behind the amounts that `steps` reads, if `person` names them."""
-    if (name := places.subject.person) is None:
-        return places
-    people = count_people(steps, People(name).key(steps.table), places.numbers)
-    return replace(places, people=people)
-
-
-def _from_steps(amounts: Amounts) -> Figures:
-    places, least = amounts.places, amounts.places.subject.min_cell
-    people = places.sizes(WHOLE, amounts.counts).filter(~places.is_unknown, pl.col("people") > 0)
-    shown = people.filter(pl.col("people") >= least)
-    is_known, is_shown = (
-        pl.col("group").is_in(rows["group"].implode()) for rows in (people, shown)
-    )
-    barely_changing = amounts.barely_changing(least) if PERIOD in places.parts else []
-    has_both = shown.height < people.height
-    amounts = amounts.exact(places.views, [is_known, is_shown] if has_both else [is_known])
-    outcome, cells = amounts.compared(places.views), amounts.present
-    reference = reference_of(outcome[WHOLE], places)
-    is_binary = cells["y"].is_in([0.0, 1.0]).all() and not cells["_ff_wd2"].sum()
-    drawn = shown.sort(pl.col("group") != reference, -pl.col("n"), "group")["group"][:MOST_DRAWN]
-    # One person may have a row in every period.
-    least_rows = places.least_rows
-    if PERIOD in places.parts and not places.people:
-        least_rows *= len(places.parts[PERIOD])
-    ranked = quarters(cells.filter(is_known))
-    return Figures(
-        places,
-        reference,
-        outcome,
-        is_binary,
-        origin=origin(amounts.steps.table, int(amounts.cells["_ff_n"].sum())),
-        # Counts of 0 and 1 nearly agree by chance, with nobody in common.
-        barely_changing=[] if is_binary else barely_changing,
-        quarters=ranked,
-        shown_quarters=quarters(cells.filter(is_shown)) if has_both else ranked,
-        distribution=distribution(cells.filter(pl.col("group").is_in(drawn.implode())), least_rows),
-    )
-
-
-def _from_chances(table: AnyTable, places: Places, cells: pl.DataFrame) -> Figures:
-    outcome = compare_chances(table, places, cells)
-    if outcome[WHOLE]["mean"].count() == 0 and outcome[WHOLE]["n"].sum():
-        raise FairframeError(
-            "The probabilities are the same in every row, so they cannot tell the groups apart."
+    @cached_property
+    def _split(self) -> dict[str, pl.DataFrame]:
+        """Fits the known groups, which are numbered afresh for it."""
+        question, difference = self.question, pl.col("difference")
+        fitted = self.table().filter(~pl.col("is_unknown"), pl.col("n") > 0)
+        if fitted.height > _MOST_EXPLAINED_GROUPS:
+            raise FairframeError(
+                f"There are {fitted.height:,} groups, and at most {_MOST_EXPLAINED_GROUPS} are "
+                "explained. Use fewer sensitive columns or wider bins."
+            )
+        numbers = self._places.numbers.join(fitted, "group", how="semi")
+        numbers = numbers.select(
+            *self.sensitive.aliases, pl.col("group").rank("dense") - 1
+        ).unique()
+        names, n_background = [key.name for key in question.columns], len(question.background)
+        design = Design.of(self._reader, question.amount(PAY), numbers, names)
+        people, reference = fitted["n_people"].to_numpy(), fitted["is_reference"].arg_true()[0]
+        has_log = not self.facts["is_binary"] and fitted["scale"][reference] not in (
+            "signed",
+            "log",
         )
-    return Figures(
-        places,
-        reference_of(outcome[WHOLE], places),
-        outcome,
-        is_binary=not cells["n_not_binary"].sum(),
-        origin=origin(table, int(cells["_ff_n"].sum())),
-        n_unplaced=int(cells["n_unplaced"].sum()),
-    )
-
-
-def _variable_pay(steps: Steps, places: Places) -> dict[str, pl.DataFrame]:
-    """Among those who get any, beside their `share` of everyone in the group."""
-    cells, views = steps.count(), [view for view in places.views if view != PERIOD]
-    require_finite(cells, " + ".join(places.subject.variable))
-    amounts = Amounts.of(steps, _peopled(places, steps), cells)
-    weight = pl.col("_ff_w")
-    share = weight.filter(pl.col("y").is_not_null()).sum() / weight.sum()
-    return {
-        view: rows.join(
-            amounts.cells.group_by("group", part=f"in_{view}").agg(share=share),
-            ["part", "group"],
-            maintain_order="left",
+        parts, amounts = split(design, people, reference, n_background, question.pooled, has_log)
+        parts = parts.with_columns(
+            fitted["group"], most_apart=pl.Series(names).gather(parts["most_apart"])
         )
-        for view, rows in amounts.exact(views, []).compared(views).items()
-    }
-
-
-def _split(steps: Steps, measures: Figures) -> Decomposition:
-    """Fits the known groups, which are numbered afresh for it."""
-    subject, places = measures.subject, measures.places
-    is_fitted = pl.col("is_reference") | (~pl.col("is_unknown") & (pl.col("n") > 0))
-    whole = measures.outcome[WHOLE].filter(is_fitted)
-    fitted = whole["group"]
-    if len(fitted) > MOST_EXPLAINED_GROUPS:
-        raise FairframeError(
-            f"There are {len(fitted):,} groups, and the gaps of at most {MOST_EXPLAINED_GROUPS} "
-            "are explained. Use fewer sensitive columns or wider bins."
+        shares = pl.concat(
+            parts.select("group", difference, column=pl.lit(names[place])).with_columns(
+                part=pl.lit("spurious" if place < n_background else "indirect"),
+                amount=pl.Series(amounts[:, place]).fill_nan(None),
+            )
+            for place in np.roll(range(len(names)), -n_background)
         )
-    aliases, group = subject.groups.aliases, pl.col("group")
-    numbers = places.numbers.filter(group.is_in(fitted.implode()))
-    numbers = numbers.select(*aliases, group.rank("dense").cast(pl.Int64) - 1).unique()
-    design = Design.of(steps.table, steps.amount, subject.explaining(steps.table), len(fitted))
-    split = Decomposition.of(
-        Reader(steps.table, steps.keys[: len(aliases)], steps.weight, numbers, design),
-        n_groups=len(fitted),
-        reference=fitted.to_list().index(measures.reference),
-        n_background=len(subject.background),
-        is_pooled=subject.pooled,
-        has_log=not measures.is_binary,
-        designs=places.with_design(WHOLE, whole, "part")["design"].to_numpy(),
-    )
-    renumbered = pl.lit(fitted).gather(group).alias("group")
-    return replace(
-        split,
-        parts=split.parts.with_columns(renumbered),
-        columns=split.columns.with_columns(renumbered),
-    )
+        share = pl.when(difference != 0).then(pl.col("amount") / difference)
+        shares = shares.with_columns(share=share).drop("difference")
+        is_other = pl.col("group") != fitted["group"][reference]
+        return {"explained": parts.filter(is_other), "contributions": shares.filter(is_other)}
+
+
+def _size(cells: pl.DataFrame) -> float:
+    """The weighted sum of the amounts without their signs."""
+    size = pl.col("size") if "size" in cells else pl.col("_ff_w") * pl.col("y") + pl.col("_ff_wd")
+    return cells.select(size.abs().sum()).item()

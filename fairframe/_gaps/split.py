@@ -2,18 +2,26 @@
 
 Three fits leave three gaps: one on nothing, one on the background, and one on every column. The
 parts are the steps between them (Oaxaca and Blinder's split, with Plečko and Bareinboim's names).
+
+One read gives the sums of products, and so the fits. A fit is held as the coefficients that give a
+row's residual: 1 for the outcome, and minus the slope for each other term. The gap that it leaves
+is those coefficients times the difference between two groups' mean terms. A second read adds up how
+far each row moves each gap, for the robust errors.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from fairframe._gaps.design import Design, Floats, Rows
-from fairframe._gaps.fits import Contrasts, Moments, Reader
-from fairframe._gaps.fitter import Fitter, log_contrasts
+from fairframe._gaps.design import LOG, ONE, OUTCOME, Chunk, Design
 from fairframe._groups.sql import query
+from fairframe._verdicts.chances import Floats
 
+# Each part, from the gaps that the three fits leave.
 PARTS = {
     "difference": (1, 0, 0),
     "direct": (0, 0, 1),
@@ -24,130 +32,272 @@ _STEPS = np.array(list(PARTS.values()), dtype=float)
 # Below this, two groups' means lie about 2.7 standard deviations apart, or a fifth of the reference
 # is in categories that hold nobody of the group.
 LEAST_OVERLAP = 0.12
+_ROUNDING = 1e-10  # A spread below this share of its scale is that of a constant, or of a copy.
+_BLEND = 0.025  # So much of the reference's spread keeps a distance finite where a group has none.
+_USUAL = 0.1  # How much of the usual residual stands in for what a row's leverage hides.
+_MANY_ROWS = 20_000  # With so many rows that overlap the reference's, no one row's leverage counts.
+
+
+class _LeastSquares:
+    """Least squares on some of the terms. Terms that copy one another share a coefficient."""
+
+    def __init__(self, scatter: Floats, terms: NDArray[np.intp]) -> None:
+        terms = terms[scatter.diagonal()[terms] > 0]
+        scale = np.sqrt(scatter.diagonal()[terms])
+        sizes, directions = np.linalg.eigh(scatter[np.ix_(terms, terms)] / np.outer(scale, scale))
+        is_real = sizes > _ROUNDING * len(terms)
+        directions = directions[:, is_real] / scale[:, None]
+        self.scatter, self.terms, self.rank = scatter, terms, int(is_real.sum())
+        self.inverse = directions / sizes[is_real] @ directions.T
+
+    def solve(self, values: Floats) -> Floats:
+        """The inverse of the scatter times `values`, with 0 for each term that is not fitted."""
+        solved = np.zeros_like(values)
+        solved[self.terms] = self.inverse @ values[self.terms]
+        return solved
+
+    def refit(self, residual: Floats) -> Floats:
+        """The residual, less what the terms explain of it."""
+        return residual - self.solve(self.scatter @ residual)
+
+
+class _Moments:
+    """From each group's count of rows, followed by the weighted sums of their terms' products."""
+
+    def __init__(self, sums: Floats, n_terms: int, reference: int) -> None:
+        self.n, self.products = sums[:, 0], sums[:, 1:].reshape(-1, n_terms, n_terms)
+        totals = self.products[:, ONE, ONE]
+        self.per_weight = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
+        self.means, self.reference = self.products[:, ONE] * self.per_weight[:, None], reference
+        apart = self.means - self.means[reference]
+        self.apart = np.where(np.abs(apart) > _ROUNDING * np.abs(self.means), apart, 0)
+
+    def scatter(self, group: int) -> Floats:
+        """The sums of products about a group's own means."""
+        products = self.products[group]
+        scatter = products - np.outer(products[ONE], self.means[group])
+        varies = scatter.diagonal() > _ROUNDING * products.diagonal()
+        return scatter * np.outer(varies, varies)
+
+    @cached_property
+    def pooled(self) -> Floats:
+        """The scatter of a fit in which each group has a level of its own."""
+        return sum(map(self.scatter, range(len(self.n))), np.zeros_like(self.products[0]))
+
+    def centred(self, rows: Chunk, coefficients: Floats) -> Floats:
+        """`Chunk.times`, less what the group's mean row gives."""
+        shifted = coefficients.copy()
+        shifted[:, ONE] -= coefficients @ self.means[rows.group]
+        return rows.times(shifted)
+
+    def leverage_form(self, group: int, solver: _LeastSquares) -> Floats:
+        """The form whose `Chunk.squares`, times a row's weight, is its leverage in its own fit."""
+        centring = np.eye(len(solver.scatter))
+        centring[:, ONE] -= self.means[group]
+        form = centring[solver.terms].T @ solver.inverse @ centring[solver.terms]
+        form[ONE, ONE] += self.per_weight[group]
+        return form
+
+    def distances(self, group: int, terms: NDArray[np.intp], blend: float) -> Floats:
+        """Each term's part in the squared Mahalanobis distance from a group to the reference."""
+        own, other = (self.scatter(g) * self.per_weight[g] for g in (group, self.reference))
+        apart = self.apart[group]
+        spread = (1 - blend) * own + blend * other + _BLEND * np.outer(apart, apart)
+        return apart * _LeastSquares(spread, terms).solve(apart)
 
 
 @dataclass(frozen=True)
-class Decomposition:
-    """`parts` has a row for each group but the reference, and `columns` for each column too."""
+class _Fits:
+    """Some fits for each group, and the gaps to the reference that they leave."""
 
-    parts: pl.DataFrame
-    columns: pl.DataFrame
-    n_not_positive: int  # Rows that the fit of logs cannot take.
+    moments: _Moments
+    residuals: Floats  # (groups, fits, terms)
+    levers: Floats  # (groups, fits, terms): how far a row's residual moves the fit's gap.
+    ranks: Floats  # (groups, fits)
+    is_pooled: bool  # Whether the fits stand on all the rows, or on the group's own.
+    forms: dict[int, Floats]  # From `leverage_form`, for the groups that need it.
 
-    @classmethod
-    def of(
-        cls,
-        reader: Reader,
-        n_groups: int,
-        reference: int,
-        n_background: int,
-        is_pooled: bool,
-        has_log: bool,
-        designs: Floats,
-    ) -> "Decomposition":
-        """Read the table twice. The first `n_background` explaining columns are the background."""
-        every, logged = Moments.read(reader, n_groups)
-        owners = reader.design.owners
-        plain, shares, distances = Fitter(every, reference, owners, n_background).contrasts(
-            is_pooled
-        )
-        logs = log_contrasts(logged, reference, owners)
-        variances, freedoms = _variances(reader, plain, logs if has_log else None, designs)
-        estimates = np.column_stack([plain.gaps @ _STEPS.T, logs.gaps])
+    @property
+    def gaps(self) -> Floats:
+        return np.einsum("gt,gft->gf", self.moments.apart, self.residuals)
 
-        overlap = 1 / (1 + distances.sum(axis=1))
-        has_split = (overlap >= LEAST_OVERLAP) & (plain.spare[:, -1] > 0)
-        has_logs = has_log & (logged.n > 0) & (logged.n[reference] > 0) & (logs.spare[:, 0] > 0)
-        estimates[~has_split, 1:] = estimates[~has_logs, -1] = shares[~has_split] = np.nan
-        left_out = (every.n - logged.n).astype(np.int64) * has_log
-        about = pl.DataFrame(
-            {
-                "group": np.arange(n_groups),
-                "n": every.n.astype(np.int64),
-                "overlap": overlap,
-                "most_apart": distances.argmax(axis=1),
-                "n_not_positive": left_out,
-            }
-        )
-        group, column = np.indices(shares.shape).reshape(2, -1)
-        unusual = _unusual(every, reader.design, shares.shape[1])
-        columns = pl.DataFrame(
-            {
-                "group": group,
-                "column": column,
-                "amount": pl.Series(shares.ravel()).fill_nan(None),
-                "n_unusual": np.minimum(unusual, unusual[reference]).ravel(),
-            }
-        )
-        is_other = pl.col("group") != reference
-        parts = about.hstack(_with_intervals(estimates, variances, freedoms))
-        return cls(parts.filter(is_other), columns.filter(is_other), int(left_out.sum()))
+    @cached_property
+    def spare(self) -> Floats:
+        """(groups, fits): how many more rows than coefficients each fit has."""
+        beyond_means = np.maximum(self.moments.n - 1, 0)
+        return (beyond_means.sum() if self.is_pooled else beyond_means[:, None]) - self.ranks
+
+    def influences(self, rows: Chunk) -> Iterator[tuple[int, Floats]]:
+        """For each group whose gaps these rows move, how far each row does: (fits, rows).
+
+        The squares add up to the sandwich estimate of the variance. Residuals are smaller than the
+        errors behind them, so they grow: all alike (HC1), or by each row's leverage (HC2).
+        """
+        moments, own, reference = self.moments, rows.group, self.moments.reference
+        for group in range(len(moments.n)):
+            is_fitted = self.is_pooled or group == own
+            if group == reference or not (is_fitted or own == reference):
+                continue
+            residuals = moments.centred(rows, self.residuals[group])
+            n = moments.n.sum() if self.is_pooled else moments.n[own]
+            spare = self.spare[group, :, None] if is_fitted else n - 1
+            moved = residuals * np.sqrt(n / np.maximum(spare, 1))
+            if group == own and group in self.forms:
+                moved[-1] = self._unshrunk(rows, residuals[-1])
+            # A row moves its group's mean, and through the slopes it moves every fitted gap.
+            pull = {group: 1, reference: -1}.get(own, 0) * moments.per_weight[own]
+            moved *= pull - moments.centred(rows, self.levers[group]) if is_fitted else pull
+            yield group, moved * rows.weights
+
+    def _unshrunk(self, rows: Chunk, residuals: Floats) -> Floats:
+        """Someone who is alone in a category has no residual, and so takes the usual one."""
+        moments, group = self.moments, rows.group
+        leverages = np.clip(rows.by_person(rows.weights * rows.squares(self.forms[group])), 0, 1)
+        if rows.starts is not None:
+            leverages = leverages.repeat(np.diff(rows.starts, append=len(residuals)))
+        fit = self.residuals[group, -1]
+        usual = abs(fit @ moments.scatter(group) @ fit) * moments.per_weight[group]
+        usual *= moments.n[group] / max(self.spare[group, -1], 1)
+        squares = (residuals**2 + _USUAL * leverages * usual) / (1 - (1 - _USUAL) * leverages)
+        return np.copysign(np.sqrt(squares), residuals)
 
 
-def _unusual(moments: Moments, design: Design, n_columns: int) -> Floats:
-    """For each group and category, the rows outside its commonest level, if there are any."""
-    counts = np.full((len(moments.n), n_columns), np.inf)
-    for block in design.blocks:
-        others = np.round(moments.n * (1 - moments.means[:, block].max(axis=1)), 6)
-        counts[:, design.owners[block.start]] = np.where(others > 0, others, np.inf)
-    return counts
+def split(
+    design: Design,
+    people: Floats,
+    reference: int,
+    n_background: int,
+    is_pooled: bool,
+    has_log: bool,
+) -> tuple[pl.DataFrame, Floats]:
+    """One row per group, and for each group what each column accounts for.
+
+    `people` counts each group's. The first `n_background` explaining columns are the background.
+    """
+    owners, n_terms = design.owners, len(design.owners)
+
+    def add(sums: Floats, chunk: Chunk) -> None:
+        for is_positive, rows in chunk.by_sign():
+            sums[int(is_positive), rows.group, 0] += len(rows.weights)
+            sums[int(is_positive), rows.group, 1:] += rows.products(n_terms).ravel()
+
+    others, positive = design.add_up((2, len(people), 1 + n_terms**2), add)
+    every, logged = (_Moments(sums, n_terms, reference) for sums in (others + positive, positive))
+    plain, amounts = _plain_fits(every, owners, n_background, is_pooled)
+    terms, logs = np.flatnonzero(owners >= 0), _log_fit(logged, np.flatnonzero(owners >= 0))
+    blend, by_column = 0.5 if is_pooled else _BLEND, owners[:, None] == np.unique(owners[terms])
+    distances = np.array([every.distances(g, terms, blend) for g in range(len(people))]) @ by_column
+
+    overlap = 1 / (1 + distances.sum(axis=1))
+    has_split = (overlap >= LEAST_OVERLAP) & (plain.spare[:, -1] > 0)
+    has_logs = has_log & (logged.n > 0) & (logged.n[reference] > 0) & (logs.spare[:, 0] > 0)
+    estimates, amounts = np.column_stack([plain.gaps @ _STEPS.T, logs.gaps]), amounts @ by_column
+    estimates[~has_split, 1:] = estimates[~has_logs, -1] = amounts[~has_split] = np.nan
+    shares = np.hstack([np.ones((len(people), 1)), *(every.means[:, b] for b in design.blocks)])
+    rarest = (shares.min(axis=1, where=shares > _ROUNDING, initial=1) * every.n).round(6)
+    left_out = (every.n - logged.n if has_log else 0 * every.n).astype(np.int64)
+    figures = _with_intervals(estimates, *_variances(design, plain, logs, people))
+    first = {
+        "n": every.n.astype(np.int64),
+        **{name: figures[name] for name in (*PARTS, "adjusted_gap")},
+    }
+    parts = pl.DataFrame(first | {"overlap": overlap, "n_not_positive": left_out} | figures)
+    return parts.fill_nan(None).with_columns(
+        most_apart=distances.argmax(axis=1),
+        _ff_not_positive=left_out.sum(),
+        _ff_rarest=np.minimum(rarest, rarest[reference]),  # The rows of the rarest level.
+    ), amounts
 
 
-def _variances(
-    reader: Reader, plain: Contrasts, logs: Contrasts | None, designs: Floats
-) -> tuple[Floats, Floats]:
+def _plain_fits(
+    moments: _Moments, owners: NDArray[np.intp], n_background: int, is_pooled: bool
+) -> tuple[_Fits, Floats]:
+    """Each group's three fits, and how much of its difference each term accounts for."""
+    is_background = (owners >= 0) & (owners < n_background)
+    choices = np.flatnonzero(is_background), np.flatnonzero(owners >= 0)
+    pooled = [_LeastSquares(moments.pooled, terms) for terms in choices]
+    outcome = np.eye(1, len(owners), OUTCOME)[0]
+    residuals, levers, ranks, amounts, forms = [], [], [], [], {}
+    for group, apart in enumerate(moments.apart):
+        back, full = pooled
+        if not is_pooled and group != moments.reference:
+            back, full = (_LeastSquares(moments.scatter(group), terms) for terms in choices)
+            if moments.n[group] < _MANY_ROWS:
+                forms[group] = moments.leverage_form(group, full)
+        # Starting from the pooled fit leaves its coefficient on a level that the group lacks.
+        residual = full.refit(pooled[1].refit(outcome))
+        # Each explaining term's effect, less what the background foretells of it.
+        effects = np.diag(np.where(is_background, 0, outcome - residual))
+        effects = back.refit(pooled[0].refit(effects))
+        on_background = residual + effects.sum(axis=1)
+        residuals.append([outcome, on_background, residual])
+        levers.append([0 * apart, back.solve(apart), full.solve(apart)])
+        ranks.append([0.0, back.rank, full.rank])
+        amounts.append(np.where(is_background, -apart * on_background, apart @ effects))
+    fits = _Fits(moments, np.array(residuals), np.array(levers), np.array(ranks), is_pooled, forms)
+    return fits, np.array(amounts)
+
+
+def _log_fit(moments: _Moments, terms: NDArray[np.intp]) -> _Fits:
+    """One fit of the log outcome for everyone. The gap that it leaves is a group's coefficient."""
+    solver, (n_groups, n_terms) = _LeastSquares(moments.pooled, terms), moments.means.shape
+    residuals = np.tile(solver.refit(np.eye(1, n_terms, LOG)[0]), (n_groups, 1, 1))
+    levers = solver.solve(moments.apart.T).T[:, None]
+    return _Fits(moments, residuals, levers, np.full((n_groups, 1), float(solver.rank)), True, {})
+
+
+def _variances(design: Design, plain: _Fits, logs: _Fits, people: Floats) -> tuple[Floats, Floats]:
     """Of each part and of the log coefficient, with Satterthwaite's degrees of freedom.
 
-    Each group's rows borrow the design effect of its mean.
+    A person's rows are one cluster, which is never worth more than as many strangers would be.
     """
-    n = plain.moments.n
-    shape = (2, len(n), len(n), len(PARTS) + 1)  # The power, whose rows, whose gap, which figure.
+    n, reference = plain.moments.n, plain.moments.reference
 
-    def add(sums: Floats, rows: Rows) -> None:
-        own = sums.reshape(shape)[:, rows.group]
+    def add(sums: Floats, rows: Chunk) -> None:
         for group, moved in plain.influences(rows):
-            own[:, group, :-1] += _powers(_STEPS @ moved)
-        for group, moved in logs.influences(rows) if logs and rows.is_positive else ():
-            own[:, group, -1:] += _powers(moved)
+            sums[:, rows.group, group, :-1] += _powers(_STEPS @ moved, rows)
+        for group, moved in logs.influences(rows):
+            sums[:, rows.group, group, -1:] += _powers(moved * rows.is_positive, rows)
 
-    shares, fourths = reader.add_up(int(np.prod(shape)), add).reshape(shape)
-    spare = np.broadcast_to((n - 1)[:, None, None], shares.shape).copy()
+    shape = (3, len(n), len(n), len(PARTS) + 1)  # Which sum, whose rows, whose gap, which figure.
+    apart, together, fourths = design.add_up(shape, add, by_person=design.reader.has_repeats)
+    spare = np.broadcast_to((n - 1)[:, None, None], apart.shape).copy()
     if not plain.is_pooled:
         spare[np.arange(len(n)), np.arange(len(n)), 1:-1] = plain.spare[:, -1:]
-    effects = designs[:, None, None]
-    shares, fourths, spare = shares * effects, fourths * effects**3, spare / effects
-    # A variance that rests on a few rows has few degrees of freedom. The plain difference keeps
+    spare *= (people / n)[:, None, None]
+    # The influences allow for the number of rows, and clusters must allow for their own number.
+    together *= np.where(people > 1, (1 - 1 / n) * people / np.maximum(people - 1, 1), 1)[
+        :, None, None
+    ]
+    # A variance that rests on a few people has few degrees of freedom. The plain difference keeps
     # Welch's, as in the table of groups.
     fourths[..., 0] = 0
-    doubt = np.maximum(shares**2 / np.maximum(spare, 1), fourths).sum(axis=0)
-    variances = shares.sum(axis=0)
-    freedoms = np.divide(variances**2, doubt, out=np.ones_like(doubt), where=doubt > 0)
-    variances[np.minimum(n, n[plain.reference]) < 2] = np.nan  # One row shows no spread.
-    return variances, freedoms
+    doubt = np.maximum(together**2 / np.maximum(spare, 1), fourths).sum(axis=0)
+    freedoms = np.divide(together.sum(axis=0) ** 2, doubt, out=np.ones_like(doubt), where=doubt > 0)
+    variances = np.maximum(together.sum(axis=0), apart.sum(axis=0))
+    variances[np.minimum(people, people[reference]) < 2] = np.nan  # One person shows no spread.
+    return variances, np.maximum(freedoms, 1)
 
 
-def _powers(values: Floats) -> list[Floats]:
-    """The sums of the squares and of the fourth powers."""
-    squares = values * values
-    return [squares.sum(axis=1), np.einsum("fr,fr->f", squares, squares)]
+def _powers(moved: Floats, rows: Chunk) -> list[Floats]:
+    """The sums of the rows' squares, and of the people's squares and fourth powers."""
+    squares = rows.by_person(moved) ** 2
+    apart, fourths = np.einsum("fr,fr->f", moved, moved), np.einsum("fr,fr->f", squares, squares)
+    return [apart, squares.sum(axis=1), fourths]
 
 
-def _with_intervals(estimates: Floats, variances: Floats, freedoms: Floats) -> pl.DataFrame:
+def _with_intervals(estimates: Floats, variances: Floats, freedoms: Floats) -> dict[str, Floats]:
     errors = np.where(np.isnan(estimates), np.nan, np.sqrt(variances))
-    spans = query(
-        "SELECT _fair_t(freedom) FROM given", given=pl.DataFrame({"freedom": freedoms.ravel()})
-    )
-    margins = errors * spans.to_numpy().reshape(errors.shape)
-    figures: dict[str, Floats] = {}
-    for place, name in enumerate(PARTS):
-        middle, margin = estimates[:, place], margins[:, place]
+    given = pl.DataFrame({"freedom": freedoms.ravel()})
+    spans = query("SELECT _fair_t(freedom) FROM given", given=given).to_numpy()
+    margins, figures = errors * spans.reshape(errors.shape), {}
+    for name, middle, margin in zip(PARTS, estimates.T, margins.T, strict=False):
         figures |= {name: middle, f"{name}_low": middle - margin, f"{name}_high": middle + margin}
     log, margin = estimates[:, -1], margins[:, -1]
-    figures |= {
+    return figures | {
         "adjusted_gap": -np.expm1(log),
         "adjusted_gap_low": -np.expm1(log + margin),
         "adjusted_gap_high": -np.expm1(log - margin),
         "log_coefficient": log,
         "log_error": errors[:, -1],
     }
-    return pl.DataFrame(figures).fill_nan(None)

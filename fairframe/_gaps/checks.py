@@ -1,0 +1,185 @@
+"""Holds gaps to limits, by each sensitive column and their combinations."""
+
+from collections.abc import Iterator, Mapping
+from math import inf
+from numbers import Real
+
+import polars as pl
+
+from fairframe._errors import FairframeError, require
+from fairframe._gaps.figures import TABLES, Figures
+from fairframe._gaps.question import PERIODS, STRATA, WHOLE
+from fairframe._groups.sql import query
+from fairframe._options import require_count
+from fairframe._verdicts.checks import Evidence, require_comparable
+
+# Each limit: how `_fair_amount_checks` holds it, the level that it is about, and where. It needs
+# the first of its tables, and holds in the others if there are any.
+_LIMITS = {
+    "mean_gap": ("gap", "mean", [WHOLE, PERIODS]),
+    "median_gap": ("gap", "median", [WHOLE, PERIODS]),
+    "adjusted_gap": ("gap", "adjusted", ["explained"]),
+    "strata_gap": ("gap", "mean", [STRATA]),
+    "mean_difference": ("difference", "mean", [WHOLE, STRATA, PERIODS]),
+    "mae_ratio": ("ratio", "mae", ["errors"]),
+    **{name: ("own", name, ["errors"]) for name in ("bias", "mae", "rmse")},
+}
+_RANGES = {"gap": (0, 1), "ratio": (1, inf), "difference": (0, inf), "own": (0, inf)}
+_FEW_MISSING = 30  # A stratum or a period may have fewer rows of a group than this, all blank.
+_HIGHEST_LOG = 20.0  # As in `_fair_scale`.
+_LARGEST_FIRST = (pl.col("is_unknown"), -pl.col("n_people"))
+
+
+def verdicts(
+    figures: Figures,
+    limits: Mapping[str, float],
+    baseline: Figures | None,
+    min_rows: int,
+    significant: bool,
+) -> list[pl.DataFrame]:
+    """The rows of `Evidence.verdicts` for each comparison."""
+    require_count("min_rows", min_rows)
+    if not limits and baseline is None:
+        raise FairframeError("There is nothing to check. Give a limit or a baseline.")
+    for name, limit in limits.items():
+        kind, _, (table, *_) = _LIMITS[name]
+        low, high = _RANGES[kind]
+        require(
+            isinstance(limit, Real) and low <= limit <= high, name, limit, f"from {low} to {high}"
+        )
+        if figures.get(table) is None:
+            raise FairframeError(f"{name} cannot be checked: it needs {TABLES[table]}.")
+    if baseline is not None:
+        options = figures.question.options(), baseline.question.options()
+        require_comparable(*options, ["outcome", "hours", "prediction"])
+    found, min_rows, doubt = [], int(min_rows), None
+    if len(figures.comparisons) < len(figures.question.breakdown.comparisons):
+        doubt = "what was saved lacks the sensitive columns alone. Measure the table again"
+    for each in figures.comparisons:
+        if checks := list(_checks(each, limits, min_rows, bool(significant))):
+            rows = Evidence(each.sensitive, each.values, checks[0]).verdicts(
+                checks, min_rows, doubt
+            )
+            is_own = pl.col("against") == pl.col("_ff_name")  # A limit on errors has no rival.
+            found.append(rows.with_columns(against=pl.when(~is_own).then("against")))
+        if baseline is not None and (then := baseline.by(each.sensitive.names)):
+            found.append(_since(each, then, min_rows, doubt))
+    if baseline is not None and not any("baseline" in rows["measure"] for rows in found):
+        raise FairframeError("The baseline was not saved by these columns. Save one that is.")
+    return found
+
+
+def quotable(rows: pl.DataFrame, shown: Figures) -> pl.DataFrame:
+    """One comparison's verdicts, without the values that a report withholds or rounds."""
+    own = shown.by(rows["_ff_group"].struct.fields)
+    measure, is_safe = pl.col("measure"), pl.lit(False)
+    for name, (_, level, (table, *_)) in _LIMITS.items():
+        if own and (figures := own.table(table)).height:
+            hidden = figures.filter(pl.coalesce(f"^{level}$", "^adjusted_gap$").is_null())["name"]
+            is_hidden = pl.any_horizontal(pl.col("_ff_name", "against").is_in(hidden.implode()))
+            is_safe |= (measure == name) & pl.col("within").is_null() & ~is_hidden.fill_null(False)
+    fall = pl.format("it fell behind {} by more than chance", "against")
+    note = pl.coalesce("note", pl.when(measure == "baseline", status="fail").then(fall))
+    return rows.with_columns(pl.when(is_safe).then("value"), note)
+
+
+def _checks(
+    figures: Figures, limits: Mapping[str, float], min_rows: int, significant: bool
+) -> Iterator[pl.DataFrame]:
+    scale, mean = figures.table().sort(*_LARGEST_FIRST, "group")["scale", "mean"].row(0)
+    given = {"min_rows": min_rows, "significant": significant}
+    for name, limit in limits.items():
+        kind, level, tables = _LIMITS[name]
+        for table in (table for table in tables if figures.get(table) is not None):
+            rows = query(
+                "WITH judged AS (FROM _fair_judged('levels', $min_rows)) "
+                "FROM _fair_amount_checks('judged', $kind, $most, $significant, $log)",
+                {
+                    **given,
+                    "kind": kind,
+                    "most": float(limit),
+                    "log": (mean or _HIGHEST_LOG) if scale == "maybe log" else 0.0,
+                },
+                levels=_levels(figures, table, level, kind),
+            )
+            yield rows.with_columns(measure=pl.lit(name))
+
+
+def _levels(figures: Figures, table: str, name: str, kind: str) -> pl.DataFrame:
+    """What `_fair_amount_checks` reads."""
+    rows, whole = figures.table(table), figures.table(table if table == "errors" else WHOLE)
+    is_saved, n = "is_withheld" in rows, pl.col("n")
+    if table == "explained":
+        gaps = pl.col("^adjusted_gap.*$")
+        rows = whole.drop("rounded_to", strict=False).join(
+            rows.select("group", gaps), "group", "left"
+        )
+        rows = rows.with_columns(pl.when(~pl.col("is_reference")).then(gaps).otherwise(0.0))
+    elif table != WHOLE and table != "errors":
+        rows = rows.filter((n > 0) | (pl.col("n_missing") >= _FEW_MISSING))
+
+    def level(name: str, kind: str, end: str = "", other_end: str = "") -> pl.Expr:
+        """Where only a gap was saved, the reference stands at 1, or at 0 for a difference."""
+        relative = (
+            1 - pl.col(f"^{name}_gap{other_end}$")
+            if kind == "gap"
+            else pl.col(f"^{name}_{kind}{end}$")
+        )
+        return pl.coalesce(pl.col(f"^{name}{end}$"), relative)
+
+    # In the whole table, a small group leads only by more than chance. The lowest error leads.
+    top, sure = level("mean", "gap"), pl.col("mean_low")
+    if table == "errors":
+        top, sure = -level("mae", "ratio"), -pl.col("mae_high")
+    bid = pl.when("is_small").then(sure.fill_null(top if is_saved else -1e300)).otherwise(top)
+    is_named = pl.col("is_reference") & figures.question.is_named & (table != "errors")
+    standing = whole.select(
+        "group", is_named=is_named, standing=pl.struct("is_small", level=top, bid=bid)
+    )
+    low = level(name, kind, "_low", "_high")
+    return rows.join(standing, "group").select(
+        "^(is_(unknown|small|reference|named)|n|n_missing|n_people|standing)$",
+        _ff_part=pl.struct(
+            by=pl.lit(figures.sensitive.aliases), within="_ff_within", undecided=pl.lit("")
+        ),
+        _ff_group="group",
+        n_rows=n + pl.col("n_missing"),
+        rows_each=(n / pl.col("n_people").clip(1)).clip(1),
+        scale=pl.coalesce("^scale$", pl.lit("ratio")),
+        level=level(name, kind),
+        low=low,
+        high=level(name, kind, "_high", "_low"),
+        freedom=1e6 if name in ("median", "adjusted") else (pl.col("n_people") - 1.0).clip(1),
+        blur=pl.coalesce(
+            pl.col("^rounded_to$") / 2, pl.when(low.is_not_null() | (not is_saved)).then(0.0)
+        ),
+    )
+
+
+def _since(now: Figures, then: Figures, min_rows: int, doubt: str | None) -> pl.DataFrame:
+    tonight = _evidence(now)
+    judged = tonight.rows.filter(
+        ~pl.col("is_unknown"), pl.col("n_rows") >= min_rows, pl.col("n") > 0
+    )
+    if judged["blur"].ne_missing(0).any():
+        doubt = doubt or "the saved figures are withheld or rounded. Check before saving"
+    tonight, checks = tonight.since(_evidence(then), min_rows, is_rate=False)
+    return tonight.verdicts([checks], min_rows, doubt)
+
+
+def _evidence(figures: Figures) -> Evidence:
+    """The means, or 1 over a model's errors. All may rise, so the largest group's is the unit."""
+    rate, low, high = pl.col("level"), pl.coalesce("low", "level"), pl.coalesce("high", "level")
+    if figures.question.prediction:
+        rows = _levels(figures, "errors", "mae", "ratio").sort(_LARGEST_FIRST)
+        rate, low, high = (1 / error.clip(1e-100) for error in (rate, high, low))
+    else:
+        rows = _levels(figures, WHOLE, "mean", "gap").sort(_LARGEST_FIRST)
+    if rows["scale"][0] in ("signed", "log"):
+        raise FairframeError(
+            "A baseline compares percentages, which mean nothing for logarithms or for amounts "
+            "below 0. Limit mean_difference instead."
+        )
+    unit = rate.filter(rate > 0).first()
+    a = pl.struct(rate=rate / unit, low=(low / unit).clip(0), high=high / unit)
+    return Evidence(figures.sensitive, figures.values, rows.with_columns(a=a))

@@ -1,0 +1,270 @@
+"""What the gaps show, in plain sentences, from the figures that may be shown."""
+
+from collections.abc import Iterable, Iterator
+from math import expm1, floor, log10
+from typing import Any
+
+import polars as pl
+
+from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, Figures
+from fairframe._gaps.question import PERIODS, STRATA, WHOLE
+from fairframe._gaps.split import LEAST_OVERLAP
+from fairframe._options import FLAG
+from fairframe._output.report import Kind
+from fairframe._output.words import and_list, counted, percent
+
+Row = dict[str, Any]
+_MOST_NAMED = 4
+_IS_KNOWN = ~pl.col("is_unknown")
+FAIR = {"mean_gap": (-LIMIT, LIMIT), "mae_ratio": (1 / MOST_ERROR_RATIO, MOST_ERROR_RATIO)}
+# A difference in units has no limit, so it is wide if it is real.
+IS_WIDE = pl.coalesce(
+    "^is_wide$", ~pl.col("^mae_ratio$").is_between(*FAIR["mae_ratio"]), "is_significant", False
+)
+
+
+def findings(figures: Figures) -> tuple[list[str], list[str]]:
+    """The answer for each comparison, a real gap first. Then what lies behind, or was left out."""
+    if stored := figures.record.get("findings"):
+        return stored[: len(figures.comparisons)], stored[len(figures.comparisons) :]
+    table, answer, answers, notes = WHOLE, _gap, [], []
+    if figures.question.prediction:
+        table, answer, notes = "errors", _errors, [_gap(figures)]
+    for each in sorted(figures.comparisons, key=lambda c: not ranked(c, table)["is_real"].any()):
+        by = f"By {and_list(each.sensitive.names)}. " if len(figures.sensitive.keys) > 1 else ""
+        answers.append(by + answer(each))
+    for worst in ranked(figures).head(1).iter_rows(named=True):
+        answers += [*_variable(figures, worst), *_strata(figures)]
+        notes += [*_quarters(figures, worst), *_explained(figures), *_periods(figures, worst)]
+    return answers, [*notes, *_caveats(figures)]
+
+
+def amount_kind(figures: Figures, table: str = WHOLE, sign: str = "") -> Kind:
+    """Writes amounts as finely as the means, or the errors, call for."""
+    if figures.facts["is_binary"] and table != "errors":
+        return lambda value: f"{value:{sign}z.1%}"
+    sizes = figures.table(table).select(pl.col("^(mae|mean|mean_difference)$").abs().max())
+    size = sizes.max_horizontal().item() or 1
+    digits = 0 if size >= 1000 else max(2, 2 - floor(log10(size)))
+    return lambda value: f"{value:{sign}z,.{digits}f}"
+
+
+def rough_percent(gap: float) -> str:
+    """A rounded gap, without a decimal that it does not have."""
+    return percent(gap).replace(".0%", "%")
+
+
+def ranked(figures: Figures, table: str = WHOLE) -> pl.DataFrame:
+    """The known groups that have a gap. A wide one comes first if it is real or its group large."""
+    size = pl.coalesce(pl.col("^mean_(gap|difference)$"), pl.col("^mae_ratio$").log())
+    rows = figures.table(table).filter(_IS_KNOWN, ~pl.col("is_reference"), size.is_not_null())
+    rows = rows.with_columns(
+        is_flagged=IS_WIDE, is_real=IS_WIDE & pl.col("is_significant").fill_null(False)
+    )
+    return rows.sort(~pl.col("is_real"), ~IS_WIDE | pl.col("is_small"), -size.abs(), "group")
+
+
+def reference(figures: Figures, table: str = WHOLE) -> Row:
+    return figures.table(table).filter("is_reference").row(0, named=True)
+
+
+def _joined(names: Iterable[str]) -> str:
+    """`a, b and c`, or the first few and how many more."""
+    if len(names := list(names)) > _MOST_NAMED + 1:
+        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED:,} more"]
+    return and_list(names)
+
+
+def _span(row: Row, name: str, write: Kind, sign: int = 1) -> str:
+    if row[f"{name}_low"] is None:
+        return ""
+    low, high = sorted(sign * row[f"{name}_{end}"] for end in ("low", "high"))
+    return f" (95% interval {write(low)} to {write(high)})"
+
+
+def _lower(figures: Figures, row: Row, name: str = "mean_gap", has_span: bool = False) -> str:
+    """A gap as `13.6% lower` or `2.0% higher`. It is in units if it has no share, or a huge one."""
+    write, sides = percent, ("lower", "higher")
+    if (
+        name == "mean_gap"
+        and row["mean_difference"] is not None
+        and (row[name] is None or row[name] < -1)
+    ):
+        name, write, sides = "mean_difference", amount_kind(figures), ("higher", "lower")
+    if (gap := row[name]) is None:
+        return "undefined"
+    is_rounded = name != "adjusted_gap" and row["rounded_to"] not in (None, 0.001)
+    write = rough_percent if is_rounded and write is percent else write
+    said = f"{write(abs(gap))} {sides[0] if gap > 0 else sides[1]}" if gap else "the same"
+    said = f"about {said}" if is_rounded else said
+    return said + _span(row, name, write, 1 if gap >= 0 else -1) if has_span else said
+
+
+def _compared(figures: Figures, table: str, what: str, level: str, how: str) -> str:
+    """Such as: The mean pay is 9 for F, against 10 for M: 10% lower. That could be chance."""
+    worst, best = ranked(figures, table).row(0, named=True), reference(figures, table)
+    said, write = f"{how} for {worst['name']}, against {best['name']}", amount_kind(figures, table)
+    if worst[level] is not None:
+        own, other = (f"{write(row[level])} for {row['name']}" for row in (worst, best))
+        said = f"{own}, against {other}: {how}"
+    chance = "is more than" if worst["is_significant"] else "could be"
+    return f"The {what} is {said}. That {chance} chance."
+
+
+def _nothing(figures: Figures) -> str:
+    is_withheld = figures.table().filter(_IS_KNOWN)["is_withheld"].any()
+    return (
+        f"There are not two known groups {'large enough to show' if is_withheld else 'to compare'}."
+    )
+
+
+def _gap(figures: Figures) -> str:
+    if (others := ranked(figures)).is_empty():
+        return _nothing(figures)
+    worst, is_binary = others.row(0, named=True), figures.facts["is_binary"]
+    what = f"{'rate of' if is_binary else 'mean'} {figures.question.noun}"
+    said = _compared(figures, WHOLE, what, "mean", _lower(figures, worst, has_span=True))
+    if worst["median_gap"] is not None and not is_binary:
+        said += f" The median is {_lower(figures, worst, 'median_gap')}."
+    scale, apart = reference(figures)["scale"], worst["mean_difference"]
+    if scale in ("log", "maybe log") and apart is not None:
+        said += f" The amounts {'look like' if scale == 'log' else 'may be'} logarithms: if they "
+        said += f"are natural ones, the gap is {percent(-expm1(apart))}."
+    if others["is_wide"].count() > 1:
+        wide = others.filter("is_wide")
+        said += f" The gap is {LIMIT:.0%} or more for {wide.height:,} of {others.height:,} groups, "
+        said += f"and more than chance for {wide['is_significant'].sum():,} of those."
+    return said
+
+
+def _errors(figures: Figures) -> str:
+    rows, write = figures.table("errors"), amount_kind(figures, "errors")
+    if (others := ranked(figures, "errors")).is_empty():
+        return (
+            "The reference has no error to compare with." if 0 in rows["mae"] else _nothing(figures)
+        )
+    worst = others.row(0, named=True)
+    how = f"{worst['mae_ratio']:.2f} times as large{_span(worst, 'mae_ratio', '{:.2f}'.format)}"
+    said = _compared(
+        figures, "errors", f"mean absolute error of {figures.question.prediction}", "mae", how
+    )
+    known = rows.filter(_IS_KNOWN).drop_nulls("bias").sort("is_small", -pl.col("bias").abs())
+    for row in known.head(1).iter_rows(named=True):
+        sign, side = (1, "high") if row["bias"] > 0 else (-1, "low")
+        said += f" The bias is widest for {row['name']}: on average the prediction is "
+        said += f"{write(abs(row['bias']))} too {side}{_span(row, 'bias', write, sign)}."
+    return said
+
+
+def _variable(figures: Figures, worst: Row) -> Iterator[str]:
+    if (rows := figures.table("variable")).height:
+        own, best = (rows.row(row["group"], named=True) for row in (worst, reference(figures)))
+        said = f"Variable pay goes to {percent(own['share'])} of {own['name']} and "
+        said += f"{percent(best['share'])} of {best['name']}."
+        if own["mean_gap"] is not None:
+            said += f" Among those who get any, the mean is {_lower(figures, own)} for "
+            said += f"{own['name']}, and the median {_lower(figures, own, 'median_gap')}."
+        yield said
+
+
+def _quarters(figures: Figures, worst: Row) -> Iterator[str]:
+    if (rows := figures.table("quartiles")).height and not figures.facts["is_binary"]:
+        if len(shares := rows.filter(group=worst["group"])["share"]):
+            low, high = map(percent, shares[[0, -1]])
+            yield f"{worst['name']} makes up {low} of the lower quarter and {high} of the upper."
+        names = rows["name"].unique(maintain_order=True)
+        if len(names) < figures.table().filter(_IS_KNOWN)["mean"].count():
+            yield f"The quarters rank only {_joined(names)}."
+
+
+def _explained(figures: Figures) -> Iterator[str]:
+    if (parts := figures.table("explained")).is_empty():
+        return
+    question, step = figures.question, amount_kind(figures, sign="+")
+    split = ranked(figures).select("group").join(parts, "group", maintain_order="left")
+    for own in split.drop_nulls("direct").head(1).iter_rows(named=True):
+        said = f"Of the difference of {step(own['difference'])} for {own['name']}, "
+        said += "about " if own["rounded_to"] else ""
+        if names := [key.name for key in question.explain]:
+            said += f"{step(own['indirect'])} comes through {_joined(names)} (indirect), "
+        if names := [key.name for key in question.background]:
+            said += f"{step(own['spurious'])} goes with {_joined(names)} (spurious), "
+        said += f"and {step(own['direct'])} is left as direct{_span(own, 'direct', step)}."
+        if own["adjusted_gap"] is not None:
+            gap = _lower(figures, own, "adjusted_gap", has_span=True)
+            said += f" With those columns held equal, {question.noun} is {gap}."
+        yield said
+        yield (
+            "The split assumes that the columns' effects add up, and that nothing unmeasured "
+            f"drives both them and {question.noun}. A column can account for a gap and still be "
+            "unfair in itself."
+        )
+    unsplit = parts.filter(pl.col("direct").is_null(), ~pl.col("is_withheld"))
+    if (apart := unsplit.filter(pl.col("overlap") < LEAST_OVERLAP)).height:
+        yield (
+            f"No split is given for {_joined(apart['name'])}, whose rows hardly overlap with the "
+            f"reference's on {_joined(apart['most_apart'].unique().sort())}: it would be a guess."
+        )
+    if few := [name for name in unsplit["name"] if name not in apart["name"]]:
+        yield f"No split is given for {_joined(few)}, with too few rows for so many columns."
+    if "_ff_not_positive" in parts and (n := parts["_ff_not_positive"][0]):
+        yield f"Rows with an amount of 0 or less, left out of the adjusted gap alone: {n:,}."
+
+
+def _strata(figures: Figures) -> Iterator[str]:
+    if (name := figures.question.part_names.get(STRATA)) is None:
+        return
+    rows = ranked(figures, STRATA)
+    bar = f"{LIMIT:.0%} or more" if rows["is_wide"].count() else "more than chance"
+    within = pl.col("_ff_within").str.replace(
+        r"^(\d)", name.replace("$", "$$") + " $1"
+    )  # Grade 10.
+    wide = rows.filter("is_flagged").with_columns(within).iter_rows(named=True)
+    cases = [f"{_lower(figures, row)} for {row['name']} in {row['_ff_within']}" for row in wide]
+    said = f"the gap is {bar} in {len(cases):,} of the {counted(rows.height, 'comparison')} shown"
+    said += f": the mean is {_joined(cases)}" if cases else ""
+    yield f"Within the same {name}, {said if rows.height else 'there is no gap to show'}."
+
+
+def _periods(figures: Figures, worst: Row) -> Iterator[str]:
+    if (periods := figures.question.breakdown.periods) is None:
+        return
+    is_like_whole = pl.col("is_reference") & (pl.col("group") == reference(figures)["group"])
+    is_dated = pl.col("_ff_within") != periods.key.describe(None)
+    rows = figures.table(PERIODS).filter(is_like_whole.any().over("_ff_within"), is_dated)
+    if (rows := rows.filter(group=worst["group"]).drop_nulls("mean_gap")).height > 1:
+        verb = "goes"
+        if periods.key.is_text:  # The order of words is only a guess.
+            verb, rows = "ranges", rows.sort("mean_gap", maintain_order=True)
+        first, last = (
+            f"{rough_percent(gap)} in {name}"
+            for gap, name in rows[[0, -1], ["mean_gap", "_ff_within"]].rows()
+        )
+        about = "about " if rows["rounded_to"].count() else ""
+        yield f"The mean gap for {worst['name']} {verb} from {about}{first} to {last}."
+
+
+def _caveats(figures: Figures) -> Iterator[str]:
+    question, rows = figures.question, figures.table()
+    if question.breakdown.chances:
+        yield (
+            "The means come from a linear fit on the probabilities. That assumes that, within a "
+            f"group, they say nothing more about {question.noun}; where they do, it usually "
+            "overstates a gap. The weighted means usually understate it."
+        )
+    if question.variable and (person := question.breakdown.people.column):
+        yield f"The rows of each {person} are added up, so that every employee counts once."
+    counts = {
+        f"Rows without {question.noun}, left out": rows["n_missing"].sum(),
+        "Rows without probabilities, left out": figures.facts.get("n_unplaced"),
+        "Rows of no known group, shown but not judged": rows.filter("is_unknown")["n"].sum(),
+    }
+    yield from (f"{what}: {n:,}." for what, n in counts.items() if n)
+    if FLAG in figures.facts["input"]["columns"]:
+        yield "Synthetic rows are left out."
+    marks = (figures.table(name).select("^(is_withheld|rounded_to)$") for name in TABLES)
+    if any(column.sum() for columns in marks for column in columns):
+        yield (
+            f"Figures for fewer than {figures.least} people are withheld. Others that could give a "
+            "person away are withheld or rounded, the more coarsely the fewer the people."
+        )
