@@ -215,5 +215,5 @@ class Gaps(Reported):
         if mean_gap is not None:
             held = ["mean_gap", "strata_gap"] if question.breakdown.strata else ["mean_gap"]
             limits = dict.fromkeys(held, mean_gap) | limits
-        then = baseline and baseline._figures
+        then = None if baseline is None else baseline._figures
         return verdicts(self._figures, limits, then, min_rows, significant)

@@ -59,8 +59,8 @@ def fit_chances(
     }
     counts = numbers.join(cells, by, "left", nulls_equal=True).select("group", *places.views, **own)
     fits = numbers.select(*by, "fit").unique()
-    sums = fits.join(cells, by, "left", nulls_equal=True).drop(by).group_by("fit")
-    sums = sums.agg(pl.exclude("top_highest").sum(), pl.max("top_highest")).sort("fit")
+    by_fit = fits.join(cells, by, "left", nulls_equal=True).drop(by).group_by("fit")
+    sums = by_fit.agg(pl.exclude("top_highest").sum(), pl.max("top_highest")).sort("fit")
 
     products, totals = chances.matrices(sums, "pp"), sums.select("^sum_p.*$").to_numpy()
     inverse, is_told = invert(products)

@@ -186,8 +186,8 @@ def _survey(rows: pl.LazyFrame, columns: list[str]) -> pl.DataFrame:
         x, is_text = pl.col(name), head[name].dtype == pl.String
         is_many = name == "y" or (not is_text and head[name].n_unique() > _MOST_GRADES + 1)
         total = pl.lit(None, pl.Float64) if is_text else x.sum()
-        found = rows.group_by(level=x.is_not_null() if is_many else x)
-        found = found.agg(n=pl.len().cast(pl.Int64), total=total)
+        levels = rows.group_by(level=x.is_not_null() if is_many else x)
+        found = levels.agg(n=pl.len().cast(pl.Int64), total=total)
         level = pl.when("level").then(pl.lit(_MANY)) if is_many else pl.col("level").cast(pl.String)
         counts.append(found.with_columns(level=level, x=pl.lit(name)))
     return pl.concat(counts).collect(engine="streaming")

@@ -84,7 +84,8 @@ def _span(row: Row, name: str, write: Kind, sign: int = 1) -> str:
 
 def _lower(figures: Figures, row: Row, name: str = "mean_gap", has_span: bool = False) -> str:
     """A gap as `13.6% lower` or `2.0% higher`. It is in units if it has no share, or a huge one."""
-    write, sides = percent, ("lower", "higher")
+    write: Kind = percent
+    sides = ("lower", "higher")
     if (
         name == "mean_gap"
         and row["mean_difference"] is not None
@@ -141,7 +142,9 @@ def _errors(figures: Figures) -> str:
     rows, write = figures.table("errors"), amount_kind(figures, "errors")
     if (others := ranked(figures, "errors")).is_empty():
         return (
-            "The reference has no error to compare with." if 0 in rows["mae"] else _nothing(figures)
+            "The reference has no error to compare with."
+            if 0.0 in rows["mae"]
+            else _nothing(figures)
         )
     worst = others.row(0, named=True)
     how = f"{worst['mae_ratio']:.2f} times as large{_span(worst, 'mae_ratio', '{:.2f}'.format)}"

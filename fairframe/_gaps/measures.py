@@ -88,7 +88,7 @@ class Measured(Figures):
             # An hourly rate comes from a division, whose last digits must not part a tie.
             dtypes = [self._table.schema.get(n) for n in (*question.outcome, question.hours or "")]
             ranked = self._ranked if name == "quartiles" else self._shown_ranked
-            return quarters(self._pay.of_groups(ranked["group"]), 6 if pl.Float32 in dtypes else 13)
+            return quarters(self._pay.of_groups(ranked["group"]), 6 if pl.Float32 in dtypes else 14)
         if name == "pay_report" and is_plain and question.is_named:
             if self._reader.has_repeats:
                 return Measured(self._table, question, by_employee=True).get(name)

@@ -83,9 +83,9 @@ class Places:
         question = self.question
         is_bare = kind == PAY and not (question.hours or question.is_duration)
         given = {"name": question.noun if is_bare else None, "best": -1 if kind in ERRORS else 1}
-        given["share"] = float(question.breakdown.groups.min_share)
+        share = {"share": float(question.breakdown.groups.min_share)}
         sql = "FROM _fair_amount_gaps('amounts', $share, $name, $best)"
-        found = query(sql, given, amounts=rows.drop("_ff_dominance"))
+        found = query(sql, {**given, **share}, amounts=rows.drop("_ff_dominance"))
         kept = "^(n_missing|n_people|weighted_mean|_ff_(fewest|top|rows_each|dominance))$"
         rows = found.rename({"_ff_group": "group"}).join(rows.select(*CELL, kept), CELL).sort(CELL)
         rows = rows.with_columns(pl.col("is_reference").fill_null(False))

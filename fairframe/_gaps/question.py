@@ -23,21 +23,22 @@ WHOLE, STRATA, PERIODS = "groups", "strata", "periods"
 PAY, BASIC, VARIABLE = "pay", "basic pay", "variable pay"
 ANNUAL, ANNUAL_BASIC, HOURLY_VARIABLE = "annual pay", "annual basic pay", "hourly variable pay"
 ERRORS = ("bias", "mae", "mse")  # Of a prediction: its error, and the size and square of that.
+_STORED = ("outcome", "variable", "prediction", "hours", "pooled", "min_cell", "is_duration")
 _ADDED_UP = ("first", "rest", "basic", "variable", "hours", "prediction")
 
 
 @dataclass(frozen=True)
 class Question:
     breakdown: Breakdown
-    outcome: tuple[str, ...]
-    prediction: str | None
-    hours: str | None
-    variable: tuple[str, ...]
     background: tuple[Key, ...]
     explain: tuple[Key, ...]
+    outcome: tuple[str, ...]
+    variable: tuple[str, ...]
+    prediction: str | None
+    hours: str | None
     pooled: bool
     min_cell: int
-    is_duration: bool = False  # Then it is measured in seconds.
+    is_duration: bool  # Then it is measured in seconds.
 
     @classmethod
     def of(cls, table: AnyTable, sensitive: Any, **options: Any) -> "Question":
@@ -52,8 +53,8 @@ class Question:
             option = "outcome" if name in outcome else "variable" if name in variable else None
             _require_amounts(table, option or "prediction", name)
         hours = column_name(table, "hours", options["hours"], numeric=True)
-        keys = {option: _keys(table, option, options) for option in ("background", "explain")}
-        fitted = [key.name for own in keys.values() for key in own]
+        background, explain = (_keys(table, role, options) for role in ("background", "explain"))
+        fitted = [key.name for key in (*background, *explain)]
         if isinstance(bins := options["bins"], Mapping):
             unshared = set(fitted) - {options["strata"]}
             options["bins"] = {name: bins[name] for name in bins if str(name) not in unshared}
@@ -71,43 +72,34 @@ class Question:
                 "explain, background and variable need each row's own group, and sensitive gives "
                 "only probabilities. Leave them out, or name a column of groups."
             )
-        shared = {"pooled": bool(options["pooled"]), "min_cell": options["min_cell"], **keys}
-        asked = cls(breakdown, outcome, prediction, hours, variable, **shared)
+        own = (bool(options["pooled"]), options["min_cell"], is_duration)
+        asked = cls(breakdown, background, explain, outcome, variable, prediction, hours, *own)
         if variable and not asked.is_named:
             raise FairframeError(
                 "A pay report holds women against men, whoever earns more. Make their column the "
                 "only sensitive one, and say how it spells the men, as in reference='Male'."
             )
-        return replace(asked, is_duration=is_duration)
+        return asked
 
     @classmethod
     def restored(cls, options: Mapping[str, Any], dtypes: Mapping[str, pl.DataType]) -> "Question":
         """From stored `options`, and the dtypes that its columns came back in."""
         if isinstance(chances := options["sensitive"], Mapping):  # Version 1 of the JSON.
             options = {**options, "sensitive": ["group"], "probabilities": chances}
-        return cls(
-            Breakdown.restored(options, dtypes),
-            *(tuple(options["outcome"]), options.get("prediction"), options["hours"]),
-            tuple(options["variable"]),
-            *(tuple(map(Key, options[role])) for role in ("background", "explain")),
-            *(options["pooled"], options["min_cell"], options.get("in_seconds", False)),
-        )
+        background, explain = (tuple(map(Key, options[role])) for role in ("background", "explain"))
+        own: dict[str, Any] = {name: options.get(name) for name in _STORED}
+        own |= {"outcome": tuple(options["outcome"]), "variable": tuple(options["variable"])}
+        return cls(Breakdown.restored(options, dtypes), background, explain, **own)
 
     def options(self) -> dict[str, Any]:
         """For a stored record."""
         shared = self.breakdown.options()
         return shared | {
-            "outcome": list(self.outcome),
-            "prediction": self.prediction,
-            "in_seconds": self.is_duration,
+            **{name: getattr(self, name) for name in _STORED},
             "explain": [key.name for key in self.explain],
             "background": [key.name for key in self.background],
-            "pooled": self.pooled,
-            "hours": self.hours,
-            "variable": self.variable,
             "bins": shared["bins"] | {key.name: key.edges for key in self.columns if key.edges},
             "categorical": sorted(key.name for key in self.columns if key.is_code),
-            "min_cell": self.min_cell,
         }
 
     def by(self, names: Sequence[str]) -> "Question":

@@ -37,7 +37,7 @@ def report(figures: Figures) -> Report:
     if question.prediction:
         first, title = "errors", f"Errors of {question.prediction}"
     size = counted(
-        min(rows["n"].sum(), figures.facts["input"]["rows"]),
+        min(int(rows["n"].sum()), figures.facts["input"]["rows"]),
         "employee" if question.variable else "row",
     )
     if breakdown.people.column and not question.variable:

@@ -70,15 +70,24 @@ class Shown(Figures):
         if "share" in rows:  # It is a count, and tells of a person only where all are few.
             rows = _nulled(rows, "share", pl.lit(self.table()["is_withheld"]))
         if view != WHOLE:
-            rows = _as_gaps(rows, _FINE if view == STRATA and not self._crossed else _COARSE)
-            is_blank = pl.col("mean_gap").is_not_null() & (pl.col("rounded_to") > _COARSEST_GAP)
-            rows = rows.with_columns(_HIDDEN | is_blank.fill_null(False))
-            return _nulled(rows, pl.exclude(_COUNTS), _HIDDEN)
+            return self._parts(rows, is_fine=view == STRATA and not self._crossed)
         if of in (PAY, VARIABLE, *ERRORS):
             return _as_gaps(rows, _COARSE) if self._is_exposed(of) else rows
+        if of == ANNUAL:
+            return _as_gaps(rows, 0)
         # Total pay less basic pay would give a few bonuses away.
-        is_exposed = of != ANNUAL and self.table("variable")["is_withheld"].any()
-        return _as_gaps(rows, _COARSE if is_exposed else 0)
+        few = self.table("variable").select(_or_reference(_HIDDEN)).to_series()
+        return _as_gaps(rows, pl.when(few).then(_COARSE).otherwise(0))
+
+    def _parts(self, rows: pl.DataFrame, is_fine: bool) -> pl.DataFrame:
+        """Strata do not overlap. Periods do, and one can be set against a person in any other."""
+        if not is_fine:
+            top = (pl.col("_ff_top") * pl.col("n")).max().over("group") / pl.col("n").clip(1)
+            rows = rows.with_columns(_ff_top=top)
+        rows = _as_gaps(rows, _FINE if is_fine else _COARSE)
+        is_blank = pl.col("mean_gap").is_not_null() & (pl.col("rounded_to") > _COARSEST_GAP)
+        rows = rows.with_columns(_HIDDEN | is_blank.fill_null(False))
+        return _nulled(rows, pl.exclude(_COUNTS), _HIDDEN)
 
     def _is_exposed(self, of: str) -> bool:
         """Whether these groups, less the combinations that are shown, leave withheld ones."""
@@ -129,7 +138,7 @@ class Shown(Figures):
         return _nulled(rows, pl.exclude(_COUNTS), _HIDDEN)
 
 
-def _as_gaps(rows: pl.DataFrame, blur: float) -> pl.DataFrame:
+def _as_gaps(rows: pl.DataFrame, blur: float | pl.Expr) -> pl.DataFrame:
     """Rounded gaps alone. A difference stands in only where there is no gap: both give a level."""
     gap, has_gap = pl.col("mean_gap"), pl.col("mean_gap").is_not_null()
     share = (blur * _top() / _of_reference(pl.col("mean"))).clip(_FINEST_GAP)

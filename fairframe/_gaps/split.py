@@ -290,7 +290,7 @@ def _with_intervals(estimates: Floats, variances: Floats, freedoms: Floats) -> d
     errors = np.where(np.isnan(estimates), np.nan, np.sqrt(variances))
     given = pl.DataFrame({"freedom": freedoms.ravel()})
     spans = query("SELECT _fair_t(freedom) FROM given", given=given).to_numpy()
-    margins, figures = errors * spans.reshape(errors.shape), {}
+    margins, figures = errors * spans.reshape(errors.shape), dict[str, Floats]()
     for name, middle, margin in zip(PARTS, estimates.T, margins.T, strict=False):
         figures |= {name: middle, f"{name}_low": middle - margin, f"{name}_high": middle + margin}
     log, margin = estimates[:, -1], margins[:, -1]

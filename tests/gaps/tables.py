@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 from hypothesis import strategies as st
 
+import fairframe as ff
+
 BERKELEY = {  # Admitted and applied, in departments A to F.
     "men": [(512, 825), (353, 560), (120, 325), (138, 417), (53, 191), (22, 373)],
     "women": [(89, 108), (17, 25), (202, 593), (131, 375), (94, 393), (24, 341)],
@@ -65,6 +67,24 @@ def guessed(n, seed=0):
 
 
 CHANCES = {"A": "p_a", "B": "p_b", "C": "p_c"}
+
+
+def said(result):
+    return " ".join(str(result).split())
+
+
+def opened(result, folder):
+    result.to_json(folder / "gaps.json")
+    return ff.Gaps.from_json(folder / "gaps.json")
+
+
+def failure(result, *limit, **limits):
+    """The message of a check, which is empty if it passes."""
+    try:
+        result.check(*limit, **limits)
+    except ff.FairnessCheckError as error:
+        return str(error)
+    return ""
 
 
 @st.composite

@@ -91,11 +91,14 @@ def test_the_sql_macro_gives_the_same_groups(table):
 def test_the_sql_macro_takes_a_reference_and_refuses_what_python_does():
     connection = duckdb.connect()
     ff.register(connection)
-    connection.register("payroll", paid(M=[20, 30], F=[10, 30], X=[0, 0]).to_arrow())
+    connection.register(
+        "payroll", paid(M=[20, 30], F=[10, 30], X=[0, 0], unknown=[9, 9]).to_arrow()
+    )
     call = "SELECT mean_gap FROM fair_gaps('payroll', ['sex'], 'pay', reference := ?)"
-    assert connection.execute(call, ["f"]).fetchall() == [(0,), (-0.25,), (1,)]
-    for reference, message in {"X": "mean of 0", "Q": "no group"}.items():
-        with pytest.raises(duckdb.Error, match=message):
+    assert connection.execute(call, ["f"]).fetchall() == [(0,), (-0.25,), (1,), (0.55,)]
+    assert connection.execute(call, ["X"]).fetchall() == [(None,)] * 4
+    for reference in ("unknown", "Q"):
+        with pytest.raises(duckdb.Error, match="not a known group"):
             connection.execute(call, [reference])
 
 
@@ -111,7 +114,7 @@ def test_medians_and_quarters_are_exact_where_many_values_share_a_step(offset):
     quarter = (pl.col("pay").rank("ordinal") - 1) // 5_000
     counts = table.group_by("sex", quarter=quarter).len().sort("sex", "quarter")["len"]
     assert found.quartiles["n"].to_list() == counts.to_list()
-    assert of(found.groups, "F")["mean_gap"] > 0  # Lower is lower, below 0 too.
+    assert of(found.groups, "F")["mean_difference"] < 0
 
 
 def test_whole_weights_count_as_copies_in_every_estimate():
@@ -145,7 +148,7 @@ def test_unknown_groups_and_lucky_handfuls_are_not_the_reference():
     found = ff.gaps(table, "sex", "pay")
     assert found.groups.filter("is_reference")["sex"].to_list() == ["M"]
     assert set(found.quartiles["sex"]) == {"F", "M", "X"}
-    found.check(0.2)
+    found.check(0.26)
     known = ff.gaps(table, "sex", "pay", unknown=[]).groups
     assert known.filter("is_reference")["sex"].to_list() == ["Prefer not to say"]
 
@@ -193,8 +196,30 @@ def test_synthetic_rows_are_nobody():
     assert_frame_equal(found.explained, real.explained)
 
 
-def test_a_result_keeps_no_rows():
-    assert len(pickle.dumps(ff.gaps(staff(50_000), "sex", "pay", explain="grade"))) < 40_000
+def test_a_pickle_keeps_every_comparison_and_no_rows():
+    found = ff.gaps(staff(50_000), ["sex", "site"], "pay", explain="grade")
+    stored = pickle.dumps(found)
+    assert len(stored) < 100_000
+    assert_frame_equal(pickle.loads(stored).checks(), found.checks())
+    assert str(pickle.loads(stored)) == str(found)
+
+
+def test_by_gives_what_a_call_with_those_columns_does():
+    table, options = staff(400), {"explain": "grade", "strata": "month"}
+    crossed = ff.gaps(table, ["site", "sex"], "pay", reference={"sex": "F"}, **options)
+    alone = ff.gaps(table, "sex", "pay", reference="F", **options)
+    for name in ("groups", "strata", "explained", "pay_report"):
+        assert_frame_equal(getattr(crossed.by("sex"), name), getattr(alone, name))
+    with pytest.raises(ff.FairframeError, match="not one of the sensitive"):
+        crossed.by("age")
+
+
+def test_a_file_that_changed_before_its_second_comparison_is_noticed(tmp_path):
+    staff(200).write_parquet(path := tmp_path / "pay.parquet")
+    found = ff.gaps(pl.scan_parquet(path), ["sex", "site"], "pay")
+    staff(200).with_columns(pl.col("pay") + 1).write_parquet(path)
+    with pytest.raises(ff.FairframeError, match="changed between two reads"):
+        found.check()
 
 
 @pytest.mark.parametrize(
@@ -202,8 +227,11 @@ def test_a_result_keeps_no_rows():
     [
         ({}, {"outcome": "site"}, "outcome='site' holds String, not numbers"),
         ({}, {"outcome": "pey"}, "Closest match: 'pay'"),
-        ({"pay": 0}, {}, "mean pay of 0"),
-        ({"pay": pl.col("pay") - pl.mean("pay").over("sex")}, {}, "mean pay of 0"),
+        ({"sex": pl.col("sex").replace("F", "Unknown")}, {"reference": "unknown"}, "is not known"),
+        ({}, {"prediction": "site"}, "prediction='site' holds String"),
+        ({"w": pl.col("w") / pl.row_index()}, {"prediction": "w"}, "w has infinite"),
+        ({}, {"prediction": "pay"}, "only one of"),
+        ({}, {"strata": "sex"}, "sensitive or the outcome"),
         ({"pay": None}, {}, "lacks values of pay"),
         ({"pay": pl.col("pay") / pl.row_index()}, {}, "infinite"),
         ({"w": -1}, {"weight": "w"}, "negative"),

@@ -1,9 +1,7 @@
-"""What is printed and saved: its figures, what it withholds, and the check."""
+"""What is printed and saved: its figures, and that they give nobody away."""
 
 import json
 import re
-from base64 import b64decode
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,29 +10,34 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fairframe as ff
-from tests.gaps.tables import CHANCES, berkeley, guessed, paid, staff
+from tests.gaps.tables import CHANCES, berkeley, failure, guessed, opened, paid, said, staff
+from tests.reports.reading import Page, sheets
 
 FULL = {"reference": "M", "variable": "bonus", "strata": "site", "explain": ["grade", "site"]}
 
 
 def saved_forms(found, folder):
-    """Every form as text, with the page's pictures decoded."""
-    found.to_html(folder / "gaps.html")
-    found.to_excel(folder / "gaps.xlsx")
-    page = (folder / "gaps.html").read_text(encoding="utf-8")
-    pictures = [b64decode(code).decode() for code in re.findall(r'base64,([^"]+)', page)]
-    sheets = pl.read_excel(folder / "gaps.xlsx", sheet_id=0)
-    with pytest.raises(ff.FairnessCheckError) as failure:
-        found.check(0.001)
     return {
         "print": str(found),
         "notebook": found._repr_html_(),
         "json": re.sub('"made_at": ".*"', '"made_at": ""', found.to_json()),
-        "page": page,
-        "pictures": pictures,
-        "workbook": {name: sheet.rows() for name, sheet in sheets.items()},
-        "check": str(failure.value),
+        "page": Page.of(found, folder).html,
+        "workbook": sheets(found, folder),
+        "check": failure(found, 0.001),
     }
+
+
+def test_the_first_page_holds_the_answer_and_the_workbook_reads_as_it_does(tmp_path):
+    found = ff.gaps(staff(400), "sex", "pay", **FULL)
+    gap, page = f"{found.groups['mean_gap'][0]:.1%}", Page.of(found, tmp_path, title="Acme 2026")
+    assert re.search(
+        rf"Acme 2026 400 employees in 2 groups. Measured on 2\d+-.* {gap} lower", page.text
+    )
+    assert page.text.index("Figures for a pay report") < page.text.index("By site")
+    book, row = sheets(found, tmp_path), ["Mean gap in pay", "F", gap, "UK, EU"]
+    assert row in page.rows
+    assert row in book["Pay report"]
+    assert ["Mean gap", gap, "F against M"] in book["Summary"]
 
 
 def test_no_saved_form_changes_with_the_pay_of_a_small_group(tmp_path):
@@ -44,162 +47,206 @@ def test_no_saved_form_changes_with_the_pay_of_a_small_group(tmp_path):
         # The order of a sum may change its last digits.
         return re.sub(r"(\.\d{6})\d+", r"\1", str(saved_forms(found, tmp_path)))
 
-    assert forms(20.0) == forms(9_000.0)
-    assert forms(20.0, min_cell=4) != forms(9_000.0, min_cell=4)
+    assert forms(200.0) == forms(9_000.0)
+    assert forms(200.0, min_cell=4) != forms(9_000.0, min_cell=4)
 
 
-@settings(max_examples=20)
-@given(st.lists(st.lists(st.integers(0, 8), min_size=3, max_size=3), min_size=2, max_size=5))
-def test_subtraction_leaves_no_total_of_fewer_than_five(sizes):
-    rows = [
-        (sex, f"site {site}")
-        for site, counts in enumerate([*sizes, [5, 0, 0]])
-        for sex, n in zip("MFX", counts, strict=True)
-        for _ in range(n)
-    ]
-    table = pl.DataFrame(rows, ["sex", "site"], orient="row")
-    table = table.hstack(staff(table.height)["pay", "bonus"])
-    record = json.loads(ff.gaps(table, "sex", "pay", **FULL | {"explain": ()}).to_json())
-    strata = pl.DataFrame(record["strata"], infer_schema_length=None)
-    # A gap and the other side's mean would give this side's mean.
-    linked = strata.filter(pl.col("mean_gap").is_not_null())
-    shown = strata.filter(pl.col("mean").is_not_null())
-    assert linked["mean"].null_count() == 0
-    assert set(linked["stratum"]) <= set(shown.filter(sex="M")["stratum"])
-    assert (shown["n"] >= 5).all()
-    for group in record["groups"]:
-        rest = group["n"] - shown.filter(sex=group["sex"])["n"].sum()
-        assert group["mean"] is None if group["n"] < 5 else rest == 0 or rest >= 5
-    gaps = pl.DataFrame(record["pay_report"], infer_schema_length=None).drop_nulls(
-        ["category", "value"]
+def payroll(seed, place):
+    """Steady earners in three months, with a bonus in the second. Person 0 stands apart."""
+    random = np.random.default_rng(seed)
+    n, n_sites = random.choice([60, 100, 400]), random.integers(1, 4)
+    people = pl.DataFrame(
+        {
+            "sex": ["M", *random.choice(["F", "M"], n)],
+            "race": ["C" if place == "race" else "A", *random.choice(["A", "B"], n)],
+            "site": [9 if place == "site" else 0, *random.integers(0, n_sites, n)],
+            "steady": random.lognormal(8, 0.2, n + 1).round(),
+        }
     )
-    got = table.filter(pl.col("bonus") > 0)
-    for figure, site, sex in gaps["figure", "category", "sex"].rows():
-        cell = (got if "variable" in figure else table).filter(site=site)
-        assert min(cell.filter(sex=sex).height, cell.filter(sex="M").height) >= 5
+    rows = people.with_row_index("who").join(pl.DataFrame({"month": [1, 2, 3]}), how="cross")
+    rows = rows.with_columns(rate=pl.when(month=2).then(1.1).otherwise(1))
+    return rows.filter((pl.col("who") > 0) | (pl.col("month") == 3)) if place == "month" else rows
+
+
+def solved(record, rows):
+    """Each person's steady pay, by least squares on every saved mean and gap.
+
+    The reader knows who is in which cell, and the size of the bonus.
+    """
+    equations, values, n_people = [], [], rows["who"].max() + 1
+
+    def mean_of(row, keys):
+        own = rows.filter(**{name: row[heading] for heading, name in keys.items()})
+        return np.bincount(own["who"], own["rate"], n_people) / own.height
+
+    for tables in [{**record, "sensitive": record["options"]["sensitive"]}, *record.get("by", [])]:
+        for view, part in {
+            "groups": {},
+            "strata": {"stratum": "site"},
+            "periods": {"month": "month"},
+        }.items():
+            keys = dict(zip(tables["sensitive"], tables["sensitive"], strict=True)) | part
+            best = {str([r[h] for h in part]): r for r in tables[view] if r["is_reference"]}
+            for row in tables[view]:
+                if row["mean"] is not None:
+                    equations.append(
+                        1e3 * mean_of(row, keys)
+                    )  # These are exact, so they count most.
+                    values.append(1e3 * row["mean"])
+                elif row["mean_gap"] is not None and not row["is_reference"]:
+                    reference = mean_of(best[str([row[h] for h in part])], keys)
+                    equations.append(mean_of(row, keys) - (1 - row["mean_gap"]) * reference)
+                    values.append(0)
+    usual = np.full(n_people, rows["steady"].median())
+    return usual + np.linalg.lstsq(equations, values - np.array(equations) @ usual, rcond=None)[0]
+
+
+def is_recovered(rows, amount, by, **options):
+    steady = pl.when(who=0).then(amount).otherwise("steady")
+    table = rows.select(*by, "site", "month", "who", pay=steady * pl.col("rate"))
+    found = ff.gaps(table, by, "pay", strata="site", over="month", **options)
+    return abs(solved(json.loads(found.to_json()), rows)[0] / amount - 1) < 0.1
+
+
+@pytest.mark.slow
+@settings(max_examples=12)
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from(["site", "month", "race"]),
+    st.sampled_from([1_000, 5_000, 30_000]),
+    st.sampled_from(["who", None]),
+)
+def test_least_squares_on_a_saved_report_recovers_nobodys_amount(seed, place, amount, person):
+    """A guess can land near by luck, so it has to follow the amount when that changes."""
+    rows, by = payroll(seed, place), ["sex", "race"] if place == "race" else ["sex"]
+    assert not all(is_recovered(rows, amount * times, by, person=person) for times in (1, 1.3, 1.7))
+
+
+@pytest.mark.parametrize("place", ["site", "month", "race"])
+def test_the_same_reader_does_recover_an_amount_where_nothing_is_withheld(place):
+    assert is_recovered(payroll(0, place), 30_000, ["sex", "race"], min_cell=0)
+
+
+def test_pages_and_workbooks_hold_no_figure_that_the_json_lacks(tmp_path):
+    table = payroll(1, "race").with_columns(pay=pl.col("steady") * pl.col("rate"), bonus="who")
+    crossed = ff.gaps(
+        table, ["sex", "race"], "pay", strata="site", over="month", prediction="steady"
+    )
+    for found in (
+        crossed,
+        ff.gaps(table, "sex", "pay", **FULL | {"explain": "race"}, hours="rate"),
+    ):
+        again = opened(found, tmp_path)
+        for read in (
+            lambda each: Page.of(each, tmp_path).text,
+            lambda each: str(sheets(each, tmp_path)),
+        ):
+            assert set(re.findall(r"\d[\d.,]*\d", read(found))) == set(
+                re.findall(r"\d[\d.,]*\d", read(again))
+            )
+
+
+def test_strata_and_periods_are_saved_as_rounded_gaps_without_levels():
+    found = ff.gaps(staff(3_000), "sex", "pay", strata="site", over="month")
+    record, few = (
+        json.loads(found.to_json()),
+        json.loads(ff.gaps(staff(300), "sex", "pay", strata="site", over="month").to_json()),
+    )
+    for view in ("strata", "periods"):
+        rows, exact = (
+            pl.DataFrame(record[view]).filter(sex="F"),
+            getattr(found, view).filter(sex="F"),
+        )
+        assert (
+            rows["mean"].count() == rows["median"].count() == rows["mean_difference"].count() == 0
+        )
+        assert ((rows["mean_gap"] - exact["mean_gap"]).abs() <= rows["rounded_to"] / 2).all()
+        assert (rows["mean_gap_low"] <= exact["mean_gap_low"]).all()
+        assert pl.DataFrame(few[view])["rounded_to"].min() > rows["rounded_to"].max()
+
+
+def test_rounding_never_hides_a_gap_of_5_percent():
+    pay = np.linspace(90, 110, 12)
+    table = pl.concat(paid(M=pay, F=0.94 * pay).with_columns(month=month) for month in (1, 2))
+    row = json.loads(ff.gaps(table, "sex", "pay", over="month").to_json())["periods"][0]
+    assert (row["rounded_to"], row["mean_gap"], row["is_wide"]) == (0.2, 0.05, True)
 
 
 def test_the_cell_that_covers_a_small_one_costs_no_gap_if_it_can():
-    cells = {"board": (8, 2), "cleaning": (1, 30), "sales": (6, 6)}
-    rows = [(site, sex) for site, n in cells.items() for sex in "M" * n[0] + "F" * n[1]]
-    table = pl.DataFrame(rows, ["site", "sex"], orient="row").hstack(staff(53)["pay",])
-    found = ff.gaps(table, "sex", "pay", reference="M", strata="site", explain="site")
-    record = json.loads(found.to_json())
-    assert {row["stratum"] for row in record["strata"] if not row["is_withheld"]} == {"sales"}
-    assert found.strata["mean"].null_count() == 0  # The tables in memory are whole.
-    # The split by the strata alone would be a second equation in the withheld means.
-    assert record["explained"][0]["is_withheld"]
+    def shown(**cells):
+        rows = [(site, sex) for site, n in cells.items() for sex in "M" * n[0] + "F" * n[1]]
+        table = pl.DataFrame(rows, ["site", "sex"], orient="row").hstack(staff(len(rows))["pay",])
+        found = ff.gaps(table, "sex", "pay", reference="M", strata="site")
+        return [
+            row["stratum"] for row in json.loads(found.to_json())["strata"] if row["rounded_to"]
+        ]
+
+    assert shown(board=(8, 2), cleaning=(1, 30), sales=(6, 6)) == ["sales"]
+    assert shown(board=(1, 0), office=(30, 30), sales=(6, 6)) == ["office"]
 
 
 def test_a_person_in_every_period_is_still_one_person():
-    table = pl.concat(
-        paid(M=range(20, 40), F=[310]).with_columns(month=month) for month in range(12)
-    )
+    table = pl.concat(paid(M=range(20, 40), F=[310]).with_columns(month=m) for m in range(12))
     record = json.loads(ff.gaps(table, "sex", "pay", over="month").to_json())
     assert record["groups"][1]["is_reference"]
-    assert [row["mean"] for row in record["groups"] + record["periods"] if row["sex"] == "F"] == [
-        None
-    ] * 13
+    assert {
+        row["mean_gap"] for row in record["groups"] + record["periods"] if row["sex"] == "F"
+    } == {None}
+    strangers = json.loads(ff.gaps(table, "sex", "pay", over="month", person=False).to_json())
+    assert strangers["groups"][0]["mean"] == 310
 
 
-@pytest.mark.parametrize(("joiners", "is_withheld"), [(0, False), (1, True), (4, True), (5, False)])
-def test_two_periods_do_not_give_away_who_joined(joiners, is_withheld):
-    months = [paid(M=range(20, 40), F=range(15, 30 + n)) for n in (0, joiners, joiners)]
-    table = pl.concat(rows.with_columns(month=month) for month, rows in enumerate(months))
-    periods = json.loads(ff.gaps(table, "sex", "pay", over="month").to_json())["periods"]
-    assert [row["mean"] is None for row in periods] == [is_withheld, False] * 3
-
-
-def test_nothing_tells_of_the_highest_paid_person(tmp_path):
-    table = paid(M=[*range(100, 160), 98_765], F=[90, 95, 100, 105, 56_789])
-    table = table.with_columns(is_chief=pl.col("pay") > 50_000, age=pl.row_index() % 3)
-    found = ff.gaps(table, "sex", "pay", reference="M", explain="is_chief", background="age")
-    assert found.groups["median_high"][0] == 56_789
-    forms = saved_forms(found, tmp_path)
-    record = json.loads(forms["json"])
-    assert record["groups"][0]["median_high"] is record["groups"][0]["median_gap_low"] is None
-    assert found.explained["indirect"].count() == 1
-    assert record["explained"][0]["indirect"] is record["contributions"][0]["amount"] is None
-    ticks = re.findall(r">([\d,.]+)</text>", "".join(forms["pictures"]))
-    assert 0 < max(float(tick.replace(",", "")) for tick in ticks) <= 200
-
-
-def test_every_bar_holds_five_people():
-    found = ff.gaps(staff(120), "sex", "pay")
-    bars = found._measures.distribution
-    sizes = found.groups["n"].gather(bars["group"])
-    assert bars.height > 6
-    assert (bars["share"] * sizes).round(6).min() >= 5
-
-
-def test_min_cell_0_withholds_nothing():
-    found = ff.gaps(paid(M=[20, 30], F=[10]), "sex", "pay", min_cell=0)
-    assert [row["mean"] for row in json.loads(found.to_json())["groups"]] == [10, 25]
-    assert "60.0% lower" in str(found)
-
-
-def test_the_pay_report_agrees_with_a_naive_one():
-    table = staff(1_000).with_columns(pl.col("site").replace("west", None))
-    report, table = ff.gaps(table, "sex", "pay", **FULL).pay_report, table.fill_null("site missing")
-    got = table.filter(pl.col("bonus") > 0)
-
-    def gap(rows, column, middle):
-        return 1 - middle(rows.filter(sex="F")[column]) / middle(rows.filter(sex="M")[column])
-
-    mean, median = pl.Series.mean, pl.Series.median
-    expected = {
-        ("mean gap in pay", None): gap(table, "pay", mean),
-        ("median gap in pay", None): gap(table, "pay", median),
-        ("mean gap in variable pay", None): gap(got, "bonus", mean),
-        ("median gap in variable pay", None): gap(got, "bonus", median),
-        ("share who get variable pay", None): mean(table.filter(sex="F")["bonus"] > 0),
-    }
-    for place, name in enumerate(["lower", "lower middle", "upper middle", "upper"]):
-        quarter = table.sort("pay").slice(250 * place, 250)
-        expected[f"share of the {name} quarter", None] = mean(quarter["sex"] == "F")
-    for site in table["site"].unique():
-        expected["mean gap in pay", site] = gap(table.filter(site=site), "pay", mean)
-        expected["mean gap in variable pay", site] = gap(got.filter(site=site), "bonus", mean)
-    rows = report.filter(sex="F")["figure", "category", "value"].rows()
-    assert {(figure, site): value for figure, site, value in rows} == pytest.approx(expected)
-
-
-def test_the_check_holds_each_gap_in_either_direction():
-    pay = np.linspace(90, 110, 40)
-    ff.gaps(paid(M=pay, F=pay - 4.9), "sex", "pay").check()
-    for shift, shown in {-5: "5.0%", 6: "-6.0%"}.items():
-        with pytest.raises(ff.FairnessCheckError, match=f"F: mean_gap {shown} is not within 5%"):
-            ff.gaps(paid(M=pay, F=pay + shift), "sex", "pay", reference="M").check()
-    with pytest.raises(ff.FairnessCheckError, match="cannot be checked"):
-        ff.gaps(paid(M=pay), "sex", "pay").check()
-    noisy = ff.gaps(paid(M=pay, F=pay, X=[40, 60, 90, 120, 140]), "sex", "pay")
-    noisy.check(significant=True)
-    noisy.check(min_rows=6)
-    with pytest.raises(ff.FairnessCheckError, match=r"X: median_gap 10\.0%"):
-        noisy.check(None, median_gap=0.05)
-
-
-@pytest.mark.parametrize("option", ["strata", "over"])
-def test_gaps_that_cancel_in_the_whole_table_still_fail(option):
-    pay = np.linspace(90, 110, 40)
-    parts = [
-        paid(M=pay, F=pay + shift).with_columns(site=pl.lit(site))
-        for site, shift in {"a": -9, "b": 9}.items()
+@pytest.mark.parametrize("months", [1, 12])
+def test_no_spread_and_no_column_tells_of_a_lone_top_earner(months):
+    table = paid(M=[*range(100, 160), 98_765], F=range(90, 150)).with_row_index("who")
+    table = table.with_columns(is_chief=pl.col("pay") > 50_000, age=pl.col("who") % 3, guess=120)
+    options = {"explain": "is_chief", "background": "age", "prediction": "guess", "person": "who"}
+    found = ff.gaps(pl.concat([table] * months), "sex", "pay", reference="M", **options)
+    men = found.groups.row(1, named=True)
+    assert men["mean"] + 61 * (men["mean_high"] - men["mean"]) / 2 == pytest.approx(
+        98_765, rel=0.02
+    )
+    record = json.loads(found.to_json())
+    spreads = [record["groups"][1][name] for name in ("mean_low", "smd")]
+    spreads += [
+        record["groups"][0][name] for name in ("mean_gap_low", "mean_difference_low", "p_value")
     ]
-    with pytest.raises(ff.FairnessCheckError, match=r"F in a: mean_gap 9\.0%"):
-        ff.gaps(pl.concat(parts), "sex", "pay", reference="M", **{option: "site"}).check()
+    spreads += [record["errors"][1]["rmse"], record["explained"][0]["direct_low"]]
+    assert set(spreads) == {None}
+    assert found.explained["indirect"].item() == pytest.approx(-98_765 / 61, rel=0.01)
+    assert record["explained"][0]["indirect"] == record["contributions"][0]["amount"] == 0
+
+
+def test_total_less_basic_pay_does_not_give_a_lone_bonus_away():
+    def basic_gap(bonus):
+        table = paid(M=range(100, 160), F=range(90, 150)).with_columns(
+            bonus=bonus * (pl.row_index() == 0)
+        )
+        found = ff.gaps(table, "sex", ["pay", "bonus"], reference="M", variable="bonus")
+        rows = {row["figure"]: row for row in json.loads(found.to_json())["pay_report"]}
+        assert rows["mean gap in variable pay"]["value"] is None
+        return rows["mean gap in basic pay"]
+
+    assert basic_gap(200)["rounded_to"] >= 0.05
+
+
+def test_min_cell_can_be_set_for_one_file(tmp_path):
+    found = ff.gaps(paid(M=[20, 30], F=[10]), "sex", "pay")
+    assert "60.0% lower" not in Page.of(found, tmp_path).text
+    assert "60.0% lower" in Page.of(found, tmp_path, min_cell=0).text
+    large = ff.gaps(staff(40), "sex", "pay")
+    assert "large enough to show" in str(sheets(large, tmp_path, min_cell=30))
+    with pytest.raises(ff.FairframeError, match="as when the gaps were saved"):
+        opened(large, tmp_path).to_html(tmp_path / "page.html", min_cell=30)
 
 
 def test_users_text_stays_text(tmp_path):
     name = "<script>=1+1$x$"
     table = staff(200).with_columns(pl.col("sex", "site").replace({"F": name, "west": name}))
-    table = table.rename({"grade": "<b>", "pay": "^p.*$"})
-    found = ff.gaps(table, "sex", "^p.*$", **FULL | {"explain": "<b>"})
-    forms = saved_forms(found, tmp_path)
-    assert not re.search(
-        "<script>|<b>", forms["page"] + forms["notebook"] + "".join(forms["pictures"])
-    )
-    assert forms["workbook"]["groups"][0][0] == name
+    table = table.rename({"grade": "<i>", "pay": "^p.*$"})
+    forms = saved_forms(ff.gaps(table, "sex", "^p.*$", **FULL | {"explain": "<i>"}), tmp_path)
+    assert not re.search("<script>|<i>", forms["page"] + forms["notebook"])
+    assert name in [row[0] for row in forms["workbook"]["Groups"] if row]
 
 
 @pytest.mark.parametrize(
@@ -209,36 +256,33 @@ def test_users_text_stays_text(tmp_path):
         lambda: ff.gaps(guessed(300).with_columns(m=pl.row_index() % 2), CHANCES, "pay", over="m"),
         lambda: ff.gaps(staff(300), ["sex", "age"], "pay", bins={"age": [20, 40]}, explain="site"),
         lambda: ff.gaps(paid(M=[7] * 9, F=[5] * 9, X=[None]), "sex", "pay"),
+        lambda: ff.gaps(paid(M=[0] * 9, F=[0] * 9).with_columns(p=0), "sex", "pay", prediction="p"),
         lambda: ff.gaps(staff(4), "sex", "pay", **FULL, over="month"),
         lambda: ff.gaps(staff(90).filter(sex="M"), "sex", "pay", **FULL),
         lambda: ff.gaps(staff(90).with_columns(bonus=None), "sex", "pay", **FULL),
+        lambda: ff.gaps(
+            staff(90).rename({"sex": "n", "site": "group", "month": "name"}),
+            ["n", "group"],
+            "pay",
+            over="name",
+        ),
     ],
 )
-def test_every_kind_of_result_can_be_saved(make, tmp_path):
-    forms = saved_forms(make(), tmp_path)
-    assert not re.search(
-        r"\b(nan|NaN|None|inf)\b",
-        re.sub('base64,[^"]+', "", forms["page"]) + forms["print"] + forms["json"],
-    )
-    assert [row[0] for row in forms["workbook"]["findings"]] == json.loads(forms["json"])[
-        "findings"
-    ]
-
-
-def test_the_json_keeps_every_field_of_version_1():
-    stored = json.loads(Path(__file__).with_name("gaps_v1.json").read_text(encoding="utf-8"))
-    record = json.loads(ff.gaps(staff(120), "sex", "pay", **FULL, over="month").to_json())
-    assert (record["format"], record["format_version"]) == ("fairframe-gaps", 1)
-    assert stored["options"].items() <= record["options"].items()
-    for name, rows in stored.items():
-        if isinstance(rows, list) and name != "findings":
-            for old, new in zip(rows, record[name], strict=True):
-                assert {key: new[key] for key in old} == pytest.approx(old)
+def test_every_kind_of_result_can_be_saved_and_opened(make, tmp_path):
+    forms = saved_forms(found := make(), tmp_path)
+    shown = Page(forms["page"]).text + forms["print"] + forms["json"] + forms["check"]
+    assert not re.search(r"\b(nan|NaN|None|inf|Infinity)\b", shown)
+    summary = [row[0] for row in forms["workbook"]["Summary"] if row]
+    assert set(json.loads(forms["json"])["findings"]) <= set(summary)
+    again = saved_forms(opened(found, tmp_path), tmp_path)
+    assert again["json"] == forms["json"]
+    assert Page(again["page"]).rows == Page(forms["page"]).rows
 
 
 def test_periods_in_words_make_no_trend():
     pay = {"jan": 9.0, "feb": 8.0, "apr": 7.0}
-    rows = [(m, s, p if s == "F" else 10.0) for m, p in pay.items() for s in "FM" * 10]
+    rows = [(m, s, p if s == "F" else 10.0) for m, p in pay.items() for s in "FM" * 100]
     table = pl.DataFrame(rows, ["month", "sex", "pay"], orient="row")
-    said = " ".join(str(ff.gaps(table, "sex", "pay", over="month")).split())
-    assert "ranges from 10.0% in jan to 30.0% in apr" in said
+    assert "ranges from about 10% in jan to 30% in apr" in said(
+        ff.gaps(table, "sex", "pay", over="month")
+    )

@@ -17,7 +17,7 @@ COLUMNS = {"explain": ["level", "remote"], "background": ["tenure", "months"]}
 
 def explained(table, **options):
     found = ff.gaps(table, "sex", "pay", reference="M", **options).explained
-    return found.drop("sex").row(0, named=True)
+    return found.drop("sex", "most_apart").row(0, named=True)
 
 
 def test_berkeley():
@@ -25,7 +25,7 @@ def test_berkeley():
     parts = found.explained["difference", "direct", "indirect", "spurious"].row(0)
     assert np.round(parts, 4).tolist() == [-0.1416, 0.0710, -0.2126, 0]
     assert found.explained["adjusted_gap"].to_list() == [None]
-    assert "-21.3 points comes through department" in " ".join(str(found).split())
+    assert "-21.3% comes through department" in " ".join(str(found).split())
 
 
 def test_the_two_fold_example_of_statsmodels():
@@ -238,13 +238,25 @@ def test_bad_probabilities_name_their_cause(change, options, message):
         ff.gaps(guessed(50).with_columns(**change), CHANCES, "pay", **options)
 
 
-def test_numbers_that_are_named_as_codes_are_categories():
+@pytest.mark.parametrize("name", ["job_code", "grade"])
+def test_codes_and_numbers_with_few_values_are_categories(name):
     random = np.random.default_rng(0)
     sex = random.choice(["F", "M"], 2_000)
     job = np.where(
         random.random(2_000) < np.where(sex == "F", 0.7, 0.3), 1, random.choice([0, 2], 2_000)
     )
-    staff = pl.DataFrame({"sex": sex, "job_code": 100 * job, "pay": np.array([30, 20, 30])[job]})
-    split = ff.gaps(staff, "sex", "pay", explain="job_code").explained.row(0, named=True)
+    codes = 100 * job + (random.integers(0, 12, 2_000) if name == "job_code" else 0)
+    staff = pl.DataFrame({"sex": sex, name: codes, "pay": np.array([30, 20, 30])[job]})
+    split = ff.gaps(staff, "sex", "pay", explain=name).explained.row(0, named=True)
     assert split["difference"] < -3
-    assert abs(split["direct"]) < 1e-6
+    assert (split["direct"], split["adjusted_gap"]) == pytest.approx((0, 0), abs=1e-6)
+
+
+def test_probabilities_beside_a_column_are_fitted_within_each_of_its_values():
+    table = guessed(900).with_columns(sex=pl.Series(["F", "M", "m "] * 300))
+    found = ff.gaps(table, ["sex", CHANCES], "pay")
+    men = ff.gaps(table.filter(pl.col("sex") != "F"), CHANCES, "pay").groups
+    columns = ["group", "n", "mean", "mean_low", "weighted_mean"]
+    assert_frame_equal(found.groups.filter(sex="M")[columns], men[columns])
+    assert_frame_equal(found.by("sex").groups, ff.gaps(table, "sex", "pay").groups)
+    assert set(found.checks()["by"]) == {"sex", "group", "sex, group"}

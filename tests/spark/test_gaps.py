@@ -34,8 +34,27 @@ def test_probabilities(spark):
     assert_frame_equal(ours.groups, ff.gaps(table, CHANCES, "pay").groups)
 
 
-def test_payslips_are_found_and_counted_as_people(spark):
-    once = staff(300).select("sex", "pay", who=pl.format("E-{}", pl.row_index()))
-    slips = pl.concat([once] * 6)
-    ours = ff.gaps(to_spark(spark, slips).repartition(2), "sex", "pay").groups
-    assert_frame_equal(ours, ff.gaps(slips, "sex", "pay", person="who").groups)
+def payslips():
+    once = staff(300).with_columns(who=pl.format("E-{}", pl.row_index())).drop("age", "month")
+    slips = pl.concat(once.with_columns(pl.col("pay") + month * pl.col("w")) for month in range(6))
+    return slips.with_columns(guess=pl.col("pay") + pl.col("grade") - 3)
+
+
+def test_payslips_are_found_and_counted_as_people_in_errors_and_the_split(spark):
+    options = {"explain": "grade", "prediction": "guess", "weight": "w"}
+    ours = ff.gaps(to_spark(spark, payslips()).repartition(2), "sex", "pay", **options)
+    expected = ff.gaps(payslips(), "sex", "pay", person="who", **options)
+    for name in ("groups", "errors", "explained"):
+        assert_frame_equal(getattr(ours, name), getattr(expected, name))
+
+
+def test_a_pay_report_counts_employees(spark):
+    slips = payslips().with_columns(
+        pl.col("who") + pl.when(pl.row_index() < 300).then(pl.lit(" ")).otherwise(pl.lit(""))
+    )
+    options = {"reference": "M", "variable": "bonus", "strata": "site", "person": "who"}
+    ours, expected = (
+        ff.gaps(rows, "sex", "pay", **options).pay_report
+        for rows in (to_spark(spark, slips).repartition(2), payslips())
+    )
+    assert_frame_equal(ours, expected)
