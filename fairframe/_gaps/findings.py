@@ -187,7 +187,7 @@ def _explained(figures: Figures) -> Iterator[str]:
     split = ranked(figures).select("group").join(parts, "group", maintain_order="left")
     for own in split.drop_nulls("direct").head(1).iter_rows(named=True):
         said = f"Of the difference of {step(own['difference'])} for {own['name']}, "
-        said += "about " if own["rounded_to"] else ""
+        said += f"to the nearest {step(own['rounded_to'])[1:]}, " if own["rounded_to"] else ""
         if names := [key.name for key in question.explain]:
             said += f"{step(own['indirect'])} comes through {_joined(names)} (indirect), "
         if names := [key.name for key in question.background]:
@@ -226,7 +226,11 @@ def _strata(figures: Figures) -> Iterator[str]:
     cases = [f"{_lower(figures, row)} for {row['name']} in {row['_ff_within']}" for row in wide]
     said = f"the gap is {bar} in {len(cases):,} of the {counted(rows.height, 'comparison')} shown"
     said += f": the mean is {_joined(cases)}" if cases else ""
-    yield f"Within the same {name}, {said if rows.height else 'there is no gap to show'}."
+    said = f"Within the same {name}, {said if rows.height else 'there is no gap to show'}."
+    hidden = figures.table(STRATA).filter(_IS_KNOWN, "is_withheld").select(within).to_series()
+    if len(hidden):
+        said += f" Figures are withheld in {_joined(hidden.unique(maintain_order=True))}."
+    yield said
 
 
 def _periods(figures: Figures, worst: Row) -> Iterator[str]:

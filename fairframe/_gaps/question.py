@@ -232,7 +232,11 @@ class Reader:
 
 def weights(rows: pl.LazyFrame) -> pl.Expr:
     """Of the rows that `Reader.tally` gives."""
-    return pl.col("weight") if "weight" in rows.collect_schema() else pl.repeat(1.0, pl.len())
+    return (
+        pl.col("weight")
+        if "weight" in rows.collect_schema()
+        else pl.repeat(1.0, pl.len(), dtype=pl.Float64)
+    )
 
 
 def _merged(rows: pl.LazyFrame) -> pl.LazyFrame:

@@ -96,12 +96,13 @@ class Shown(Figures):
     def _covered(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A group's total less its shown parts must leave nobody, or enough people.
 
-        So where it would not, the group's gap in the smallest other part is withheld too.
+        So where it would not, its gap in one more part is withheld: the smallest with no wide gap.
         """
         is_enough, is_told = self.least <= _PEOPLE, pl.col("is_told")
         has_gap = (is_enough & _IS_REFERENCE).any() & (is_enough.sum() > 1)
         rows = rows.with_row_index().with_columns(is_told=is_enough & has_gap.over("_ff_within"))
-        rows = rows.sort(~is_told, _PEOPLE.sum().over("_ff_within"), "index")
+        has_wide = (pl.col("is_wide") & is_told).any().over("_ff_within")
+        rows = rows.sort(~is_told, has_wide, _PEOPLE.sum().over("_ff_within"), "index")
         # Where the same people may be in several parts, only the most in one surely differ.
         left, whole = _PEOPLE.filter(~is_told), self.table()
         n_left = (left.max() if (whole["n"] > whole["_ff_fewest"]).any() else left.sum()).over(

@@ -175,7 +175,9 @@ def test_rounding_never_hides_a_gap_of_5_percent():
 def test_the_cell_that_covers_a_small_one_costs_no_gap_if_it_can():
     def shown(**cells):
         rows = [(site, sex) for site, n in cells.items() for sex in "M" * n[0] + "F" * n[1]]
-        table = pl.DataFrame(rows, ["site", "sex"], orient="row").hstack(staff(len(rows))["pay",])
+        table = pl.DataFrame(rows, ["site", "sex"], orient="row").with_columns(
+            pay=100 - 9 * (pl.col("site") == "stores") * (pl.col("sex") == "F")
+        )
         found = ff.gaps(table, "sex", "pay", reference="M", strata="site")
         return [
             row["stratum"] for row in json.loads(found.to_json())["strata"] if row["rounded_to"]
@@ -183,6 +185,7 @@ def test_the_cell_that_covers_a_small_one_costs_no_gap_if_it_can():
 
     assert shown(board=(8, 2), cleaning=(1, 30), sales=(6, 6)) == ["sales"]
     assert shown(board=(1, 0), office=(30, 30), sales=(6, 6)) == ["office"]
+    assert shown(board=(1, 0), office=(30, 30), stores=(6, 6)) == ["stores"]
 
 
 def test_a_person_in_every_period_is_still_one_person():
