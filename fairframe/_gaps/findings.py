@@ -187,7 +187,8 @@ def _explained(figures: Figures) -> Iterator[str]:
     split = ranked(figures).select("group").join(parts, "group", maintain_order="left")
     for own in split.drop_nulls("direct").head(1).iter_rows(named=True):
         said = f"Of the difference of {step(own['difference'])} for {own['name']}, "
-        said += f"to the nearest {step(own['rounded_to'])[1:]}, " if own["rounded_to"] else ""
+        if step((own["rounded_to"] or 0) / 3) != step(0):  # The rounding shows in the digits.
+            said += f"to the nearest {amount_kind(figures)(own['rounded_to'])}, "
         if names := [key.name for key in question.explain]:
             said += f"{step(own['indirect'])} comes through {_joined(names)} (indirect), "
         if names := [key.name for key in question.background]:
