@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from io import BytesIO
-from math import ceil
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -31,8 +31,8 @@ _STYLE = {
     "xtick.major.size": 0,
     **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
 }
-_LONGEST_LABEL = 36
-_INCHES_A_LETTER = 0.075
+_LONGEST_LABEL, _INCHES_A_LABEL = 28, 2.8
+_MOST_DOTS = 40
 
 
 def palette(names: Iterable[str]) -> dict[str, str]:
@@ -50,38 +50,21 @@ def chart_style() -> Iterator[None]:
         yield
 
 
-def placed_axes(
-    width: float, left: float, right: float, height: float, above: float, below: float
-) -> "Axes":
-    """Axes placed in inches, so that a row is as tall in a long chart as in a short one."""
-    from matplotlib.figure import Figure
-
-    total = above + height + below
-    box = (left / width, below / total, 1 - (left + right) / width, height / total)
-    return Figure(figsize=(width, total)).add_axes(box)
-
-
 def lines(rows: pl.DataFrame, colors: Mapping[str, str], width: float) -> "Axes":
     """A line through `x` and `y` for each `name` that has a colour, under a legend."""
-    names = [name for name in colors if name in rows["name"]]
-    labels = [shortened(name, _LONGEST_LABEL) for name in names]
-    entry = 0.75 + _INCHES_A_LETTER * max(map(len, labels), default=0)
-    n_columns = max(1, int((width - 0.6) // entry))
-    above = 0.15 + 0.22 * ceil(len(names) / n_columns)
-    axes, drawn = placed_axes(width, 0.55, 0.3, 2.2, above, below=0.6), []
-    for name in names:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(width, 3.2), layout="constrained")
+    axes, drawn = figure.add_subplot(axisbelow=True), {}
+    for name in (name for name in colors if name in rows["name"]):
         x, y = (values.to_numpy() for values in rows.filter(name=name)["x", "y"])
-        drawn += axes.plot(x, y, color=colors[name], marker="o" if len(x) <= 40 else "", ms=3.5)
-    axes.legend(drawn, labels, ncols=n_columns, frameon=False, loc=(0, 1.02))
+        [drawn[name]] = axes.plot(x, y, ".-" if len(x) <= _MOST_DOTS else "-", color=colors[name])
+    labels = [fill(name, _LONGEST_LABEL, max_lines=2) for name in drawn]
+    n_columns = max(1, int(width // _INCHES_A_LABEL))
+    figure.legend(drawn.values(), labels, ncols=n_columns, frameon=False, loc="outside upper left")
     axes.tick_params(pad=7, length=0, labelcolor=MUTED)
     axes.grid(axis="y", color=RULE, linewidth=0.8)
-    axes.set_axisbelow(True)
     return axes
-
-
-def shortened(name: str, most: int) -> str:
-    half = most // 2
-    return name if len(name) <= most else f"{name[:half]}…{name[1 - half :]}"
 
 
 def as_image(chart: "Chart | Axes", width: float = 0) -> str:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cache
-from math import ceil, floor, log10
 from os import PathLike
 from textwrap import fill
 from typing import TYPE_CHECKING
@@ -96,16 +95,10 @@ def as_html(report: Report, template: str = "report.html") -> str:
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """Round numbers that reach from `low` to `high`.
+    """Round numbers that reach from `low` to `high`."""
+    from matplotlib.ticker import MaxNLocator
 
-    >>> _ticks(-3, 41)
-    [-10, 0, 10, 20, 30, 40, 50]
-    """
-    least = (high - low or 1) / _MOST_STEPS
-    power = 10 ** floor(log10(least))
-    step = next(power * times for times in (1, 2, 5, 10) if power * times * 1.000001 >= least)
-    first = floor(round(low / step, 9))
-    return [step * at for at in range(first, max(ceil(round(high / step, 9)), first + 1) + 1)]
+    return list(MaxNLocator(_MOST_STEPS, steps=[1, 2, 5]).tick_values(low, max(high, low + 0.01)))
 
 
 @cache

@@ -98,7 +98,7 @@ def test_the_workbook_has_every_table_of_the_page(tmp_path):
     book = sheets(full_audit(), tmp_path, title="Screening, 2026", local_law_144=False)
     assert book["Summary"][0] == ["Screening, 2026"]
     assert list(book)[:6] == [
-        *("Summary", "Groups", "Against the label", "Impact ratio over time", "Within each d"),
+        *("Summary", "Groups", "Against the label", "Over time", "Within strata"),
         "Each class",
     ]
 

@@ -125,7 +125,7 @@ def test_the_page_checks_the_new_rows_of_a_rebalanced_table(page):
 
 def test_the_page_draws_periods_cut_offs_and_calibration(page):
     report = page(full_audit())
-    for heading in ("over time", "every cut-off", "Calibration", "Within each d", "Each class"):
+    for heading in ("Over time", "every cut-off", "Calibration", "Within strata", "Each class"):
         assert heading in report.text
     assert all(text in report.chart_text for text in ("b 0", "Mean score", "passes the cut-off"))
     assert all(link.startswith("data:") for link in report.links)

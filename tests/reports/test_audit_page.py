@@ -60,7 +60,7 @@ def test_the_first_page_holds_the_answer_and_the_laws_tables_come_next(hiring, t
 
 def test_a_requisition_is_a_code_and_shows_nobodys_result(hiring, tmp_path):
     book = sheets(hiring, tmp_path)
-    heading, *rows = (row for row in book["Within each requisition"] if len(row) > 1)
+    heading, *rows = (row for row in book["Within strata"] if len(row) > 1)
     assert heading == ["requisition", "Group", "Points from Male"]
     people = dict(hiring.by("sex").strata.select(pl.format("{} {}", "stratum", "sex"), "n").rows())
     assert min(people[f"{code} {sex}"] for code, group, _ in rows for sex in (group, "Male")) == 5

@@ -112,17 +112,15 @@ def _verdict(view: View) -> str:
     status, failing = _status(view), view.known.filter("is_flagged")
     said = f"By {view.by}, the four-fifths check"
     if status == "cannot be judged":
-        return (
-            f"{said} cannot be made, since {view.checks.filter('stops')['note'].drop_nulls()[0]}."
-        )
+        cause = view.checks.filter("stops")["note"].drop_nulls()[0]
+        return f"{said} cannot be made, since {cause}."
     if status == "verdict withheld":
         return f"{said} also covers groups too small to show, so its result is withheld."
     if status == "passes":
         return f"{said} passes."
     n_groups, n_small = view.known.height - view.n_unseen, failing["is_small"].sum()
-    said += (
-        f" fails for {failing.height:,} of {n_groups:,} groups{' shown' if view.n_unseen else ''}"
-    )
+    groups = "groups shown" if view.n_unseen else "groups"
+    said += f" fails for {failing.height:,} of {n_groups:,} {groups}"
     if not view.has_favorable:
         said += ", each in some class"
     if n_small:

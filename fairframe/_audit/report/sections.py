@@ -1,10 +1,11 @@
 """An audit's report: the answer, then the law's tables, then the detail."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import ceil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -13,9 +14,9 @@ from fairframe._audit.report import findings
 from fairframe._audit.report.views import View, views
 from fairframe._audit.tables import Tables
 from fairframe._errors import printable
-from fairframe._output.charts import BAND, GREY, MUTED, lines, palette, shortened
+from fairframe._output.charts import BAND, GREY, MUTED, lines, palette
 from fairframe._output.report import Bars, Chart, Column, Kind, Report, Section, Table
-from fairframe._output.words import and_list, count, p_text, percent, ratio_text
+from fairframe._output.words import and_list, count, in_words, p_text, percent, ratio_text
 from fairframe._verdicts.breakdown import FOUR_FIFTHS
 
 if TYPE_CHECKING:
@@ -27,6 +28,23 @@ _MOST_DRAWN = 12  # So many groups fit the first page.
 _MOST_PARTS, _MOST_PROXIES = 10, 6
 _PERCENT, _DECIMAL = "{:z.0%}".format, "{:.2f}".format
 _CAVEAT = "Four fifths is a rule of thumb for where to look closer, and not a legal verdict."
+_NOTES = {
+    "Who is selected": "Each group's rate, with its 95% interval. The green band runs from four "
+    "fifths of the reference group's rate up to that rate.",
+    "Local Law 144": "The tables of a bias audit under New York City's Local Law 144 (6 RCNY "
+    "5-301). Each ratio is to the category with the highest rate among those shown, however small.",
+    "Groups": "The impact ratio is a group's rate over the reference group's. An adjusted p below "
+    "0.05 means that the gap is more than chance. The shortfall is how many more would have had "
+    "the outcome at the reference's rate.",
+    "Each class": "The share of each group in the class. If it is unwanted, less is no harm.",
+    "Over time": "Each period has its own reference. The green band runs from four fifths to 1.",
+    "Within strata": "Among many strata, some gaps are wide by chance alone.",
+    "At every cut-off": "A score can pass at the median and fail at the top.",
+    "Calibration": "If a score means the same in every group, the lines coincide.",
+    "Proxies": "The share of the uncertainty about a sensitive column that another one removes. A "
+    "model can learn the first from these even when it is left out.",
+    "Subgroups that do worst": "From a search of any columns. A gap here may have a fair reason.",
+}
 _RATES = {
     "accuracy": "Accuracy",
     "tpr": "True positive rate",
@@ -92,8 +110,7 @@ def group_sections(shown: list[View], later: list[View]) -> Iterator[Section]:
     if not later:
         yield from (section for section in _sections(shown, colors, top, 1) if section.blocks)
         return
-    by = {view.by: view for view in later}
-    later = [_in_order(by[view.by], view.groups["name"]) for view in shown if view.by in by]
+    later = [other for view in shown for other in later if other.by == view.by]
     for before, after in zip(*(_sections(v, colors, top, 2) for v in (shown, later)), strict=True):
         blocks = [
             replace(block, title=f"{side}. {block.title}" if block.title else side)
@@ -104,66 +121,36 @@ def group_sections(shown: list[View], later: list[View]) -> Iterator[Section]:
         yield from [replace(before, blocks=blocks)] if blocks else []
 
 
-def _in_order(view: View, names: pl.Series) -> View:
-    place = pl.col("name").replace_strict(names, range(len(names)), default=len(names))
-    return replace(view, groups=view.groups.sort(place, maintain_order=True))
-
-
 def _sections(shown: list[View], colors: Colors, top: float, n_sides: int) -> list[Section]:
     lead, judged = shown[0], findings.judged(shown)
-    alone = [view for view in judged if view.is_alone and view is not lead]
-    fits = n_sides * sum(view.groups.height for view in [lead, *alone]) <= _MOST_DRAWN
-    rates = [
-        _dots(v, v.groups, f"By {v.by}", top, colors) for v in ([lead, *alone] if fits else [lead])
+    simple = [lead, *(view for view in judged if view.is_alone and view is not lead)]
+    drawn = (
+        simple if n_sides * sum(view.groups.height for view in simple) <= _MOST_DRAWN else [lead]
+    )
+    dots = [_dots(view, view.groups, f"By {view.by}", top, colors) for view in drawn]
+    groups = [
+        _groups(view, view.groups, _selection(view.groups), f"By {view.by}") for view in judged
     ]
-    chart = Section(
-        "Who is selected",
-        rates,
-        "Each group's rate, with its 95% interval. The green band runs from four fifths of the "
-        "reference group's rate up to that rate.",
-        sheet=None,
-    )
-    groups = Section(
-        "Groups",
-        [_groups(view, view.groups, _selection(view.groups), f"By {view.by}") for view in judged],
-        "The impact ratio is a group's rate over the reference group's. An adjusted p below 0.05 "
-        "means that the gap is more than chance. The shortfall is how many more would have had the "
-        "outcome at the reference's rate.",
-    )
-    errors = Section("Against the label", [table for view in judged for table in _errors(view)])
-    classes = Section(
-        "Each class",
-        [table for view in [lead, *alone] for table in _classes(view, colors)],
-        "The share of each group in the class. In an unwanted class, a low ratio is no harm.",
-    )
-    label = "an unfavorable" if lead.tables.subject.is_risk else "a favorable"
-    parts = [
-        Section(
-            "Impact ratio over time",
-            [*_chart(lead, "periods", _trend, colors), *_periods(lead)],
-            "Each period has its own reference. The table begins with the clearest gaps.",
-        ),
-        Section(
-            f"Within each {lead.tables.options['strata']}",
-            _strata(lead),
-            "The clearest gaps come first. Among many, some are wide by chance alone.",
-        ),
-        Section(
-            "Impact ratio at every cut-off",
-            _chart(lead, "curve", _curve, colors),
-            "A score can pass at the median and fail at the top. The band is four fifths to 1.",
-            n_sides,
-        ),
-        Section(
-            "Calibration",
-            _chart(lead, "calibration", _calibration, colors),
-            f"The share with {label} label. If a score means the same for all, the lines coincide.",
-            n_sides,
-        ),
+    classes = _section("Each class", [t for view in simple for t in _classes(view, colors)])
+    detail = [
+        Section("Against the label", [table for view in judged for table in _errors(view)]),
+        _section("Over time", [*_chart(lead, "periods", colors), *_gaps(lead, "periods", "over")]),
+        _section("Within strata", _gaps(lead, "strata", "strata")),
+        _section("At every cut-off", _chart(lead, "curve", colors), across=n_sides),
+        _section("Calibration", _chart(lead, "calibration", colors), across=n_sides),
     ]
-    if lead.has_favorable:
-        return [chart, groups, errors, *parts, classes]
-    return [classes, errors, *parts]
+    if not lead.has_favorable:
+        return [classes, *detail]
+    return [
+        _section("Who is selected", dots, sheet=None),
+        _section("Groups", groups),
+        *detail,
+        classes,
+    ]
+
+
+def _section(heading: str, blocks: Sequence[str | Table | Chart], **options: Any) -> Section:
+    return Section(heading, blocks, _NOTES[heading], **options)
 
 
 def _importance(view: View) -> pl.Expr:
@@ -205,9 +192,7 @@ def _selection(rows: pl.DataFrame) -> list[Column]:
 def _printed(view: View) -> Table:
     rows, classes = view.groups, view.parts("classes")
     if view.has_favorable or classes is None:
-        errors = [
-            Column(name.upper(), rows[name], percent) for name in ("tpr", "fpr") if name in rows
-        ]
+        errors = [Column(n.upper(), rows[n], percent) for n in ("tpr", "fpr") if n in rows]
         return _groups(view, rows, [*_selection(rows), *errors])
     figures = [Column("Accuracy", rows["accuracy"], percent)]
     for own in classes.partition_by("part"):
@@ -255,17 +240,18 @@ def _classes(view: View, colors: Colors) -> Iterator[Table]:
             yield _dots(view, own, f"{own['part'][0]}, by {view.by}", _top([rows]), colors)
 
 
-def _chart(view: View, name: str, draw: Callable[..., "Axes"], colors: Colors) -> list[Chart]:
+def _chart(view: View, name: str, colors: Colors) -> list[Chart]:
     rows = view.parts(name)
     if rows is None or not rows["name"].is_in(list(colors)).any():
         return []
+    draw = {"periods": _trend, "curve": _curve, "calibration": _calibration}[name]
     return [Chart(partial(draw, rows, colors), "A line for each of the main groups.")]
 
 
 def _ratios(rows: pl.DataFrame, colors: Colors, width: float) -> "Axes":
     axes = lines(rows.with_columns(y=pl.col("impact_ratio").round(2)), colors, width)
     axes.axhspan(FOUR_FIFTHS, 1, color=BAND, linewidth=0, zorder=0)
-    axes.set_ylim(0, min(axes.get_ylim()[1], 2))
+    axes.set(ylim=(0, min(axes.get_ylim()[1], 2)), ylabel="Impact ratio")
     return axes
 
 
@@ -273,79 +259,58 @@ def _trend(periods: pl.DataFrame, colors: Colors, width: float) -> "Axes":
     periods = periods.drop_nulls("part").with_columns(x=pl.col("part").rle_id())
     axes, order = _ratios(periods, colors, width), periods["part"].unique(maintain_order=True)
     step = ceil(len(order) / width * 1.2) or 1  # A label takes 1.2 inches.
-    labels = [shortened(printable(part), 14) for part in order[::step]]
-    axes.set_xticks(range(0, len(order), step), labels)
+    axes.set_xticks(range(0, len(order), step), [printable(part)[:16] for part in order[::step]])
     return axes
 
 
 def _curve(cutoffs: pl.DataFrame, colors: Colors, width: float) -> "Axes":
-    axes = _ratios(cutoffs.with_columns(x="share"), colors, width)
-    axes.set(xlim=(1, 0), xlabel="Share of everyone that passes the cut-off")
-    axes.xaxis.set_major_formatter("{x:.0%}")
+    axes = _ratios(cutoffs.with_columns(x=100 * pl.col("share")), colors, width)
+    axes.set(xlim=(100, 0), xlabel="Share of everyone that passes the cut-off, %")
     return axes
 
 
 def _calibration(tenths: pl.DataFrame, colors: Colors, width: float) -> "Axes":
-    observed = pl.col("^(base|adverse)_rate$").round(2)
-    axes = lines(tenths.with_columns(x="mean_score", y=observed), colors, width)
+    rate = "base_rate" if "base_rate" in tenths else "adverse_rate"
+    axes = lines(tenths.with_columns(x="mean_score", y=pl.col(rate).round(2)), colors, width)
     if tenths["mean_score"].is_between(0, 1).all():
-        axes.axline((0, 0), slope=1, color=MUTED, linewidth=1, linestyle="dashed", zorder=1)
-    axes.set_xlabel("Mean score in each tenth of the group")
-    axes.yaxis.set_major_formatter("{x:.0%}")
+        axes.plot([0, 1], [0, 1], color=MUTED, linewidth=1, linestyle="dashed", zorder=1)
+    axes.set(xlabel="Mean score in each tenth of the group", ylabel=in_words(rate))
     return axes
 
 
-def _parts(view: View, rows: pl.DataFrame, option: str, gap: Column) -> list[Table]:
-    """A rounded gap, without sizes or rates, leaves nothing to subtract from a group's total."""
-    columns = [Column(view.tables.options[option], rows["part"]), Column("Group", rows["name"])]
-    note = f"Those with fewer than {view.min_cell} people on either side are left out."
-    if view.min_cell <= 1:
-        columns.append(Column("Rows", rows["n"], count))
-        columns.append(Column("Rate", rows["selection_rate"], percent))
-        note = ""
-    return [Table([*columns, gap], note=note, most=_MOST_PARTS)] if rows.height else []
+def _gaps(view: View, name: str, option: str) -> list[Table]:
+    """Each group against the largest, in each stratum or period.
 
-
-def _periods(view: View) -> list[Table]:
-    if (rows := view.parts("periods")) is None:
-        return []
-    rows = rows.filter(~pl.col("is_reference"), ~pl.col("is_unknown")).drop_nulls("impact_ratio")
-    rows = rows.sort("impact_ratio_high", maintain_order=True)
-    return _parts(
-        view, rows, "over", Column("Impact ratio", rows["impact_ratio"].round(2), _DECIMAL)
-    )
-
-
-def _strata(view: View) -> list[Table]:
-    """Each group against the largest, which is in the most strata."""
+    A rounded gap, without sizes or rates, leaves nothing to subtract from a group's total.
+    """
     known = view.known.filter("is_exact").sort("n")["name"]
-    if (rows := view.parts("strata")) is None or known.is_empty():
+    if (rows := view.parts(name)) is None or known.is_empty():
         return []
-    largest = rows.filter(name=known[-1])
-    rows = rows.filter(pl.col("name").is_in(known[:-1].implode()))
-    rows = rows.join(largest, "part", nulls_equal=True).drop_nulls("^selection_rate.*$")
+    others = rows.filter(pl.col("name").is_in(known[:-1].implode()))
+    rows = others.join(rows.filter(name=known[-1]), "part", nulls_equal=True)
     clearness = pl.col("selection_rate_high") - pl.col("selection_rate_low_right")
-    rows = rows.sort(clearness, "part", "name")
+    rows = rows.filter(clearness.is_not_null()).sort(clearness, "part", "name")
     gaps = (100 * (rows["selection_rate"] - rows["selection_rate_right"])).round()
-    gap = Column(f"Points from {known[-1]}", gaps, "{:+z.0f}".format)
-    return _parts(view, rows, "strata", gap)
+    columns = [Column(view.tables.options[option], rows["part"]), Column("Group", rows["name"])]
+    if view.min_cell <= 1:
+        columns += [
+            Column("Rows", rows["n"], count),
+            Column("Rate", rows["selection_rate"], percent),
+        ]
+    columns.append(Column(f"Points from {known[-1]}", gaps, "{:+z.0f}".format))
+    note = "The clearest gaps come first. Those of too few people on either side are left out."
+    return [Table(columns, note=note, most=_MOST_PARTS)] if rows.height else []
 
 
-def _legal(law: Mapping[str, pl.DataFrame], shown: list[View]) -> Iterator[Section]:
+def _legal(law: Mapping[str, pl.DataFrame], shown: list[View]) -> list[Section]:
     tables = []
     for title in sorted(law, key=lambda title: not title.startswith(("By ", "Unknown "))):
         rows, is_withheld = law[title], None
         for view in shown:
-            if title in (
-                f"{start} {view.by}" for start in ("By", "Scoring rate by", "Each class by")
-            ):
-                rows, is_withheld = _withheld_from_law(rows, view, is_decision=title[:2] == "By")
+            if re.fullmatch(f"(By|Scoring rate by|Each class by) {re.escape(view.by)}", title):
+                rows, is_withheld = _withheld_from_law(rows, view, title.startswith("By"))
         tables.append(Table.of(rows, LEGAL_KINDS, title=title, withheld=is_withheld))
-    note = (
-        "The tables of a bias audit under New York City's Local Law 144 (6 RCNY 5-301). Each ratio "
-        "is to the category with the highest rate among those shown, however small it is."
-    )
-    yield from [Section("Local Law 144", tables, note)] if tables else []
+    return [_section("Local Law 144", tables)] if tables else []
 
 
 def _withheld_from_law(
@@ -360,13 +325,9 @@ def _withheld_from_law(
     # The audit's own rates are the law's only where each row is a real person who counts once.
     is_near = ~is_exact & near.is_not_null() & is_decision
     is_near &= not (view.tables.options["weight"] or view.tables.apart()[1]["n_synthetic"].sum())
-    rows = (
-        rows[:, n_keys:]
-        .insert_column(0, names)
-        .with_columns(
-            pl.when(is_exact).then(selected).name.keep(),
-            pl.when(is_exact).then(rate).when(is_near).then(near).name.keep(),
-        )
+    rows = pl.DataFrame([names, *rows[:, n_keys:]]).with_columns(
+        pl.when(is_exact).then(selected).name.keep(),
+        pl.when(is_exact).then(rate).when(is_near).then(near).name.keep(),
     )
     rated = pl.when(pl.col("note").is_null()).then(rate)
     highest = rated.max().over("class") if "class" in rows else rated.max()
@@ -387,11 +348,7 @@ def proxy_section(proxies: pl.DataFrame) -> Section:
     for rows in strong.drop_nulls("note").partition_by("note"):
         names = and_list(rows["column"].unique(maintain_order=True).to_list())
         blocks.append(f"A column that {rows['note'][0]} is not counted: {names}.")
-    note = (
-        "The share of the uncertainty about a sensitive column that another column removes. A "
-        "model can learn the first from these even when it is left out."
-    )
-    return Section("Proxies", blocks, note, across=2)
+    return _section("Proxies", blocks, across=2)
 
 
 def subgroup_sections(subgroups: pl.DataFrame, shown: list[View]) -> list[Section]:
@@ -404,5 +361,4 @@ def subgroup_sections(subgroups: pl.DataFrame, shown: list[View]) -> list[Sectio
         Column("Rate", rows["rate"].round(2), _PERCENT),
         Column("Everyone else", rows["rate_elsewhere"].round(2), _PERCENT),
     ]
-    note = "From a search of up to three conditions on any columns. A gap may have a fair reason."
-    return [Section("Subgroups that do worst", [Table(columns)], note)] if rows.height else []
+    return [_section("Subgroups that do worst", [Table(columns)])] if rows.height else []
