@@ -16,6 +16,7 @@ Hashes = NDArray[np.uint64]
 FEW_LEVELS = 20
 _MOST_DECIMALS = 8
 EXACT = 2.0**50  # Below this, a float holds a whole number with digits to spare.
+_DIVISORS = np.array([2, 3, 4, 5, 7, 8, 12, 25, 100, 1_000])  # Of packs, weeks and round sums.
 _DATE_FORMS = ("%Y%m%d", "%d%m%Y", "%m%d%Y")
 _TICKS_PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
@@ -27,6 +28,7 @@ class Amount:
     moves: bool  # If not, the column is discrete, or too seldom filled to be understood.
     step: float  # Between neighbouring points of the grid, or 0 if there is none.
     decimals: int | None  # Of those points.
+    divisors: list[int]  # Numbers of steps that values are far too often multiples of.
     spikes: Floats
     stretches: Floats  # (2, n): the first and last value of each run that has no wide gap.
     levels: Floats  # The distinct values, sorted.
@@ -51,8 +53,11 @@ class Amount:
         is_regular = not is_written and _is_regular(column, usual, step)
         # Whole numbers that repeat may be codes. Other values must repeat far more to be a set.
         repeats = len(usual) + n_hidden <= (0.9 if step >= 1 else 0.5) * n_usual
+        divisors = (
+            _divisors(usual / step, counts[~is_spike]) if step and column.dtype.is_numeric() else []
+        )
         held = None
-        if len(levels) and (is_discrete or repeats or not is_regular):
+        if len(levels) and (is_discrete or repeats or divisors or not is_regular):
             rows = np.empty(len(levels), dtype=np.uint32)
             rows[np.searchsorted(levels, values[present])] = present
             held = column[pl.Series(rows)]
@@ -60,6 +65,7 @@ class Amount:
             moves=len(usual) > 0 and not (is_discrete or is_rare or is_written),
             step=step,
             decimals=decimals,
+            divisors=divisors,
             spikes=levels[is_spike],
             stretches=_stretches(usual),
             levels=levels,
@@ -155,6 +161,16 @@ def _spikes(levels: Floats, counts: NDArray[np.intp]) -> Flags:
     if n_negative == 0 or (n_negative <= 3 and n_negative <= len(levels) / 20):
         is_spike |= levels <= 0
     return is_spike
+
+
+def _divisors(steps: Floats, counts: NDArray[np.intp]) -> list[int]:
+    """Those that divide more of some whole numbers than chance would, by four standard errors."""
+    if len(steps) <= FEW_LEVELS or max(-steps[0], steps[-1]) >= EXACT:
+        return []
+    quotients = np.rint(steps) / _DIVISORS[:, None]
+    by_chance = counts.sum() / _DIVISORS
+    found = np.einsum("ij,j", quotients == np.floor(quotients), counts)
+    return _DIVISORS[found > by_chance + 4 * np.sqrt(by_chance) + 1].tolist()
 
 
 def _stretches(levels: Floats) -> Floats:

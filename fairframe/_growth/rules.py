@@ -9,7 +9,7 @@ import polars as pl
 
 from fairframe._columns.amounts import Flags
 from fairframe._columns.ties import Tie, Values
-from fairframe._columns.ties.pairs import Limits
+from fairframe._columns.ties.limits import Limits
 from fairframe._errors import FairframeError, listing, suggestion, warn
 from fairframe._growth.block import Block, Draft
 from fairframe._tables.base import AnyTable
@@ -135,10 +135,8 @@ def check(draft: Draft, ties: Sequence[Tie], limits: Limits | None, rules: Seque
     touched = set(draft.changed)
     while touched:  # Going back can break another tie. It ends at worst with the donor's own row.
         waiting, touched = [tie for tie in every if not touched.isdisjoint(tie.columns)], set()
-        if limits and limits.quantities:
-            is_outside = limits.outside(draft.rows, limits.places(draft.rows))
-            for at in np.flatnonzero(is_outside.any(axis=1)):
-                touched |= draft.go_back(limits.quantities[at].columns, is_outside[at])
+        for names, is_outside in limits.culprits(draft.rows) if limits else ():
+            touched |= draft.go_back(names, is_outside)
         for tie in waiting:
             if any(draft.changed[name].any() for name in tie.columns if name in draft.changed):
                 touched |= draft.go_back(tie.columns, ~tie.keeps(draft.rows, draft.donors))

@@ -63,10 +63,10 @@ def _is_beyond_chance(n_broken: int, expected: float, n_estimated_from: float) -
 
 
 def _limits(mixed: Mixed) -> Iterator[Count]:
-    if not (limits := mixed.ties.limits) or not limits.quantities:
+    if not (limits := mixed.ties.limits):
         return
     places = limits.places(mixed.values)
-    is_outside = limits.outside(mixed.values, places)
+    is_outside, _ = limits.outside(mixed.values, places)
     # A fresh row lies beyond the edge of n others once in n + 1 times.
     n_edges = np.isfinite(limits.lows).astype(int) + np.isfinite(limits.highs)
     n_new = np.bincount(places[:, mixed.is_new].ravel() + 1, minlength=len(n_edges) + 1)[1:]

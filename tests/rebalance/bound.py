@@ -377,3 +377,48 @@ def distance_between_points(random, n):
     ends = {name: random.uniform(0, 50, n).round(3) for name in ("x0", "y0", "x1", "y1")}
     formula = (((col("x0") - col("x1")) ** 2 + (col("y0") - col("y1")) ** 2) ** 0.5).round(2)
     return follows("as_crow", formula, **ends)
+
+
+@bound
+def fewer_hours_when_young(random, n):
+    life = random.uniform(15, 65, n).round(1)
+    toil = np.where(life < 21, random.uniform(2, 20, n), random.uniform(2, 60, n)).round(1)
+    return pl.DataFrame({"life": life, "toil": toil}), (col("life") >= 21) | (col("toil") <= 20)
+
+
+@bound
+def coarser_when_large(random, n):
+    bid = money(random, n, 900, 1)
+    table = pl.DataFrame({"bid": np.where(bid > 2_000, bid.round(-1), bid)})
+    return table, (col("bid") <= 2_000) | (col("bid") % 10 == 0)
+
+
+@bound
+def rare_surcharge(random, n):
+    formula = (col("haul") + col("fuel_levy") + 45 * (col("length") > 290)).round(2)
+    columns = {"haul": money(random, n, 300), "fuel_levy": money(random, n, 40)}
+    return follows("freight", formula, **columns, length=money(random, n, 80))
+
+
+@bound
+def rare_discount(random, n):
+    listed = col("room") + col("board")
+    formula = (listed * when(listed > 1_300).then(0.9).otherwise(1)).round(2)
+    return follows("stay_cost", formula, room=money(random, n, 300), board=money(random, n, 200))
+
+
+@bound
+def rare_override(random, n):
+    formula = when(col("attended") < 61).then(0).otherwise(col("points") // 20)
+    columns = {"points": random.uniform(0, 100, n), "attended": random.normal(80, 10, n)}
+    return follows("result", formula.cast(pl.String), **{k: v.round(1) for k, v in columns.items()})
+
+
+@bound
+def formula_of_a_rare_kind(random, n):
+    kind = random.choice(["own", "lease"], n, p=[0.985, 0.015])
+    table = pl.DataFrame({"tenancy": kind, "sticker": money(random, n, 30_000)})
+    leased, is_lease = (col("sticker") * 0.012).round(2), col("tenancy") == "lease"
+    others = pl.Series(money(random, n, 400))
+    table = table.with_columns(outlay=when(is_lease).then(leased).otherwise(others))
+    return table, ~is_lease | (col("outlay") == leased)

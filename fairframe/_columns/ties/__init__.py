@@ -17,16 +17,9 @@ from fairframe._columns.amounts import Amount, Flags, Numbers, mixed
 from fairframe._columns.identifiers import first_of_each
 from fairframe._columns.roles import Roles
 from fairframe._columns.ties.formulas import Formula, Formulas
-from fairframe._columns.ties.pairs import (
-    Bands,
-    Limits,
-    Lookup,
-    Order,
-    find_followers,
-    find_orders,
-    kind_of,
-)
-from fairframe._columns.ties.prediction import Links, Predictor
+from fairframe._columns.ties.limits import Limits
+from fairframe._columns.ties.pairs import Bands, Lookup, Order, find_followers, find_orders, kind_of
+from fairframe._columns.ties.prediction import RARE, Links, Predictor
 from fairframe._columns.ties.values import Quantity, Sample, Tie, Values, with_inputs
 from fairframe._groups.spec import Spec
 from fairframe._options import ADDED_COLUMNS
@@ -109,27 +102,26 @@ class Ties:
         formulas, shifts = Formulas(values, amounts, movers), list(_shifts(values, amounts))
         orders, gaps = list(find_orders(values, amounts)), [shift.gap for shift in shifts]
         combined = _combined(values, formulas, orders, shifts)
-        spare = [
-            q
-            for q in _differences(values, movers)
-            if q not in combined and not any({*q.columns} == {*gap.columns} for gap in gaps)
-        ]
-        more = [*gaps, *combined, *spare]
-        sample = Sample(values, amounts, self.keys, more, people)
-        sample.changes &= [quantity not in gaps for quantity in sample.quantities]
+        more = [*gaps, *combined]
+        spare = [q for q in _differences(values, movers) if q not in more]
+        sample = Sample(values, amounts, self.keys, [*more, *spare], people, fixed=gaps)
         followers = [
             *find_followers(sample, sample.changes, np.ones_like(sample.changes)),
             *find_followers(sample, ~sample.changes, sample.changes),
         ]
-        exact, cases = (
-            _plainest([*formulas.found, *shifts, *followers]),
-            formulas.by_category(sample),
-        )
+        exact = _plainest([*formulas.found, *shifts, *followers])
+        cases = formulas.by_category(sample)
+        limits = Limits.find(sample, sample.changes & [q not in spare for q in sample.quantities])
+        # Exceptions to a tie may be dirt, or a rule of their own. If so, they can be predicted.
+        exceptions = [(tie.columns[-1], tie.breaks(values)) for tie in exact]
+        if exceptions := [(name, flags) for name, flags in exceptions if flags.sum() >= RARE]:
+            sample = Sample(values, amounts, self.keys, [*more, *spare], people, gaps, exceptions)
         complete = {name for tie in cases for name in tie.columns}
         links = Links(Predictor(sample, n_seen, exact), complete).find(_unexplained(sample, exact))
-        limits = Limits.find(sample, sample.changes & [q not in spare for q in sample.quantities])
         ties = _distinct([*exact, *cases, *orders, *links])
-        return Ties(amounts, ties, limits, Study(values.frame(), n_seen, more), self.keys)
+        return Ties(
+            amounts, ties, limits, Study(values.frame(), n_seen, [*more, *spare]), self.keys
+        )
 
     @cached_property
     def all(self) -> tuple[Tie, ...]:

@@ -64,7 +64,8 @@ class Formula(Tie):
     def keeps(self, new: Values, donors: Values) -> Flags:
         results = new.numbers(self.columns[-1])
         is_near = np.abs(self.compute(new) - results) <= 1e-12 * np.abs(results)
-        return np.isnan(results) | (is_near & ~self.breaks(new) & self.is_exact)
+        is_right = is_near & ~self.breaks(new) & ~self.breaks(donors)  # An exception stays one.
+        return np.isnan(results) | (is_right & self.is_exact)
 
     def compute(self, rows: Values) -> Floats:
         """NaN where an input is null, or where the rounding could go either way."""
@@ -147,7 +148,7 @@ class Formulas:
     ) -> Iterator[tuple[int, float, Formula]]:
         """Each with the quantity and the value that it holds for. A few rows of each tell."""
         names, points = names[self._is_live(names)], points[self._is_live(names)]
-        n_rows, is_wanted = 2 * len(names) + 20, np.array([name in self.wanted for name in names])
+        n_rows, is_wanted = len(names) + 16, np.array([name in self.wanted for name in names])
         sources = np.flatnonzero(sample.is_discrete) if 1 < len(names) <= _MOST_BY_CATEGORY else ()
         cases = [
             (at, rows[own]) for at in sources for own in _firsts(sample.codes[at, rows], n_rows)
@@ -160,9 +161,14 @@ class Formulas:
             value = sample.measures[at, own[0]]
             among = rows[sample.measures[at, rows] == value]
             for related in _relations(correlations[case], is_wanted, n_rows):
-                tied, part = list(names[related]), points[related][:, among]
-                values = Values(pl.Series(name, self.values.numbers(name)[among]) for name in tied)
-                if formula := self._fit(values, tied, part, is_product, slack=5):
+                values = Values(pl.Series(n, self.values.numbers(n)[among]) for n in names[related])
+                # Only the true result is off by no more than its own rounding.
+                orders = (np.roll(related, turn) for turn in range(len(related)))
+                fits = (
+                    self._fit(values, [*names[o]], points[o][:, among], is_product, slack=5)
+                    for o in orders
+                )
+                if formula := next(filter(None, fits), None):
                     yield int(at), value, formula
 
     def _is_live(self, names: Iterable[str]) -> Flags:

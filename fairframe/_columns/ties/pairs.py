@@ -1,4 +1,4 @@
-"""Ties between two columns: bands, lookups, orders, and the limits that categories set."""
+"""Exact ties between two columns: bands, lookups and orders."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,10 +10,6 @@ import polars as pl
 from fairframe._columns.amounts import Amount, Flags, Floats, Places, ticks_per_day
 from fairframe._columns.ties.values import DIRT, Quantity, Ranks, Sample, Tie, Values
 from fairframe._neighbors.jit import kernel
-
-_CHANCE = 0.02  # An edge counts if chance explains it less often. A false one costs little.
-_NONE = 2**15 - 1  # In place of a rank.
-_SURE = 1e-6  # And it is reported, if so seldom.
 
 
 @dataclass(frozen=True, eq=False)
@@ -250,142 +246,3 @@ def _sign(first: Floats, second: Floats) -> str | None:
         return None
     equal_by_chance = np.searchsorted(second, first, "right").sum() / n - above_by_chance
     return "often equals" if n_equal >= 5 * equal_by_chance else None
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The range of each quantity among the rows of each category, where it is narrower than chance.
-
-    No licence is needed to keep to these, and no form is known: a new row merely stays within them.
-    """
-
-    quantities: list[Quantity]
-    sources: list[tuple[Quantity | None, Floats]]  # With their values, sorted. None is all rows.
-    # Each is (the values of one source after another, quantities).
-    lows: Floats
-    highs: Floats
-    is_sure: Flags
-    counts: Ranks  # Of the rows that each range was taken from.
-
-    @classmethod
-    def find(cls, sample: Sample, wanted: Flags) -> "Limits":
-        own = np.flatnonzero(wanted)
-        # For each row: how many rows lie below it in each quantity, and then how many above it.
-        beyond = np.vstack([sample.below[own], sample.above[own]])
-        beyond[np.tile(sample.evidence[own] < 0, (2, 1))] = _NONE
-        beyond, n_filled = np.ascontiguousarray(beyond.T), np.tile(sample.n_filled[own], 2)
-
-        # A sum, a ratio or a time of day has limits over all rows, if enough rows show them.
-        least, counts = _nearest_edges(beyond, np.zeros(len(beyond), dtype=np.int16), 1)
-        is_derived = np.tile([bool(sample.quantities[at].part) for at in own], 2)
-        is_edge = is_derived & (counts >= 100)
-        sources: list[tuple[Quantity | None, Floats]] = [(None, np.zeros(1))]
-        is_combined = np.tile([len(sample.quantities[at].columns) > 1 for at in own], 2)
-        tables = [(least, is_edge, is_edge & is_combined, counts)]
-        for at in np.flatnonzero(sample.is_discrete):
-            least, counts = _nearest_edges(beyond, sample.codes[at], sample.n_levels[at])
-            chances = (1 - least / n_filled.clip(min=1)).clip(min=0) ** counts
-            is_edge = (chances < _CHANCE) & (counts > 2)
-            # If a third of a column's ranges are narrow, the rest only lack the rows to show it.
-            is_narrow = np.sum(np.hsplit(is_edge, 2), axis=(0, 1)) > max(len(least) * 2 / 3, 2)
-            is_edge |= np.tile(is_narrow, 2) & (counts > 0)
-            if len(kept := np.flatnonzero(is_edge.any(axis=1))):
-                levels = np.empty(len(least) + 1)  # The last is for null.
-                levels[sample.codes[at]] = sample.measures[at]
-                sources.append((sample.quantities[at], levels[kept]))
-                tables.append((least[kept], is_edge[kept], chances[kept] < _SURE, counts[kept]))
-
-        # From here on, each table is (low or high, ranges, quantities).
-        least, is_edge, is_sure, counts = (
-            np.array(np.hsplit(np.vstack(t), 2)) for t in zip(*tables, strict=True)
-        )
-        places = np.array([least[0], sample.n_filled[own] - 1 - least[1]]).clip(0, len(beyond) - 1)
-        edges = np.where(
-            is_edge, sample.measures[own, sample.orders[own, places]], [[[-np.inf]], [[np.inf]]]
-        )
-        used = np.flatnonzero(is_edge.any(axis=(0, 1)))
-        lows, highs = edges.take(used, axis=2)
-        quantities = [sample.quantities[at] for at in own[used]]
-        return cls(
-            quantities, sources, lows, highs, (is_sure[0] | is_sure[1])[:, used], counts[0][:, used]
-        )
-
-    def places(self, rows: Values) -> Places:
-        """(sources, rows): the range that applies to each row, or -1."""
-        places, start = np.zeros((len(self.sources), rows.height), dtype=np.intp), 0
-        for at, (source, levels) in enumerate(self.sources):
-            if source is not None:
-                _look_up(levels, rows.measure(source).copy(), start, places[at])
-            start += len(levels)
-        return places
-
-    def outside(self, rows: Values, places: Places) -> Flags:
-        """(quantities, rows)."""
-        measures = np.column_stack([rows.measure(quantity) for quantity in self.quantities])
-        is_outside = np.zeros(measures.shape, dtype=bool)
-        _mark_outside(measures, places, self.lows, self.highs, is_outside)
-        return is_outside.T
-
-    def ties(self) -> dict[int, "Limit"]:
-        """For the record, by the place of each quantity whose limits are beyond doubt."""
-        starts = np.cumsum([0, *(len(levels) for _, levels in self.sources[:-1])])
-        is_sure, found = np.logical_or.reduceat(self.is_sure, starts), {}
-        for at in np.flatnonzero(is_sure.any(axis=0)).tolist():
-            setters = [self.sources[place][0] for place in np.flatnonzero(is_sure[:, at])]
-            names = sorted({setter.columns[0] for setter in setters if setter})
-            found[at] = Limit((*names, *self.quantities[at].columns), self.quantities[at])
-        return found
-
-
-@dataclass(frozen=True, eq=False)
-class Limit(Tie):
-    """Names one quantity of `Limits`."""
-
-    quantity: Quantity
-    kind: ClassVar[str] = "limits"
-
-    def __str__(self) -> str:
-        setters = ", ".join(self.columns[: -len(self.quantity.columns)])
-        return f"{self.quantity} has limits" + (f" that depend on {setters}" if setters else "")
-
-
-def _nearest_edges(beyond: Ranks, codes: Ranks, n_levels: int) -> tuple[Ranks, Ranks]:
-    """For each level and column of `beyond`: its least entry, and how many entries there are."""
-    least = np.full((n_levels, beyond.shape[1]), _NONE, dtype=np.int16)
-    counts = np.zeros_like(least)
-    _fill_edges(beyond, codes, least, counts)
-    return least, counts
-
-
-@kernel
-def _fill_edges(beyond: Ranks, codes: Ranks, least: Ranks, counts: Ranks) -> None:
-    for row in range(len(codes)):
-        if codes[row] >= 0:
-            entries, lowest, count = beyond[row], least[codes[row]], counts[codes[row]]
-            for at in range(len(entries)):
-                lowest[at] = entries[at] if entries[at] < lowest[at] else lowest[at]
-                count[at] += entries[at] < _NONE
-
-
-@kernel
-def _look_up(levels: Floats, values: Floats, start: int, places: Places) -> None:
-    """A binary search without branches, which NumPy's has."""
-    for row in range(len(values)):
-        low, size = 0, len(levels)
-        while size > 1:
-            low += size // 2 * (levels[low + size // 2] <= values[row])
-            size -= size // 2
-        places[row] = start + low if levels[low] == values[row] else -1
-
-
-@kernel
-def _mark_outside(
-    measures: Floats, places: Places, lows: Floats, highs: Floats, out: Flags
-) -> None:
-    for row in range(len(measures)):
-        values, is_outside = measures[row], out[row]
-        for source in range(len(places)):
-            if places[source, row] >= 0:
-                low, high = lows[places[source, row]], highs[places[source, row]]
-                for at in range(len(values)):
-                    is_outside[at] |= (values[at] < low[at]) | (values[at] > high[at])

@@ -30,7 +30,7 @@ _OF_A_CLASS = 0.5  # Rules leave far less, and the census and bank tables far mo
 _OF_A_LABEL = 0.2  # A model is meant to predict it. This takes an AUC of about 0.98.
 _OF_AN_AMOUNT = 0.1  # A correlation of 0.95, which few measurements have.
 _BEYOND_A_LINE = 0.4  # Of what a line leaves. Trees find little more in mere measurements.
-_RARE = 8  # A value in fewer rows cannot be learnt, and hardly any new row could contradict it.
+RARE = 8  # A value in fewer rows cannot be learnt, and hardly any new row could contradict it.
 _TRIAL_ROWS = 768  # One tree on so many rules out nearly every target.
 
 
@@ -75,8 +75,9 @@ class Predictor:
         ties = [tie for tie in exact if not isinstance(tie, Lookup) or not tie.target.part]
         self.has_column, has_root = np.zeros((2, n_quantities, len(places)), dtype=bool)
         for at, (columns, part, _) in enumerate(sample.quantities):
-            is_gap = part == "sum" and not sample.changes[at]  # It may follow from its first date.
-            roots = columns[1:] if is_gap else with_inputs(columns, ties)
+            # A gap may follow from its first date, and an exception from the inputs of its tie.
+            is_fixed = part in ("sum", "exception") and not sample.changes[at]
+            roots = columns[-1:] if is_fixed else with_inputs(columns, ties)
             has_root[at, [places[name] for name in roots]] = True
             self.has_column[at, [places[name] for name in columns]] = True
         is_joined = np.array([has_root[:, roots].any(axis=1) for roots in has_root])
@@ -109,7 +110,7 @@ class Predictor:
         errors = shifts.max(axis=1, initial=0) / np.sqrt(fewer * (1 - fewer / n))
         # By standard errors alone, a rare class would never come before a common one.
         order = np.argsort(-errors / fewer**0.25, kind="stable")[: 1 if len(counts) == 2 else None]
-        return order[(errors[order] > 4) & (fewer[order] >= _RARE)].tolist()
+        return order[(errors[order] > 4) & (fewer[order] >= RARE)].tolist()
 
     def clues(self, among: Flags) -> Scores:
         """(rows, twice the quantities): a class can lie high or low, or in the middle."""

@@ -26,7 +26,6 @@ Ranks = NDArray[np.int16]
 
 DIRT = 0.05  # An exact tie holds in all but this share of the rows.
 _CALENDAR = ("weekday", "day", "week", "month")
-_DIVISORS = (2, 3, 4, 5, 7, 8, 12, 25, 100, 1_000)  # Packs, weeks and round sums are made of these.
 
 
 class Quantity(NamedTuple):
@@ -39,6 +38,7 @@ class Quantity(NamedTuple):
     | "remainder"       | what a number of steps leaves when divided   | the step and the divisor |
     | "sum", "product"  | that of several columns                      | a weight or power each   |
     | "inner"           | a number inside text, or a nested value      | which one                |
+    | "exception"       | whether the column breaks an exact tie       |                          |
     """
 
     columns: tuple[str, ...]
@@ -175,18 +175,23 @@ class Sample:
         keys: Sequence[str],
         more: Iterable[Quantity] = (),
         people: Numbers | None = None,
+        fixed: Sequence[Quantity] = (),
+        exceptions: Sequence[tuple[str, Flags]] = (),
     ) -> None:
-        """`keys` are the label and the sensitive columns."""
+        """`keys` are the label and the sensitive columns. No move changes the `fixed` of `more`."""
         self.values, self.amounts, self.keys = values, amounts, keys
         self.movers = {name for name, amount in amounts.items() if amount.moves}
         measured = [(quantity, values.measure(quantity)) for quantity in more]
+        measured += [
+            (Quantity((name,), "exception"), flags.astype(float)) for name, flags in exceptions
+        ]
         measured = [*(pair for name in values.columns for pair in self._parts(name)), *measured]
         self.quantities = [quantity for quantity, _ in measured]
         self.measures = np.array([measures for _, measures in measured])
         self.orders, self.codes, self.below, self.above = ranked(self.measures)
         self.n_levels = self.codes.max(axis=1) + 1
         self.n_filled = np.count_nonzero(self.codes >= 0, axis=1)
-        self.changes = np.array([self._changes(quantity) for quantity in self.quantities])
+        self.changes = np.array([self._changes(q) and q not in fixed for q in self.quantities])
         self.is_text = np.array([self._is_text(quantity) for quantity in self.quantities])
         self.is_plain = np.array([q.part in ("", "null", "is") for q in self.quantities])
         # As evidence, a person's date of birth counts once, however many rows they have.
@@ -203,7 +208,9 @@ class Sample:
 
     def _changes(self, quantity: Quantity) -> bool:
         """Whether a move could change it. A null or a spike stays as it is."""
-        return quantity.part not in ("null", "is") and not self.movers.isdisjoint(quantity.columns)
+        return quantity.part not in ("null", "is", "exception") and not self.movers.isdisjoint(
+            quantity.columns
+        )
 
     def _is_text(self, quantity: Quantity) -> bool:
         """Whether its values are in no order. Inside a nested value, those have a detail of 0."""
@@ -227,7 +234,7 @@ class Sample:
                 Quantity(own, part) for part in (*_CALENDAR, "time") if part != "time" or has_time
             ]
         elif name in self.movers and (step := self.amounts[name].step):
-            divisors = _common_divisors(self.values.measure(parts[0]) / step)
+            divisors = self.amounts[name].divisors
             parts += [Quantity(own, "remainder", (step, divisor)) for divisor in divisors]
         yield from ((quantity, self.values.measure(quantity)) for quantity in parts)
 
@@ -267,14 +274,6 @@ def _numbers(column: pl.Series) -> Floats:
     text = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
     hashes = (text.to_frame().hash_rows().to_numpy() >> np.uint64(11)).astype(np.float64)
     return np.where(column.is_null().to_numpy(), np.nan, hashes) if column.has_nulls() else hashes
-
-
-def _common_divisors(steps: Floats) -> list[int]:
-    """Those that divide more of some whole numbers than chance would, by four standard errors."""
-    whole = steps[abs(steps) < 2**53].round().astype(np.int64)
-    cycle = np.bincount(whole % 21_000, minlength=1)  # Each of the divisors divides this.
-    n = len(whole)
-    return [d for d in _DIVISORS if cycle[::d].sum() > n / d + 4 * np.sqrt(n / d) + 1]
 
 
 def _holds_numbers(column: pl.Series) -> bool:
