@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 
 from fairframe import _options as default
 from fairframe._engines.engine import OneMachine
@@ -22,7 +22,7 @@ from fairframe._tune import replaying
 _ARROW_COLUMN = pa.Array | pa.ChunkedArray
 
 
-class Rebalancer(BaseEstimator):  # type: ignore[misc]
+class Rebalancer(OneToOneFeatureMixin, BaseEstimator):  # type: ignore[misc]
     """Rebalance inside each training fold, so that no synthetic row is ever scored.
 
     Put it in an `imblearn.pipeline.Pipeline`, before any encoder. The options are those of
@@ -125,6 +125,12 @@ class Rebalancer(BaseEstimator):  # type: ignore[misc]
         self.is_relabeled_ = added.get_column(default.RELABELED, default=unchanged).to_numpy()
         new_labels = result.get_column(label).alias(labels.columns[0]).to_frame()
         return like(X, result[:, : features.width]), like(y, new_labels)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.string = tags.input_tags.allow_nan = tags.input_tags.categorical = True
+        return tags
 
     def _job(self, table: Table, label: str) -> Job:
         options = self.get_params(deep=False)

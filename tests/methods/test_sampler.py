@@ -5,7 +5,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from imblearn.over_sampling import RandomOverSampler
 from imblearn.pipeline import make_pipeline
+from imblearn.utils.estimator_checks import estimator_checks_generator
 from polars.testing import assert_frame_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone
@@ -147,3 +149,38 @@ def test_pandas_labels_in_another_order_are_refused():
 def test_bad_input_names_its_cause(features, labels, message):
     with pytest.raises(ff.FairframeError, match=message):
         Rebalancer("sex").fit_resample(features, labels)
+
+
+class Tagged(Rebalancer):
+    """imbalanced-learn's checks read tags of its own, and fairframe does not depend on it."""
+
+    def __sklearn_tags__(self):
+        tags = RandomOverSampler().__sklearn_tags__()
+        tags.input_tags.sparse = tags.sampler_tags.sample_indices = False
+        return tags
+
+
+# The checks' tables have no sensitive column, so their first column stands in for one.
+FIRST_COLUMN = {
+    "check_target_type": Tagged(0, bins={0: [0.5]}),
+    "check_samplers_string": Tagged(0),
+    "check_sampler_get_feature_names_out_pandas": Tagged("col0", bins={"col0": [0]}),
+}
+NOT_MET = {
+    "check_samplers_fit": "It wants sampling_strategy_, a count for each class. Ours are by group.",
+    "check_samplers_one_label": "One label is refused, but the message lacks the word 'class'.",
+    "check_samplers_multiclass_ova": "A one-hot y is refused: favorable names a label's value.",
+}
+
+
+def their_checks():
+    for sampler, check in estimator_checks_generator(Tagged(0, bins={0: [0.5]}, favorable=1)):
+        name = check.func.__name__
+        marks = [pytest.mark.xfail(reason=NOT_MET[name])] if name in NOT_MET else []
+        yield pytest.param(FIRST_COLUMN.get(name, sampler), check, id=name, marks=marks)
+
+
+@pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
+@pytest.mark.parametrize(("sampler", "check"), list(their_checks()))
+def test_imbalanced_learn_s_own_checks(sampler, check):
+    check(sampler)

@@ -34,6 +34,7 @@ class Quantity(NamedTuple):
     | part              | value                                        | detail                   |
     | ""                | the column's own, but NaN for a spike        | the spikes               |
     | "null", "is"      | whether it is null, or is a spike            | that spike               |
+    | "first item"      | that of a list of text                       |                          |
     | "weekday", ...    | that part of a date, or "time" of day        |                          |
     | "remainder"       | what a number of steps leaves when divided   | the step and the divisor |
     | "sum", "product"  | that of several columns                      | a weight or power each   |
@@ -109,6 +110,8 @@ class Values:
 
     def measure(self, quantity: Quantity) -> Floats:
         (name, *_), part, detail = quantity
+        if part == "first item":
+            return _numbers(self[name].list.first())
         values = self.numbers(name)
         if part == "":
             for spike in detail:
@@ -216,12 +219,16 @@ class Sample:
         """Whether its values are in no order. Inside a nested value, those have a detail of 0."""
         if quantity.part == "inner":
             return quantity.detail == (0,)
-        return not quantity.part and not self.values.is_number(quantity.columns[0])
+        return quantity.part in ("", "first item") and not self.values.is_number(
+            quantity.columns[0]
+        )
 
     def _parts(self, name: str) -> Iterator[tuple[Quantity, Floats]]:
         column, own = self.values[name], (name,)
         if column.dtype.is_nested() or _holds_numbers(column):
             yield from ((Quantity(own, "inner", (at,)), inner) for at, inner in _inner(column))
+        if column.dtype == pl.List(pl.String):
+            yield Quantity(own, "first item"), self.values.measure(Quantity(own, "first item"))
         if column.dtype.is_nested():
             return
         spikes = tuple(self.amounts[name].spikes) if name in self.movers else ()
