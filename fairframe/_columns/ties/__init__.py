@@ -101,7 +101,7 @@ class Ties:
         amounts, movers = self.amounts, {name for name, a in self.amounts.items() if a.moves}
         formulas, shifts = Formulas(values, amounts, movers), list(_shifts(values, amounts))
         orders, gaps = list(find_orders(values, amounts)), [shift.gap for shift in shifts]
-        combined = _combined(values, formulas, orders, shifts)
+        combined = _combined(values, formulas, shifts)
         more = [*gaps, *combined]
         spare = [q for q in _differences(values, movers) if q not in more]
         sample = Sample(values, amounts, self.keys, [*more, *spare], people, fixed=gaps)
@@ -227,15 +227,8 @@ def _shifts(values: Values, amounts: Mapping[str, Amount]) -> Iterator[Shift]:
             leaders.append(name)
 
 
-def _combined(
-    values: Values, formulas: Formulas, orders: list[Order], shifts: list[Shift]
-) -> list[Quantity]:
+def _combined(values: Values, formulas: Formulas, shifts: list[Shift]) -> list[Quantity]:
     """The sums and ratios that a limit or a flag is likeliest to be about."""
-    found, places = list(formulas.near), {name: at for at, name in enumerate(values.columns)}
-    for order in orders:
-        pair = tuple(sorted(order.columns, key=places.__getitem__))
-        if not any({*pair} <= {*formula.columns} for formula in formulas.found):
-            found += [Quantity(pair, part, (1, -1)) for part in ("sum", "product")]
     leaders = {shift.columns[1]: shift.columns[0] for shift in shifts}
 
     def makes_sense(quantity: Quantity) -> bool:
@@ -244,7 +237,7 @@ def _combined(
         is_alike = kinds == {"number"} or (quantity.part == "sum" and len(kinds) == 1)
         return is_alike and not is_fixed and not formulas.wanted.isdisjoint(quantity.columns)
 
-    return list(filter(makes_sense, dict.fromkeys(found)))
+    return list(filter(makes_sense, dict.fromkeys(formulas.near)))
 
 
 def _differences(values: Values, movers: set[str]) -> list[Quantity]:

@@ -201,7 +201,7 @@ class Formulas:
 
     def _add(self, names: list[str], points: Floats, is_product: bool, fills_nulls: bool) -> None:
         """Any column may be the result. One that the formula gives exactly lets the rest move."""
-        inexact, computable = list[Formula](), list[Formula]()
+        inexact = list[Formula]()
         for at in np.argsort(-points.std(axis=1), kind="stable"):  # A total varies most.
             order = [*np.delete(np.arange(len(names)), at), at]
             tied, part = [names[place] for place in order], points[order]
@@ -211,12 +211,11 @@ class Formulas:
             amount, dtype = self.amounts[names[at]], self.values[names[at]].dtype
             can_change = amount.moves and amount.is_regular and not dtype.is_temporal()
             if exact and can_change and self._is_live([names[at]]):
-                computable.append(exact)
-                if self._share_kept(exact) > 0.9:
-                    break
-            elif fit := exact or fits[0] or fits[1]:
+                self.found.append(exact)
+                return
+            if fit := exact or fits[0] or fits[1]:
                 inexact.append(replace(fit, is_exact=False))
-        self.found += [max(computable, key=self._share_kept)] if computable else inexact[:1]
+        self.found += inexact[:1]
 
     def _fit(
         self,
@@ -292,15 +291,6 @@ class Formulas:
                     most = 1.2 * np.abs(form.unrounded(values) - real)[is_judged].max()
                     half = formula.tolerance if decimals is None else 0.5001 * 10.0**-decimals
                     yield replace(form, tolerance=min(most + 1e-6 * half, half))
-
-    def _share_kept(self, formula: Formula) -> float:
-        """On new inputs. Few are, if the formula is the inverse of the one that made the table."""
-        mixed = Values(
-            pl.Series(name, np.roll(self.values.numbers(name)[:256], at))
-            for at, name in enumerate(formula.columns)
-        )
-        mixed[formula.columns[-1]] = pl.Series(formula.compute(mixed))
-        return 1 - float(formula.breaks(mixed).mean())
 
 
 def _simplest(value: float, error: float) -> float:

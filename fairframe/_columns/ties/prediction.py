@@ -66,8 +66,7 @@ class Predictor:
         self.bins = np.zeros((n_rows, n_quantities + 1), dtype=np.uint8)
         self.scores = np.empty((n_quantities, n_rows), dtype=np.float32)
         _encode(sample.codes, sample.below, sample.above, sample.n_levels, self.bins, self.scores)
-        self.is_wide_text = sample.is_text & (sample.n_levels >= BINS)
-        self.is_text = np.append(sample.is_text & ~self.is_wide_text, False)
+        self.is_text = np.append(sample.is_text, False)
         self.is_amount = ~sample.is_text & (sample.changes | (sample.n_levels > FEW_LEVELS))
         self.scores, self.correlations = _standardized(self.scores, n_seen)
 
@@ -126,9 +125,6 @@ class Predictor:
         if not (is_trial and target.n_members):
             inputs, weights, line = self._line(target, is_allowed & ~self.sample.is_text)
         n_seen, n_judged = np.searchsorted(rows, [self.n_seen, self.n_real]).tolist()
-        for at in np.flatnonzero(self.is_wide_text & is_allowed):
-            means = _means_of_others(self.sample.codes[at, rows], values, n_seen)
-            self.bins[rows, at] = _as_bins(means)
         misses = values.copy() if target.n_members else values - line
         n_held, judged = n_judged - n_seen, misses[n_seen:n_judged]
         if is_trial:
@@ -211,13 +207,6 @@ def _as_bins(values: Floats) -> NDArray[np.uint8]:
     """Evenly, over three standard deviations to either side of 0."""
     scale = BINS / 6 / (np.sqrt(values @ values / len(values)) or 1)
     return np.minimum(np.maximum(values * scale + BINS / 2, 0), BINS - 1).astype(np.uint8)
-
-
-def _means_of_others(codes: Ranks, values: Floats, n_seen: int) -> Floats:
-    """For text of many values: the target's mean in the other seen rows that have a row's value."""
-    is_seen, codes = np.arange(len(codes)) < n_seen, codes + 1
-    totals, counts = np.bincount(codes, values * is_seen), np.bincount(codes, is_seen)
-    return (totals[codes] - values * is_seen) / (counts[codes] - is_seen + 0.5)
 
 
 def _for_trial(values: Floats, is_class: bool) -> Places:
@@ -324,13 +313,7 @@ class Links:
             if predictor.fit(target, is_needed).left < 1.2 * fit.left + 0.002 + one_row / 2:
                 break
             is_used[some] = True
-        # An input too small for the trees still shows in what they leave.
-        misses = fit.misses if target.n_members else np.sign(fit.misses)
-        plain = np.flatnonzero(is_allowed & sample.changes & sample.is_plain)
-        scores = predictor.scores[plain][:, target.rows]
-        echoes = (scores - scores.mean(axis=1, keepdims=True)) * (misses - misses.mean())
-        is_heard = abs(echoes.sum(axis=1)) > 3.5 * np.linalg.norm(echoes, axis=1)  # 1 in 2,000.
-        return is_used | predictor.has_column[plain[is_heard]].any(axis=0)
+        return is_used
 
     def _too_small_to_show(self, target: Target, fit: Fit, inputs: set[str]) -> set[str]:
         """The amounts that could play a small part in a result, as a fee does, and not be seen."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -307,11 +306,6 @@ def _inner(column: pl.Series) -> Iterator[tuple[int, Floats]]:
                 ]
         elif column.dtype.is_nested():
             yield 0, np.bincount(rows, np.nan_to_num(_numbers(leaf)), n).astype(np.float64)
-    # Lines with a price and a quantity add up to their products.
-    lines = [(values, rows) for values, rows in items if len(rows) > n][:4]
-    items += [
-        (a * b, rows) for (a, rows), (b, same) in combinations(lines, 2) if len(rows) == len(same)
-    ]
     yield from enumerate((found for pair in items for found in _summaries(*pair, n)), start=1)
 
 
