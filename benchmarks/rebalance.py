@@ -1,6 +1,6 @@
 """`rebalance` beside its peers, its growth with the table, and its first call.
 
-python -m benchmarks.rebalance [peers] [shapes] [growth] [first]
+python -m benchmarks.rebalance [peers] [amounts] [shapes] [growth] [first]
 """
 
 import os
@@ -12,12 +12,13 @@ from dataclasses import replace
 from functools import partial
 
 import gower
+import numpy as np
 import polars as pl
-from imblearn.over_sampling import SMOTENC
+from imblearn.over_sampling import SMOTE, SMOTENC
 
 import fairframe as ff
 from benchmarks import synthetic
-from benchmarks.shapes import sparse
+from benchmarks.shapes import KEYS, all_floats, sparse
 from benchmarks.timing import best_of, duration, print_table
 from tests import naive, real_tables
 
@@ -39,6 +40,11 @@ def smotenc(groups, categories):
     for features, grows, quota in groups:
         sizes = {True: grows.sum() + quota}
         SMOTENC(categories, sampling_strategy=sizes).fit_resample(features, grows)
+
+
+def smote(groups):
+    for features, grows, quota in groups:
+        SMOTE(sampling_strategy={True: grows.sum() + quota}).fit_resample(features, grows)
 
 
 def gower_dbscan(groups, categories):
@@ -71,6 +77,22 @@ def against_peers():
         work = f'{name}, {len(case.data):,} rows, `"{target}"`'
         peer_name = "`SMOTENC` per group" if peer is smotenc else "`gower` + `DBSCAN`"
         yield work, peer_name, duration(theirs), duration(mine), f"{theirs / mine:.0f}x"
+
+
+def against_smote():
+    """Tables of amounts alone, where the search for ties weighs most."""
+    random = np.random.default_rng(0)
+    amounts = pl.DataFrame(random.lognormal(6, 0.7, (30_000, 20)).round(2))
+    for work, rows in [
+        ("40,000 rows of 9 floats", all_floats(40_000)[:, :12]),
+        ("30,000 rows of 20 amounts", synthetic.people(30_000).select(KEYS).hstack(amounts)),
+    ]:
+        case = real_tables.Case(rows.drop("race"), ["sex"], "approved", 1)
+        groups = list(growing_groups(case, "overall"))
+        ours = partial(ff.rebalance, case.data, **case.options)
+        times = [(best_of(1, partial(smote, groups)), best_of(10, ours)) for _ in range(5)]
+        theirs, mine = map(min, zip(*times, strict=True))
+        yield work, "`SMOTE` per group", duration(theirs), duration(mine), f"{theirs / mine:.1f}x"
 
 
 def shapes():
@@ -119,6 +141,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", ff.FairframeWarning)
     tables = {
         "peers": (["Work", "Peer", "Peer's time", "fairframe", "Faster by"], against_peers),
+        "amounts": (["Work", "Peer", "Peer's time", "fairframe", "Faster by"], against_smote),
         "shapes": (["Work", "Time", "Against", "Ratio"], shapes),
         "growth": (["Rows", "Time", "Growth"], growth),
         "first": (["First call on Adult", "Time"], first_call),

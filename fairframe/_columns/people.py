@@ -7,9 +7,13 @@ import numpy as np
 import polars as pl
 
 from fairframe._columns.amounts import Numbers, are_written_dates, is_whole
-from fairframe._columns.identifiers import GLANCE_ROWS, WRITTEN_VALUES, Judge, Repeats, Spacing
-from fairframe._columns.names import (
+from fairframe._columns.identifiers import (
+    GLANCE_ROWS,
+    WRITTEN_VALUES,
     Hint,
+    Judge,
+    Repeats,
+    Spacing,
     hint_of,
     is_named_as_part_of_a_name,
     is_named_as_person_id,

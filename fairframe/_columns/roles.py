@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 
 from fairframe._columns.amounts import Floats, is_whole
-from fairframe._columns.identifiers import Judge
-from fairframe._columns.names import is_named_as_code
+from fairframe._columns.identifiers import Judge, is_named_as_code
 from fairframe._columns.people import People
 from fairframe._columns.sample import draw_sample, rare_rows
 from fairframe._groups.spec import Spec

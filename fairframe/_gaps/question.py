@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._columns.names import is_named_as_code
+from fairframe._columns.identifiers import is_named_as_code
 from fairframe._columns.people import PERSON
 from fairframe._errors import FairframeError, listing, require
 from fairframe._groups.groups import Groups

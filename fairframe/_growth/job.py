@@ -83,7 +83,7 @@ class Job:
         flags = dict.fromkeys([FLAG, RELABELED] if self.method.relabels else [FLAG], pl.lit(False))
         if self.target.flags_turned_rows:
             flags = {RELABELED: pl.lit(False)} | flags
-        return flags | dict.fromkeys(PROVENANCE * bool(self.provenance), pl.lit(None, pl.Int64))
+        return flags | dict.fromkeys(PROVENANCE if self.provenance else (), pl.lit(None, pl.Int64))
 
     def options(self) -> dict[str, Any]:
         """The options that made it, for the record."""
@@ -137,7 +137,7 @@ class Job:
         """Unless copies are what the caller asked for, or `tune` has said so in its notes."""
         if share > 0.5 and self.method.invents and self.spec.roles.move != () and not self.learned:
             warn(
-                f"{min(share, 0.99) if share < 1 else 1:.0%} of the new rows are copies of real "
+                f"{share:.0%} of the new rows are copies of real "
                 "ones, since few amounts are free to move. Copies train a model about as well, but "
                 'reveal more. To agree, pass method="duplicate". To free some, name them in move.'
             )

@@ -139,9 +139,8 @@ def _facts(table: AnyTable, fresh: list[str]) -> dict[str, int]:
             contents=(pl.struct("^hash.*$").hash() % 2**32).sum(),
         ).collect(engine="streaming")
 
-    return table.tally([*hashes, *(key.alias(at) for at, key in keys.items())], count).row(
-        0, named=True
-    )
+    columns = [*hashes, *(key.alias(at) for at, key in keys.items())]
+    return table.tally(columns, count).row(0, named=True)
 
 
 def _room(dtype: pl.DataType, lowest: int, highest: int) -> range:
@@ -153,10 +152,10 @@ def _room(dtype: pl.DataType, lowest: int, highest: int) -> range:
     else:
         most = pl.Series([0], dtype=dtype).upper_bound().item()
     least = 0 if dtype.is_unsigned_integer() else -most
-    if most >= _EXACT and not dtype.is_float() and not -_EXACT // 2 < lowest <= highest < 2**62:
-        return range(most // 2, most // 2 + _WIDE)  # Keys that are hashes leave no end free.
-    if most >= _EXACT and dtype.is_unsigned_integer():
-        return range(2**62, 2**63 - 1)
+    if most > _EXACT and (
+        least == 0 or lowest < -_EXACT // 2
+    ):  # Unsigned, or keys that are hashes.
+        return range(most // 4, most // 4 + _EXACT)
     below = range(max(least, -_EXACT), min(lowest, 0))
     above = range(max(highest + 1, 0), min(most, _EXACT) + 1)
     return below if len(below) >= len(above) / 2 else above

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.random import Generator
 
 from fairframe._columns.amounts import FEW_LEVELS, Flags, Floats, Numbers
 from fairframe._columns.ties import Tie
@@ -21,14 +22,17 @@ from fairframe._neighbors.jit import in_parallel
 from fairframe._options import MIN_CELL
 from fairframe._row_check.mixed import Mixed, nearest_real
 from fairframe._row_check.validity import count_breaks
+from fairframe._tables.origin import origin
 from fairframe._tables.table import Table, values_of
+
+Bar = tuple[str, int, int]  # Some values in words, and their real and new rows.
 
 MOST_STUDIED = 20  # Subgroups that get a classifier, shifts and parents: those that grew most.
 _MOST_ROWS = 10_000  # Of each side, for shifts. That puts a share within a point.
 _MOST_LEARNT = 1_500  # Of each side, in each of the classifier's two folds.
 _LEAST_LEARNT = 30
 _MOST_COMPARED = 2_000  # Of each side, for near copies.
-_MOST_DRAWN = 24  # Columns of one subgroup.
+_MOST_DRAWN = 6  # Columns of one subgroup.
 _MOST_BARS = 6
 _STUDY = {
     **dict.fromkeys(["near_copies", "near_copies_real", "auc", "auc_real"], pl.Float64),
@@ -50,7 +54,7 @@ class Drift:
     column: str
     moved: float
     moved_real: float  # For as many rows drawn from the real ones: what chance alone gives.
-    bars: list[tuple[str, int, int]]  # Some values in words, and their real and new rows.
+    bars: list[Bar]
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class Findings:
     blank: list[str]
     borrowed: dict[str, int]  # For each identifier, the new rows that hold a real row's.
     knows_parents: bool
+    origin: dict[str, Any]
 
     @classmethod
     def of(cls, table: Table, spec: Spec, rules: Sequence[Tie] = (), seed: int = 0) -> "Findings":
@@ -71,31 +76,21 @@ class Findings:
             (text, is_broken[is_new].sum(), is_broken[~is_new].sum(), n_unproven, *errors)
             for text, is_broken, n_unproven, errors in breaks
         ]
-        counts = _shares(mixed, np.any([is_new & False, *(c.is_broken for c in breaks)], axis=0))
+        counts = _shares(mixed, np.any([np.zeros_like(is_new), *(c.is_broken for c in breaks)], 0))
         studies = list(in_parallel(partial(_study, mixed, seed), counts["subgroup"][:MOST_STUDIED]))
         figures = [own for own, _ in studies] + [{}] * (counts.height - len(studies))
-        studied = {
-            n: pl.Series([own.get(n) for own in figures], dtype=t) for n, t in _STUDY.items()
-        }
+        studied = (pl.Series(n, [own.get(n) for own in figures], t) for n, t in _STUDY.items())
         subgroup = pl.col("subgroup")
         named = counts.select(group=group_of(subgroup), favorable=is_favorable(subgroup))
-        is_given = {
-            name: values_of(mixed.rows, name).is_not_null().to_numpy() for name in mixed.identifiers
-        }
-        borrowed = {
-            n: int((mixed.has_real_twin(mixed.kinds([n])) & is_given[n])[is_new].sum())
-            for n in is_given
-        }
         return cls(
             census=mixed.census,
-            subgroups=named.hstack(counts.drop("subgroup")).with_columns(**studied),
+            subgroups=named.hstack(counts.drop("subgroup")).with_columns(studied),
             shifts=[shifts for _, shifts in studies],
-            ties=pl.DataFrame(ties, _TIES, orient="row").sort(
-                "n_broken", descending=True, maintain_order=True
-            ),
+            ties=pl.DataFrame(sorted(ties, key=lambda tie: -tie[1]), _TIES, orient="row"),
             blank=mixed.blank,
-            borrowed={name: n for name, n in borrowed.items() if n},
+            borrowed={name: n for name in mixed.identifiers if (n := _n_borrowed(mixed, name))},
             knows_parents=mixed.recorded_parents is not None,
+            origin=origin(table, len(is_new)),
         )
 
     def names(self) -> list[str]:
@@ -103,6 +98,11 @@ class Findings:
         groups = self.census.names(self.subgroups["group"])
         sides = ("favorable" if side else "unfavorable" for side in self.subgroups["favorable"])
         return [f"{group}, {side}" for group, side in zip(groups, sides, strict=True)]
+
+
+def _n_borrowed(mixed: Mixed, name: str) -> int:
+    is_given = values_of(mixed.rows, name).is_not_null().to_numpy()
+    return int((mixed.has_real_twin(mixed.kinds([name])) & is_given & mixed.is_new).sum())
 
 
 def _shares(mixed: Mixed, is_broken: Flags) -> pl.DataFrame:
@@ -139,31 +139,27 @@ def _study(mixed: Mixed, seed: int, subgroup: int) -> tuple[dict[str, Any], list
     children = np.unique_counts(parents[0]).counts
     n_real, places = min(len(real), _MOST_ROWS), np.append(real[:_MOST_ROWS], new[:_MOST_ROWS])
     names, measures = mixed.measures(places)
-    orders, codes, below, _ = ranked(measures)
-    is_text = np.array([name in mixed.roles.categories for name in names])
-    shifts = _shifts(mixed, places, n_real, names, codes, is_text, random)
+    _, codes, below, _ = ranked(measures)
+    shifts = _shifts(mixed, places, n_real, names, codes + 1, random)  # 0 is null.
 
     # A model that had learnt a parent as real would call its child real too, and seem worse than
     # chance. So equal rows share a fold, and a new row is used only if both its parents do.
     folds = random.integers(2, size=len(mixed.contents))[mixed.contents]
     if (people := mixed.roles.people.numbers(mixed.rows[real])) is not None:
         folds[real] = folds[real[people]]
-    homes = np.where(np.diff(folds[parents], axis=0)[0] == 0, folds[parents[0]], -1)[:_MOST_ROWS]
+    first, second = folds[parents[:, :_MOST_ROWS]]
     reals = [np.flatnonzero(folds[places[:n_real]] == fold) for fold in (0, 1)]
-    news = [n_real + np.flatnonzero(homes == fold) for fold in (0, 1)]
-    is_few = codes.max(axis=1, keepdims=True) < BINS - 1
-    bins = np.where(
-        is_few, codes + 1, (below * np.float32((BINS - 1) / len(places)) + 1) * (codes >= 0)
-    )
-    lesson = Lesson(
-        np.ascontiguousarray(bins.T, np.uint8), is_text, orders[0], 0, 0, np.arange(len(names))
-    )
+    news = [n_real + np.flatnonzero((first == fold) & (second == fold)) for fold in (0, 1)]
+    by_rank = np.ceil((below + 1) * np.float32((BINS - 2) / len(places)))
+    bins = np.where(codes.max(axis=1, keepdims=True) < BINS - 1, codes + 1, by_rank)
+    is_text = np.array([name in mixed.roles.categories for name in names])
+    lesson = Lesson(bins.T.astype(np.uint8, "C"), is_text, places, 0, 0, np.arange(len(names)))
     auc = _auc(lesson, reals, news, _LEAST_LEARNT)
     halves = [own[::2] for own in reals], [own[1::2] for own in reals]
+    near_real, near_new = _near_copies(mixed, real, new)
     return {
-        **dict(
-            zip(["near_copies_real", "near_copies"], _near_copies(mixed, real, new), strict=True)
-        ),
+        "near_copies": near_new,
+        "near_copies_real": near_real,
         "auc": auc,
         "auc_real": auc and _auc(lesson, *halves, _LEAST_LEARNT // 2),
         "moved_most": shifts[0].column,
@@ -179,16 +175,12 @@ def _near_copies(mixed: Mixed, real: Numbers, new: Numbers) -> list[float]:
     """Of each side: the share that equal another real row in nine tenths of the features."""
     is_copy, n_spare = mixed.has_real_twin(mixed.contents), len(mixed.features) // 10
     shares = [float(is_copy[side].mean()) for side in (real, new)]
-    asked, others = (
-        np.flatnonzero(~is_copy[real])[:_MOST_COMPARED],
-        new[~is_copy[new]][:_MOST_COMPARED],
-    )
     if not n_spare or len(real) < 2:
         return shares
-    points = Features.of(mixed.rows[np.append(real, others)], (), mixed.features).points()
-    found = nearest_real(
-        points, len(real), np.append(asked, len(real) + np.arange(len(others))), k=1
-    )
+    asked = np.flatnonzero(~is_copy[real])[:_MOST_COMPARED]
+    places = np.append(real, new[~is_copy[new]][:_MOST_COMPARED])
+    points = Features.of(mixed.rows[places], (), mixed.features).points()  # All as categories.
+    found = nearest_real(points, len(real), np.append(asked, np.arange(len(real), len(places))), 1)
     is_near = found.distances[:, 0] * len(mixed.features) < n_spare + 0.5
     sides = zip(shares, np.split(is_near, [len(asked)]), strict=True)
     return [share + (1 - share) * float(own.sum()) / max(len(own), 1) for share, own in sides]
@@ -207,79 +199,63 @@ def _auc(lesson: Lesson, firsts: list[Numbers], seconds: list[Numbers], least: i
         # They are judged by the seen rows, so that the unseen ones have no say in when they stop.
         boost(lesson._replace(rows=rows, n_seen=n_seen, n_judged=n_seen), misses, rounds=12)
         first, second = np.split((truths - misses)[n_seen:].round(9), [sizes[2]])
-        n_below = sum(
-            np.searchsorted(np.sort(first), second, side).sum() for side in ("left", "right")
-        )
-        scores.append(n_below / 2 / len(first) / len(second))
+        first.sort()  # A tie counts half.
+        n_below = first.searchsorted(second, "left") + first.searchsorted(second, "right")
+        scores.append(n_below.mean() / 2 / len(first))
     return float(np.mean(scores))
 
 
 def _shifts(
-    mixed: Mixed,
-    places: Numbers,
-    n_real: int,
-    names: list[str],
-    codes: Ranks,
-    is_text: Flags,
-    random: np.random.Generator,
+    mixed: Mixed, places: Numbers, n_real: int, names: list[str], codes: Ranks, random: Generator
 ) -> list[Drift]:
     """Kolmogorov-Smirnov for numbers, total variation for text, and an embedding's worst part."""
     found, n_new = [], len(places) - n_real
-    for own, is_category in zip(codes + 1, is_text, strict=True):  # 0 is null.
-        real, new = (
-            np.bincount(side, minlength=own.max() + 1) for side in (own[:n_real], own[n_real:])
-        )
-        moved = _distance(new / n_new - real / n_real, is_category)
-        if not is_category:  # Chance does much the same to 256 runs of values, and far quicker.
-            real = np.bincount((np.cumsum(real) * 256 // n_real), real)
-        drawn = random.multinomial(n_new, real / n_real, 10)
-        found.append(
-            (float(moved), float(_distance(drawn / n_new - real / n_real, is_category).mean()))
-        )
+    for name, own in zip(names, codes, strict=True):
+        is_text, (real, new) = name in mixed.roles.categories, _counts(own, n_real)
+        moved = _distance(new / n_new - real / n_real, is_text)
+        # Chance does much the same to 256 runs of numbers as to them all, and far quicker.
+        shares = (real if is_text else np.bincount(np.cumsum(real) * 256 // n_real, real)) / n_real
+        by_chance = _distance(random.multinomial(n_new, shares, 10) / n_new - shares, is_text)
+        found.append((Drift(name, float(moved), float(by_chance.mean()), []), own))
     shifts: dict[str, Drift] = {}
-    for at in sorted(range(len(names)), key=lambda at: found[at][1] - found[at][0]):
-        if (name := names[at]) not in shifts:
-            bars = []
-            if len(shifts) < _MOST_DRAWN and name not in mixed.roles.embeddings:
-                bars = _bars(
-                    values_of(mixed.rows, name), places, codes[at] + 1, n_real, is_text[at]
-                )
-            shifts[name] = Drift(name, *found[at], bars)
+    for shift, own in sorted(found, key=lambda pair: pair[0].moved_real - pair[0].moved):
+        name = shift.column
+        if len(shifts) < _MOST_DRAWN and name not in mixed.roles.embeddings:
+            levels = values_of(mixed.rows, name)[places[np.unique(own, return_index=True)[1]]]
+            levels = levels[1:] if own.min() == 0 else levels
+            shift.bars.extend(_bars(levels, name in mixed.roles.categories, *_counts(own, n_real)))
+        shifts.setdefault(name, shift)
     return list(shifts.values())
+
+
+def _counts(codes: Ranks, n_real: int) -> list[Numbers]:
+    return [np.bincount(side, minlength=codes.max() + 1) for side in np.split(codes, [n_real])]
 
 
 def _distance(gaps: Floats, is_text: bool) -> Floats:
     return abs(gaps).sum(axis=-1) / 2 if is_text else abs(gaps.cumsum(axis=-1)).max(axis=-1)
 
 
-def _bars(
-    column: pl.Series, places: Numbers, codes: Ranks, n_real: int, is_text: bool
-) -> list[tuple[str, int, int]]:
-    """A value is named only if several real rows have it, or it could point to a person."""
-    real, new = (np.bincount(side, minlength=codes.max() + 1) for side in np.split(codes, [n_real]))
-    examples, known = np.zeros(len(real), dtype=np.int64), np.arange(1, len(real))
-    examples[codes] = places
-    if is_text or (len(known) <= _MOST_BARS and (real[1:] >= MIN_CELL).all()):
-        order = known[np.argsort(-real[1:], kind="stable")] if is_text else known
-        named = [code for code in order[: _MOST_BARS - is_text] if real[code] >= MIN_CELL]
-        bars = [(_words(column[int(examples[code])]), [code]) for code in named]
-        bars.append(("other", list(order[len(named) :])))
-    elif real[1:].sum() < MIN_CELL:
-        bars = [("known", list(known))]
-    else:
-        totals = real[1:].cumsum()
-        ends = np.unique(
-            1 + np.searchsorted(totals, np.array([0.1, 0.3, 0.5, 0.7, 0.9]) * totals[-1])
+def _bars(levels: pl.Series, is_text: bool, real: Numbers, new: Numbers) -> list[Bar]:
+    """From the counts of null and of each level. Naming a rare value could point to a person."""
+    (n_null, *_), (n_new_null, *_), real, new = real, new, real[1:], new[1:]
+    known = np.arange(len(real))
+    if is_text or real.sum() < MIN_CELL or (len(real) <= _MOST_BARS and real.min() >= MIN_CELL):
+        order = np.argsort(-real, kind="stable") if is_text else known
+        named = order[:_MOST_BARS][real[order[:_MOST_BARS]] >= MIN_CELL]
+        words, runs = (
+            [*map(_words, levels[named]), "other"],
+            np.split(order, known[: len(named)] + 1),
         )
-        edges = column[examples[ends]]
+    else:
+        ends = np.unique(real.cumsum().searchsorted(real.sum() * np.arange(0.1, 1, 0.2)))
+        edges = levels[ends]
         if edges.dtype == pl.Datetime and edges.dt.date().n_unique() == len(edges) > 1:
             edges = edges.dt.date()
         words = [*(f"up to {_words(edge)}" for edge in edges), f"over {_words(edges[-1])}"]
-        bars = list(zip(words, np.split(known, ends), strict=True))  # type: ignore[arg-type]
-    counted = [
-        (text, int(real[own].sum()), int(new[own].sum())) for text, own in [*bars, ("missing", [0])]
-    ]
-    return [bar for bar in counted if any(bar[1:])]
+        runs = np.split(known, ends + 1)
+    bars = [(text, real[run].sum(), new[run].sum()) for text, run in zip(words, runs, strict=True)]
+    return [bar for bar in [*bars, ("missing", n_null, n_new_null)] if any(bar[1:])]
 
 
 def _words(value: object) -> str:

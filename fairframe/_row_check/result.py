@@ -1,6 +1,7 @@
 """`RowCheck`: the findings as the user knows the groups, as tables and in words."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 
 import polars as pl
@@ -8,7 +9,7 @@ import polars as pl
 from fairframe._errors import listing
 from fairframe._output.charts import BLUE, GREY
 from fairframe._output.render import Reported
-from fairframe._output.report import Bars, Column, Kind, Report, Section, Table
+from fairframe._output.report import Bars, Column, Kind, Report, Section, Table, Tile
 from fairframe._output.stored import Format, Saving
 from fairframe._output.words import count, counted, percent
 from fairframe._row_check.findings import MOST_STUDIED, Drift, Findings
@@ -68,10 +69,14 @@ class RowCheck(Reported):
             yield Section("By subgroup", [table])
             yield from details(found, min_cell or 0)
 
-        is_flagged = bool(found.ties["n_broken"].sum() or found.borrowed)
-        return Report(
-            title, scope(found), answers(found), table, sections=sections, is_flagged=is_flagged
-        )
+        broken, auc, copies = (_overall(found, name) for name in ("broken_ties", "auc", "copies"))
+        tiles = [
+            Tile("Break a tie", broken, partial(share, decimals=1), "of new rows", bool(broken)),
+            Tile("AUC", auc, "{:.2f}".format, "new against real rows; 0.50 is chance"),
+            Tile("Exact copies", copies, share, "of new rows"),
+        ]
+        report = Report(title, scope(found), answers(found), table, (), tiles, sections)
+        return replace(report, is_flagged=bool(broken or found.borrowed), origin=found.origin)
 
 
 def scope(found: Findings) -> str:
@@ -95,8 +100,8 @@ def details(found: Findings, min_cell: int) -> Iterator[Section]:
         table = Table([Column("Tie", ties["tie"]), new, real], flagged=ties["n_broken"] > 0)
         yield Section("Ties in the real rows", [table], sheet="Ties")
     note = (
-        "Shares of the real rows, in grey, and of the new ones. The columns that moved furthest "
-        "beyond chance come first. In brackets is how far chance alone moves one."
+        "Shares of the real rows, in grey, and of the new ones, for the columns that moved "
+        "furthest beyond chance. In brackets is how far chance alone moves one."
     )
     for name, shifts in zip(found.names(), found.shifts, strict=False):
         if tables := list(filter(None, (_picture(shift, min_cell) for shift in shifts))):
@@ -224,9 +229,8 @@ def _exposure(found: Findings) -> list[str]:
     else:
         said.append("No new row is an exact copy of a real one.")
     if _rows_with(found, "near_copies") > _rows_with(found, "copies"):
-        said.append(
-            f"One is matched in nine tenths of the features by {_beside(found, 'near_copies')}."
-        )
+        near = _beside(found, "near_copies")
+        said.append(f"A real row is matched in nine tenths of its features by {near}.")
     if most := found.subgroups.select(pl.max("most_per_parent")).item():
         kin = "the parent of" if found.knows_parents else "nearest to"
         said.append(f"No real row is {kin} more than {counted(most, 'new row')}.")
@@ -247,4 +251,4 @@ def _overall(found: Findings, figure: str) -> float | None:
     """Each subgroup counts by its new rows, also for the real rows' figure."""
     known = found.subgroups.drop_nulls(figure)
     weighted = (pl.col(figure) * pl.col("n_new")).sum() / pl.col("n_new").sum()
-    return known.select(weighted).item() if known.height else None
+    return known.select(weighted.round(12)).item() if known.height else None

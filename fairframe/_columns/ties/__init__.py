@@ -17,8 +17,15 @@ from fairframe._columns.amounts import Amount, Flags, Numbers, mixed
 from fairframe._columns.identifiers import first_of_each
 from fairframe._columns.roles import Roles
 from fairframe._columns.ties.formulas import Formula, Formulas
-from fairframe._columns.ties.limits import Limits
-from fairframe._columns.ties.pairs import Bands, Lookup, Order, find_followers, find_orders, kind_of
+from fairframe._columns.ties.pairs import (
+    Bands,
+    Limits,
+    Lookup,
+    Order,
+    find_followers,
+    find_orders,
+    kind_of,
+)
 from fairframe._columns.ties.prediction import RARE, Links, Predictor
 from fairframe._columns.ties.values import Quantity, Sample, Tie, Values, with_inputs
 from fairframe._groups.spec import Spec

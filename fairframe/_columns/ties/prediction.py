@@ -303,7 +303,7 @@ class Links:
 
     def _inputs(self, target: Target, fit: Fit, is_allowed: Flags) -> Flags:
         """The columns that a fit needs. Trees also use some by chance, so it is tried without."""
-        predictor, sample, one_row = self.predictor, self.sample, _one_row(target)
+        predictor, one_row = self.predictor, _one_row(target)
         seen, unseen = np.einsum("ki,ij->kj", fit.removed, predictor.has_column)
         is_at_stake = self.moves & [name not in self.pinned for name in self.names]
         is_used = (seen > 0.02 + one_row) | ((unseen > 0.01 * fit.left) & ~is_at_stake)
