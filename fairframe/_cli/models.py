@@ -8,13 +8,14 @@ import click
 import fairframe as ff
 from fairframe import _compare, _tune
 from fairframe import _options as default
-from fairframe._cli import options, values
+from fairframe._cli import audit_options, options, values
 from fairframe._cli.command import CHECK_FAILED
 from fairframe._cli.options import columns_option, file_option, option
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from fairframe._tables.files.places import Place
     from fairframe._tables.files.scan import Source
 
 _SHARED = [
@@ -27,8 +28,11 @@ _SHARED = [
     options.seed,
     columns_option("--ignore", help="Hide from the model, and leave out of the distance."),
     options.keep,
+    options.weight,
+    audit_options.intersect,
     columns_option("--carry", help="Leave out of the distance, and copy from the parent."),
-    options.column_option("--key", help="Give new rows fresh values of this unique column."),
+    options.key,
+    options.move,
     option("--rule", "rules", metavar="SQL", multiple=True, help="A condition for every new row."),
     options.distance,
     options.max_growth,
@@ -81,18 +85,22 @@ def compare(
 
 @options.table_command(
     option("--impact-ratio", type=float, help=f"The goal.  [default: {_tune.IMPACT_RATIO}]"),
+    option("--equal-opportunity-ratio", type=float, help="Or that of the true positive rates."),
     option("--opportunity-gap", type=float, help="Or the widest gap in true positive rates."),
     option("--odds-gap", type=float, help="Or the widest gap in true or false positive rates."),
     option("--max-loss", type=float, help="The most accuracy, or with --select AUC, to give up."),
+    audit_options.reference,
+    option("--test", metavar="PATH", help="Rows that the search never sees, to confirm it on."),
     file_option("--html", help="Save a record for a model review."),
     options.output(),
     options.partition_by,
-    file_option("--targets", help="Save the targets, for rebalance --target."),
+    options.mode,
+    file_option("--targets", help="Save the targets, to use them again."),
     option(
         "--method",
         metavar="NAME",
         default=default.METHOD,
-        help="How rows are made, or massage to relabel.",
+        help="weights, a way of making rows, or massage to relabel.",
     ),
     options.limit_option(
         "--sample",
@@ -104,8 +112,9 @@ def compare(
 )
 def tune(
     source: "Source",
-    output: Path | None,
+    output: "Place | None",
     partition_by: list[str],
+    mode: str | None,
     targets: Path | None,
     html: Path | None,
     plot: Path | None,
@@ -115,6 +124,7 @@ def tune(
     """Find the training table on which a model meets a fairness goal most accurately.
 
     If the goal is not met, the files hold the nearest result and the exit code is 1.
+    For groups that are known only as probabilities, give --sensitive White=p_white,Black=p_black.
 
     \b
     fairframe tune loans.csv --sensitive race,sex --label approved --blind --targets targets.csv
@@ -124,7 +134,8 @@ def tune(
 
     _check_kinds(plot, targets)
     if output:
-        output_format(output, partition_by)
+        output_format(output, partition_by, mode)
+    settings["sensitive"] = audit_options.groups(settings["sensitive"], source)
     found = ff.tune(source.rows, **settings)
     if as_json:
         click.echo(found.to_json().encode(), nl=False)
@@ -133,7 +144,7 @@ def tune(
     if targets:
         found.save(targets)
     if output:
-        rewrite(source, found.apply, output, partition_by)
+        rewrite(source, found.apply, output, partition_by, mode)
     if plot:
         found.plot(plot)
     if html:
@@ -157,7 +168,7 @@ def _check_kinds(plot: Path | None, *tables: Path | None) -> None:
 def _pairs_text(pairs: "pl.DataFrame") -> str:
     import polars as pl
 
-    from fairframe._output.grid import table_text
+    from fairframe._output.render import table_text
 
     names = [
         pl.Series(side, [" / ".join(map(str, group.values())) for group in pairs[side]])

@@ -9,13 +9,9 @@ from tqdm import tqdm
 from fairframe import _options as default
 from fairframe._columns.splitting import draw_test_rows, require_test_size
 from fairframe._compare import METHODS, REPEATS
-from fairframe._compare.comparison import Comparison
-from fairframe._compare.contenders import Contender, find_contenders
-from fairframe._compare.runs import Run, Split
+from fairframe._compare.comparison import Comparison, Run
+from fairframe._compare.contenders import Contender, Split, find_contenders
 from fairframe._errors import FairframeError, FairframeWarning, warn
-from fairframe._groups.spec import Spec, as_spelled
-from fairframe._growth.job import Job
-from fairframe._models.containers import container_of
 from fairframe._options import Bins, Names, require_count
 from fairframe._tables.table import open_table
 from fairframe._tune.goals import require_select
@@ -33,6 +29,7 @@ def compare(
     methods: Any = METHODS,
     model: Any = "logistic",
     blind: bool = False,
+    intersect: bool = True,
     select: float | None = None,
     repeats: int = REPEATS,
     test_size: float = default.TEST_SIZE,
@@ -41,9 +38,11 @@ def compare(
     ignore: Names = (),
     categorical: Names = (),
     unknown: Any = None,
+    weight: str | None = None,
     keep: Names = (),
     carry: Names = (),
-    key: str | None = None,
+    move: Names | None = None,
+    key: Names | None = None,
     rules: Any = (),
     person: str | None = None,
     distance: str = default.DISTANCE,
@@ -62,9 +61,11 @@ def compare(
         Names from docs/compare.md, or generators of your own. A dict gives each a name and options:
         `{"strict": "dbscan-strict", "tuned": {"method": "tune", "impact_ratio": 0.9}}`.
     model
-        `"logistic"`, `"boosting"`, or a scikit-learn classifier or pipeline. It is never changed.
+        `"logistic"`, `"boosting"`, or your own classifier or pipeline. It is never changed.
     blind
         Never give the model the sensitive columns.
+    intersect
+        With False, `worst_ratio` and `tune` go by each sensitive column alone.
     select
         The share of people that you accept, from the highest score down. By default the model's
         own threshold decides.
@@ -74,9 +75,9 @@ def compare(
         How many stratified splits every method is run on, and the share that each holds out.
     progress
         Show a progress bar on stderr.
-    sensitive, label, favorable, seed, bins, ignore, categorical, unknown, keep, distance
+    sensitive, label, favorable, seed, bins, ignore, categorical, unknown, weight, keep, distance
         As in `rebalance`. The model sees no identifier and no ignored column.
-    carry, key, rules, min_share, max_groups, max_growth
+    carry, move, key, rules, min_share, max_groups, max_growth
         As in `rebalance`.
 
     Returns
@@ -100,10 +101,9 @@ def compare(
     require_test_size(test_size)
     require_select(select)
     contenders = find_contenders(methods)
-    table = open_table(data, keys=as_spelled(**options))
-    spec = Spec.of(table, **options)
-    job = Job.of(table, spec, **options | {"progress": False})
-    study = Study.of(table, job, model, blind, container_of(data))
+    study = Study.of(**options)
+    if study.breakdown.chances is not None:
+        raise FairframeError("Most methods need each row's group. For probabilities, use ff.tune.")
     with tqdm(
         total=repeats * len(contenders), unit=" models", leave=False, disable=not progress
     ) as bar:
@@ -118,7 +118,7 @@ def compare(
 
 def _splits(study: Study, repeats: int, test_size: float, select: float | None) -> Iterator[Split]:
     """Those of `split`, with the seeds from the study's on."""
-    cases = study.cases()
+    cases = study.cases
     for repeat in range(repeats):
         seed = study.job.seed + repeat
         is_test = draw_test_rows(open_table(cases.rows), study.job.spec, test_size, seed).to_numpy()

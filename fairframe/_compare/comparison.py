@@ -1,24 +1,35 @@
 """`Comparison`: each run's audit, and the tables made from them."""
 
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
-from textwrap import fill
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
+from sklearn.metrics import roc_auc_score
 
 from fairframe._audit.doubts import is_one_sided
-from fairframe._audit.measures import MAX_PAIRED_GROUPS
-from fairframe._compare.runs import OF_PAIRS, PERFORMANCE, RATES, Run
+from fairframe._compare.contenders import Decisions, Split
 from fairframe._errors import FairframeError, listing
+from fairframe._models.estimators import Flags
+from fairframe._output.render import Reported
+from fairframe._output.report import Chart, Column, Report, Section, Table
 from fairframe._output.stored import Format, Saving
-from fairframe._output.words import UNDEFINED, counted
+from fairframe._output.words import amount, count, counted, number
+from fairframe._tune.goals import LEAST_PEOPLE
 from fairframe._tune.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 COMPARISON = Format("comparison", version=1)
+_MOST_PAIRED = 1_000  # Groups. Their pairs grow as the square.
+RATES = ("selection_rate", "tpr", "fpr")
+PERFORMANCE = ("accuracy", "balanced_accuracy", "f1", "selection_rate", "precision")
+OF_PAIRS = ("disparate_impact", "average_odds_difference", "equal_opportunity_difference")
 _HEADINGS = {
     "disparate_impact": "impact",
     "worst_ratio": "worst pair",
@@ -30,7 +41,89 @@ _HEADINGS = {
 }
 
 
-class Comparison:
+@dataclass(frozen=True)
+class Run:
+    """One method on one split. Groups go by number, so that each is the same one in every split."""
+
+    totals: dict[str, Any]
+    groups: pl.DataFrame
+    proxies: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls, method: str, stage: str, decide: Callable[[Split], Decisions], split: Split
+    ) -> "Run":
+        start = time.perf_counter()
+        decisions, test = decide(split), split.test
+        seconds = time.perf_counter() - start
+        audit, auc = split.whole.audit(test, decisions.selected, test.groups), None
+        try:
+            others = (*split.study.model.sensitive, *split.study.model.hidden)
+            consistency = audit.consistency(ignore=others, seed=split.seed)["consistency"].item()
+        except FairframeError:  # There is nothing to compare people by.
+            consistency = None
+        if decisions.scores is not None and 0 < test.favorable.mean() < 1:
+            auc = roc_auc_score(test.favorable, decisions.scores, sample_weight=test.weights)
+        totals = audit.summary.select(PERFORMANCE).row(0, named=True) | {
+            "method": method,
+            "stage": stage,
+            "repeat": split.repeat,
+            "worst_ratio": _worst_ratio(split, decisions.selected),
+            "consistency": consistency,
+            "auc": auc,
+            "rows_added": decisions.rows_added,
+            "is_met": decisions.is_met,
+            "seconds": seconds,
+        }
+        return cls(totals, audit.groups.select(*RATES, "n", group=pl.first()), decisions.proxies)
+
+    @property
+    def method(self) -> str:
+        return self.totals["method"]
+
+    def keyed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        repeat = pl.lit(self.totals["repeat"], pl.Int64)
+        return rows.with_columns(method=pl.lit(self.method), repeat=repeat)
+
+    def pairs(self, ranked: pl.Series) -> pl.DataFrame:
+        """Each pair of some groups, with the earlier one as the unprivileged.
+
+        An audit goes by the base rates of the test rows, by which two groups that are much alike
+        would swap sides between splits.
+        """
+        ranks = ranked.cast(pl.Int64).alias("group").to_frame().with_row_index("rank")
+        rates = self.groups.join(ranks, "group")
+        pairs = rates.join(rates, how="cross").filter(pl.col("rank") < pl.col("rank_right"))
+        tpr_gap, fpr_gap = (pl.col(rate) - pl.col(f"{rate}_right") for rate in ("tpr", "fpr"))
+        theirs = pl.col("selection_rate_right").replace(0, None)
+        return pairs.select(
+            unprivileged="group",
+            privileged="group_right",
+            disparate_impact=pl.col("selection_rate") / theirs,
+            average_odds_difference=(tpr_gap + fpr_gap) / 2,
+            equal_opportunity_difference=tpr_gap,
+        ).sort("unprivileged", "privileged")
+
+
+def _worst_ratio(split: Split, selected: Flags) -> float | None:
+    """The lowest selection rate over the highest, in any comparison, among its large groups."""
+    whole, ratios = split.whole, []
+    sizes, members = whole.membership.counts(whole.cases), whole.membership.members(split.test)
+    rates, is_present = selected @ members, members.sum(axis=0) > 0
+    for band in np.unique(whole.membership.bands):
+        is_own = is_present & (whole.membership.bands == band)
+        is_large = is_own & _is_large(sizes, whole)
+        own = rates[is_large if is_large.sum() > 1 else is_own]
+        if len(own) > 1 and own.any():
+            ratios.append(own.min() / own.max())
+    return min(ratios, default=None)
+
+
+def _is_large(sizes: Any, study: Study) -> Any:
+    return (sizes >= LEAST_PEOPLE) & (sizes >= study.census.groups.min_share * len(study.cases))
+
+
+class Comparison(Reported):
     """What `compare` found. Every figure is from test rows."""
 
     def __init__(
@@ -38,11 +131,9 @@ class Comparison:
     ) -> None:
         self._study, self._select, self._runs, self._problems = study, select, runs, problems
         # The whole table settles who is large and who is privileged, once for all the splits.
-        is_known, is_large = study.standing
         n = pl.col("n_favorable") + pl.col("n_unfavorable")
-        groups = (
-            study.census.by_group.with_columns(is_large=is_large).filter(is_known).filter(n > 0)
-        )
+        groups = study.census.by_group.with_columns(is_large=_is_large(n, study))
+        groups = groups.filter(~pl.col("is_unknown"), n > 0)
         self._ranked = groups.sort(pl.col("n_favorable") / n, "group")["group", "is_large"]
         large = self._ranked.filter("is_large")
         self._large = (large if large.height > 1 else self._ranked)["group"]
@@ -54,7 +145,7 @@ class Comparison:
         for run in self._runs:
             extremes = run.pairs(self._large.gather([0, -1]).unique(maintain_order=True))
             measures = {name: extremes[name].first() for name in OF_PAIRS}
-            rows.append(run.totals | measures | {"worst_ratio": run.worst_ratio(self._large)})
+            rows.append(run.totals | measures)
         numbers = (OF_PAIRS[0], "worst_ratio", *OF_PAIRS[1:], "consistency", *PERFORMANCE, "auc")
         schema = {
             "method": pl.String,
@@ -71,10 +162,7 @@ class Comparison:
     def summary(self) -> pl.DataFrame:
         """One row per method: each measure's mean over the splits, and its spread in `*_std`."""
         means = _averaged(self.runs.drop("repeat", "is_met"), ["method", "stage"])
-        counts = self._study.census.by_group.sum()
-        base_rate = (
-            counts["n_favorable"] / (counts["n_favorable"] + counts["n_unfavorable"])
-        ).item()
+        base_rate = self._study.cases.favorable @ self._study.cases.shares
         flags = is_one_sided(pl.col("selection_rate"), base_rate) & (self._select is None)
         return means.with_columns(is_one_sided=flags)
 
@@ -87,7 +175,7 @@ class Comparison:
     @cached_property
     def pairs(self) -> pl.DataFrame:
         """One row per method and pair of groups, as means and spreads."""
-        if (n := self._ranked.height) > MAX_PAIRED_GROUPS:
+        if (n := self._ranked.height) > _MOST_PAIRED:
             raise FairframeError(f"{n:,} groups make too many pairs. Read .groups instead.")
         sides = ["unprivileged", "privileged"]
         each = pl.concat(run.keyed(run.pairs(self._ranked["group"])) for run in self._runs)
@@ -135,31 +223,28 @@ class Comparison:
 
         return plot_methods(self.summary, measure, self._select is not None, path)
 
-    def __repr__(self) -> str:
-        from fairframe._output.grid import table_text
-
-        columns = {"method": self.summary["method"].to_list()}
+    def _report(self, min_cell: int | None) -> Report:
+        summary, columns = self.summary, [Column("method", self.summary["method"])]
         for name, heading in _HEADINGS.items():
             if self._select is not None and name == "accuracy":
                 name = heading = "precision"
-            digits = 3 if name in ("accuracy", "auc", "precision") else 2
-            cells = [_cell(m, s, digits) for m, s in self.summary[name, f"{name}_std"].rows()]
-            width = max(map(len, cells))
-            columns[heading] = [cell.rjust(width) for cell in cells]
-        added = self.summary["rows_added"].round().cast(pl.Int64)
+            kind: Any = number if name in ("accuracy", "auc", "precision") else amount
+            spread = Column("standard deviation", summary[f"{name}_std"], kind)
+            columns.append(Column(heading, summary[name], kind, spread, "{} ±{}"))
+        table = Table([*columns, Column("added", summary["rows_added"], count)])
+        chart = Chart(lambda _: self.plot().axes[0], "Fairness against accuracy, for each method.")
         splits = counted(self.runs["repeat"].n_unique(), "split")
-        notes = [*self.notes, f"Means and standard deviations over {splits}."]
-        table = table_text(pl.DataFrame(columns).with_columns(added=added))
-        return "\n".join([table, "", *(fill(note, 96) for note in notes)])
+        return Report(
+            title=f"Mitigations for {self._study.job.spec.outcome.name}",
+            scope=f"means and standard deviations over {splits}.",
+            findings=[f"{counted(summary.height, 'method')}, each judged on the same test rows."],
+            table=table,
+            notes=self.notes,
+            sections=lambda: [Section("Methods", [chart, table])],
+        )
 
 
 def _averaged(runs: pl.DataFrame, by: list[str]) -> pl.DataFrame:
     measures = [pl.col(name) for name in runs.columns if name not in by]
     both = (each for one in measures for each in (one.mean(), one.std().name.suffix("_std")))
     return runs.group_by(by, maintain_order=True).agg(both)
-
-
-def _cell(mean: float | None, spread: float | None, digits: int) -> str:
-    if mean is None:
-        return UNDEFINED
-    return f"{mean:z.{digits}f}" + ("" if spread is None else f" ±{spread:.{digits}f}")

@@ -1,31 +1,85 @@
-"""Every way that `compare` has of getting decisions on a test part out of a training part."""
+"""Every way that `compare` has of getting decisions on a test part out of a training part.
+
+Fairlearn is an optional extra, so it is imported on use.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from importlib.util import find_spec
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fairframe import _options as default
-from fairframe._compare import fairlearn
-from fairframe._compare.runs import Decisions, Split
+from fairframe._columns.splitting import hold_out
 from fairframe._decisions.api import fit_rule
 from fairframe._decisions.methods import METHODS as RULES
 from fairframe._decisions.methods import Costs
 from fairframe._engines.engine import OneMachine
 from fairframe._errors import FairframeError, require, suggestion
 from fairframe._groups.targets import Target
-from fairframe._groups.weights import WEIGHT_RULES, weighted
+from fairframe._groups.weights import WEIGHT_RULES
 from fairframe._growth.methods import find_method
-from fairframe._models.encoding import Floats
-from fairframe._models.estimators import top_share
+from fairframe._models.encoding import Encoding, Floats
+from fairframe._models.estimators import Fitted, Flags, Model, blaming_the_model, top_share
 from fairframe._options import require_count
 from fairframe._tables.table import Table, open_table
-from fairframe._tune import SAMPLE, replaying
-from fairframe._tune.api import tune_study
+from fairframe._tune import SAMPLE, WEIGHTS, replaying
 from fairframe._tune.goals import GOALS, Goal
+from fairframe._tune.membership import Cases
+from fairframe._tune.search import Search, folds_of, judge
+from fairframe._tune.study import Study, sampled
+from fairframe._tune.tuning import Tuning
+
+_MOMENTS = {
+    "demographic_parity": "DemographicParity",
+    "true_positive_rate_parity": "TruePositiveRateParity",
+    "equalized_odds": "EqualizedOdds",
+}
+_PROTOTYPE_ROWS = 1_000  # Fairlearn's learner takes its gradient numerically, which is slow.
+
+
+class Decisions(NamedTuple):
+    """What a method gives for the test rows."""
+
+    selected: Flags
+    scores: Floats | None = None
+    rows_added: int = 0
+    is_met: bool | None = None  # What `tune` said of its goal.
+    proxies: tuple[str, ...] = ()  # The columns that were left out as such.
+
+
+@dataclass(frozen=True)
+class Split:
+    """One repeat's rows, with the work that several methods share."""
+
+    repeat: int
+    whole: Study  # Its census numbers the groups of both parts.
+    study: Study  # Of the training rows.
+    train: Cases
+    test: Cases
+    select: float | None
+
+    @property
+    def seed(self) -> int:
+        return self.study.job.seed
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        return self.study.fit(self.train.rows)
+
+    @cached_property
+    def held_out_scores(self) -> Floats:
+        """A model is too sure of its own training rows for a rule to be fitted on those scores."""
+        return judge(folds_of(self.study), None)[0]
+
+    def decided_by(self, fitted: Fitted) -> Decisions:
+        scores, selected = fitted.judge(self.test.rows, self.select, self.test.weights)
+        return Decisions(selected, scores)
 
 
 def _none(split: Split) -> Decisions:
@@ -51,40 +105,45 @@ def _drop_proxies(split: Split, n_proxies: int = 2) -> Decisions:
 
 def _masking(split: Split, names: tuple[str, ...]) -> Decisions:
     model = replace(split.study.model, masked=names)
-    return split.decided_by(model.fit(split.train.rows, split.train.favorable))
+    return split.decided_by(model.fit(split.train.rows, split.train.favorable, split.train.weights))
 
 
 def _reweigh(split: Split, target: Any = WEIGHT_RULES[0]) -> Decisions:
-    table, spec = split.study.table, split.study.job.spec
-    goal, name = Target.of(target, spec.groups, WEIGHT_RULES), table.spare_name(default.WEIGHT)
-    weights = weighted(table, spec, goal, name)[name].to_numpy()
-    return split.decided_by(split.study.fit(split.train.rows, weights))
+    goal = Target.of(target, split.study.job.spec.groups, WEIGHT_RULES)
+    require(not goal.is_tuned, "target", target, "no tuned one. Compare the method 'tune' instead")
+    return split.decided_by(split.study.fit_to(goal, by_weights=True))
 
 
 def _rebalance(
     method: Any, split: Split, target: Any = default.TARGET, **options: Any
 ) -> Decisions:
-    table, spec = split.study.table, split.study.job.spec
+    table, spec = split.study.local, split.study.job.spec
     method, target = find_method(method, spec), Target.of(target, spec.groups)
     job = replace(split.study.job, method=method, target=target, **options)
-    return split.trained_on(OneMachine(table).rebalance(replaying(job)))
+    rows = OneMachine(table).rebalance(replaying(job))
+    return split.decided_by(split.study.fit(rows))._replace(rows_added=len(rows) - len(split.train))
 
 
 def _tune(
     split: Split, sample: int | None = SAMPLE, using: Any = default.METHOD, **goal: Any
 ) -> Decisions:
-    study = split.study
-    study = replace(study, job=replace(study.job, method=find_method(using, study.job.spec)))
-    tuning = tune_study(study, Goal.of(split.select, **goal), sample)
-    return split.trained_on(tuning.data)._replace(is_met=tuning.met)
+    study, by_weights = split.study, using == WEIGHTS
+    method = find_method(default.METHOD if by_weights else using, study.job.spec)
+    rows = sampled(study.local, study.census, sample, split.seed)
+    cases = Cases.of(rows, study.census, weight=study.job.spec.roles.weight)
+    cases = cases.labelled(study.breakdown.people)
+    study = replace(study, job=replace(study.job, method=method), cases=cases)
+    tuning = Tuning(Search(study, Goal.of(select=split.select, **goal), by_weights).run())
+    fitted, added = tuning._fitted(), tuning.changes["added"]
+    return split.decided_by(fitted)._replace(rows_added=added, is_met=tuning.met)
 
 
 def _rule(method: str, split: Split, **costs: Any) -> Decisions:
     spec, score = split.study.job.spec, split.study.table.spare_name("score")
 
     def scored(rows: pl.DataFrame, scores: Floats) -> Table:
-        columns = [*map(rows.get_column, spec.names), pl.Series(score, scores)]
-        return open_table(pl.DataFrame(columns))
+        names = default.as_names([*spec.names, spec.roles.weight or spec.outcome.name])
+        return open_table(pl.DataFrame([*map(rows.get_column, names), pl.Series(score, scores)]))
 
     known = scored(split.train.rows, split.held_out_scores)
     rule = fit_rule(known, spec, score, method, Costs(**costs), split.seed)
@@ -100,13 +159,119 @@ def _parity(split: Split, **costs: Any) -> Decisions:
     """At a set share, each group's threshold is the one that gave that share in training."""
     if split.select is None:
         return _rule("parity", split, **costs)
-    scores, selected = split.fitted.judge(split.test.rows, split.select)
+    selected, scores = split.decided_by(split.fitted)[:2]
+    assert scores is not None
     standings = np.full(len(scores), 1 - split.select) + np.where(selected, 1e-9, -1e-9)
     for group in np.unique(split.train.groups):
-        known = np.sort(split.held_out_scores[split.train.groups == group])
+        theirs = np.flatnonzero(split.train.groups == group)
+        theirs = theirs[np.argsort(split.held_out_scores[theirs])]
+        below = np.append(0, np.cumsum(split.train.shares[theirs]))
         is_member = split.test.groups == group
-        standings[is_member] = np.searchsorted(known, scores[is_member]) / len(known)
-    return Decisions(top_share(standings, split.select), standings)
+        places = np.searchsorted(split.held_out_scores[theirs], scores[is_member])
+        standings[is_member] = below[places] / below[-1]
+    return Decisions(top_share(standings, split.select, split.test.weights), standings)
+
+
+def _exponentiated_gradient(
+    split: Split, constraints: str = "demographic_parity", difference_bound: float = 0.02
+) -> Decisions:
+    """Agarwal et al. (2018): a random mix of models, each trained under its own weights."""
+    from fairlearn import reductions
+
+    require(constraints in _MOMENTS, "constraints", constraints, f"one of {', '.join(_MOMENTS)}")
+    estimator, train, test = _by_position(split)
+    if not split.study.model.takes_weights:
+        raise FairframeError("It needs a model whose fit takes sample_weight.")
+    moment = getattr(reductions, _MOMENTS[constraints])(difference_bound=difference_bound)
+    mix = reductions.ExponentiatedGradient(estimator, moment)
+    return Decisions(_fit(mix, train, split).predict(test, random_state=split.seed) == 1)
+
+
+def _threshold_optimizer(split: Split, constraints: str = "demographic_parity") -> Decisions:
+    """Hardt et al. (2016), with thresholds fitted on the training rows, as Fairlearn does it."""
+    from fairlearn.postprocessing import ThresholdOptimizer
+
+    estimator, train, test = _by_position(split)
+    rule = _fit(ThresholdOptimizer(estimator=estimator, constraints=constraints), train, split)
+    return Decisions(
+        rule.predict(test, sensitive_features=split.test.groups, random_state=split.seed) == 1
+    )
+
+
+def _adversarial(split: Split, **options: Any) -> Decisions:
+    """Zhang et al. (2018). The classifier is a small network, whatever `model` is."""
+    from fairlearn.adversarial import AdversarialFairnessClassifier
+
+    train, test = _as_numbers(split)
+    settings = {"epochs": 10, "batch_size": 256, "shuffle": True} | options
+    network = AdversarialFairnessClassifier(
+        backend="torch",
+        predictor_model=[50, "leaky_relu"],
+        adversary_model=[8, "leaky_relu"],
+        random_state=split.seed,
+        **settings,
+    )
+    return Decisions(_fit(network, train, split).predict(test) == 1)
+
+
+def _prototypes(split: Split, **options: Any) -> Decisions:
+    """Zemel et al. (2013). The prototypes themselves classify, whatever `model` is."""
+    from fairlearn.preprocessing import PrototypeRepresentationLearner
+    from sklearn.decomposition import PCA
+
+    train, test = _as_numbers(split)
+    axes = PCA(min(12, *train.shape), random_state=split.seed).fit(train)
+    rows = hold_out(split.train.subgroups, None, min(1, _PROTOTYPE_ROWS / len(train)), split.seed)
+    settings = {"n_prototypes": 5, "reconstruct_weight": 0.01, "max_iter": 50} | options
+    learner = PrototypeRepresentationLearner(random_state=split.seed, **settings)
+    return Decisions(
+        _fit(learner, axes.transform(train), split, rows).predict(axes.transform(test)) == 1
+    )
+
+
+def _fit(estimator: Any, inputs: Any, split: Split, rows: Any = slice(None)) -> Any:
+    if split.train.weights is not None:
+        raise FairframeError("Fairlearn's methods take no weights.")
+    labels = split.train.favorable.astype(int)
+    with blaming_the_model("Fairlearn failed: {}."), config_context(enable_metadata_routing=False):
+        return estimator.fit(
+            inputs[rows], labels[rows], sensitive_features=split.train.groups[rows]
+        )
+
+
+class _ByPosition(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """The model as one that takes row numbers, since Fairlearn wants dense, numeric input."""
+
+    def __init__(self, model: Model, rows: pl.DataFrame) -> None:
+        self.model, self.rows = model, rows
+
+    def __sklearn_clone__(self) -> "_ByPosition":
+        return _ByPosition(self.model, self.rows)
+
+    def fit(self, places: Any, labels: Any, sample_weight: Any = None) -> "_ByPosition":
+        rows = self.rows[np.ravel(places)]
+        self.fitted_ = self.model.fit(rows, np.ravel(labels) == 1, sample_weight)
+        return self
+
+    def predict(self, places: Any) -> Any:
+        return self.fitted_.predict(self.rows[np.ravel(places)]).astype(int)
+
+    def predict_proba(self, places: Any) -> Floats:
+        scores = self.fitted_.score(self.rows[np.ravel(places)])
+        return np.column_stack([1 - scores, scores])
+
+
+def _by_position(split: Split) -> tuple[_ByPosition, Any, Any]:
+    """The model, and the row numbers of each part."""
+    rows, n = pl.concat([split.train.rows, split.test.rows]), len(split.train)
+    places = np.arange(rows.height)[:, None]
+    return _ByPosition(split.study.model, rows), places[:n], places[n:]
+
+
+def _as_numbers(split: Split) -> tuple[Any, Any]:
+    model = split.study.model
+    encoding = Encoding.learn(split.train.rows, model.numbers, model.categories, most=64)
+    return encoding.dense(split.train.rows), encoding.dense(split.test.rows)
 
 
 @dataclass(frozen=True)
@@ -142,15 +307,13 @@ CONTENDERS = {
     **{name: Contender("decisions", partial(_rule, name), _COSTS, ranks=False) for name in RULES},
     "parity": Contender("decisions", _parity, _COSTS),
     "exponentiated-gradient": _fairlearns(
-        "model", fairlearn.exponentiated_gradient, "constraints", "difference_bound"
+        "model", _exponentiated_gradient, "constraints", "difference_bound"
     ),
     "adversarial": _fairlearns(
-        "model", fairlearn.adversarial, "constraints", "alpha", "epochs", also=("torch",)
+        "model", _adversarial, "constraints", "alpha", "epochs", also=("torch",)
     ),
-    "prototypes": _fairlearns(
-        "data", fairlearn.prototypes, "n_prototypes", "fairness_weight", "max_iter"
-    ),
-    "threshold-optimizer": _fairlearns("decisions", fairlearn.threshold_optimizer, "constraints"),
+    "prototypes": _fairlearns("data", _prototypes, "n_prototypes", "fairness_weight", "max_iter"),
+    "threshold-optimizer": _fairlearns("decisions", _threshold_optimizer, "constraints"),
 }
 
 
@@ -175,5 +338,7 @@ def _find(entry: Any) -> Contender:
     for name in options.keys() - set(found.options):
         hint = suggestion(name, found.options) if found.options else "It takes none."
         raise FairframeError(f"{name!r} is not an option of {method!r}. {hint}")
-    fairlearn.require_installed(method, found.needs)
+    for package in found.needs:
+        if find_spec(package) is None:
+            raise FairframeError(f"{method!r} needs {package}: pip install {package}")
     return replace(found, run=partial(found.run, **options))

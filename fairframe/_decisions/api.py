@@ -7,8 +7,7 @@ import polars as pl
 
 from fairframe import _options as default
 from fairframe._audit.doubts import is_one_sided
-from fairframe._decisions.histogram import Histogram
-from fairframe._decisions.methods import METHODS, Costs, band_edges
+from fairframe._decisions.methods import METHODS, Costs, Histogram, band_edges
 from fairframe._decisions.rule import NEED_PROBABILITIES, DecisionRule, chance_of, check_scores
 from fairframe._engines.engine import choose_engine
 from fairframe._errors import FairframeError, warn

@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._decisions.histogram import Array
+from fairframe._decisions.methods import Array
 from fairframe._errors import FairframeError, listing, require
 from fairframe._groups.group_set import GroupSet
 from fairframe._groups.groups import Groups
 from fairframe._groups.outcome import NO, YES
 from fairframe._groups.spec import as_spelled
 from fairframe._groups.sql import query
-from fairframe._models.containers import container_of
+from fairframe._models.estimators import container_of
 from fairframe._models.situation import flips
 from fairframe._options import Bins, Names, as_names, as_tuple, require_count
 from fairframe._tables.pandas import is_pandas

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairframe._decisions.histogram import Array
+from fairframe._decisions.methods import Array
 from fairframe._engines.engine import choose_engine
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.groups import Groups

@@ -1,5 +1,6 @@
 """How many rows each group needs to reach its target ratio."""
 
+import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -18,11 +19,19 @@ from fairframe._options import require_choice
 from fairframe._tables.table import open_table
 
 RULES = ("overall", "max", "equal_size")
-TARGETS_VERSION = 2  # Of the table that `Tuning.save` writes. Version 1 has ratios alone.
+# Of the table that `Tuning.save` writes. Version 1 has ratios, 2 has pulls, and 3 has the goal.
+TARGETS_VERSION = 3
 # What tuned targets hold beside a plan's columns. docs/tune.md describes them.
 TUNED_COLUMNS = ("pull_unfavorable", "pull_favorable", "pull_threshold", "hidden_columns")
-_RULE_RATES = ("rule_selection_rate", "rule_tpr", "rule_fpr")  # Those of the goal.
+_OF_SOME_VERSIONS = ("rule_selection_rate", "rule_tpr", "rule_fpr", "tuned_for", "misses")
+_REPLAYED_BY = {
+    "rows": "rebalance, with the method that they were tuned with",
+    "massage": 'rebalance, with method="massage"',
+    "weights": "reweigh",
+}
+_LEAST_ROWS = 30  # A smaller group may come or go by chance.
 _NOTABLE_SHIFT = 0.01
+DAMAGED = "The tuned targets cannot be read. Use them as Tuning.save wrote them."
 _COLUMNS = (
     *("n_favorable", "n_unfavorable", "imbalance_ratio", "target_ratio"),
     *("add_favorable", "add_unfavorable", "is_reference", "note"),
@@ -31,9 +40,12 @@ _COLUMNS = (
 
 @dataclass(frozen=True)
 class Target:
-    """The `target` option: a rule's name, one ratio, or a table with a ratio for each group."""
+    """The `target` option: a rule's name, one ratio, or a table with a ratio for each group.
 
-    goal: str | float | pl.DataFrame  # A table has the key aliases, `ratio` and any tuned columns.
+    A table has the key aliases, `ratio` and any tuned columns. If `tune` made it, it has `n` too.
+    """
+
+    goal: str | float | pl.DataFrame
 
     @classmethod
     def of(cls, target: Any, groups: Groups, rules: Collection[str] = RULES) -> "Target":
@@ -52,21 +64,43 @@ class Target:
         return self.goal if isinstance(self.goal, str) else "given"
 
     @property
+    def table(self) -> pl.DataFrame:
+        """It is empty for a rule or a ratio."""
+        return self.goal if isinstance(self.goal, pl.DataFrame) else pl.DataFrame()
+
+    @property
     def is_tuned(self) -> bool:
-        return isinstance(self.goal, pl.DataFrame) and TUNED_COLUMNS[0] in self.goal.columns
+        return TUNED_COLUMNS[0] in self.table.columns
 
     @property
     def flags_turned_rows(self) -> bool:
         """Targets of version 2 gave no column for that, and a nightly job may count on it."""
-        return isinstance(self.goal, pl.DataFrame) and "tuned_for" in self.goal.columns
+        return "tuned_for" in self.table.columns
+
+    @property
+    def tuned_for(self) -> dict[str, Any] | None:
+        """What tuned targets say of the whole table, from version 3 on."""
+        if "tuned_for" not in self.table.columns:
+            return None
+        try:
+            return dict(json.loads(self.table["tuned_for"].unique().item()))
+        except (ValueError, TypeError) as error:
+            raise FairframeError(DAMAGED) from error
+
+    def require_replay_by(self, way: str) -> None:
+        """Refuse a way of changing the table other than the one that the targets were tuned by."""
+        # Version 2 does not say which of the first two it was.
+        tuned = (self.tuned_for or {}).get("replay_by", "massage" if way == "massage" else "rows")
+        if tuned != way:
+            raise FairframeError(
+                f"These targets were tuned by {tuned}, and hold only so. "
+                f"Give them to {_REPLAYED_BY.get(tuned, 'a later fairframe')}."
+            )
 
     def plan(self, census: Census) -> pl.DataFrame:
         """The plan by `group` number, in that order. A group with a `note` is left alone."""
-        if self.is_tuned:
-            raise FairframeError(
-                "Tuned targets say which rows to add to, and no ratio or weight stands for that. "
-                "Give them to rebalance, with the method that they were tuned with."
-            )
+        assert not self.is_tuned, "Tuned targets have a plan only through their replay."
+        require_same_groups(self, census)
         # A ratio that a table gives for one group by name stands, whatever that group is.
         is_named = pl.col("given").is_not_null() & isinstance(self.goal, pl.DataFrame)
         counts = census.by_group.with_columns(given=self._given(census))
@@ -99,11 +133,39 @@ def _read_targets(target: Any, groups: Groups) -> pl.DataFrame:
                 f"{TARGETS_VERSION}. Upgrade it, or save them again."
             )
     tuned: tuple[str, ...] = TUNED_COLUMNS if set(TUNED_COLUMNS) & set(table.schema) else ()
-    tuned += tuple(name for name in _RULE_RATES if tuned and name in table.schema)
+    tuned += tuple(name for name in _OF_SOME_VERSIONS if tuned and name in table.schema)
     for name in {*names, *tuned} - set(table.schema):
         raise FairframeError(f"The target table needs a column named {name!r}, as in a plan.")
     named = zip([*names, *tuned], [*groups.aliases, "ratio", *tuned], strict=True)
-    return table.rows.select(table.column(name).alias(alias) for name, alias in named).collect()
+    columns = [table.column(name).alias(alias) for name, alias in named]
+    if (tuned or "format_version" in table.schema) and set(_COLUMNS[:2]) <= set(table.schema):
+        columns.append(pl.sum_horizontal(_COLUMNS[:2]).alias("n"))
+    return table.rows.select(columns).collect()
+
+
+def require_same_groups(target: Target, census: Census) -> None:
+    """Stop where saved targets would pass over a group, as they would if it had a new name.
+
+    Earlier versions let a group come, or go, so they stop only if both have happened.
+    """
+    if "n" not in target.table.columns:
+        return
+    saved = target.table.with_row_index("place")
+    places, counts = look_up(saved, "place", census), census.by_group
+    is_sizable = counts["n_favorable"] + counts["n_unfavorable"] >= _LEAST_ROWS
+    new = census.names((places.is_null() & is_sizable & ~census.is_unknown).arg_true())
+    is_expected = pl.col("n") / pl.sum("n") * census.n_rows >= _LEAST_ROWS
+    lost = saved.filter(is_expected, ~pl.col("place").cast(float).is_in(places.implode()))
+    if target.tuned_for is not None:  # Unknown groups have no misses, and may go.
+        lost = lost.filter(pl.col("misses") != "[[], []]")
+    gone = [" / ".join(map(str, row)) for row in lost[census.groups.aliases].rows()]
+    if (new and gone) or ((new or gone) and target.tuned_for is not None):
+        faults = [f"has {listing(new, most=5)}, which they lack"] if new else []
+        faults += [f"lacks {listing(gone, most=5)}"] if gone else []
+        raise FairframeError(
+            f"The targets do not fit this table, which {', and '.join(faults)}. "
+            "Spell the groups as they were, or tune again."
+        )
 
 
 def _ratios(targets: pl.DataFrame, census: Census) -> pl.Series:

@@ -5,12 +5,12 @@ from typing import Any
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._columns.roles import Roles
 from fairframe._engines.engine import choose_engine
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._groups.targets import Target
 from fairframe._options import Bins, Names
+from fairframe._tune import as_recorded
 
 
 def plan(
@@ -37,15 +37,16 @@ def plan(
     >>> plan(loans, "sex", "repaid").select("sex", "add_favorable", "add_unfavorable").rows()
     [('F', 1, 0), ('M', 0, 1)]
     """
-    options = dict(locals())
+    options = as_recorded(dict(locals()))
     table = choose_engine(data, keys=as_spelled(**options)).table
     spec = Spec.of(table, **options)
     goal = Target.of(target, spec.groups)
     census = Census.take(table, spec)
     if goal.is_tuned:
         from fairframe._growth.job import Job
-        from fairframe._tune.replay import Replay
+        from fairframe._tune.saved import learn
 
-        job, roles = Job(spec, target=goal), Roles.of(table, spec, census.n_rows)
-        return census.show(Replay.learn(table, job, census, roles).plan(relabels=False))
+        relabels = (goal.tuned_for or {}).get("replay_by") == "massage"
+        job = Job.of(table, spec, target=target, method="massage" if relabels else default.METHOD)
+        return census.show(learn(table, job, census).plan(relabels))
     return census.show(goal.plan(census))

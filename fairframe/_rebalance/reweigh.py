@@ -9,11 +9,12 @@ from fairframe._groups.spec import Spec, as_spelled
 from fairframe._groups.targets import Target
 from fairframe._groups.weights import WEIGHT_RULES, weighted
 from fairframe._options import Bins, Names
+from fairframe._tune import as_recorded
 
 
 def reweigh(
     data: Any,
-    sensitive: Names,
+    sensitive: Any,
     label: str,
     *,
     favorable: Any = None,
@@ -41,7 +42,8 @@ def reweigh(
     target
         `"independence"` (Calders et al. 2009) keeps each group's total weight, and gives it the
         whole table's ratio. Any target of `rebalance` weights up the rows that it would add to.
-        `"class"` gives both labels the same total weight, whatever the groups.
+        `"class"` gives both labels the same total weight, whatever the groups. Targets that
+        `tune` saved with `method="weights"` give the weights that keep their goal.
 
     Returns
     -------
@@ -56,11 +58,16 @@ def reweigh(
     >>> reweigh(loans, "sex", "repaid")["weight"].to_list()
     [1.5, 0.75, 0.75, 0.75, 0.75, 1.5]
     """
-    options = dict(locals())
+    options = as_recorded(dict(locals()))
     table = choose_engine(data, keys=as_spelled(**options)).table
     require(isinstance(name, str), "name", name, "a name for the new column")
     table.require_free(
         name, f"Give the weights another, as in name={table.spare_name('fair_weight')!r}."
     )
     spec = Spec.of(table, **options)
-    return weighted(table, spec, Target.of(target, spec.groups, WEIGHT_RULES), name)
+    goal = Target.of(target, spec.groups, WEIGHT_RULES)
+    if not goal.is_tuned:
+        return weighted(table, spec, goal, name)
+    from fairframe._tune.saved import reweighed  # It loads scikit-learn.
+
+    return reweighed(table, spec, goal, name)

@@ -1,49 +1,59 @@
-"""`tune`: rebalance until the caller's model meets a goal."""
+"""`tune`: change a training table until the caller's model meets a goal."""
 
+from dataclasses import replace
 from typing import Any
 
+import polars as pl
 from tqdm import tqdm
 
 from fairframe import _options as default
-from fairframe._errors import warn
-from fairframe._groups.spec import Spec, as_spelled
-from fairframe._growth.job import Job
-from fairframe._models.containers import container_of
-from fairframe._options import Bins, Names, require_count
+from fairframe._errors import FairframeError, listing, warn
+from fairframe._groups.census import Census
+from fairframe._groups.spec import as_spelled
+from fairframe._models.encoding import row_keys
+from fairframe._options import Bins, Names
 from fairframe._tables.table import open_table
-from fairframe._tune import SAMPLE
-from fairframe._tune.folds import Folds
+from fairframe._tune import SAMPLE, WEIGHTS, as_recorded
 from fairframe._tune.goals import Goal
-from fairframe._tune.search import MOST_TRIALS, Search
+from fairframe._tune.membership import Cases
+from fairframe._tune.search import Search
 from fairframe._tune.study import Study
 from fairframe._tune.tuning import Tuning
 
 __all__ = ["Tuning", "tune"]
 
+_MOST_SHARED = 0.1  # Of the test rows. A few may match through a placeholder, or by luck.
+
 
 def tune(
     data: Any,
-    sensitive: Names,
+    sensitive: Any,
     label: str,
     *,
     favorable: Any = None,
     model: Any = "logistic",
     blind: bool = False,
     impact_ratio: float | None = None,
+    equal_opportunity_ratio: float | None = None,
     opportunity_gap: float | None = None,
     odds_gap: float | None = None,
+    intersect: bool = True,
+    reference: Any = None,
     select: float | None = None,
     max_loss: float | None = None,
     method: Any = default.METHOD,
+    test: Any = None,
     sample: int | None = SAMPLE,
     seed: int = 0,
     bins: Bins = None,
     ignore: Names = (),
     categorical: Names = (),
     unknown: Any = None,
+    weight: str | None = None,
     keep: Names = (),
     carry: Names = (),
-    key: str | None = None,
+    move: Names | None = None,
+    key: Names | None = None,
     rules: Any = (),
     person: str | None = None,
     distance: str = default.DISTANCE,
@@ -60,12 +70,17 @@ def tune(
     ----------
     data
         The training part of a table, in any form that `rebalance` takes.
+    sensitive, intersect, reference
+        As in `audit`: the goal must hold in every comparison that an audit would make. A dict such
+        as `{"White": "p_white", ...}` names groups that are known as probabilities.
     model
-        `"logistic"`, `"boosting"`, or a scikit-learn classifier or pipeline. It is never changed.
+        `"logistic"`, `"boosting"`, or your own classifier or pipeline. It is never changed.
     blind
         Never give the model the sensitive columns.
     impact_ratio
         The least that the lowest selection rate may be of the highest. With no goal given, 0.8.
+    equal_opportunity_ratio
+        Or the least that the lowest true positive rate may be of the highest.
     opportunity_gap
         Or the widest gap allowed between two groups' true positive rates.
     odds_gap
@@ -77,23 +92,26 @@ def tune(
         The most accuracy to give up or, with `select`, the most AUC. With no goal given, the table
         is made as fair as that allows.
     method
-        How rows are made: `"dbscan"`, `"dbscan-strict"`, `"smote"`, `"duplicate"` or a function.
-        `"massage"` adds none, and relabels real rows instead.
+        `"weights"` keeps the real rows and labels, and adds a `weight` column. `"dbscan"`,
+        `"dbscan-strict"`, `"smote"`, `"duplicate"` and functions add rows, of which some have
+        another label than their parent. `"massage"` relabels real rows.
+    test
+        Rows that the search never sees. `met` then needs the goal to hold on them too.
     person
         The column that names each row's person, whose rows then stay in one fold.
     sample
         A larger table is searched on a stratified sample of this many rows. `None` uses all.
     progress
         Show a progress bar on stderr.
-    sensitive, label, favorable, seed, bins, ignore, categorical, unknown, keep, distance
+    label, favorable, seed, bins, ignore, categorical, unknown, weight, keep, distance
         As in `rebalance`. The model sees no identifier and no ignored column.
-    carry, key, rules, min_share, max_groups, max_growth
+    carry, move, key, rules, min_share, max_groups, max_growth
         As in `rebalance`.
 
     Returns
     -------
     Tuning
-        With `.data`, `.targets`, `.met`, `.estimates` and `.frontier`. A missed goal also warns.
+        With `.data`, `.targets`, `.met`, `.estimates` and `.shifts`. A missed goal also warns.
 
     Examples
     --------
@@ -103,29 +121,41 @@ def tune(
     (True, True)
     """
     options = dict(locals())
-    limits = {
-        "impact_ratio": impact_ratio,
-        "opportunity_gap": opportunity_gap,
-        "odds_gap": odds_gap,
-    }
-    goal = Goal.of(select, max_loss, **limits)
-    table = open_table(data, keys=as_spelled(**options))
-    spec = Spec.of(table, **options)
-    job = Job.of(table, spec, **options | {"progress": False})
-    study = Study.of(table, job, model, blind, container_of(data))
-    tuning = tune_study(study, goal, sample, progress)
+    goal, by_weights = Goal.of(**options), method == WEIGHTS
+    study = Study.of(**options | {"method": default.METHOD if by_weights else method})
+    if by_weights and weight != default.WEIGHT:
+        study.table.require_free(default.WEIGHT, "Rename it, since the weights get that name.")
+    if not by_weights:
+        study.table.require_free(default.RELABELED)
+    tested = None if test is None else _test_cases(test, study, options)
+    with tqdm(unit=" trials", leave=False, disable=not progress) as bar:
+        tuning = Tuning(Search(study, goal, by_weights).run(bar.update), tested)
     if not tuning.met:
         warn(tuning.notes[0])
     return tuning
 
 
-def tune_study(study: Study, goal: Goal, sample: int | None, progress: bool = False) -> Tuning:
-    if sample is not None:
-        require_count("sample", sample, least=100)
-    study.job.method.require_tunable()
-    with tqdm(total=MOST_TRIALS, unit=" trials", leave=False, disable=not progress) as bar:
-        search = Search(Folds(study, sample, by_label=not goal.is_ratio), goal)
-        bar.update()
-        for _ in search.run():
-            bar.update()
-    return Tuning(search)
+def _test_cases(test: Any, study: Study, options: dict[str, Any]) -> Cases:
+    """The labelled test rows. Their subgroups go by a census of their own."""
+    table, spec = open_table(test, keys=as_spelled(**as_recorded(options))), study.job.spec
+    people, rows = study.breakdown.people, table.rows.collect()
+    if lacking := [name for name in study.table.schema if name not in table.schema]:
+        raise FairframeError(f"test lacks {listing(lacking)}. Give it the same columns as data.")
+    census = Census.count(open_table(rows), replace(spec, groups=spec.groups.on(table)))
+    cases = Cases.of(rows, census, study.breakdown.chances, spec.roles.weight).labelled(people)
+    if cases.favorable.all() or not cases.favorable.any():
+        raise FairframeError("test needs both favorable and unfavorable rows.")
+
+    # Rows of few values may all be equal by chance, but then the training rows repeat as well.
+    names = [people.column] if people.column else [*study.model.numbers, *study.model.categories]
+    ours, theirs = (
+        pl.Series(row_keys([part.get_column(name) for name in names]))
+        for part in (study.cases.rows, cases.rows)
+    )
+    by_chance = 0 if people.column else ours.is_duplicated().to_numpy().mean()
+    if (shared := theirs.is_in(ours.implode()).to_numpy().mean()) > by_chance + _MOST_SHARED:
+        raise FairframeError(
+            f"{shared:.0%} of the test rows are of people who are in data too, so they can confirm "
+            "nothing. Part the two with ff.split."
+        )
+    return cases

@@ -1,29 +1,52 @@
-"""The three fairness goals, each a limit on how far apart some rates of the groups may lie."""
+"""A fairness goal, and the verdict of an audit on it."""
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
+import polars as pl
 
+from fairframe._audit.api import Audit
 from fairframe._errors import FairframeError, listing, require
-from fairframe._models.encoding import Floats
-from fairframe._output.words import DIGITS, ratio_text
+from fairframe._output.words import ratio_text
 from fairframe._tune import IMPACT_RATIO
-from fairframe._tune.replay import RATES
 
-# Each goal's name in `Audit.summary`.
+LEAST_PEOPLE = 30  # A smaller group is held to a goal only where it misses by more than chance.
+_Z_95 = 1.96  # Standard errors on each side of an audit's intervals.
+# To be met, a goal must hold by so many standard errors. That leaves the closest group three
+# chances in four, and the search aims further in.
+_SURE = 0.67
+
+
+class Measure(NamedTuple):
+    in_audit: str  # The name of its limit in `Audit.checks`.
+    rates: tuple[str, ...]
+
+
 GOALS = {
-    "impact_ratio": "impact_ratio",
-    "opportunity_gap": "equal_opportunity_difference",
-    "odds_gap": "equalized_odds_difference",
+    "impact_ratio": Measure("impact_ratio", ("selection_rate",)),
+    "opportunity_gap": Measure("equal_opportunity_difference", ("tpr",)),
+    "odds_gap": Measure("equalized_odds_difference", ("tpr", "fpr")),
+    "equal_opportunity_ratio": Measure("equal_opportunity_ratio", ("tpr",)),
 }
-_RATES = {
-    "impact_ratio": ["selection_rate"],
-    "opportunity_gap": ["tpr"],
-    "odds_gap": ["tpr", "fpr"],
-}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What an audit's checks say of a goal."""
+
+    value: float | None  # The worst among the groups that count, if two could be compared.
+    by: str | None = None  # The columns of that comparison.
+    holds: bool = False
+    has_margin: bool = False  # Whether it holds by enough for groups of these sizes.
+    is_precise: bool = False  # Whether every interval is narrow beside what the goal allows.
+    is_one_sided: bool = False  # Whether it fails for treating nearly everyone the same.
+    could_be_chance: bool = False  # Whether no group misses it beyond chance.
+    excused: tuple[str, ...] = ()  # The groups that are too small to count.
+
+    @property
+    def is_sure(self) -> bool:
+        return self.has_margin and self.is_precise
 
 
 @dataclass(frozen=True)
@@ -35,27 +58,29 @@ class Goal:
     is_given: bool = True  # If not, `max_loss` is spent in full, even past the limit.
 
     @classmethod
-    def of(
-        cls, select: float | None = None, max_loss: float | None = None, **limits: float | None
-    ) -> "Goal":
-        given = {name: limit for name, limit in limits.items() if limit is not None}
+    def of(cls, **options: Any) -> "Goal":
+        """From a public function's arguments."""
+        given = {name: options[name] for name in GOALS if options.get(name) is not None}
         if len(given) > 1:
             raise FairframeError(
                 f"{listing(given)} pull against each other when base rates differ. Give one goal."
             )
         name, limit = next(iter(given.items()), ("impact_ratio", IMPACT_RATIO))
+        select, max_loss = options.get("select"), options.get("max_loss")
         require_select(select)
-        require(isinstance(limit, Real) and 0 < limit < 1, name, limit, "above 0 and below 1")
-        is_loss = max_loss is None or (isinstance(max_loss, Real) and 0 <= max_loss < 1)
+        is_limit = isinstance(limit, Real) and 0 < float(limit) < 1
+        require(is_limit, name, limit, "above 0 and below 1")
+        is_loss = max_loss is None or (isinstance(max_loss, Real) and 0 <= float(max_loss) < 1)
         require(is_loss, "max_loss", max_loss, "at least 0 and below 1, such as 0.01 for one point")
-        return cls(name, float(limit), select, max_loss, bool(given))
+        shares = (None if share is None else float(share) for share in (select, max_loss))
+        return cls(name, float(limit), next(shares), next(shares), bool(given))
 
     def __str__(self) -> str:
         return f"an {self.name} of at {'least' if self.is_ratio else 'most'} {self.limit:g}"
 
     @property
     def is_ratio(self) -> bool:
-        return self.name == "impact_ratio"
+        return self.name.endswith("_ratio")
 
     @property
     def cost(self) -> str:
@@ -63,29 +88,41 @@ class Goal:
         return "accuracy" if self.select is None else "auc"
 
     @property
-    def rates(self) -> list[str]:
-        return _RATES[self.name]
-
-    @property
-    def counted(self) -> Floats:
-        """For each of its rates: whether it is taken over unfavorable and over favorable rows."""
-        return np.array([RATES[name] for name in self.rates], dtype=float)
+    def rates(self) -> tuple[str, ...]:
+        return GOALS[self.name].rates
 
     @property
     def allowance(self) -> float:
-        """How far from perfect the measure may be."""
+        """The unfairness that the goal allows."""
         return self.unfairness(self.limit)
 
     def unfairness(self, value: float) -> float:
         """A value of the measure, on a scale where 0 is perfect."""
-        return round(1 - value if self.is_ratio else value, DIGITS)
+        return 1 - value if self.is_ratio else value
 
     def text(self, value: float) -> str:
         return ratio_text(value, self.limit) if self.is_ratio else f"{value:.3f}"
 
-    def totals(self, by_subgroup: NDArray[Any]) -> Floats:
-        """Counts by subgroup, summed over the rows of each rate: (groups, kinds of rate)."""
-        return by_subgroup.reshape(-1, 2) @ self.counted.T
+    def verdict(self, audit: Audit) -> Verdict:
+        limits = {"impact_ratio": None, GOALS[self.name].in_audit: self.limit}
+        checks = audit.checks(**limits, min_rows=LEAST_PEOPLE)  # type: ignore[arg-type]
+        # A gap is given as a group's rate less the highest, so that lower is worse, as in a ratio.
+        edge = self.limit if self.is_ratio else -self.limit
+        value, low, high = pl.col("value"), pl.col("low"), pl.col("high")
+        counts = (pl.col("status") != "too few") | (high < edge).fill_null(False)
+        counted = checks.filter(counts).drop_nulls("value")
+        if counted.drop_nulls("against").is_empty():
+            return Verdict(None)
+        worst = counted.sort("value").row(0, named=True)
+        holds = worst["value"] >= edge and not checks["stops"].any()
+        found = counted.select(
+            has_margin=(value - (value - low) * _SURE / _Z_95 >= edge).all() & holds,
+            is_precise=(value - low <= self.allowance).all(),
+            could_be_chance=(high >= edge).all(),
+        ).row(0, named=True)
+        groups = checks.filter(~counts)[:, : checks.columns.index("measure")].rows()
+        excused = tuple(" / ".join(str(v) for v in group if v is not None) for group in groups)
+        return Verdict(abs(worst["value"]), worst["by"], holds, **found, excused=excused)
 
 
 def require_select(select: float | None) -> None:

@@ -1,100 +1,153 @@
-"""Two small models that say, for any row, how likely the favorable label is, and each group."""
+"""The guide: small models that guess any row's label and group. And the fair rule on its guesses.
+
+Saved targets of version 2 are replayed through these models, so a change here moves their rows.
+"""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from fairframe._groups.outcome import group_of, is_favorable, subgroup_of
 from fairframe._models.encoding import Encoding, Floats, row_keys
-from fairframe._models.estimators import Model
+from fairframe._models.estimators import Flags
+from fairframe._tune.membership import Cases, Numbers, cell_matrix
 
-Numbers = NDArray[np.int64]
-
-# Trees and their leaves, at the least and the most rows. Saved targets are replayed through these
-# models, so a change here moves the rows that they give.
+# Trees and their leaves, at the least and the most rows. They are few, since a guide that learns
+# the noise would pass it on to the model.
 _ROWS = 3_000, 30_000
 _FOR_LABEL = {"max_iter": (30, 70), "max_leaf_nodes": (6, 12)}
 _FOR_GROUP = {"max_iter": (20, 25), "max_leaf_nodes": (5, 8)}
-MOST_GUESSED = 50  # Each group to be guessed costs trees of its own. The smaller ones go as one.
+_MOST_GUESSED = 50  # Each group to be guessed costs trees of its own. The smaller ones go as one.
 _OTHERS = -1
+THRESHOLDS = 0.02, 0.98  # Nearer to 0 or 1, it takes hundreds of new rows to outvote a real one.
+_OUTVOTING = np.exp(1.2)  # New rows take the odds of their label so far past the threshold's.
+_LEAST_CHANCE = 0.001  # A row's own threshold stays so far from 0 and 1, or a label would vanish.
+_MOST_WEIGHT = 20  # A model learns a heavier row by heart, and nothing about those like it.
 
 
-@dataclass(frozen=True)
-class Chances:
-    favorable: Floats  # For each row.
-    subgroups: sparse.csr_array  # (rows, subgroups)
+class Features(NamedTuple):
+    """The columns that a model reads. The guide reads the same, so the model can learn from it."""
 
-    def pulled(self, pulls: Floats) -> Floats:
-        """Each row's pull: that of every subgroup, by the chance that the row is of it."""
-        return self.subgroups @ pulls
+    numbers: tuple[str, ...]
+    categories: tuple[str, ...]
+    has_groups: bool  # Whether every sensitive column is among them,
+    has_probabilities: bool = True  # and every column of probabilities.
+
+
+class Guesses(NamedTuple):
+    favorable: Floats  # Each row's chance of the favorable label.
+    cells: sparse.csr_array  # (rows, cells): its chance of being in each.
 
 
 @dataclass(frozen=True)
 class Guide:
-    """It sees the columns that some model sees, so what it works out, that model can learn."""
-
     encoding: Encoding
     n_groups: int
     of_label: Any
     of_group: Any | None  # None where the groups are in view.
-    by_label: (
-        bool  # Whether the group is guessed for each label apart, as true positive rates need.
-    )
+    of_classes: list[Any]  # One for each column of probabilities, unless those are in view.
+    by_label: bool  # Whether groups are guessed for each label apart, as true positive rates need.
 
     @classmethod
-    def learn(
-        cls, rows: pl.DataFrame, subgroups: Numbers, n_groups: int, model: Model, by_label: bool
-    ) -> "Guide":
+    def learn(cls, cases: Cases, features: Features, n_groups: int, by_label: bool) -> "Guide":
         # In an order of their own, so that every engine learns the same guide from the same rows.
-        features = [rows.get_column(name) for name in (*model.numbers, *model.categories)]
-        order = np.lexsort((subgroups, row_keys(features)))
-        rows, groups = rows[order], group_of(subgroups[order])
-        encoding = Encoding.learn(rows, model.numbers, model.categories, most=254)
-        codes, favorable = encoding.codes(rows), is_favorable(subgroups[order])
-        of_label, of_group = _boosted(codes, favorable, model.is_category, _FOR_LABEL), None
-        if model.seen != model.sensitive:
-            largest = np.argsort(-np.bincount(groups), kind="stable")[:MOST_GUESSED]
-            guessed = np.where(np.isin(groups, largest), groups, _OTHERS)
-            inputs = np.column_stack([codes, favorable & by_label])
-            of_group = _boosted(inputs, guessed, [*model.is_category, False], _FOR_GROUP)
-        return cls(encoding, n_groups, of_label, of_group, by_label)
+        columns = map(cases.rows.get_column, (*features.numbers, *features.categories))
+        cases = cases[np.lexsort((cases.subgroups, row_keys(list(columns))))]
+        encoding = Encoding.learn(cases.rows, features.numbers, features.categories, most=254)
+        codes, is_category = encoding.codes(cases.rows), encoding.is_category
+        weights = None if cases.weights is None else cases.shares * len(cases)
+        of_label = _boosted(codes, cases.favorable, weights, is_category, _FOR_LABEL)
 
-    def chances(self, rows: pl.DataFrame, groups: Numbers) -> Chances:
-        """`groups` is read only where the model sees them too."""
-        codes = self.encoding.codes(rows)
+        inputs = np.column_stack([codes, cases.favorable & by_label])
+        of_group, of_classes, is_category = None, [], [*is_category, False]
+        if not features.has_groups:
+            largest = np.argsort(-np.bincount(cases.groups), kind="stable")[:_MOST_GUESSED]
+            guessed = np.where(np.isin(cases.groups, largest), cases.groups, _OTHERS)
+            of_group = _boosted(inputs, guessed, weights, is_category, _FOR_GROUP)
+        if not features.has_probabilities:
+            of_classes = [
+                _boosted(inputs, own, weights, is_category, _FOR_GROUP)
+                for own in cases.probabilities.T[:-1]
+            ]
+        return cls(encoding, n_groups, of_label, of_group, of_classes, by_label)
+
+    def guess(self, cases: Cases) -> Guesses:
+        """The cases' groups are read only where the model sees them too, and their labels never."""
+        codes = self.encoding.codes(cases.rows)
         favorable = self.of_label.predict_proba(codes) @ self.of_label.classes_.astype(float)
-        guesses, guessed = self._guesses(codes, groups, label=0)
-        others = self._guesses(codes, groups, label=1)[0] if self.by_label else guesses
-        shares = np.hstack([guesses * (1 - favorable[:, None]), others * favorable[:, None]])
-        places = np.hstack([subgroup_of(guessed, 0), subgroup_of(guessed, 1)])
-        parts = shares.ravel(), places.ravel(), np.arange(rows.height + 1) * shares.shape[1]
-        return Chances(favorable, sparse.csr_array(parts, (rows.height, 2 * self.n_groups)))
+        if_not, groups = self._given_label(codes, cases, 0)
+        if_so = self._given_label(codes, cases, 1)[0] if self.by_label else if_not
+        chance = favorable[:, None, None]
+        shares = np.stack([if_not * (1 - chance), if_so * chance], axis=-1)
+        return Guesses(favorable, cell_matrix(shares, groups, self.n_groups))
 
-    def _guesses(self, codes: Floats, groups: Numbers, label: int) -> tuple[Floats, Numbers]:
-        """For each row, if it had this label: the chances of some groups, and those groups."""
-        if self.of_group is None:
-            return np.ones((len(codes), 1)), groups[:, None]
-        is_named = self.of_group.classes_ != _OTHERS
+    def _given_label(self, codes: Floats, cases: Cases, label: int) -> tuple[Floats, Numbers]:
+        """Each row's chances by group and class, if it had this label. And those groups."""
         inputs = np.column_stack([codes, np.full(len(codes), label)])
-        guesses = self.of_group.predict_proba(inputs)[:, is_named]
-        return guesses, np.broadcast_to(self.of_group.classes_[is_named], guesses.shape)
+        of_groups, groups = np.ones((len(codes), 1)), cases.groups[:, None]
+        if self.of_group is not None:
+            is_named = self.of_group.classes_ != _OTHERS
+            of_groups = self.of_group.predict_proba(inputs)[:, is_named]
+            groups = np.broadcast_to(self.of_group.classes_[is_named], of_groups.shape)
+        of_classes = cases.probabilities
+        if self.of_classes:
+            named = [model.predict(inputs) for model in self.of_classes]
+            of_classes = np.column_stack([*named, 1 - sum(named)])
+        return of_groups[:, :, None] * of_classes[:, None, :], groups
 
 
-def _boosted(inputs: Floats, classes: Any, is_category: list[bool], size: dict[str, Any]) -> Any:
-    if (classes == classes[0]).all():
-        return DummyClassifier().fit(inputs, classes)
-    booster = HistGradientBoostingClassifier(
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """It accepts whoever's chance of a favorable label, plus their pull, passes the threshold.
+
+    A row's pull is that of every cell, by the chance that the row is in it. A table makes a model
+    follow the rule through new rows, through new labels or through weights.
+    """
+
+    pulls: Floats  # By cell.
+    threshold: float
+
+    def draws(self, guesses: Guesses) -> Numbers:
+        """How many new rows each row is the parent of. Below 0, they are unfavorable ones."""
+        chance, threshold = guesses.favorable, self.threshold
+        is_accepted = chance + guesses.cells @ self.pulls > threshold
+        # For the label that the rule gives: its chance, and the odds that it has to reach.
+        own = np.where(is_accepted, chance, 1 - chance)
+        odds = np.where(is_accepted, threshold / (1 - threshold), (1 - threshold) / threshold)
+        needed = np.ceil(_OUTVOTING * odds * (1 - own) - own).astype(np.int64)
+        return needed * (is_accepted.astype(np.int64) - (chance > threshold))
+
+    def weights(self, guesses: Guesses, favorable: Flags) -> Floats:
+        """They multiply a row's odds by what takes its own threshold to the common one.
+
+        Among rows that look alike they average 1, so no kind of person gains or loses weight.
+        """
+        chance, common = guesses.favorable, self.threshold
+        own = (common - guesses.cells @ self.pulls).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        factor = common / (1 - common) * (1 - own) / own
+        weights = np.where(favorable, factor, 1) / (chance * factor + 1 - chance)
+        return weights.clip(max=_MOST_WEIGHT)
+
+
+def _boosted(
+    inputs: Floats,
+    truth: Any,
+    weights: Floats | None,
+    is_category: list[bool],
+    size: dict[str, Any],
+) -> Any:
+    is_number = truth.dtype.kind == "f"
+    if not is_number and (truth == truth[0]).all():
+        return DummyClassifier().fit(inputs, truth)
+    booster = HistGradientBoostingRegressor if is_number else HistGradientBoostingClassifier
+    return booster(
         categorical_features=is_category,
         l2_regularization=20,
         early_stopping=False,
         random_state=0,
         learning_rate=0.2,
         **{name: round(np.interp(len(inputs), _ROWS, ends)) for name, ends in size.items()},
-    )
-    return booster.fit(inputs, classes)
+    ).fit(inputs, truth, sample_weight=weights)

@@ -2,110 +2,117 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 import polars as pl
 
 from fairframe._errors import listing
 from fairframe._groups.outcome import by_subgroup
-from fairframe._models.estimators import Flags
+from fairframe._models.encoding import Floats
+from fairframe._models.estimators import Model
 from fairframe._output.words import counted, percent
-from fairframe._tune.goals import GOALS
-from fairframe._tune.panel import LEAST_PEOPLE, SAFE
+from fairframe._tune.evidence import Trial
+from fairframe._tune.goals import GOALS, LEAST_PEOPLE
 from fairframe._tune.replay import GUIDE_ROWS
 from fairframe._tune.search import Search
 
-_NOTABLE_UNFAIRNESS, _NOTABLE_LOSS = 0.02, 0.0005
+# Less than these does not show in the digits that the notes give.
+_NOTABLE_UNFAIRNESS, _NOTABLE_LOSS, _NOTABLE_SHIFT = 0.02, 0.0005, 0.02
+_MOST_SHIFTS = 4
+_MODELS = {"logistic": "a logistic regression", "boosting": "scikit-learn's gradient boosting"}
 
 
-def outcome(search: Search, value: float | None, is_met: bool) -> str:
-    """The result in a sentence or two. `value` is the measure among the groups that count."""
-    goal, chosen, panel = search.goal, search.chosen, search.panel
-    nothing = " The table is left as it is." if not chosen.pulls else ""
-    if chosen.is_one_sided:
+def outcome(search: Search, tested: Trial | None) -> str:
+    """The result in a sentence or two. `tested` is the chosen table's trial on the test rows."""
+    goal, chosen, verdict = search.goal, search.chosen, search.chosen.verdict
+    start = f"The goal, {goal}, for {model_name(search.study.model)},"
+    left = " The table is left as it is." if chosen.plain is None else ""
+    if verdict.is_one_sided:
         return (
-            f"The goal, {goal}, is not met in any useful way: the model accepts "
-            f"{chosen.judged.selected.mean():.1%} of people.{nothing} Name the share that you "
-            "accept with select=, or try another model."
+            f"{start} is not met in any useful way: the model accepts {chosen.share:.1%} of people."
+            f"{left} Name the share that you accept with select=, or try another model."
         )
-    if value is None or not panel.can_measure:
+    if verdict.value is None:
         return (
-            f"The groups are too small to tell whether {goal} holds: that needs two with "
-            f"{LEAST_PEOPLE} people under each rate.{nothing}"
+            f"{start} is not met: the groups are too small to tell. That needs two with "
+            f"{LEAST_PEOPLE} people, and someone under each rate.{left}"
         )
-    stands = f"at {goal.text(value)}"
-    if is_met:
-        return f"The goal, {goal}, {'already holds' if nothing else 'is met'}, {stands}.{nothing}"
-    if not panel.can_tell(chosen.rates) and chosen.unfairness(firm_only=True) <= 2 * goal.allowance:
-        smallest = panel.is_counted & (
-            panel.sizes.min(axis=1) <= 2 * panel.sizes[panel.is_counted].min()
-        )
-        large = " It holds among the large groups." * (
-            chosen.holds(firm_only=True) and not chosen.holds()
-        )
-        return (
-            f"The goal, {goal}, is not met with any certainty: it stands {stands}, and groups as "
-            f"small as {_names(search, smallest)} would often fail an audit by chance alone."
-            f"{large}{nothing} Use more rows, fewer groups or a looser goal."
-        )
-    return f"The goal, {goal}, is not met: it stands {stands}.{nothing} {_obstacle(search)}"
+    stands = f"at {goal.text(verdict.value)}"
+    if len(search.study.breakdown.comparisons) > 1:
+        stands += f" by {verdict.by}"
+    if tested is not None:
+        on_test = tested.verdict.value
+        shown = "with too few people to tell" if on_test is None else f"at {goal.text(on_test)}"
+        stands += f" in cross-validation, and {shown} on the test rows"
+    if verdict.is_sure and (tested is None or tested.verdict.holds):
+        return f"{start} {'already holds' if left else 'is met'}, {stands}.{left}"
+    if verdict.is_sure:
+        return f"{start} is not met: it stands {stands}.{left} Set a stricter goal, or test more."
+    return f"{start} is not met: it stands {stands}.{left} {_obstacle(search)}"
 
 
 def _obstacle(search: Search) -> str:
-    goal = search.goal
-    if search.is_costly or not all(map(search.is_affordable, search.trials)):
+    goal, census = search.goal, search.study.census
+    if search.obstacle == "max_loss":
         cost = f"{goal.max_loss:g} of {_word(goal.cost)}"
         return f"This is the fairest table found that costs at most {cost}."
-    if search.is_cramped:
+    if search.obstacle:
         return "The search was held back by max_growth."
-    if search.chosen.holds(firm_only=True):
-        return "It holds among the large groups."
-    sizes = by_subgroup(search.folds.study.census.by_group, "n").reshape(-1, 2)
-    if (is_lacking := search.panel.is_counted & (sizes.min(axis=1) < 3)).any():
-        return f"Too few rows of one label to learn from: {_names(search, is_lacking)}."
+    sizes = by_subgroup(census.by_group, "n").reshape(-1, 2)
+    is_lacking = (sizes.sum(axis=1) >= LEAST_PEOPLE) & (sizes.min(axis=1) < 3)
+    if names := census.names((pl.Series(is_lacking) & ~census.is_unknown).arg_true()):
+        return f"Too few rows of one label to learn from: {listing(names, most=5)}."
+    if search.chosen.verdict.could_be_chance:
+        return "Such groups pass or fail by chance alone. Use more rows, or fewer groups."
     return "No table that was tried took this model further. A more flexible model may follow."
+
+
+def model_name(model: Model) -> str:
+    return _MODELS.get(model.feed, f"your {type(model.estimator).__name__}")
 
 
 def setting(search: Search) -> Iterator[str]:
     """What the model saw, and how its scores became decisions."""
-    model, select = search.folds.model, search.goal.select
-    if model.seen:
+    model, select = search.study.model, search.goal.select
+    if seen := search.seen:
         yield (
-            f"The model saw {listing(model.seen)}, and these figures hold only for one that does. "
+            f"The model saw {listing(seen)}, and these figures hold only for one that does. "
             "For a model that is trained without the sensitive columns, tune with blind=True."
         )
+    elif search.chosen.plain is None:
+        yield f"The model did not see {listing(model.sensitive)}."
     else:
-        leans = (
-            " The changes teach it to lean on other columns that stand in for the groups, on "
-            "purpose, so being blind does not make it lawful."
+        yield (
+            f"The model did not see {listing(model.sensitive)}. The changes make it lean on other "
+            "columns that stand in for the groups, on purpose, so being blind does not make it "
+            "lawful."
         )
-        yield f"The model did not see {listing(model.sensitive)}." + leans * bool(
-            search.chosen.pulls
+    if model.feed == "numbers":
+        yield (
+            "It could not fit your frame as it is, so it was given z-scores and one-hot "
+            "categories. These figures hold only if you feed it likewise."
         )
     if select is not None:
         yield f"It was judged with the top {100 * select:g}% of scores accepted."
     else:
         yield (
-            f"It was judged at its own threshold, where it accepts "
-            f"{search.chosen.judged.selected.mean():.0%} of people. If you accept a set share, "
-            "name that with select=."
+            f"It was judged at its own threshold, where it accepts {search.chosen.share:.0%} of "
+            "people. If you accept a set share, name that with select=."
         )
 
 
-def changes(counts: Mapping[str, int], n_rows: int) -> Iterator[str]:
-    about = "about " * (n_rows > GUIDE_ROWS)
+def changes(counts: Mapping[str, int], plan: pl.DataFrame, n_rows: int) -> Iterator[str]:
+    about = "about " if n_rows > GUIDE_ROWS else ""
     if counts["added"]:
         yield (
             f"The table of {n_rows:,} rows gains {about}{counted(counts['added'], 'new row')}, of "
-            f"which {about}{counts['turned']:,} have another label than their parent. No real row "
-            "changes."
+            f"which {about}{counts['turned']:,} have another label than their parent. The column "
+            "is_relabeled flags those. No real row changes."
         )
     if counts["relabeled"]:
         yield (
             f"Of the table's {n_rows:,} real rows, {about}{counts['relabeled']:,} get another "
             "label. The column is_relabeled flags them."
         )
-
-
-def shifted_share(plan: pl.DataFrame) -> Iterator[str]:
     totals = plan.select("^(n|add|relabel)_.*$").sum().row(0, named=True)
     favorable, n = totals["n_favorable"], totals["n_favorable"] + totals["n_unfavorable"]
     gained = totals["add_favorable"] + totals.get("relabel_unfavorable", 0)
@@ -118,7 +125,30 @@ def shifted_share(plan: pl.DataFrame) -> Iterator[str]:
         )
 
 
-def worse(estimates: pl.DataFrame) -> Iterator[str]:
+def weights(values: Floats) -> str:
+    worth = values.mean() ** 2 / np.mean(values**2)
+    return (
+        f"No row is added and no label changes. The weights run from {values.min():.2g} to "
+        f"{values.max():.3g}, and leave as much evidence as {worth:.0%} of the rows would give."
+    )
+
+
+def shifts(found: pl.DataFrame) -> Iterator[str]:
+    """The surest losses and gains. Bands near the cut always move, so one at most is named."""
+    change = pl.col("after") - pl.col("before")
+    sides = {"falls": change < -_NOTABLE_SHIFT, "rises": change > _NOTABLE_SHIFT}
+    for verb, has_moved in sides.items():
+        moved = found.filter(has_moved).filter(~pl.col("is_band") | (pl.int_range(pl.len()) == 0))
+        largest = [
+            f"{column} is {'missing' if value is None else value} "
+            f"({before:.0%} to {after:.0%}, of {n:,} rows)"
+            for column, value, n, before, after, _ in moved.head(_MOST_SHIFTS).rows()
+        ]
+        if largest:
+            yield f"The share accepted {verb} most where {'; where '.join(largest)}."
+
+
+def worse(estimates: pl.DataFrame, calibration: pl.DataFrame) -> Iterator[str]:
     """The measures that paid for the goal. They cannot all be met when base rates differ."""
     for name, before, after in estimates["measure", "before", "after"].drop_nulls().rows():
         loss = after - before if name.endswith("gap") else before - after
@@ -126,29 +156,27 @@ def worse(estimates: pl.DataFrame) -> Iterator[str]:
             yield f"The {name} gets worse, from {before:.2f} to {after:.2f}."
         elif name not in (*GOALS, "selection_rate") and loss > _NOTABLE_LOSS:
             yield f"The {_word(name)} gets worse, from {before:.3f} to {after:.3f}."
+    errors = (pl.col(f"score_{side}") - pl.col(f"observed_{side}") for side in ("before", "after"))
+    before, after = calibration.select(error.abs().mean() for error in errors).row(0)
+    if after > before + _NOTABLE_LOSS:
+        yield (
+            f"The calibration gets worse: a score misses the share that is favorable by "
+            f"{after:.1%} on average, where it was {before:.1%}."
+        )
 
 
-def doubts(search: Search, is_met: bool) -> Iterator[str]:
-    panel, chosen, n = search.panel, search.chosen, len(search.folds.cases)
-    if is_met and chosen.chance_to_pass < SAFE:
+def doubts(search: Search) -> Iterator[str]:
+    census, n = search.study.census, len(search.study.cases)
+    if (
+        n_excused := len(search.chosen.verdict.excused)
+    ) and search.chosen.verdict.value is not None:
         yield (
-            f"The margin is thin for groups of this size: an audit of {round(n * 3 / 7):,} new "
-            f"people would pass about {chosen.chance_to_pass:.0%} of the time. Set a stricter goal "
-            "than the one that you will be held to."
+            "Too small to count towards the goal, though the estimates include them: "
+            f"{counted(n_excused, 'group')} ({listing(search.chosen.verdict.excused, most=5)})."
         )
-    is_tiny = panel.is_known & ~panel.is_counted
-    if panel.can_measure and is_tiny.any():
-        yield (
-            f"Too small to steer, and so no part of the goal, though the estimates include them: "
-            f"{counted(int(is_tiny.sum()), 'group')} ({_names(search, is_tiny)})."
-        )
-    if n < search.folds.study.census.cells.drop_nulls("favorable")["_ff_n"].sum():
+    if n < by_subgroup(census.by_group, "n").sum():
         yield f"The search ran on a stratified sample of {n:,} rows."
 
 
 def _word(measure: str) -> str:
     return "AUC" if measure == "auc" else measure
-
-
-def _names(search: Search, is_named: Flags) -> str:
-    return listing(search.folds.study.census.names(pl.Series(is_named).arg_true()), most=5)

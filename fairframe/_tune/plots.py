@@ -53,11 +53,13 @@ def plot_methods(summary: pl.DataFrame, measure: str, by_auc: bool, path: Saving
         return _finished(axes, shown["method", measure, cost].rows(), path)
 
 
-def plot_frontier(frontier: pl.DataFrame, goal: Goal, path: Saving) -> Figure:
+def plot_frontier(frontier: pl.DataFrame, goal: Goal, path: Saving, width: float = 8) -> Figure:
     trials = frontier.drop_nulls(goal.name).sort(goal.name)
-    title = goal.name.replace("_", " ").capitalize() + " on held-out rows (the goal is shaded)"
+    title = goal.name.replace("_", " ").capitalize() + " (the goal is shaded)"
     with chart_style():
-        axes = _plane(title, (goal.limit, 1) if goal.is_ratio else (0, goal.limit), goal.cost)
+        axes = _plane(
+            title, (goal.limit, 1) if goal.is_ratio else (0, goal.limit), goal.cost, width
+        )
         marks = [
             (trials, {"marker": "o", "ls": "", "c": MUTED, "mfc": "white", "label": "Trial"}),
             (trials.filter("is_best"), {"marker": "o", "c": BLUE, "label": "Frontier"}),
@@ -68,13 +70,14 @@ def plot_frontier(frontier: pl.DataFrame, goal: Goal, path: Saving) -> Figure:
         ]
         for rows, style in marks:
             axes.plot(rows[goal.name], rows[goal.cost], **style)  # type: ignore[arg-type]
-        points = trials["rows_added", "rows_relabeled", goal.name, goal.cost].rows()
-        labels = [(_change(added, relabeled), x, y) for added, relabeled, x, y in points]
-        return _finished(axes, labels, path)
+        points = trials["is_changed", "rows_added", "rows_relabeled", goal.name, goal.cost].rows()
+        return _finished(axes, [(_change(*change), x, y) for *change, x, y in points], path)
 
 
-def _change(added: int, relabeled: int) -> str:
-    return f"+{added:,} rows" if added else f"{relabeled:,} labels" if relabeled else "as it is"
+def _change(is_changed: bool, added: int, relabeled: int) -> str:
+    if added or relabeled:
+        return f"+{added:,} rows" if added else f"{relabeled:,} labels"
+    return "" if is_changed else "as it is"
 
 
 def check_picture(path: str | PathLike[str]) -> str:
@@ -84,8 +87,8 @@ def check_picture(path: str | PathLike[str]) -> str:
     return suffix[1:]
 
 
-def _plane(title: str, fair: tuple[float, float], cost: str) -> Axes:
-    axes = Figure(figsize=(8, 5.2), dpi=130, layout="constrained").add_subplot()
+def _plane(title: str, fair: tuple[float, float], cost: str, width: float = 8) -> Axes:
+    axes = Figure(figsize=(width, 5.2), dpi=130, layout="constrained").add_subplot()
     axes.axvspan(*fair, color=BAND, linewidth=0)
     axes.set(xlabel=title, ylabel="AUC" if cost == "auc" else "Accuracy", axisbelow=True)
     if cost == "accuracy":
@@ -104,7 +107,7 @@ def _finished(axes: Axes, labels: Iterable[tuple[str, float, float]], path: Savi
     labels = list(labels)
     points = [axes.transData.transform((x, y)) for _, x, y in labels]
     taken = [Bbox([point - 7, point + 7]) for point in points]
-    for name, x, y in labels:
+    for name, x, y in (label for label in labels if label[0]):
         line = {"arrowstyle": "-", "color": MUTED, "lw": 0.5, "shrinkA": 0, "shrinkB": 3}
         for rise, side in product((0, 10, -10, 20, -20, 32, -32, 44, -44), (1, -1)):
             place = {"xytext": (9 * side, rise), "ha": "left" if side > 0 else "right"}

@@ -1,186 +1,138 @@
-"""Tuned targets: new rows, or new labels, wherever a pull changes the decision.
-
-docs/tune.md gives the method. The pulls themselves are found in `search.py`.
-"""
+"""A fair rule on one table: its new rows, new labels or weights, and the targets that save it."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from fairframe._columns.roles import Roles
+from fairframe._columns.people import People
 from fairframe._columns.sample import draw_sample
 from fairframe._columns.ties import Values
-from fairframe._errors import FairframeError, require
+from fairframe._errors import FairframeError
 from fairframe._groups.census import Census
-from fairframe._groups.outcome import SUBGROUP, by_subgroup, group_of
-from fairframe._groups.targets import TUNED_COLUMNS, Target, look_up
+from fairframe._groups.outcome import by_subgroup
+from fairframe._groups.spec import Spec
+from fairframe._groups.targets import TUNED_COLUMNS
 from fairframe._growth.job import Job
-from fairframe._growth.parts import Counts
 from fairframe._growth.picks import new_labels
 from fairframe._growth.rules import broken
+from fairframe._models.encoding import Floats, row_keys
 from fairframe._tables.base import AnyTable
-from fairframe._tables.table import open_table
+from fairframe._tune import WEIGHTS
+from fairframe._tune.goals import Goal
+from fairframe._tune.guide import Features, Guesses, Guide, Rule
+from fairframe._tune.membership import Cases, Numbers
+from fairframe._tune.solver import Aim, Steering
+from fairframe._tune.study import Study, following_columns
+from fairframe._verdicts.chances import Chances
 
-if TYPE_CHECKING:
-    from fairframe._tune.guide import Chances, Guide
-
-# Each rate, and whether it is taken over unfavorable rows and over favorable ones.
-RATES = {"selection_rate": (1, 1), "tpr": (0, 1), "fpr": (1, 0)}
 GUIDE_ROWS = 50_000
-THRESHOLDS = 0.02, 0.98  # Nearer to 0 or 1, it takes hundreds of new rows to outvote a real one.
-_OUTVOTING = np.exp(1.2)  # New rows take the odds of their label so far past the threshold's.
+DECIMALS = 6  # Of what is saved, so that a text file gives the very same table.
+_MOST_DONORS = 200  # For each label. They travel with the replay.
 
 
-@dataclass(frozen=True, eq=False)
-class Pulls:
-    """The fair rule accepts whoever's chance of a favorable label, plus pull, is high enough."""
+@dataclass(frozen=True)
+class TunedFor:
+    """What saved targets say of the whole table. Each group's misses stand in its own row."""
 
-    by_subgroup: NDArray[np.float64]
-    threshold: float = 0.5
-    # By their names in `RATES`: each group's rates under the rule, or NaN if it was not steered.
-    rates: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
-
-    def __bool__(self) -> bool:
-        return bool(self.by_subgroup.any())
-
-    def fitted_to(self, chances: "Chances") -> "Pulls":
-        """No two guides are alike, so the pulls are corrected until this one gives their rates."""
-        from fairframe._tune.solver import held_apart
-
-        if not self.rates:
-            return self
-        counted = np.array([RATES[name] for name in self.rates], dtype=float)
-        rates = np.column_stack(list(self.rates.values()))
-        corrected = held_apart(chances, self.by_subgroup, self.threshold, counted, rates)
-        return replace(self, by_subgroup=corrected)
-
-    def draws(self, chances: "Chances") -> Counts:
-        """How many new rows each row is the parent of. Below 0, they are unfavorable ones."""
-        chance, threshold = chances.favorable, self.threshold
-        is_accepted = chance + chances.pulled(self.by_subgroup) > threshold
-        # For the label that the rule gives: its chance, and the odds that it has to reach.
-        own = np.where(is_accepted, chance, 1 - chance)
-        odds = np.where(is_accepted, threshold / (1 - threshold), (1 - threshold) / threshold)
-        needed = np.ceil(_OUTVOTING * odds * (1 - own) - own).astype(np.int64)
-        return needed * (is_accepted.astype(np.int64) - (chance > threshold))
-
-    def as_target(self, census: Census, hidden: list[str]) -> Target:
-        """`hidden` names the columns that the model does not see."""
-        return Target(census.values().hstack(self.columns(hidden)))
-
-    def columns(self, hidden: list[str]) -> pl.DataFrame:
-        """`TUNED_COLUMNS`, by group."""
-        sides = pl.DataFrame(self.by_subgroup.reshape(-1, 2), TUNED_COLUMNS[:2], orient="row")
-        rates = (
-            pl.Series(f"rule_{name}", rates).fill_nan(None) for name, rates in self.rates.items()
-        )
-        return sides.with_columns(
-            *rates,
-            pull_threshold=pl.lit(self.threshold, pl.Float64),
-            hidden_columns=pl.lit(json.dumps(hidden, ensure_ascii=False)),
-        )
-
-
-def read_pulls(target: Target, census: Census) -> tuple[Pulls, list[str]]:
-    """The inverse of `Pulls.as_target`. A group that the targets do not name has no pull."""
-    table = target.goal
-    assert isinstance(table, pl.DataFrame)
-    try:
-        ((text, names),) = table.select("pull_threshold", "hidden_columns").unique().rows()
-        threshold, hidden = float(text), list(map(str, json.loads(names)))
-    except (ValueError, TypeError) as error:
-        raise FairframeError(
-            "Tuned targets have one pull_threshold and one list of hidden_columns, the same in "
-            "every row. Use them as Tuning.save wrote them."
-        ) from error
-    least, most = THRESHOLDS
-    require(least <= threshold <= most, "pull_threshold", threshold, f"from {least} to {most}")
-    sides = {name: look_up(table, name, census) for name in TUNED_COLUMNS[:2]}
-    pulls = by_subgroup(pl.DataFrame(sides).fill_nan(0).fill_null(0), "pull")
-    names = [name for name in RATES if f"rule_{name}" in table.columns]
-    rates = {name: look_up(table, f"rule_{name}", census).to_numpy() for name in names}
-    return Pulls(pulls, threshold, rates), hidden
-
-
-def turn(rows: pl.DataFrame, draws: Counts, subgroups: Counts, labels: pl.Series) -> pl.DataFrame:
-    """The rows with the labels of their new rows. `labels` is named as the label is."""
-    wanted = labels.gather((draws > 0).astype(np.uint32))
-    is_turned = pl.Series(new_labels(draws, subgroups) != 0)
-    return rows.with_columns(wanted.zip_with(is_turned, rows.get_column(labels.name)))
+    goal: Goal
+    features: Features
+    compared: dict[str, Any]  # `intersect`, `reference` and `probabilities`.
+    replay_by: str  # "rows", "massage" or "weights".
+    allowance: float
+    caution: float
+    threshold: float
+    n_rows: int  # Those that the search ran on.
+    is_met: bool
+    is_changed: bool
+    stand_in: str  # The one of our own models that is most like the caller's.
+    standing: tuple[float, ...] = ()  # `Steering.standing` of the table as it was.
 
 
 @dataclass(frozen=True)
 class Replay:
-    """Tuned targets, with the guide that finds their rows in one table. It travels to executors."""
+    """A rule, with the guide that finds its rows in one table. It travels to Spark's executors."""
 
     census: Census
-    pulls: Pulls  # As the targets have them.
-    fitted: Pulls  # To the guide.
-    hidden: list[str]
-    guide: "Guide | None"  # None where nothing is pulled.
+    chances: Chances | None
+    guide: Guide | None  # None where nobody is pulled.
+    rule: Rule
+    donors: tuple[pl.DataFrame, ...] = ()  # For each label: values that only its rows hold.
     # By subgroup: new rows with its own label, those with the other, and the parents of the latter.
     # They are exact up to `GUIDE_ROWS` rows, and scaled up from so many for a larger table.
-    expected: Counts
+    expected: Numbers = field(default_factory=lambda: np.zeros((3, 0), dtype=np.int64))
+    saved: pl.DataFrame = field(default_factory=pl.DataFrame)  # By group: the targets' own columns.
 
     @classmethod
-    def learn(cls, table: AnyTable, job: Job, census: Census, roles: Roles) -> "Replay":
-        spec, target, rules = job.spec, job.target, job.rules
-        from fairframe._models.estimators import make_model  # It loads scikit-learn.
-        from fairframe._tune.guide import Guide
+    def of(cls, study: Study, steering: Steering, tuned: TunedFor, by_rate: Floats) -> "Replay":
+        """`steering` is that of the study's cases. `by_rate` has the misses, and then the sizes."""
+        aim = Aim(tuned.allowance, tuned.caution, tuned.threshold, by_rate[0])
+        rule, _ = steering.rule(aim)
+        rule = rule if tuned.is_changed else replace(rule, pulls=0 * rule.pulls)
+        tuned = replace(tuned, standing=steering.standing(aim.threshold))
+        misses = [json.dumps(by_rate[:, own].tolist()) for own in steering.membership.by_group]
+        saved = _columns(rule, study, tuned).with_columns(misses=pl.Series(misses))
+        guide = steering.guide if rule.pulls.any() else None
+        donors = donors_in(study.cases, study.job.spec)
+        replay = cls(study.census, study.breakdown.chances, guide, rule, donors, saved=saved)
+        if tuned.replay_by == WEIGHTS:
+            return replace(replay, expected=np.zeros((3, 2 * len(study.census)), dtype=np.int64))
+        return replay.counted(study.cases, steering.guesses, study.job)
 
-        pulls, hidden = read_pulls(target, census)
-        sizes = by_subgroup(census.by_group, "n")
-        if not pulls:
-            return cls(
-                census, pulls, pulls, hidden, None, np.zeros((3, len(sizes)), dtype=np.int64)
-            )
-        model = make_model("boosting", spec, roles).without(hidden)
-        rows = draw_sample(table, census.n_rows, size=GUIDE_ROWS)
-        subgroups = subgroups_in(census, rows)
-        rows, subgroups = rows.filter(subgroups >= 0), subgroups[subgroups >= 0]
-        if rows.is_empty():
-            raise FairframeError("Too few rows have a label. Drop those that have none first.")
-        guide = Guide.learn(rows, subgroups, len(census), model, by_label="tpr" in pulls.rates)
-        chances = guide.chances(rows, group_of(subgroups))
-        fitted = pulls.fitted_to(chances)
-        draws = fitted.draws(chances)
-        if rules:
-            taught = turn(rows, draws, subgroups, census.usual_labels().alias(spec.outcome.name))
-            draws *= ~broken(rules, Values(taught.get_columns()))
+    def counted(self, cases: Cases, guesses: Guesses, job: Job) -> "Replay":
+        """The replay with what it is `expected` to do, going by a sample of its table."""
+        draws, subgroups = self.rule.draws(guesses), cases.subgroups
+        if job.rules:
+            draws *= ~broken(job.rules, Values(self.turned(cases.rows, draws, subgroups)))
         is_turned = new_labels(draws, subgroups) != 0
+        sizes = by_subgroup(self.census.by_group, "n")
         kinds = np.abs(draws) * ~is_turned, np.abs(draws) * is_turned, is_turned
         counts = [np.bincount(subgroups, kind, len(sizes)) for kind in kinds]
         scale = sizes / np.bincount(subgroups, minlength=len(sizes)).clip(min=1)
-        return cls(census, pulls, fitted, hidden, guide, np.rint(scale * counts).astype(np.int64))
+        return replace(self, expected=np.rint(scale * counts).astype(np.int64))
 
-    def turned(self, rows: pl.DataFrame, draws: Counts, subgroups: Counts) -> pl.DataFrame:
-        labels = self.census.usual_labels().alias(self.census.outcome.name)
-        return turn(rows, draws, subgroups, labels)
-
-    def draws(self, rows: pl.DataFrame) -> Counts:
-        """Those of `Pulls.draws`, and none for a row without a label."""
+    def draws(self, rows: pl.DataFrame) -> Numbers:
+        """Those of `Rule.draws`, and none for a row without a label."""
         if self.guide is None:
             return np.zeros(rows.height, dtype=np.int64)
-        subgroups = subgroups_in(self.census, rows)
-        chances = self.guide.chances(rows, group_of(subgroups.clip(min=0)))
-        return self.fitted.draws(chances) * (subgroups >= 0)
+        cases = Cases.of(rows, self.census, self.chances)
+        return self.rule.draws(self.guide.guess(cases)) * (cases.subgroups >= 0)
+
+    def turned(self, rows: pl.DataFrame, draws: Numbers, subgroups: Numbers) -> pl.DataFrame:
+        """The rows with the labels of their new rows, and with whatever follows from a label."""
+        labels = self.census.usual_labels().alias(self.census.outcome.name)
+        turns, changed = new_labels(draws, subgroups), rows
+        for label, is_turned in enumerate([turns < 0, turns > 0]):
+            values = [labels.new_from_index(label, rows.height)]
+            if self.donors:
+                lots = row_keys(rows.select(pl.exclude(pl.Object)).get_columns())
+                values += self.donors[label][lots % self.donors[label].height].get_columns()
+            changed = changed.with_columns(
+                new.zip_with(pl.Series(is_turned), changed.get_column(new.name)) for new in values
+            )
+        return changed
+
+    def weights(self, rows: pl.DataFrame, own: str | None) -> Floats:
+        """Those of `Rule.weights`, or 1 without a label, times any in the column `own`."""
+        cases, factors = Cases.of(rows, self.census, self.chances, own), np.ones(rows.height)
+        if self.guide is not None and rows.height:
+            pulled = self.rule.weights(self.guide.guess(cases), cases.favorable)
+            factors = np.where(cases.subgroups >= 0, pulled, 1)
+        return factors if cases.weights is None else factors * cases.weights
 
     def plan(self, relabels: bool) -> pl.DataFrame:
         """In the columns of any other plan, followed by the targets' own."""
         sizes = by_subgroup(self.census.by_group, "n").reshape(-1, 2)
         same, turned, parents = self.expected.reshape(3, -1, 2)
-        added = (same + turned[:, ::-1]) * (not relabels)
-        after = sizes + added + (parents[:, ::-1] - parents) * relabels
+        added = np.zeros_like(sizes) if relabels else same + turned[:, ::-1]
+        after = sizes + (parents[:, ::-1] - parents if relabels else added)
+        unfavorable, favorable = (pl.Series(side).replace(0, None) for side in after.T)
         plan = self.census.by_group.select(
             *("group", "n_favorable", "n_unfavorable"),
             imbalance_ratio=pl.col("n_favorable") / pl.col("n_unfavorable").replace(0, None),
-            target_ratio=pl.Series(after[:, 1]).replace(0, None)
-            / pl.Series(after[:, 0]).replace(0, None),
+            target_ratio=favorable / unfavorable,
             add_favorable=added[:, 1],
             add_unfavorable=added[:, 0],
             is_reference=False,
@@ -190,10 +142,41 @@ class Replay:
             plan = plan.with_columns(
                 relabel_favorable=parents[:, 1], relabel_unfavorable=parents[:, 0]
             )
-        return plan.hstack(self.pulls.columns(self.hidden))
+        return plan.hstack(self.saved)
 
 
-def subgroups_in(census: Census, rows: pl.DataFrame) -> Counts:
-    """Each row's subgroup, or -1 where it has no label."""
-    found = census.by_row(open_table(rows), SUBGROUP).collect().to_series()
-    return found.fill_null(-1).to_numpy().astype(np.int64)
+def guide_cases(
+    table: AnyTable, census: Census, n_rows: int, chances: Chances | None, weight: str | None
+) -> Cases:
+    """The labelled rows of a sample that is the same in every run: `n_rows`, or `GUIDE_ROWS`."""
+    rows = draw_sample(table, census.n_rows, size=max(n_rows, GUIDE_ROWS))
+    cases = Cases.of(rows, census, chances, weight).labelled(People())
+    if not len(cases):
+        raise FairframeError("Too few rows have a label. Drop those that have none first.")
+    return cases
+
+
+def donors_in(cases: Cases, spec: Spec) -> tuple[pl.DataFrame, ...]:
+    """Some real values of the columns that follow from the label, for each label."""
+    if not (names := following_columns(cases, spec)):
+        return ()
+    columns = [cases.rows.get_column(name) for name in names]
+    sides = (pl.DataFrame(columns).filter(side) for side in (~cases.favorable, cases.favorable))
+    # In an order of their own, so that every engine has the same. Each value keeps its share.
+    ranked = (side[np.argsort(row_keys(side.get_columns()))] for side in sides)
+    return tuple(side.gather_every(-(-side.height // _MOST_DONORS)) for side in ranked)
+
+
+def _columns(rule: Rule, study: Study, tuned: TunedFor) -> pl.DataFrame:
+    """`TUNED_COLUMNS` and `tuned_for`. A group's pull is the mean of its classes'."""
+    cases, n_groups, spec = study.cases, len(study.census), study.job.spec
+    sizes = cases.cells(n_groups).sum(axis=0).reshape(n_groups, -1, 2).sum(axis=2, keepdims=True)
+    pulls = np.sum(rule.pulls.reshape(n_groups, -1, 2) * sizes, axis=1) / sizes.sum(axis=1).clip(1)
+    read = {spec.outcome.name, *tuned.features.numbers, *tuned.features.categories}
+    return pl.DataFrame(pulls.round(DECIMALS) + 0, TUNED_COLUMNS[:2], orient="row").with_columns(
+        pull_threshold=pl.lit(round(rule.threshold, DECIMALS)),
+        hidden_columns=pl.lit(
+            json.dumps([n for n in study.table.schema if n not in read], ensure_ascii=False)
+        ),
+        tuned_for=pl.lit(json.dumps(asdict(tuned), ensure_ascii=False, default=str)),
+    )

@@ -1,121 +1,302 @@
-"""The search of `tune`: work out the pulls, train on the tables that they give, and correct."""
+"""The search of `tune`: aim, train on the tables that the aim gives, measure, and correct.
 
-from collections.abc import Iterator
+Each fold makes its table just as a replay of the targets would, from its own training rows. So a
+trial judges the whole procedure, on real rows that neither the guide nor the model saw.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
+import polars as pl
 
-from fairframe._tune.folds import Folds
+from fairframe._columns.splitting import deal_folds
+from fairframe._errors import FairframeError, FairframeWarning
+from fairframe._groups.targets import Target
+from fairframe._growth.block import Traits
+from fairframe._growth.driver import grow_frame
+from fairframe._growth.picks import new_labels
+from fairframe._models.encoding import Floats
+from fairframe._models.estimators import Fitted, Flags
+from fairframe._options import DISTANCE
+from fairframe._tune import MASSAGE, ROWS, WEIGHTS, replay_by
+from fairframe._tune.evidence import Trial
 from fairframe._tune.goals import Goal
-from fairframe._tune.panel import SAFE, Panel
-from fairframe._tune.replay import Pulls
-from fairframe._tune.steering import Steering
-from fairframe._tune.trial import Trial
+from fairframe._tune.guide import Features, Rule
+from fairframe._tune.membership import Cases, Membership
+from fairframe._tune.replay import DECIMALS, Replay, TunedFor, donors_in, guide_cases
+from fairframe._tune.solver import Aim, Steering
+from fairframe._tune.study import Study
 
-MOST_TRIALS = 7
-_FULL_DOSE = 1.9  # As near to parity as is ever aimed.
-_LEAST_PROGRESS = 0.25  # Of the way to a goal that is missed. Less is not worth any new rows.
-_HALVINGS = 7
-_SPENT = 0.9  # The share of `max_loss` to aim at.
+_MOST_TRIALS = 7
+_LARGE_TABLE = 24_000  # Half of so many rows train nearly the same model as two thirds would.
+_FOLLOWING = 0.45, 3  # The least and the most of a rule's step that a model is taken to follow.
+_NEAR = 0.6  # In standard errors. A model that is fairer than its aim by more pays too much.
+_STEPS = 8  # Under a limit, from the table as it is to the goal. As many lead on to parity.
+_LEAST_PROGRESS = 0.25  # Of the way to a goal that is missed. Less is not worth changing a table.
+EVEN = Target("overall")
+
+
+@dataclass
+class Fold:
+    study: Study
+    training: Cases
+    is_held_out: Flags
+
+    def trained(self, steering: Steering, rule: Rule, way: str) -> Fitted:
+        """The model of the table that a replay would make of the training rows."""
+        study, cases = self.study, self.training
+        if way == WEIGHTS:
+            own = 1 if cases.weights is None else cases.weights
+            return study.fit(cases.rows, own * rule.weights(steering.guesses, cases.favorable))
+        draws = rule.draws(steering.guesses)
+        if way == MASSAGE:
+            is_turned = new_labels(draws, cases.subgroups) != 0
+            return study.model.fit(cases.rows, cases.favorable ^ is_turned, cases.weights)
+        donors, parents = donors_in(cases, study.job.spec), cases[draws != 0]
+        replay = Replay(study.census, study.breakdown.chances, steering.guide, rule, donors)
+        new = grow_frame(study.job, self._traits, parents.rows, parents.subgroups, replay=replay)
+        return study.fit(pl.concat([cases.rows, new]))
+
+    @cached_property
+    def _traits(self) -> Traits:
+        """HVDM learns from the labels, and so must not see those that are held out."""
+        study = self.study
+        if study.job.distance == DISTANCE:
+            return study.traits
+        part = study.on(self.training, study.job.seed)
+        return part.job.with_distance(study.traits, part.local, part.census)
+
+
+def folds_of(study: Study) -> list[Fold]:
+    """Each case is held out of one."""
+    cases = study.cases
+    n_folds = 2 if len(cases) >= _LARGE_TABLE else 3
+    homes = deal_folds(cases.subgroups, cases.people, n_folds, study.job.seed)
+    folds = [Fold(study, cases[homes != n], homes == n) for n in range(n_folds)]
+    if any(len(np.unique(f.training.favorable)) < 2 or not f.is_held_out.any() for f in folds):
+        raise FairframeError(
+            f"Cross-validation needs at least {n_folds} people of each label. "
+            "Use more rows or a larger sample, or call rebalance instead."
+        )
+    return folds
+
+
+def judge(
+    folds: list[Fold], select: float | None, models: Sequence[Fitted] = ()
+) -> tuple[Floats, Flags]:
+    """Each case's score and decision, by its fold's model. By default those are plain ones."""
+    study = folds[0].study
+    scores, selected = np.zeros(len(study.cases)), np.zeros(len(study.cases), dtype=bool)
+    for fold, model in zip(
+        folds, models or [study.fit(f.training.rows) for f in folds], strict=True
+    ):
+        cases, places = study.cases[fold.is_held_out], fold.is_held_out
+        scores[places], selected[places] = model.judge(cases.rows, select, cases.weights)
+    return scores, selected
 
 
 class Search:
-    """`trials` starts with the table as it is."""
+    """`trials` starts with the table as it is. `obstacle` names any limit that held it back."""
 
-    def __init__(self, folds: Folds, goal: Goal) -> None:
-        self.folds, self.goal = folds, goal
-        self.panel = Panel(goal, folds.cases, *folds.study.standing)
-        self.trials = [self._tried(0, folds.no_pulls)]
-        self.is_cramped = self.is_costly = False  # Whether `max_growth` or `max_loss` held it back.
-        self._goes_on = goal.max_loss is not None and not goal.is_given
+    def __init__(self, study: Study, goal: Goal, by_weights: bool) -> None:
+        study.job.method.require_tunable()
+        if by_weights and not study.model.takes_weights:
+            raise FairframeError(f"method={WEIGHTS!r} needs a model whose fit takes sample_weight.")
+        self.study, self.goal, self.folds = study, goal, folds_of(study)
+        self.way, self.obstacle = WEIGHTS if by_weights else replay_by(study.job), ""
+        self.chosen = Trial(study, goal, study.cases, *judge(self.folds, goal.select))
+        self.trials = [self.chosen]
+        self._membership = Membership.of(study.cases, study.census, study.breakdown, goal.rates)
+        self._members = self._membership.members(study.cases)
+        self._sizes = self._membership.sizes(study.cases)
+        self._replays: dict[Trial, Replay] = {}
 
-    def run(self) -> Iterator[Trial]:
-        """Each further trial, as it is made."""
+    def run(self, tick: Callable[[], object] = tuple) -> "Search":
+        """Settle which trial is `chosen`. `tick` is called after each."""
         first = self.trials[0]
-        if first.is_one_sided or not self.panel.can_measure:
-            return
-        if first.holds() and first.chance_to_pass >= SAFE and not self._goes_on:
-            return
-        while len(self.trials) < MOST_TRIALS:
-            dose, pulls = self._strongest_allowed()
-            if self._is_settled(dose, pulls):
+        spends_all = self.goal.max_loss is not None and not self.goal.is_given
+        if first.unfairness == np.inf or (first.verdict.has_margin and not spends_all):
+            return self
+        if not spends_all:
+            for trial in self._to_the_goal():
+                self.trials.append(trial)
+                tick()
+            self.chosen = self._best()
+        if spends_all or self.obstacle or not self._is_allowed(self.chosen):
+            # The steps are the same under any limit, so a looser one can only add to the choice.
+            for trial in self._climb(np.arange(1, 2 * _STEPS if spends_all else _STEPS) / _STEPS):
+                self.trials.append(trial)
+                tick()
+                if not any(map(self._is_allowed, self.trials[-2:])):  # One alone may be noise.
+                    break
+            self.chosen = min(filter(self._is_allowed, self.trials), key=lambda t: t.unfairness)
+        return self
+
+    @cached_property
+    def features(self) -> Features:
+        """The model's columns, less those that it takes no notice of."""
+        model, breakdown, fold = self.study.model, self.study.breakdown, self.folds[0]
+        others = self.study.cases.rows.filter(fold.is_held_out)
+        model = model.without(model.unread(fold.training.rows, fold.training.favorable, others))
+        probabilities = {*breakdown.chances.columns.values()} if breakdown.chances else set()
+        seen, groups = set(model.seen), set(breakdown.recorded.names)
+        return Features(model.numbers, model.categories, seen >= groups, seen >= probabilities)
+
+    @property
+    def seen(self) -> list[str]:
+        """The sensitive columns that the model reads."""
+        read = {*self.features.numbers, *self.features.categories}
+        return [name for name in self.study.model.sensitive if name in read]
+
+    def replay(self, trial: Trial) -> Replay:
+        """What a trial's aim does to the whole table."""
+        if trial not in self._replays:
+            study, goal = self.study, self.goal
+            aim = trial.aim or Aim(goal.allowance, 1, self._threshold, 0 * self._sizes)
+            tuned = TunedFor(
+                *(goal, self.features, study.compared, self.way),
+                *(aim.allowance, aim.caution, aim.threshold),
+                n_rows=len(study.cases),
+                is_met=trial.verdict.is_sure,
+                is_changed=trial.aim is not None,
+                stand_in="logistic" if study.model.is_linear else "boosting",
+            )
+            # The rows that a later replay of this table would draw, so that both give the same.
+            chances, weight = study.breakdown.chances, study.job.spec.roles.weight
+            cases = guide_cases(study.table, study.census, tuned.n_rows, chances, weight)
+            membership = Membership.of(cases, study.census, study.breakdown, goal.rates)
+            by_rate = np.stack([aim.misses, self._sizes]).round(DECIMALS)
+            steering = Steering(cases, self.features, goal, self.way, membership, by_rate[1])
+            self._replays[trial] = Replay.of(replace(study, cases=cases), steering, tuned, by_rate)
+        return self._replays[trial]
+
+    def other_aims(self) -> Iterator[Trial]:
+        """Weaker and stronger aims than the goal, which show what each step costs."""
+        has_climbed = self.obstacle or (self.goal.max_loss is not None and not self.goal.is_given)
+        return self._climb([] if has_climbed or not self.chosen.aim else [0.25, 0.5, 0.75, 1.5])
+
+    def _to_the_goal(self) -> Iterator[Trial]:
+        """Correct the misses until the model lands where it is aimed, whatever that costs."""
+        aim = Aim(self.goal.allowance, 1, self._threshold, self._misses(self.trials[0]))
+        while len(self.trials) < _MOST_TRIALS and (trial := self._aimed(aim)):
+            yield trial
+            surprise = self._misses(trial) - aim.misses
+            rates, steering = trial.selected @ self._members, self._steerings[0]
+            overshoot = steering.spread(rates - surprise) - steering.spread(rates)
+            if trial.verdict.has_margin and overshoot <= _NEAR * steering.noise(rates):
                 return
-            self.trials.append(self._tried(dose, pulls))
-            yield self.trials[-1]
+            aim = replace(aim, misses=aim.misses + surprise / self._following())
+        # A model whose scores hardly differ, but by group, tips over at the least push. Only equal
+        # base rates leave it level.
+        is_open = self.way != MASSAGE and self.study.breakdown.chances is None and not self.obstacle
+        if is_open and not any(trial.verdict.has_margin for trial in self.trials):
+            yield self._evened()
+
+    def _best(self) -> Trial:
+        """The cheapest that meets the goal. Or else the fairest, if it went far enough."""
+        first = self.trials[0]
+        safe = [trial for trial in self.trials if trial.verdict.has_margin]
+        if good := safe or [trial for trial in self.trials if trial.verdict.holds]:
+            return min(good, key=lambda trial: trial.loss)
+        fairest = min(self.trials, key=lambda trial: trial.unfairness)
+        left, whole = (trial.unfairness - self.goal.allowance for trial in (fairest, first))
+        is_worth_it = self.goal.max_loss is not None or left <= (1 - _LEAST_PROGRESS) * whole
+        return fairest if is_worth_it else first
+
+    def _climb(self, strengths: Iterable[float]) -> Iterator[Trial]:
+        """A trial at each strength, where 0 is the table as it is, 1 the goal and 2 parity."""
+        last, allowance = self.trials[0], self.goal.allowance
+        start = max(last.unfairness, allowance)
+        for strength in map(float, strengths):
+            aimed = float(np.interp(strength, [0, 1, 2], [start, allowance, 0]))
+            trial = self._aimed(Aim(aimed, min(strength, 1), self._threshold, self._misses(last)))
+            if trial is None:
+                return
+            yield (last := trial)
+
+    def _aimed(self, aim: Aim) -> Trial | None:
+        """None if the table would grow too large."""
+        aim = replace(aim, misses=aim.misses.round(DECIMALS))
+        rules, rates = zip(*(steering.rule(aim) for steering in self._steerings), strict=True)
+        parts, changed = list(zip(self.folds, self._steerings, rules, strict=True)), 0.0
+        for fold, steering, rule in parts if self.way != WEIGHTS else []:
+            draws = rule.draws(steering.guesses)
+            changes = draws if self.way == ROWS else new_labels(draws, fold.training.subgroups)
+            changed += np.abs(changes).mean() / len(parts)
+        if self.way == ROWS and changed > self.study.job.max_growth:
+            self.obstacle = "max_growth"
+            return None
+        models = [fold.trained(steering, rule, self.way) for fold, steering, rule in parts]
+        return self._judged(models, aim=aim, rule_rates=np.mean(rates, axis=0), changed=changed)
+
+    def _evened(self) -> Trial:
+        """The trial of giving every group the table's own ratio of labels, as `rebalance` does."""
+        study = replace(self.study, job=replace(self.study.job, target=EVEN, max_growth=np.inf))
+        with warnings.catch_warnings(action="ignore", category=FairframeWarning):
+            parts = [study.on(fold.training, study.job.seed) for fold in self.folds]
+            models = [part.fit_to(EVEN, self.way == WEIGHTS) for part in parts]
+        added = EVEN.plan(study.census)["add_favorable", "add_unfavorable"].to_numpy().sum()
+        return self._judged(models, changed=added / study.census.n_rows if self.way == ROWS else 0)
+
+    def _judged(self, models: list[Fitted], **how: Any) -> Trial:
+        scores, selected = judge(self.folds, self.goal.select, models)
+        # Models that tip opposite ways look fair together, though none of them is.
+        steering, rates, spreads = self._steerings[0], selected @ self._members, []
+        for fold in self.folds:
+            shares = (fold.is_held_out @ self._members).clip(min=1e-9)
+            spreads.append(steering.spread((selected & fold.is_held_out) @ self._members / shares))
+        noise = 2 * steering.noise(rates) * np.sqrt(len(self.folds))
+        is_steady = bool(np.mean(spreads) <= steering.spread(rates) + noise)
+        plain = self.trials[0]
+        return replace(
+            plain, scores=scores, selected=selected, plain=plain, is_steady=is_steady, **how
+        )
+
+    def _is_allowed(self, trial: Trial) -> bool:
+        """Whether it keeps to `max_loss` and `max_growth`. If not, that is the `obstacle`."""
+        growth, most = trial.changed if self.way == ROWS else 0, self.study.job.max_growth
+        if trial.aim and growth > most / 3:  # The whole table may gain more than its folds do.
+            growth = self.replay(trial).expected[:2].sum() / self.study.census.n_rows
+        is_costly = self.goal.max_loss is not None and trial.loss > self.goal.max_loss
+        if is_costly or growth > most:
+            self.obstacle = "max_loss" if is_costly else "max_growth"
+            return False
+        return True
+
+    def _misses(self, trial: Trial) -> Floats:
+        """How far the models' rates lay above those of their rules."""
+        return trial.selected @ self._members - self._rule_rates(trial)
+
+    def _rule_rates(self, trial: Trial) -> Floats:
+        if trial.rule_rates is not None:
+            return trial.rule_rates
+        return np.mean([steering.plain(self._threshold) for steering in self._steerings], axis=0)
+
+    def _following(self) -> Floats:
+        """By rate: how far the model moves for each step of the rule. Later steps count for more.
+
+        A step that is no larger than noise leaves the earlier figure as it was.
+        """
+        noise = self._steerings[0].errors(self.trials[-1].selected @ self._members) ** 2
+        following = np.ones_like(noise)
+        for earlier, later in pairwise(self.trials):
+            moved = later.selected @ self._members - earlier.selected @ self._members
+            step = self._rule_rates(later) - self._rule_rates(earlier)
+            following = (moved * step + following * noise) / (step**2 + noise)
+            following = following.clip(*_FOLLOWING)
+        return following
 
     @cached_property
-    def chosen(self) -> Trial:
-        """The last trial that meets the goal or else the fairest, of those within `max_loss`."""
-        first, trials = self.trials[0], list(filter(self.is_affordable, self.trials))
-        for firm_only in () if self._goes_on else (False, True):
-            if holding := [trial for trial in trials if trial.holds(firm_only)]:
-                return holding[-1]
-        fairest = min(trials, key=lambda trial: trial.unfairness(firm_only=True))
-        if self.goal.max_loss is not None or fairest is first:
-            return fairest
-        left, whole = (t.unfairness(firm_only=True) - self.goal.allowance for t in (fairest, first))
-        return fairest if left <= (1 - _LEAST_PROGRESS) * whole else first
-
-    def other_doses(self) -> Iterator[Trial]:
-        """Weaker and stronger aims than those tried, which show what each step costs."""
-        known = [self.trials[0], self.chosen if self.chosen.pulls else self.trials[-1]]
-        for dose in (0.25, 0.5, 0.75, 1.5) if len(self.trials) > 1 else ():
-            if self._fits(pulls := self._steering.pulls(dose, known)):
-                yield self._tried(dose, pulls)
-
-    def loss(self, trial: Trial) -> float:
-        return self.trials[0].performance - trial.performance
-
-    def is_affordable(self, trial: Trial) -> bool:
-        return self.goal.max_loss is None or self.loss(trial) <= self.goal.max_loss
+    def _steerings(self) -> list[Steering]:
+        given = self.features, self.goal, self.way, self._membership, self._sizes
+        return [Steering(fold.training, *given) for fold in self.folds]
 
     @cached_property
-    def _steering(self) -> Steering:
-        return Steering(self.folds, self.trials[0])
-
-    def _tried(self, dose: float, pulls: Pulls) -> Trial:
-        return Trial(self.folds, self.panel, pulls, dose, self.folds.judge(pulls, self.goal.select))
-
-    def _strongest_allowed(self) -> tuple[float, Pulls]:
-        """The goal's dose or, by bisection, the greatest within `max_loss` and `max_growth`."""
-        dose = too_much = _FULL_DOSE if self._goes_on else 1
-        allowed = 0.0, self.folds.no_pulls
-        for _ in range(_HALVINGS):
-            pulls = self._steering.pulls(dose, self.trials)
-            if not self._fits(pulls):
-                too_much, self.is_cramped = dose, True
-            elif not self._seems_affordable(pulls):
-                too_much, self.is_costly = dose, True
-            elif dose == too_much:
-                return dose, pulls
-            else:
-                allowed = dose, pulls
-            dose = (allowed[0] + too_much) / 2
-        return allowed
-
-    def _fits(self, pulls: Pulls) -> bool:
-        """The whole table may gain more than its folds do, so near the limit it is counted."""
-        study = self.folds.study
-        if study.job.method.relabels or self.folds.changed(pulls) <= study.job.max_growth / 3:
-            return True
-        same, turned, _ = self.folds.replay(pulls).expected
-        return bool((same + turned).sum() <= study.job.max_growth * study.census.n_rows)
-
-    def _seems_affordable(self, pulls: Pulls) -> bool:
-        """By what the trials paid for as much fairness. The loss grows about as its square."""
-        if self.goal.max_loss is None:
-            return True
-        rates = [*(t.rates for t in self.trials), self._steering.foreseen(pulls, self.trials)]
-        *reached, wanted = -self.panel.unfairness(np.stack(rates), self.panel.is_firm)
-        order = np.argsort(reached)
-        losses = np.maximum.accumulate(np.array([*map(self.loss, self.trials)])[order].clip(min=0))
-        expected = np.interp(wanted, np.sort(reached), np.sqrt(losses)) ** 2
-        return bool(expected <= _SPENT * self.goal.max_loss)
-
-    def _is_settled(self, dose: float, pulls: Pulls) -> bool:
-        """Whether trying these pulls would only repeat the last trial, with other noise."""
-        last = self.trials[-1]
-        if dose == 0:
-            return True
-        may_stop = self.is_affordable(last) and (last.holds(firm_only=True) or dose < 1)
-        return len(self.trials) > 1 and may_stop and self._steering.is_near(pulls, self.trials)
+    def _threshold(self) -> float:
+        cuts = [steering.threshold(self.trials[0].share) for steering in self._steerings]
+        return round(float(np.mean(cuts)), DECIMALS)

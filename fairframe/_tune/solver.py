@@ -1,8 +1,10 @@
-"""The cheapest pulls that bring every group's rates into one band. No model is trained here.
+"""The cheapest pulls that bring every rate into its band. No model is trained here.
 
-Of all rules whose rates lie in a band, the most accurate accepts a person when their chance of the
-favorable label, plus a pull, passes the threshold. The pulls are the prices of the band's edges, so
+Of all rules whose rates lie in bands, the most accurate accepts a person when their chance of the
+favorable label, plus a pull, passes the threshold. The pulls are the prices of the bands' edges, so
 they minimise the problem's dual, which is convex (Xian and Zhao 2024).
+
+Saved targets are replayed through this solver, so a change here moves their rows.
 """
 
 from dataclasses import dataclass
@@ -13,109 +15,217 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from fairframe._models.encoding import Floats
-from fairframe._tune.guide import Chances
+from fairframe._tune import WEIGHTS
+from fairframe._tune.goals import LEAST_PEOPLE, Goal
+from fairframe._tune.guide import THRESHOLDS, Features, Guesses, Guide, Rule
+from fairframe._tune.membership import Cases, Membership, Numbers
 
 _BLUR = 0.01  # In log-odds. A decision is smoothed over so much, to give it a gradient.
+_WEIGHTS_BLUR = 0.3  # Weights tilt the odds of every row, and draw no sharp line.
 _GIVE = 60  # An edge gives way: leaving it by a standard error costs like 1 error in 60 people.
-_ANCHOR = 0.1  # Holds the band near the table's own rates where moving it gains next to nothing.
-_BUDGET = 1.5e-4  # Half of the accuracy that one edge's optional margin may cost.
-_MOST_CORRECTION = 1
+_ANCHOR = 0.1  # Holds a band near the table's own rates where moving it gains next to nothing.
+# A rate is aimed inside its band by so many standard errors, since new people differ from ours,
+_MARGIN = 1.4
+_MOST_MARGIN = 0.4  # but by no more than this share of it, or a small group would close the band.
+_STRONGEST_PULL = 10  # A blind model needs more than 1, where few look like a group's members.
+_LOW_RATE = 0.2  # Below it, a band is anchored in proportion to its level.
 
 
 @dataclass(frozen=True)
-class Band:
-    """Every rate must lie between `ratio * top - gap` and `top`, for a `top` that is free.
-
-    The arrays are (groups, kinds of rate).
-    """
+class Bands:
+    """Each rate must lie between `ratio * top - gap` and `top`, where its band's `top` is free."""
 
     ratio: float
     gap: float
-    middle: Floats  # For each kind of rate: where it stands in the table as a whole.
-    errors: Floats  # Standard errors. The surer a rate, the more firmly it is held.
-    strongest: Floats  # The greatest pull allowed.
-    margins: Floats | float = 0  # How far inside the edges to aim,
-    optional_margins: Floats | float = 0  # and how much further, as far as that is cheap.
+    numbers: Numbers  # Each rate's band.
+    middles: Floats  # By band: where its rates stand in the table as a whole.
+    errors: Floats  # Each rate's standard error. The surer it is, the more firmly it is held.
+    strongest: Floats  # (2, rates): the greatest pull up, and down.
+    margins: Floats | float = 0  # How far inside its edges each rate is aimed.
+    anchor: Floats | float = _ANCHOR
 
 
 class Solver:
-    """`counted` says for each kind of rate if it is over unfavorable and over favorable rows."""
+    """`matrix` is a `Membership`'s, and `weights` are the rows' shares of the whole."""
 
     def __init__(
-        self, chances: Chances, counted: Floats, threshold: float, select: float | None
+        self,
+        guesses: Guesses,
+        weights: Floats,
+        matrix: sparse.csr_array,
+        threshold: float,
+        select: float | None,
+        blur: float = _BLUR,
     ) -> None:
-        self._chances, self._counted, self._select = chances, counted, select
-        self._leads = chances.favorable - threshold
-        self._blur = _BLUR * threshold * (1 - threshold)
-        each_group = sparse.eye_array(chances.subgroups.shape[1] // 2)
-        # Each row's chance of being counted in each rate of each group.
-        self._members = (chances.subgroups @ sparse.kron(each_group, counted.T)).tocsr()
-        self.shares = self._members.mean(axis=0).reshape(-1, len(counted)).clip(min=1e-9)
+        self._cells, self._weights, self._matrix = guesses.cells, weights, matrix
+        self.threshold, self._leads, self._select = threshold, guesses.favorable - threshold, select
+        self._blur = blur * threshold * (1 - threshold)
+        self._to_cells, self._to_rates = guesses.cells.T, matrix.T
+        self.shares = (self._to_rates @ (self._to_cells @ weights)).clip(min=1e-9)
 
     def accepted(self, pulls: Floats) -> Floats:
         """For each row, from 0 to 1: whether the rule accepts it under some pulls."""
-        return expit((self._leads + self._chances.pulled(pulls)) / self._blur)
+        return expit((self._leads + self._cells @ pulls) / self._blur)
 
     def rates(self, accepted: Floats) -> Floats:
-        """Each group's rates, going by the guide's guess of who is in it."""
-        return (accepted @ self._members).reshape(self.shares.shape) / len(accepted) / self.shares
+        """Going by the guide's guess of who counts in each."""
+        return self._to_rates @ (self._to_cells @ (accepted * self._weights)) / self.shares
 
-    def solve(self, band: Band, misses: Floats) -> Floats:
-        """A pull for each subgroup. `misses` is how far the real rates lie above `rates`."""
+    def solve(self, bands: Bands, misses: Floats) -> Floats:
+        """A pull for each cell. `misses` is how far the real rates lie above `rates`."""
         # In these units every price bends the dual about equally, whatever its group's size.
         units = np.append(np.sqrt([self.shares, self.shares]), self._select is not None)
-        limits = np.tile((band.strongest * np.sqrt(self.shares)).ravel(), 2)
+        limits = (bands.strongest * np.sqrt(self.shares)).ravel()
 
         def dual(scaled: Floats) -> tuple[float, Floats]:
-            value, gradient = self._dual(scaled * units, band, misses)
+            value, gradient = self._dual(scaled * units, bands, misses)
             return value, gradient * units
 
         bounds = [*((0, limit) for limit in limits), (-1, 1)]
         precision = {"ftol": 0, "gtol": 2e-5, "maxiter": 500, "maxls": 50}
         found = minimize(dual, 0 * units, jac=True, bounds=bounds, options=precision)
-        up, down, level = self._parts(found.x * units)
-        return ((up - down) / self.shares @ self._counted).ravel() - level
+        if not found.x[:-1].any():
+            return np.zeros(self._matrix.shape[0])
+        up, down, level = _parts(found.x * units)
+        return self._matrix @ ((up - down) / self.shares) - level
 
-    def _dual(self, prices: Floats, band: Band, misses: Floats) -> tuple[float, Floats]:
+    def _dual(self, prices: Floats, bands: Bands, misses: Floats) -> tuple[float, Floats]:
         """Its value and gradient. The gradient is the room that each rate has left at each edge."""
-        up, down, level = self._parts(prices)
-        pulled = self._members @ ((up - down) / self.shares).ravel()
+        up, down, level = _parts(prices)
+        pulled = self._cells @ (self._matrix @ ((up - down) / self.shares))
         leads = (self._leads + pulled - level) / self._blur
         accepted, share = expit(leads), self._select or 0
         softplus = leads.clip(min=0) - np.log(np.maximum(accepted, 1 - accepted))
-        value = self._blur * softplus.mean() + level * share
+        value = self._blur * (softplus @ self._weights) + level * share
 
-        # The top of the band goes where the prices of its two edges balance.
-        surplus = down.sum(axis=0) - band.ratio * up.sum(axis=0)
-        usual_top = (2 * band.middle + band.gap) / (1 + band.ratio)
-        top = usual_top + surplus / _ANCHOR
-        value += surplus @ (usual_top + top) / 2
+        # The top of a band goes where the prices of its two edges balance.
+        surplus = np.bincount(bands.numbers, down - bands.ratio * up, len(bands.middles))
+        usual_tops = (2 * bands.middles + bands.gap) / (1 + bands.ratio)
+        tops = usual_tops + surplus / bands.anchor
+        value += surplus @ (usual_tops + tops) / 2
 
-        edges, give = np.stack([up, down]), _GIVE * band.errors**2
-        offsets = np.stack([misses + band.gap, -misses]) - band.margins
-        expense = edges * band.optional_margins / _BUDGET
-        value += np.sum(edges * offsets + give * edges**2 / 2 - _BUDGET * np.log1p(expense))
-        rates = self.rates(accepted)
-        rooms = np.stack([rates - band.ratio * top, top - rates]) + offsets
-        rooms += give * edges - band.optional_margins / (1 + expense)
-        return value, np.append(rooms, share - accepted.mean())
+        edges, give = np.stack([up, down]), _GIVE * bands.errors**2
+        offsets = np.stack([misses + bands.gap, -misses]) - bands.margins
+        value += np.sum(edges * offsets + give * edges**2 / 2)
+        rates, top = self.rates(accepted), tops[bands.numbers]
+        rooms = np.stack([rates - bands.ratio * top, top - rates]) + offsets + give * edges
+        return value, np.append(rooms, share - accepted @ self._weights)
 
-    def _parts(self, prices: Floats) -> tuple[Floats, Floats, float]:
-        """The prices of the lower edges, of the upper edges, and of holding the share accepted."""
-        up, down = prices[:-1].reshape(2, *self.shares.shape)
-        return up, down, prices[-1]
+
+def _parts(prices: Floats) -> tuple[Floats, Floats, float]:
+    """The prices of the lower edges, of the upper edges, and of holding the share accepted."""
+    up, down = prices[:-1].reshape(2, -1)
+    return up, down, prices[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Aim:
+    """What the search learns, and saved targets keep."""
+
+    allowance: float  # The unfairness to come within.
+    caution: float  # The share of the usual margins to keep from that.
+    threshold: float  # The guide's chance at which it accepts as many people as the model does.
+    misses: Floats  # By rate: how far the model ends above the rule that it is trained to follow.
+
+
+class Steering:
+    """From an aim to the fair rule for some rows. `sizes` says how sure each rate is, in people."""
+
+    def __init__(
+        self,
+        cases: Cases,
+        features: Features,
+        goal: Goal,
+        way: str,
+        membership: Membership,
+        sizes: Floats,
+    ) -> None:
+        self._blur = _WEIGHTS_BLUR if way == WEIGHTS else _BLUR
+        self._goal, self.membership, self._sizes = goal, membership, sizes
+        self.guide = Guide.learn(cases, features, len(membership.by_group), "tpr" in goal.rates)
+        self.guesses, self._weights = self.guide.guess(cases), cases.shares
+
+    def threshold(self, share: float) -> float:
+        """The chance above which the guide accepts a share of the rows."""
+        chances, weights = self.guesses.favorable, self._weights
+        cut = np.quantile(chances, 1 - share, weights=weights, method="inverted_cdf")
+        return float(np.clip(cut, *THRESHOLDS))
+
+    def plain(self, threshold: float) -> Floats:
+        """The rates where nobody is pulled."""
+        solver = self._solver(threshold)
+        return solver.rates(solver.accepted(np.zeros(self.membership.matrix.shape[0])))
+
+    def rule(self, aim: Aim) -> tuple[Rule, Floats]:
+        """The most accurate rule that should take the model to the aim, and its own rates."""
+        solver = self._solver(aim.threshold)
+        pulls = solver.solve(self._bands(aim), aim.misses)
+        return Rule(pulls, solver.threshold), solver.rates(solver.accepted(pulls))
+
+    def errors(self, rates: Floats) -> Floats:
+        """The standard errors of rates that have each come to the level of their band."""
+        level = self._levels(rates)[self.membership.bands].clip(0.01, 0.99)
+        return np.sqrt(level * (1 - level) / self._sizes.clip(min=1))
+
+    def spread(self, rates: Floats) -> float:
+        """How far the average person's rate lies from the level of its band."""
+        distances = np.abs(rates - self._levels(rates)[self.membership.bands])
+        return float(distances @ self._sizes / max(self._sizes.sum(), 1))
+
+    def noise(self, rates: Floats) -> float:
+        """The standard error of the average person's rate."""
+        return float(self.errors(rates) @ self._sizes / max(self._sizes.sum(), 1))
+
+    def standing(self, threshold: float) -> tuple[float, float]:
+        """Where nobody is pulled: the share that gets the rarer decision, and the `spread`."""
+        rates = self.plain(threshold)
+        level = float(self._levels(rates)[0])
+        return round(min(level, 1 - level), 6), round(self.spread(rates), 6)
+
+    def _solver(self, threshold: float) -> Solver:
+        select = self._goal.select
+        threshold = threshold if select is None else self.threshold(select)
+        return Solver(
+            self.guesses, self._weights, self.membership.matrix, threshold, select, self._blur
+        )
+
+    def _levels(self, rates: Floats) -> Floats:
+        numbers, sizes = self.membership.bands, self._sizes
+        return np.bincount(numbers, rates * sizes) / np.bincount(numbers, sizes).clip(min=1)
+
+    def _bands(self, aim: Aim) -> Bands:
+        plain, numbers, sizes = self.plain(aim.threshold), self.membership.bands, self._sizes
+        levels, errors = self._levels(plain), self.errors(plain)
+        ratio, gap = (1 - aim.allowance, 0.0) if self._goal.is_ratio else (1.0, aim.allowance)
+        widths = gap + levels[numbers] * (1 - ratio) * 2 / (1 + ratio)
+        margins = np.minimum(_MARGIN * errors, _MOST_MARGIN * widths)
+        # A tiny group is steered only to within a standard error of its band.
+        margins = np.where(sizes >= LEAST_PEOPLE, aim.caution * margins, -errors)
+        up = _STRONGEST_PULL * (sizes > 0)
+        is_ceiling = self.membership.is_ceiling
+        if self._goal.name == "impact_ratio":  # An audit holds nobody against a tiny group.
+            is_ceiling = is_ceiling & (sizes >= LEAST_PEOPLE)
+        strongest = np.stack([up, up * is_ceiling])
+        # The fewer are accepted, the less a band may sink, or a model would end with nobody.
+        anchor = _ANCHOR * (_LOW_RATE / levels.clip(min=0.005)).clip(min=1) ** 2
+        return Bands(ratio, gap, numbers, levels, errors, strongest, margins, anchor)
 
 
 def held_apart(
-    chances: Chances, pulls: Floats, threshold: float, counted: Floats, rates: Floats
+    guesses: Guesses, pulls: Floats, threshold: float, over_labels: Floats, rates: Floats
 ) -> Floats:
-    """The pulls, corrected until the groups' rates lie as far apart as `rates`, but for NaN."""
-    is_held, wanted = ~np.isnan(rates), np.nan_to_num(rates)
-    pulled = Chances(chances.favorable + chances.pulled(pulls), chances.subgroups)
-    solver = Solver(pulled, counted, threshold, select=None)
-    sizes = (len(chances.favorable) * solver.shares).clip(min=1)
-    surpluses = solver.rates(solver.accepted(0 * pulls)) - wanted
-    middle = np.average(surpluses, axis=0, weights=sizes * is_held + 1e-9)
+    """For targets of version 2: the pulls, corrected until groups lie as far apart as `rates`.
+
+    Those are by group and kind of rate, and NaN where a group is free.
+    """
+    n_rows, (n_groups, n_kinds) = len(guesses.favorable), rates.shape
+    is_held, wanted = ~np.isnan(rates).ravel(), np.nan_to_num(rates).ravel()
+    pulled = Guesses(guesses.favorable + guesses.cells @ pulls, guesses.cells)
+    matrix = sparse.kron(sparse.eye_array(n_groups), over_labels, format="csr")
+    solver = Solver(pulled, np.full(n_rows, 1 / n_rows), matrix, threshold, select=None)
+    sizes, kinds = (n_rows * solver.shares).clip(min=1), np.arange(len(wanted)) % n_kinds
+    surpluses, weights = solver.rates(solver.accepted(0 * pulls)) - wanted, sizes * is_held + 1e-9
+    middles = np.bincount(kinds, surpluses * weights) / np.bincount(kinds, weights)
     # In a band of no width, every group is the same amount above the rate wanted for it.
-    band = Band(1, 0, middle, 0.5 / np.sqrt(sizes), _MOST_CORRECTION * is_held)
-    return pulls + solver.solve(band, -wanted)
+    bands = Bands(1, 0, kinds, middles, 0.5 / np.sqrt(sizes), np.tile(is_held, (2, 1)))
+    return pulls + solver.solve(bands, -wanted)

@@ -1,55 +1,61 @@
 """`Tuning`: the targets that were found, and what they did on held-out rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from fairframe._audit.api import Audit
+from fairframe._audit.report.sections import group_sections
+from fairframe._audit.report.views import views
 from fairframe._engines.engine import OneMachine, choose_engine
-from fairframe._errors import FairframeError
-from fairframe._groups.targets import TARGETS_VERSION, Target
+from fairframe._errors import FairframeError, listing
+from fairframe._groups.targets import TARGETS_VERSION, Target, look_up
 from fairframe._growth.job import Job
-from fairframe._output.stored import Format, Saving, saved
+from fairframe._models.estimators import Fitted
+from fairframe._options import WEIGHT
+from fairframe._output.render import Reported
+from fairframe._output.report import Chart, Column, Report, Section, Table
+from fairframe._output.stored import Format, Saving
+from fairframe._output.words import count, number, percent
+from fairframe._tables.base import AnyTable
 from fairframe._tables.files.writing import write
-from fairframe._tune import estimates, notes
-from fairframe._tune.goals import GOALS
-from fairframe._tune.replay import Replay, read_pulls
-from fairframe._tune.search import Search
-from fairframe._tune.trial import Trial
+from fairframe._tune import MASSAGE, ROWS, WEIGHTS, evidence, notes, replaying
+from fairframe._tune.evidence import MEASURES, Trial
+from fairframe._tune.membership import Cases
+from fairframe._tune.replay import Replay
+from fairframe._tune.saved import reweighed
+from fairframe._tune.search import EVEN, Search
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 TUNING = Format("tuning", version=1)
+_MOST_SHIFTS = 20  # On a page. There is one for every value of every column.
 
 
-class Tuning:
+class Tuning(Reported):
     """What `tune` found. Every figure is from real rows that the model did not train on."""
 
-    def __init__(self, search: Search) -> None:
-        self._search, self._study, self._cases = search, search.folds.study, search.folds.cases
-        self._chosen = search.chosen
+    def __init__(self, search: Search, test: Cases | None = None) -> None:
+        self._search, self._study, self._test = search, search.study, test
+        self._plain, self._chosen = search.trials[0], search.chosen
 
-    @cached_property
+    @property
     def met(self) -> bool:
-        """Whether the goal holds on held-out rows, in groups that are large enough to tell."""
-        goal, chosen = self._search.goal, self._chosen
-        if chosen.is_one_sided or self._value is None:
-            return False
-        holds = goal.unfairness(self._value) <= goal.allowance
-        return holds and self._search.panel.can_tell(chosen.rates)
+        """Whether the goal holds with a margin in cross-validation, and holds on any test rows."""
+        return self._chosen.verdict.is_sure and (not self._tested or self._tested.verdict.holds)
 
     @property
     def blind(self) -> bool:
         """Whether the model saw none of the sensitive columns."""
-        return not self._search.folds.model.seen
+        return not self._search.seen
 
     @property
     def select(self) -> float | None:
@@ -59,25 +65,46 @@ class Tuning:
     @cached_property
     def data(self) -> Any:
         """The whole table, changed as `targets` say. A LazyFrame if `tune` was given one."""
-        return OneMachine(self._study.table).rebalance(replace(self._job, learned=self._replay))
+        table = self._study.local
+        if self._search.way == WEIGHTS:
+            return self._weighted(table, self._replay)
+        return OneMachine(table).rebalance(replace(self._job, learned=self._replay))
 
     @cached_property
     def targets(self) -> pl.DataFrame:
-        """A plan with each group's pulls. `rebalance(target=...)` takes it."""
-        return self._study.census.show(self._replay.plan(self._job.method.relabels))
+        """A plan with what was tuned. `rebalance` takes it as `target`, or `reweigh` does."""
+        return self._study.census.show(self._plan)
 
     @cached_property
     def changes(self) -> dict[str, int]:
         """The rows `added`, those of them `turned` from their parent's label, and `relabeled`."""
-        same, turned, parents = (int(n.sum()) for n in self._replay.expected)
-        if self._job.method.relabels:
-            return {"added": 0, "turned": 0, "relabeled": parents}
-        return {"added": same + turned, "turned": turned, "relabeled": 0}
+        way, plan = self._search.way, self._plan
+        changed = int(plan.select("^(add|relabel)_.*$").to_numpy().sum())
+        turned = 0 if self._replay is None else int(self._replay.expected[1].sum())
+        none = {"added": 0, "turned": 0, "relabeled": 0}
+        by_way = {ROWS: {"added": changed, "turned": turned}, MASSAGE: {"relabeled": changed}}
+        return none | by_way.get(way, {})
 
     @cached_property
     def estimates(self) -> pl.DataFrame:
         """One row per measure: its value `before` and `after`, each with a 95% interval."""
-        return estimates.side_by_side(before=self._search.trials[0], after=self._chosen)
+        return evidence.side_by_side(self._plain, self._chosen)
+
+    @cached_property
+    def test_estimates(self) -> pl.DataFrame | None:
+        """`estimates` on the `test` rows, for models of the whole table and of `data`."""
+        tested = self._tested
+        return None if tested is None else evidence.side_by_side(tested.plain or tested, tested)
+
+    @cached_property
+    def shifts(self) -> pl.DataFrame:
+        """Who gains and loses: the share accepted `before` and `after`, by `column` and `value`."""
+        return self._shifts.drop("is_band")
+
+    @cached_property
+    def calibration(self) -> pl.DataFrame:
+        """For each tenth of the scores, before and after: their mean, and the share observed."""
+        return evidence.calibration(self._plain, self._chosen)
 
     @cached_property
     def frontier(self) -> pl.DataFrame:
@@ -85,67 +112,70 @@ class Tuning:
 
         The first use trains some more models, at weaker and stronger aims than the goal.
         """
-        search, goal = self._search, self._search.goal
-        trials = [*search.trials, *search.other_doses()]
-        frontier = pl.DataFrame(map(self._described, trials)).cast(
-            dict.fromkeys(estimates.MEASURES, pl.Float64)
+        trials = [*self._search.trials, *self._search.other_aims()]
+        frontier = pl.DataFrame(map(self._described, trials), infer_schema_length=None)
+        losses = np.array([(min(trial.unfairness, 2), trial.loss) for trial in trials])
+        behind = losses[:, None] - losses
+        is_beaten = np.any(np.all(behind >= 0, axis=2) & np.any(behind > 0, axis=2), axis=1)
+        frontier = frontier.cast(dict.fromkeys(MEASURES, pl.Float64)).with_columns(
+            is_best=~is_beaten
         )
-        unfair = [
-            np.inf if value is None or trial.is_one_sided else goal.unfairness(value)
-            for value, trial in zip(frontier[goal.name], trials, strict=True)
-        ]
-        losses = np.column_stack([unfair, -frontier[goal.cost]])
-        rivals = losses[:, None] - losses.clip(max=1)
-        beaten = np.any(np.all(rivals >= 0, axis=2) & np.any(rivals > 0, axis=2), axis=1)
-        frontier = frontier.with_columns(is_best=~beaten)
-        return frontier.sort("rows_added", "rows_relabeled", maintain_order=True)
+        return frontier[np.argsort(-losses[:, 0], kind="stable")]
 
     @property
     def audit(self) -> Audit:
         """The audit of the held-out decisions under `targets`, group by group."""
         return self._chosen.audit
 
+    @property
+    def test_audit(self) -> Audit | None:
+        """That of the `test` rows, as a model of `data` decides them."""
+        return None if self._tested is None else self._tested.audit
+
     @cached_property
     def notes(self) -> list[str]:
         """The outcome in a sentence, then whatever else a reader should know."""
+        search = self._search
+        changes: list[str] = []
+        if search.way != WEIGHTS:
+            changes += notes.changes(self.changes, self._plan, self._study.census.n_rows)
+        elif self._chosen.plain is not None:
+            changes += [notes.weights(self.data.lazy().select(WEIGHT).collect().to_numpy())]
         return [
-            self._outcome,
-            *notes.setting(self._search),
-            *notes.changes(self.changes, self._study.census.n_rows),
-            *notes.shifted_share(self._replay.plan(self._job.method.relabels)),
-            *notes.worse(self.estimates),
-            *notes.doubts(self._search, self.met),
+            notes.outcome(search, self._tested),
+            *notes.setting(search),
+            *changes,
+            *notes.shifts(self._shifts),
+            *notes.worse(self.estimates, self.calibration),
+            *notes.doubts(search),
         ]
 
     def apply(self, data: Any) -> Any:
         """Change another table as `targets` say, with the method and options that were tuned."""
-        return choose_engine(data).rebalance(self._job)
+        engine, job = choose_engine(data), self._job
+        if self._search.way == WEIGHTS:
+            return self._weighted(engine.table, None)
+        return engine.rebalance(replaying(job))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Save `targets` as a table that `rebalance(target=path)` reads, with no model."""
+        """Save `targets` as a table, for `rebalance(target=path)` or `reweigh(target=path)`."""
         census = self._study.census
         version = pl.lit(TARGETS_VERSION).alias(self._study.table.spare_name("format_version"))
         stored = self.targets.with_columns(version)
         with TemporaryDirectory() as folder:  # A text file cannot hold every kind of value.
             write(stored, copy := Path(folder, Path(path).name))
-            read, _ = read_pulls(Target.of(copy, census.groups), census)
-        if not np.array_equal(read.by_subgroup, self._chosen.pulls.by_subgroup):
-            raise FairframeError(
-                f"{path} would not give the groups back as they are spelled. "
-                "Save the targets as a .parquet file."
-            )
+            if look_up(Target.of(copy, census.groups).table, "n", census).has_nulls():
+                raise FairframeError(
+                    f"{path} would not give the groups back as they are spelled. "
+                    "Save the targets as a .parquet file."
+                )
         write(stored, path)
 
     def to_json(self, path: Saving = None) -> str:
         """The outcome and the tables as JSON text, which is also saved if given a `path`."""
-        names = ("met", "blind", "select", "changes", "notes", "targets", "estimates", "frontier")
+        names = ["met", "blind", "select", "changes", "notes", "targets", "estimates", "frontier"]
+        names += ["test_estimates", "shifts", "calibration"]
         return TUNING.dump({name: getattr(self, name) for name in names}, path)
-
-    def to_html(self, path: str | PathLike[str]) -> None:
-        """Save a record for a model review, as one page that works offline and holds no row."""
-        from fairframe._tune.review import as_page
-
-        saved(as_page(self, self._search), path)
 
     def plot(self, path: Saving = None) -> "Figure":
         """The frontier as a matplotlib figure, which is also saved if given a `path`."""
@@ -153,47 +183,148 @@ class Tuning:
 
         return plot_frontier(self.frontier, self._search.goal, path)
 
-    def __repr__(self) -> str:
-        from fairframe._output.grid import table_text
-
-        shown = self.estimates.select("measure", "before", "after", "after_low", "after_high")
-        outcome, *others = (fill(note, 96) for note in self.notes)
-        return "\n".join([outcome, "", table_text(shown), "", *others])
-
-    @property
-    def _outcome(self) -> str:
-        return notes.outcome(self._search, self._value, self.met)
+    def _weighted(self, table: AnyTable, replay: Replay | None) -> Any:
+        """If the table's own weights have the name of the new ones, their product takes it."""
+        spec, name = self._study.job.spec.on(table), table.spare_name(WEIGHT)
+        rows = reweighed(table, spec, self._job.target, name, replay)
+        if spec.roles.weight == WEIGHT and isinstance(rows, pl.DataFrame | pl.LazyFrame):
+            return rows.drop(WEIGHT).rename({name: WEIGHT})
+        table.require_free(WEIGHT)
+        return rows
 
     @cached_property
-    def _value(self) -> float | None:
-        """The goal's measure in an audit of the groups that count."""
-        panel, chosen = self._search.panel, self._chosen
-        if not panel.can_measure:
-            return None
-        is_kept, audit = (panel.is_counted | ~panel.is_known)[self._cases.groups], chosen.audit
-        if not is_kept.all():
-            audit = self._study.audit(self._cases[is_kept], chosen.judged.selected[is_kept])
-        return audit.summary[GOALS[panel.goal.name]].item()
+    def _replay(self) -> Replay | None:
+        """None where the groups' base rates were evened, which needs no guide."""
+        return None if self._chosen.is_evened else self._search.replay(self._chosen)
+
+    @cached_property
+    def _plan(self) -> pl.DataFrame:
+        if self._replay is None:
+            return EVEN.plan(self._study.census)
+        return self._replay.plan(relabels=self._search.way == MASSAGE)
+
+    @cached_property
+    def _shifts(self) -> pl.DataFrame:
+        return evidence.shifts(self._plain, self._chosen)
 
     @cached_property
     def _job(self) -> Job:
-        return self._search.folds.job(self._chosen.pulls)
+        job = self._study.job
+        return replace(job, target=Target.of(self.targets, job.spec.groups))
 
     @cached_property
-    def _replay(self) -> Replay:
-        return self._search.folds.replay(self._chosen.pulls)
+    def _tested(self) -> Trial | None:
+        """The chosen table's trial on the test rows."""
+        if (test := self._test) is None:
+            return None
+        study, goal = self._study, self._search.goal
+        as_it_is = study.fit(study.local.rows.collect())
+        plain = Trial(study, goal, test, *as_it_is.judge(test.rows, goal.select, test.weights))
+        if self._chosen.plain is None:
+            return plain
+        scores, selected = self._fitted().judge(test.rows, goal.select, test.weights)
+        return Trial(study, goal, test, scores, selected, plain)
+
+    def _fitted(self) -> Fitted:
+        """The model of `data`."""
+        study, name = self._study, self._study.table.spare_name(WEIGHT)
+        if self._search.way != WEIGHTS:
+            return study.fit(self.data.lazy().collect())
+        rows = reweighed(study.table, study.job.spec, self._job.target, name, self._replay)
+        rows = rows.lazy().collect()
+        return study.fit(rows, rows[name].to_numpy())
 
     def _described(self, trial: Trial) -> dict[str, Any]:
         """A row of the frontier. For a table that was never made, the folds count the rows."""
-        is_chosen, relabels = trial is self._chosen, self._job.method.relabels
-        n = self.changes["relabeled" if relabels else "added"]
-        if not is_chosen:
-            n = round(trial.folds.changed(trial.pulls) * self._study.census.n_rows)
-        return estimates.values(trial) | {
+        is_chosen, relabels = trial is self._chosen, self._study.job.method.relabels
+        n = round(trial.changed * self._study.census.n_rows)
+        if is_chosen:
+            n = self.changes["relabeled" if relabels else "added"]
+        return {name: value for name, (value, _, _) in trial.estimates.items()} | {
             "rows_added": 0 if relabels else n,
             "rows_relabeled": n if relabels else 0,
-            "is_met": self.met
-            if is_chosen
-            else trial.holds() and trial.panel.can_tell(trial.rates),
+            "is_changed": trial.plain is not None,
+            "is_met": self.met if is_chosen else trial.verdict.is_sure,
             "is_chosen": is_chosen,
         }
+
+    def _report(self, min_cell: int | None) -> Report:
+        study, (outcome, *others) = self._study, self.notes
+        tested = "" if self._test is None else f", and {len(self._test):,} test rows"
+        shown = self.estimates.select("measure", "before", "after", "after_low", "after_high")
+        if (on_test := self.test_estimates) is not None:
+            shown = shown.with_columns(test_before=on_test["before"], test_after=on_test["after"])
+        return Report(
+            title=f"Tuning a model of {study.job.spec.outcome.name}",
+            scope=f"{len(study.cases):,} real rows in {len(self._search.folds)} folds{tested}.",
+            findings=[outcome],
+            table=Table.of(shown),
+            notes=others,
+            sections=lambda: self._sections(min_cell),
+            is_flagged=not self.met,
+            caveat="This records a search. It is not a legal verdict.",
+        )
+
+    def _sections(self, min_cell: int | None) -> Iterator[Section]:
+        from fairframe._tune.plots import plot_frontier
+
+        note = "Each row was decided by a model that did not train on it."
+        sides = [_side_by_side(self.estimates, "In cross-validation, which also chose the table")]
+        if self.test_estimates is not None:
+            sides.insert(0, _side_by_side(self.test_estimates, "On the test rows"))
+        yield Section("Before and after", sides, note)
+        yield Section("What was asked", [Table.of(self._asked)])
+        shifts = self.shifts.filter(pl.col("n") >= (min_cell or 0))
+        kinds = {"n": count, "before": percent, "after": percent}
+        note = "The share accepted, from the change that is furthest beyond chance."
+        yield Section("Who gains and loses", [Table.of(shifts, kinds, most=_MOST_SHIFTS)], note)
+        note = "The mean of each tenth of the scores, and the share with the favorable label."
+        kinds = dict.fromkeys(self.calibration.columns[1:], percent)
+        yield Section("Calibration", [Table.of(self.calibration, kinds)], note)
+        before = views(self._plain.audit._tables, min_cell or 0)
+        yield from group_sections(before, views(self.audit._tables, min_cell or 0, before=before))
+
+        verdict = pl.concat_str(
+            pl.when(~pl.col("is_changed")).then(pl.lit("as it is")),
+            pl.when("is_chosen").then(pl.lit("chosen")),
+            pl.when("is_met").then(pl.lit("meets the goal")).otherwise(pl.lit("misses the goal")),
+            separator=", ",
+            ignore_nulls=True,
+        )
+        goal, frontier = self._search.goal, self.frontier
+        counts = {name: count for name in ("rows_added", "rows_relabeled") if frontier[name].sum()}
+        trials = Table.of(frontier.select(verdict.alias("table"), *counts, *MEASURES), counts)
+        chart = Chart(
+            lambda width: plot_frontier(frontier, goal, None, width).axes[0],
+            "Fairness against its cost. The table below has the same figures.",
+        )
+        note = "The frontier joins the tables that no other beats on both fairness and cost."
+        yield Section("Every alternative tried", [chart, trials], note)
+
+    @property
+    def _asked(self) -> pl.DataFrame:
+        search, study, features = self._search, self._study, self._search.features
+        goal, outcome, reference = search.goal, study.job.spec.outcome, study.breakdown.reference
+        asked = {
+            "Goal": goal,
+            "Accepted": f"the top {percent(goal.select)}"
+            if goal.select
+            else "as the model decides",
+            f"Most {goal.cost} to give up": "no limit" if goal.max_loss is None else goal.max_loss,
+            "Favorable label": f"{outcome.name} is {listing(outcome.favorable or [True])}",
+            "Compared by": "; ".join(map(" and ".join, study.breakdown.comparisons)),
+            "Reference": listing(reference.values()) if reference else "the best-off large group",
+            "Model": " ".join(repr(study.model.estimator).split()),
+            "Columns that it read": ", ".join((*features.numbers, *features.categories)),
+            "Method": WEIGHTS if search.way == WEIGHTS else study.job.method.name,
+            "Seed": study.job.seed,
+        }
+        return pl.DataFrame({"option": list(asked), "value": list(map(str, asked.values()))})
+
+
+def _side_by_side(estimates: pl.DataFrame, title: str) -> Table:
+    columns = [Column("Measure", estimates["measure"])]
+    for side in ("before", "after"):
+        columns.append(Column(side.title(), estimates[side], number))
+        columns.append(Column.interval(estimates, side, number))
+    return Table(columns, title)

@@ -1,6 +1,8 @@
 import json
+import re
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
@@ -10,12 +12,13 @@ from sklearn.dummy import DummyClassifier
 
 import fairframe as ff
 from examples import reproduce
-from fairframe._compare import fairlearn
+from fairframe._compare import contenders
 from fairframe._compare.api import compare
 from fairframe._compare.contenders import CONTENDERS
 from tests import real_tables
 from tests.models.conftest import applicants, with_proxy
 from tests.models.test_estimators import by_name
+from tests.models.test_lenders import with_surnames
 
 PEOPLE = applicants(1_500)
 KEYS = "group", "hired"
@@ -57,7 +60,7 @@ def test_the_figures_are_those_of_doing_it_by_hand():
 def test_every_mitigation_runs_and_most_are_fairer_than_none(tmp_path):
     methods = {name: name for name in CONTENDERS if name != "adversarial"}
     methods["prototypes"] = {"method": "prototypes", "n_prototypes": 2, "max_iter": 5}
-    found = compare(applicants(1_000, bias=0.9), *KEYS, methods=methods, repeats=1)
+    found = compare(applicants(1_500, bias=0.9), *KEYS, methods=methods, repeats=1)
     impact = dict(found.summary["method", "disparate_impact"].rows())
     assert list(impact) == list(methods)
     unmoved = {name for name in impact if impact[name] < impact["none"] + 0.1}
@@ -130,6 +133,41 @@ def test_column_names_that_clash_or_look_like_patterns_change_nothing():
         assert_frame_equal(found.runs.drop("seconds"), plain)
 
 
+def test_a_weight_counts_in_training_and_in_every_figure():
+    people = PEOPLE.with_columns(w=1.0 + 4 * (pl.col("hired") & (pl.col("group") == "b")))
+    methods = {name: name for name in ("none", "reweigh", "dbscan", "parity")}
+    methods["tune"] = {"method": "tune", "using": "weights"}
+    found = compare(people, *KEYS, methods=methods, model=by_name(), weight="w", repeats=1)
+    train, test = ff.split(people, *KEYS)
+    fitted = by_name().fit(train, train["hired"], logisticregression__sample_weight=train["w"])
+    decided = fitted.predict(test)
+    rates = [np.average(decided[own], weights=test["w"].filter(own)) for own in groups_of(test)]
+    expected = {
+        "accuracy": metrics.accuracy_score(test["hired"], decided, sample_weight=test["w"]),
+        "worst_ratio": min(rates) / max(rates),
+    }
+    assert found.runs.select(*expected).row(0, named=True) == pytest.approx(expected)
+    assert found.runs["method"].to_list() == list(methods)
+
+
+def groups_of(rows):
+    return [(rows["group"] == name).to_numpy() for name in "ab"]
+
+
+def test_without_intersect_each_column_is_judged_alone():
+    is_behind = (pl.col("group") == "a") == (pl.col("town") == "x")
+    people = applicants(3_000, bias=0).filter(pl.col("town") != "z")
+    people = people.with_columns(
+        skill=pl.col("skill") - is_behind, hired=pl.col("skill") > is_behind
+    )
+    options = {"methods": "none", "repeats": 1}
+    both, alone = (
+        compare(people, ["group", "town"], "hired", intersect=intersect, **options).summary
+        for intersect in (True, False)
+    )
+    assert both["worst_ratio"][0] < 0.5 < 0.75 < alone["worst_ratio"][0]
+
+
 def test_a_method_that_fails_is_left_out_with_its_reason():
     with pytest.warns(ff.FairframeWarning, match="'dbscan' is left out.*max_growth"):
         found = compare(PEOPLE, *KEYS, methods=["none", "dbscan"], repeats=2, max_growth=0)
@@ -148,7 +186,7 @@ def test_a_method_that_fails_is_left_out_with_its_reason():
     ],
 )
 def test_bad_options_are_refused(options, message, monkeypatch):
-    monkeypatch.setattr(fairlearn, "find_spec", lambda name: None)
+    monkeypatch.setattr(contenders, "find_spec", lambda name: None)
     with pytest.raises(ff.FairframeError, match=message):
         compare(PEOPLE, *KEYS, **options)
 
@@ -177,13 +215,29 @@ def test_the_tune_command_saves_targets_that_rebalance_reuses(run):
     assert (record["met"], record["blind"], record["select"]) == (False, True, 0.3)
 
 
+def test_the_tune_command_takes_weights_test_rows_and_probabilities(run):
+    for name, seed in (("in", 2), ("test", 3)):
+        with_surnames(8_000, seed).drop("group").write_csv(f"{name}.csv")
+    line = "tune in.csv --sensitive a=p_a,b=p_b --label hired --reference a"
+    assert "on the test rows" in run(f"{line} --method weights --test test.csv -o out.csv").stdout
+    assert pl.read_csv("out.csv").columns[-1] == "weight"
+
+
+def test_the_demos_figures_agree(run):
+    text = " ".join(run("demo").stdout.split())
+    said = float(re.search(r"is met, .* at (\S+) on the test rows", text)[1])
+    before, rebalanced, tuned = map(float, re.search(r"parity\) (\S+) (\S+) (\S+)", text).groups())
+    assert before < rebalanced < 0.8 < tuned == pytest.approx(said, abs=0.006)
+
+
 def test_the_published_counts_are_reproduced():
     counts = reproduce.counts(real_tables.published_adult())
     assert counts.row(0) == ("Black Female", "88 / 1371", "6126 / 12787", "657 / 1371")
 
 
+@pytest.mark.slow
 def test_the_published_result_is_reproduced(load, monkeypatch):
     monkeypatch.setattr(reproduce, "METHODS", ["dbscan-strict"])
-    ours = reproduce.measure(load(real_tables.published_german), repeats=5)["dbscan-strict"]
+    ours = reproduce.measure(load(real_tables.published_german), repeats=30)["dbscan-strict"]
     assert ours["disparate_impact"] == pytest.approx(1.035, abs=0.1)
     assert ours["accuracy"] == pytest.approx(0.751, abs=0.02)

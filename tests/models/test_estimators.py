@@ -2,9 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -13,10 +14,6 @@ from sklearn.svm import LinearSVC
 
 import fairframe as ff
 from fairframe import FairframeError, FairframeWarning
-from fairframe._groups.spec import Spec
-from fairframe._growth.job import Job
-from fairframe._models.containers import container_of
-from fairframe._tables.table import open_table
 from fairframe._tune.study import Study, plain_study
 from tests.models.conftest import applicants
 from tests.strategies import tables
@@ -30,10 +27,8 @@ def by_name(text=("group", "town")):
 
 
 def fit(model, data=PEOPLE, weight=None, **options):
-    table = open_table(data)
-    job = Job(Spec.of(table, "group", "hired", **options))
-    study = Study.of(table, job, model, False, container_of(data))
-    return study.fit(study.cases().rows, weight)
+    study = Study.of(data=data, sensitive="group", label="hired", model=model, **options)
+    return study.fit(study.cases.rows, weight)
 
 
 def test_logistic_is_scikit_learns_one_hot_pipeline():
@@ -48,7 +43,7 @@ def test_logistic_is_scikit_learns_one_hot_pipeline():
 def test_any_dtype_gives_a_chance_for_every_row(table):
     for model in ("logistic", "boosting"):
         study = plain_study(table, "group", "label", model)
-        scores = study.fit(study.cases().rows[:6]).score(table)
+        scores = study.fit(study.cases.rows[:6]).score(table)
         assert ((scores >= 0) & (scores <= 1)).sum() == table.height
 
 
@@ -81,7 +76,7 @@ def test_a_pandas_table_reaches_the_pipeline_as_pandas():
 @pytest.mark.parametrize("model", ["logistic", "boosting", GaussianNB()], ids=str)
 def test_very_many_and_unseen_categories_take_bounded_room(model):
     people = applicants(9_000).with_columns(town=(pl.int_range(9_000) // 3).cast(str))
-    fitted = fit(model, people)
+    fitted = fit(model, people, keep="town")
     assert fitted.encode(people[:1]).shape[1] < 2_010
     strangers = [PEOPLE.with_columns(town=pl.lit(name)) for name in ("new", "newer")]
     assert fitted.score(strangers[0]).tolist() == fitted.score(strangers[1]).tolist()
@@ -132,3 +127,35 @@ def test_a_pipeline_gets_pandas_categories_of_integers_as_they_were():
     ff.compare(people, "group", "hired", model=model, methods=["none", "dbscan"], repeats=1)
     assert dtypes
     assert all(dtype == people["grade"].dtype for dtype in dtypes)
+
+
+def weights_seen(wrap):
+    """The total weight of the favorable rows over their number, in each fit of an inner model."""
+    seen = []
+
+    class Spy(LogisticRegression):
+        def fit(self, X, y, sample_weight=None):
+            seen.append(None if sample_weight is None else np.mean(sample_weight[y == 1]))
+            return super().fit(X, y, sample_weight)
+
+    inner = make_pipeline(by_name()[0], Spy())
+    fit(wrap(inner), weight=np.where(PEOPLE["hired"], 8.0, 1.0))
+    return set(seen[1:]) - {None}, seen[-1]
+
+
+@pytest.mark.parametrize("wrap", [CalibratedClassifierCV, TunedThresholdClassifierCV])
+def test_weights_reach_the_model_inside_a_calibrator_or_a_threshold(wrap):
+    assert weights_seen(lambda inner: wrap(inner, cv=2)) == ({8}, 8)
+
+
+def test_a_calibrator_around_a_model_without_weights_is_not_taken_for_weighted():
+    model = CalibratedClassifierCV(KNeighborsClassifier(), cv=2)
+    with pytest.raises(FairframeError, match="needs a model whose fit takes sample_weight"):
+        ff.tune(PEOPLE, "group", "hired", model=model, method="weights")
+
+
+def test_a_model_that_cannot_fit_a_rare_null_is_given_numbers_throughout():
+    people = applicants(3_000).drop("town")
+    people = people.with_columns(people["skill"].scatter(7, None))
+    tuning = ff.tune(people, "group", "hired", model=LogisticRegression(), blind=True)
+    assert "could not fit your frame" in " ".join(tuning.notes)

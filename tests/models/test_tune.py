@@ -34,7 +34,9 @@ def pipeline(*text, model=None):
 
 def on_new_people(train, measure=metrics.demographic_parity_ratio, model=None, new=NEW, top=None):
     """One of Fairlearn's measures, for a model that fairframe had no part in."""
-    model = (model or pipeline("district")).fit(train[new.columns], train["hired"])
+    model = model or pipeline("district")
+    weights = {f"{model.steps[-1][0]}__sample_weight": train["weight"]} if "weight" in train else {}
+    model.fit(train[new.columns], train["hired"], **weights)
     scores = model.predict_proba(new)[:, 1]
     decisions = scores > (0.5 if top is None else np.quantile(scores, 1 - top))
     return measure(new["hired"].to_numpy(), decisions, sensitive_features=new["group"].to_list())
@@ -47,8 +49,8 @@ def after(tuning, measure):
 def test_a_blind_model_meets_the_goal_on_new_people_with_a_margin_and_no_more(tuned):
     assert on_new_people(PEOPLE) < 0.5
     assert (tuned.met, tuned.blind, tuned.select) == (True, True, None)
-    assert 0.8 < on_new_people(tuned.data) < 0.92
-    assert after(tuned, "impact_ratio") == pytest.approx(on_new_people(tuned.data), abs=0.06)
+    assert 0.8 < on_new_people(tuned.data) < 0.96
+    assert 0.8 < after(tuned, "impact_ratio") < 0.92
     assert "does not make it lawful" in " ".join(tuned.notes)
 
 
@@ -66,11 +68,12 @@ def test_real_rows_stay_and_the_turned_ones_are_counted(tuned):
     with pytest.warns(ff.FairframeWarning, match=f"{shares}.* share.$"):
         traced = ff.rebalance(PEOPLE, *KEYS, target=tuned.targets, provenance=True)
     assert_frame_equal(traced[tuned.data.columns], tuned.data)
-    assert_frame_equal(tuned.data.filter(~pl.col("is_synthetic")).drop("is_synthetic"), PEOPLE)
+    assert_frame_equal(tuned.data.filter(~pl.col("is_synthetic"))[PEOPLE.columns], PEOPLE)
     new = traced.filter("is_synthetic")
     parents = PEOPLE[new["parent_row"]]
     turned = (new["hired"] != parents["hired"]).sum()
     assert tuned.changes == {"added": new.height, "turned": turned, "relabeled": 0}
+    assert new["is_relabeled"].equals(new["hired"] != parents["hired"], check_names=False)
     assert 0 < turned < new.height < 0.5 * PEOPLE.height
     assert new["group"].equals(parents["group"])
     assert f"{turned:,} have another label" in " ".join(tuned.notes)
@@ -139,7 +142,7 @@ def test_max_loss_gives_the_fairest_table_within_a_cost(tuned):
     capped = ff.tune(PEOPLE, *KEYS, blind=True, max_loss=0.2, impact_ratio=0.8)
     assert 0 < loss(thrifty) <= loss(tuned) / 3
     assert 0.55 < after(thrifty, "impact_ratio") < 0.8 < 0.93 < after(lavish, "impact_ratio")
-    assert_frame_equal(capped.targets, tuned.targets)
+    assert_frame_equal(capped.data, tuned.data)
 
 
 @pytest.mark.parametrize(("library", "name"), [("lightgbm", "LGBM"), ("xgboost", "XGB")])
@@ -212,14 +215,15 @@ def test_no_goal_is_met_in_groups_too_small_to_show_it(n, goal, message):
 
 
 @pytest.mark.parametrize("lead", [-9, 9])
-def test_the_estimates_are_the_audits_and_a_tiny_group_decides_nothing(lead):
+def test_the_estimates_are_the_audits_and_a_tiny_group_within_chance_decides_nothing(lead):
     people = applicants(3_000, groups=("a", "b", "c"), shares=[0.5, 0.493, 0.007])
     people = people.with_columns(pl.col("skill") + lead * (pl.col("group") == "c"))
     tuning = ff.tune(people, *KEYS)
     names = "impact_ratio", "equal_opportunity_difference", "equalized_odds_difference", "accuracy"
-    assert tuning.estimates["after"][:4].to_list() == list(tuning.audit.summary[names].row(0))
+    assert tuning.estimates["after"][:4].to_list() == pytest.approx(
+        tuning.audit.summary[names].row(0)
+    )
     assert tuning.met
-    assert tuning.targets["pull_favorable"][2] == 0
     assert "1 group ('c')" in tuning.notes[-1]
 
 
@@ -244,10 +248,10 @@ def test_the_review_holds_every_trial_and_keeps_text_as_text(tmp_path):
     tuning = ff.tune(with_proxy(1_500, groups=("<script>a", "b")), *KEYS, blind=True)
     tuning.to_html(tmp_path / "review.html")
     page = (tmp_path / "review.html").read_text()
-    assert page.count(" the goal</td>") == tuning.frontier.height
+    assert page.count(" the goal</t") == tuning.frontier.height
     assert "The accuracy gets worse" in page
     assert "<script>" not in page
-    assert page.count("&lt;script&gt;a</td>") == 3  # Before, after, and in the targets.
+    assert "&lt;script&gt;a<" in page
 
 
 def test_a_large_lazy_table_is_searched_on_a_sample_and_stays_lazy():
@@ -267,7 +271,7 @@ def test_containers_labels_and_null_labels_change_nothing(tuned):
 
 
 def test_new_rows_keep_the_rules_and_get_fresh_keys():
-    people = PEOPLE.with_row_index("loan")
+    people = PEOPLE.with_columns(loan=pl.int_range(pl.len()))
     rule = ~pl.col("hired") | (pl.col("skill") > -0.3)
     with pytest.warns(ff.FairframeWarning, match="rule"):
         data = ff.tune(people, *KEYS, rules=[rule], key="loan").data

@@ -1,0 +1,163 @@
+"""`tune` on simulated populations, judged on 200,000 fresh people by their true groups.
+
+`python -m benchmarks.populations` runs 40 of them, which differ in base rate, group sizes, proxies
+and model. With `--probabilities`, `tune` knows each person's group only as probabilities.
+"""
+
+import argparse
+import time
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from lightgbm import LGBMClassifier
+from scipy.optimize import brentq, linprog
+from scipy.special import expit, softmax
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+
+import fairframe as ff
+
+GOAL, BUDGET, FRESH = 0.8, 0.03, 200_000
+FEATURES = [f"x{place}" for place in range(6)]
+MODELS = {
+    "logistic": LogisticRegression,
+    "boosting": lambda: HistGradientBoostingClassifier(random_state=0),
+    "lightgbm": lambda: LGBMClassifier(n_estimators=60, num_leaves=15, n_jobs=1, verbose=-1),
+}
+
+
+@dataclass
+class Population:
+    """Each group's features are normal around its own means, so the best rule can be worked out."""
+
+    seed: int
+
+    def __post_init__(self):
+        random = np.random.default_rng([self.seed, 1])
+        self.base_rate = np.linspace(0.05, 0.95, 10)[self.seed % 10]
+        self.model = list(MODELS)[self.seed % 3]
+        self.n_rows = int(random.choice([6_000, 12_000, 25_000]))
+        n_groups = random.integers(2, 5)
+        self.shares = 0.06 + (1 - 0.06 * n_groups) * random.dirichlet(np.full(n_groups, 1.5))
+        # Where nearly everyone is favored, a gap needs a set share to show.
+        self.select = 0.7 if self.base_rate > 0.7 and random.random() < 0.6 else None
+        self.means = random.uniform(0.3, 1.0) * random.normal(size=(n_groups, 6))
+        self.means[:, :3] = -np.linspace(0, random.uniform(0.3, 0.8), n_groups)[:, None]
+        self.slopes = np.append(random.uniform(0.6, 1.4, 3), np.zeros(3))
+        self.bend = 0 if self.model == "logistic" else random.uniform(0, 0.6)
+        self.surnames = random.uniform(1.2, 2.2)  # How much a name says of a group.
+        scores = self._scores(self._features(20_000, random)[1])
+        self.offset = brentq(lambda at: expit(scores + at).mean() - self.base_rate, -30, 30)
+
+    def draw(self, n, seed):
+        random = np.random.default_rng([self.seed, 2, seed])
+        group, x = self._features(n, random)
+        names = self.surnames * np.eye(len(self.shares))[group]
+        names += random.normal(size=names.shape)
+        chances = softmax(np.log(self.shares) + self.surnames * names, axis=1)
+        return pl.DataFrame(x, FEATURES).with_columns(
+            *(pl.Series(f"p{place}", own) for place, own in enumerate(chances.T)),
+            group=pl.Series([f"g{number}" for number in range(len(self.shares))]).gather(group),
+            label=random.random(n) < expit(self._scores(x) + self.offset),
+        )
+
+    def least_loss(self):
+        """The accuracy that the best blind rule gives up for the goal, by a linear program."""
+        n = 4_000
+        x = self._features(n, np.random.default_rng(0))[1]
+        gain = (2 * expit(self._scores(x) + self.offset) - 1) / n
+        distances = ((x[:, None] - self.means) ** 2).sum(axis=2)
+        members = softmax(np.log(self.shares) - distances / 2, axis=1)
+        rates, top = (members / members.sum(axis=0)).T, np.ones((len(self.shares), 1))
+        share = {"A_eq": [[1 / n] * n + [0]], "b_eq": [self.select]} if self.select else {}
+        limits = np.block([[rates, -top], [-rates, GOAL * top]])
+        fair = linprog(np.append(-gain, 0), limits, np.zeros(len(limits)), bounds=(0, 1), **share)
+        best = np.sort(gain)[-round(self.select * n) :] if self.select else gain.clip(min=0)
+        return best.sum() + fair.fun
+
+    def _features(self, n, random):
+        group = random.choice(len(self.shares), n, p=self.shares)
+        return group, self.means[group] + random.normal(size=(n, 6))
+
+    def _scores(self, x):
+        return x @ self.slopes + self.bend * x[:, 0] * x[:, 1]
+
+
+def judged(population, table, fresh):
+    """The lowest selection rate over the highest, and the accuracy, with no part for fairframe."""
+    weights = table["weight"].to_numpy() if "weight" in table else None
+    model = MODELS[population.model]()
+    model.fit(table[FEATURES].to_numpy(), table["label"].to_numpy(), sample_weight=weights)
+    scores = model.predict_proba(fresh[FEATURES].to_numpy())[:, 1]
+    cut = np.quantile(scores, 1 - population.select) if population.select else 0.5
+    decided = fresh.with_columns(selected=scores > cut)
+    rates = decided.group_by("group").agg(pl.mean("selected"))["selected"]
+    return rates.min() / (rates.max() or 1), (decided["selected"] == decided["label"]).mean()
+
+
+def trial(seed, method, by_probabilities, n_fresh=FRESH):
+    population = Population(seed)
+    train, fresh = population.draw(population.n_rows, 0), population.draw(n_fresh, 1)
+    chances = {f"g{place}": f"p{place}" for place in range(len(population.shares))}
+    known = list(chances.values()) if by_probabilities else ["group"]
+    start = time.process_time()
+    tuning = ff.tune(
+        train[[*FEATURES, *known, "label"]],
+        chances if by_probabilities else "group",
+        "label",
+        model=MODELS[population.model](),
+        blind=True,
+        select=population.select,
+        impact_ratio=GOAL,
+        method=method,
+    )
+    table, seconds = tuning.data, time.process_time() - start
+    (before, plain), (after, tuned) = (judged(population, rows, fresh) for rows in (train, table))
+    return {
+        "seed": seed,
+        "base_rate": round(population.base_rate, 2),
+        "rows": population.n_rows,
+        "smallest": round(population.shares.min() * population.n_rows),
+        "model": population.model,
+        "select": population.select,
+        "before": before,
+        "estimate": tuning.estimates["after"][0],
+        "after": after,
+        "met": tuning.met,
+        "loss": plain - tuned,
+        "least_loss": population.least_loss(),
+        "seconds": seconds,
+    }
+
+
+def summary(results):
+    holds = pl.col("after") >= GOAL
+    met, possible = results.filter("met"), results.filter(pl.col("least_loss") <= BUDGET)
+    cheap = possible.filter(holds, pl.col("loss") <= BUDGET)
+    return (
+        f"Where `met` was true, the goal held in {met.filter(holds).height} of {met.height}. "
+        f"Where the best rule costs at most {100 * BUDGET:g} points, the tuned table met the goal "
+        f"in {possible.filter(holds).height} of {possible.height}, and within that cost in "
+        f"{cheap.height}. The mean loss was {100 * results['loss'].mean():.2f} points, and the "
+        f"best rule's {100 * results['least_loss'].mean():.2f}."
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--method", default="dbscan")
+    parser.add_argument("--probabilities", action="store_true")
+    parser.add_argument("--count", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=0, help="That of the first population.")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", ff.FairframeWarning)
+    seeds = range(arguments.seed, arguments.seed + arguments.count)
+    results = pl.DataFrame(
+        (trial(seed, arguments.method, arguments.probabilities) for seed in seeds),
+        infer_schema_length=None,
+    )
+    with pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=3, tbl_width_chars=160):
+        print(results)
+    print(summary(results))

@@ -1,0 +1,190 @@
+"""A model's decisions on rows that it did not train on, and the tables that describe them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import roc_auc_score
+
+from fairframe._audit.api import Audit
+from fairframe._audit.doubts import is_one_sided
+from fairframe._columns.amounts import is_whole
+from fairframe._columns.roles import comparable
+from fairframe._models.encoding import Floats
+from fairframe._models.estimators import Flags
+from fairframe._tune.goals import GOALS, LEAST_PEOPLE, Goal, Verdict
+from fairframe._tune.membership import Cases
+from fairframe._tune.solver import Aim
+from fairframe._tune.study import Study
+
+# The measures of all rows together, and what an audit calls each in a group.
+_OVERALL = {"accuracy": "accuracy", "precision": "ppv", "selection_rate": "selection_rate"}
+MEASURES = (
+    *("impact_ratio", "opportunity_gap", "odds_gap", "accuracy", "auc", "precision"),
+    *("selection_rate", "equal_opportunity_ratio"),
+)
+_LEAST_KEPT = 0.1  # Of a model's refusals or acceptances. A change that leaves fewer undoes it.
+_BANDS = 5  # Into which a number is cut, each with as many rows.
+_MOST_CODES = 60  # A whole number with no more values is shown by value. It may be a state's code.
+
+Estimate = tuple[float | None, float | None, float | None]  # A value, and its 95% interval.
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One training table, and what its model decided for some cases."""
+
+    study: Study
+    goal: Goal
+    cases: Cases
+    scores: Floats
+    selected: Flags
+    plain: "Trial | None" = None  # That of the table as it is, unless this is it.
+    aim: Aim | None = None
+    rule_rates: Floats | None = None  # Those of the rule that the model was to follow.
+    is_steady: bool = True  # Whether each fold's model is about as fair as all are together.
+    changed: float = 0  # For each real row, how many were added or relabeled.
+
+    @cached_property
+    def audit(self) -> Audit:
+        return self.study.audit(self.cases, self.selected)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """The audit's, unless the goal holds only because nearly everyone is treated the same."""
+        verdict, base_rate = self.goal.verdict(self.audit), self.cases.favorable @ self.cases.shares
+        is_alike = self.goal.select is None and is_one_sided(self.share, base_rate)
+        if self.plain is not None and not self.plain.verdict.is_one_sided:
+            # A model that refuses few may still be unfair, and then be right to refuse fewer.
+            is_alike = is_alike and is_one_sided(self.share, self.plain.share, _LEAST_KEPT)
+        if self.goal.is_ratio and 0 < self.share < base_rate:  # Accepting few flatters no ratio.
+            is_alike = False
+        if is_alike and (verdict.holds or verdict.value is None):
+            return replace(verdict, holds=False, has_margin=False, is_one_sided=True)
+        return verdict if self.is_steady else replace(verdict, holds=False, has_margin=False)
+
+    @property
+    def unfairness(self) -> float:
+        """Infinite if it cannot be told."""
+        value = self.verdict.value
+        if value is None or self.verdict.is_one_sided or not self.is_steady:
+            return np.inf
+        return self.goal.unfairness(value)
+
+    @property
+    def is_evened(self) -> bool:
+        """Whether its table only gives every group the same ratio of labels."""
+        return self.plain is not None and self.aim is None
+
+    @property
+    def share(self) -> float:
+        """The share that is accepted."""
+        return float(np.average(self.selected, weights=self.cases.weights))
+
+    @property
+    def loss(self) -> float:
+        """In the measure that `Goal.cost` names."""
+        return (self.plain or self).performance(self.goal.cost) - self.performance(self.goal.cost)
+
+    def performance(self, measure: str) -> float:
+        """The `"accuracy"` or the `"auc"`."""
+        favorable, weights = self.cases.favorable, self.cases.weights
+        if measure == "auc":
+            return float(roc_auc_score(favorable, self.scores, sample_weight=weights))
+        return float(np.average(self.selected == favorable, weights=weights))
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        """For each of `MEASURES`. That of fairness is the worst-off group's, in any comparison."""
+        found: dict[str, Estimate] = dict.fromkeys(MEASURES, (None, None, None))
+        limits = {one.in_audit: 0.8 if name.endswith("ratio") else 1 for name, one in GOALS.items()}
+        checks = self.audit.checks(**limits).drop_nulls(["value", "against"])  # type: ignore[arg-type]
+        for name, measure in GOALS.items():
+            if (worst := checks.filter(measure=measure.in_audit).bottom_k(1, by="value")).height:
+                value, low, high = worst["value", "low", "high"].row(0)
+                is_gap = name.endswith("gap")  # Then these are of the lowest rate less the highest.
+                found[name] = (abs(value), max(0, -high), -low) if is_gap else (value, low, high)
+        everyone = self.study.audit(self.cases, self.selected, groups=0 * self.cases.groups).groups
+        for name, rate in _OVERALL.items():
+            found[name] = everyone[rate, f"{rate}_low", f"{rate}_high"].row(0)
+        return found | {"auc": (self.performance("auc"), None, None)}
+
+
+def side_by_side(before: Trial, after: Trial) -> pl.DataFrame:
+    """One row per measure, with three columns for each side."""
+    names = [f"{side}{end}" for side in ("before", "after") for end in ("", "_low", "_high")]
+    rows = [(name, *before.estimates[name], *after.estimates[name]) for name in MEASURES]
+    schema = {"measure": pl.String} | dict.fromkeys(names, pl.Float64)
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def calibration(before: Trial, after: Trial) -> pl.DataFrame:
+    """For each tenth of either model's scores: their mean, and the share that is favorable."""
+    cases, tenths = before.cases, {}
+    for side, trial in {"before": before, "after": after}.items():
+        order = np.argsort(trial.scores, kind="stable")
+        shares = cases.shares[order]
+        tenth = (10 * (np.cumsum(shares) - shares / 2)).astype(np.int64)
+        totals = np.bincount(tenth, shares, 10)
+        for name, values in {"score": trial.scores, "observed": cases.favorable * 1.0}.items():
+            sums = np.bincount(tenth, values[order] * shares, 10)
+            tenths[f"{name}_{side}"] = sums / np.where(totals > 0, totals, np.nan)
+    return pl.DataFrame({"tenth": range(1, 11), **tenths}).fill_nan(None)
+
+
+def shifts(before: Trial, after: Trial) -> pl.DataFrame:
+    """The share accepted, for each value or band of each column. The surest change comes first.
+
+    A value of fewer than `LEAST_PEOPLE` people is left out: it shows only noise, and may name one.
+    """
+    cases, weight = before.cases, pl.col("weight")
+    people = np.arange(len(cases)) if cases.people is None else cases.people
+    sides = {"before": before.selected, "after": after.selected}
+    rows = pl.DataFrame({"weight": cases.shares, "person": people, **sides})
+    parts = [
+        rows.with_columns(column=pl.lit(name), value=values, is_band=is_band)
+        .group_by("column", "value", "is_band")
+        .agg(
+            (pl.col(sides) * weight).sum() / weight.sum(),
+            n=pl.len().cast(pl.Int64),
+            people=pl.n_unique("person"),
+        )
+        for name, values, is_band in _described_columns(before.study, cases.rows)
+    ]
+    found = pl.concat(parts).filter(pl.col("people") >= LEAST_PEOPLE).drop_nans("before")
+    # No change of a share has a standard error above this.
+    beyond_noise = (pl.col("after") - pl.col("before")).abs() - 1 / pl.col("people").sqrt()
+    found = found.sort(beyond_noise.round(9), "column", "value", descending=[True, False, False])
+    return found.select("column", "value", "n", "before", "after", "is_band")
+
+
+def _described_columns(study: Study, rows: pl.DataFrame) -> Iterator[tuple[str, pl.Series, bool]]:
+    """Each column that describes people, as text, and whether that names bands of a number."""
+    spec = study.job.spec
+    for name, dtype in rows.schema.items():
+        column = rows.get_column(name).alias("")
+        column = column.dt.year() if dtype in (pl.Date, pl.Datetime) else column
+        if name in study.breakdown.recorded.names:
+            values = study.census.values().to_series(spec.groups.names.index(name))
+            yield name, values.cast(pl.String).gather(study.cases.groups), False
+        elif name in (spec.outcome.name, spec.roles.weight):
+            continue
+        elif column.dtype.is_numeric() and name not in spec.roles.categorical:
+            has_many = column.n_unique() > (_MOST_CODES if is_whole(column) else _BANDS)
+            yield name, _bands(column) if has_many else column.cast(pl.String), has_many
+        elif dtype.is_numeric() or dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean):
+            yield name, column.cast(pl.String), False
+
+
+def _bands(column: pl.Series) -> pl.Series:
+    """Each number's band, named by round edges."""
+    amounts = comparable(column)
+    cuts = np.quantile(amounts[np.isfinite(amounts)], np.arange(1, _BANDS) / _BANDS)
+    edges = np.unique([float(f"{cut:.3g}") for cut in cuts])
+    middles = [f"{low:,.12g} to <{high:,.12g}" for low, high in pairwise(edges)]
+    names = pl.Series([f"<{edges[0]:,.12g}", *middles, f">={edges[-1]:,.12g}", None])
+    places = np.searchsorted(edges, amounts, side="right")
+    return names.gather(np.where(np.isnan(amounts), len(names) - 1, places))
