@@ -83,9 +83,11 @@ def against_smote():
     """Tables of amounts alone, where the search for ties weighs most."""
     random = np.random.default_rng(0)
     amounts = pl.DataFrame(random.lognormal(6, 0.7, (30_000, 20)).round(2))
+    in_cents = (pl.col(pl.Float64) * 100 + 2_000).round(2)
     for work, rows in [
         ("40,000 rows of 9 floats", all_floats(40_000)[:, :12]),
-        ("30,000 rows of 20 amounts", synthetic.people(30_000).select(KEYS).hstack(amounts)),
+        ("30,000 rows of 20 amounts", all_floats(30_000).with_columns(in_cents)),
+        ("The same, all unrelated", synthetic.people(30_000).select(KEYS).hstack(amounts)),
     ]:
         case = real_tables.Case(rows.drop("race"), ["sex"], "approved", 1)
         groups = list(growing_groups(case, "overall"))

@@ -135,8 +135,8 @@ def check(draft: Draft, ties: Sequence[Tie], limits: Limits | None, rules: Seque
     touched = set(draft.changed)
     while touched:  # Going back can break another tie. It ends at worst with the donor's own row.
         waiting, touched = [tie for tie in every if not touched.isdisjoint(tie.columns)], set()
-        for names, is_outside in limits.culprits(draft.rows) if limits else ():
-            touched |= draft.go_back(names, is_outside)
+        for name, is_outside in limits.culprits(draft.rows).items() if limits else ():
+            touched |= draft.go_back([name], is_outside)
         for tie in waiting:
             if any(draft.changed[name].any() for name in tie.columns if name in draft.changed):
                 touched |= draft.go_back(tie.columns, ~tie.keeps(draft.rows, draft.donors))

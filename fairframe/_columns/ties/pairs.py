@@ -198,12 +198,14 @@ class Order(Tie):
 
     def keeps(self, new: Values, donors: Values) -> Flags:
         signs = self._signs(new)
-        return np.isnan(signs) | ((signs == self._signs(donors)) & ~self.breaks(new))
+        return np.isnan(signs) | (signs == self._signs(donors))
 
     def _signs(self, rows: Values) -> Floats:
-        both = np.array([rows.comparable(name) for name in self.columns])
-        both[np.isin(both, self.placeholders)] = np.nan
-        return np.sign(both[0] / 2 - both[1] / 2)
+        first, second = map(rows.comparable, self.columns)
+        signs = np.sign(first / 2 - second / 2)
+        for placeholder in self.placeholders:
+            signs[(first == placeholder) | (second == placeholder)] = np.nan
+        return signs
 
 
 def find_orders(values: Values, amounts: Mapping[str, Amount]) -> Iterator[Order]:
@@ -329,13 +331,14 @@ class Limits:
         _mark_outside(measures, places, self.lows, self.highs, is_outside, is_passed)
         return is_outside.T, is_passed
 
-    def culprits(self, rows: Values) -> Iterator[tuple[tuple[str, ...], Flags]]:
-        """Columns, and the rows in which they may be why a limit is passed."""
+    def culprits(self, rows: Values) -> dict[str, Flags]:
+        """By column, the rows in which it may be why a limit is passed."""
         quantities = [*self.quantities, *(source for source, _ in self.sources)]
-        flags = np.vstack(self.outside(rows, self.places(rows)))
-        for at in np.flatnonzero(flags.any(axis=1)):
-            if quantity := quantities[at]:
-                yield quantity.columns, flags[at]
+        flags, found = np.vstack(self.outside(rows, self.places(rows))), dict[str, Flags]()
+        for quantity, is_passed in zip(quantities, flags, strict=True):
+            for name in quantity.columns if quantity else ():
+                found[name] = is_passed | found.get(name, False)
+        return found
 
     def ties(self) -> dict[int, Limit]:
         """By the place of each quantity whose limits are beyond doubt."""

@@ -154,7 +154,10 @@ class Predictor:
             places = np.argsort(-leads, kind="stable")[:24]  # Since they cost their square.
             scores, correlations = _standardized(scores[places], n_seen)
         spread = np.sqrt(values @ values / n_seen) or 1
-        shared = np.einsum("ij,j", scores[:, :n_seen], values).astype(np.float64) / n_seen / spread
+        if scores is self.scores and not target.n_members:
+            shared = correlations[target.at]
+        else:
+            shared = np.einsum("ij,j", scores[:, :n_seen], values).astype(float) / n_seen / spread
         inputs, _ = regress(correlations, shared, is_allowed[places], n_seen)
         weights = spread * np.linalg.solve(correlations[inputs][:, inputs], shared[inputs])
         line = np.einsum("i,ij", weights.astype(np.float32), scores[inputs])

@@ -68,7 +68,7 @@ def boost(lesson: Lesson, misses: Floats, rounds: int = ROUNDS, goal: float = np
     for done in range(rounds):
         # |a - b| shows only two splits down. So the first of several trees goes so far, as does
         # one that follows a stuck tree.
-        tree = _Tree.empty(lesson, _DEPTH)
+        tree = _Tree.empty(lesson, _DEPTH if rounds > 1 else _DEPTH - 1)
         _grow(tree, lesson, misses, 3 if is_stuck else 0, gains)
         before, error, is_stuck = error, float(unseen @ unseen), tree.splits[1] < 0
         n_stalls += error > 0.98 * before and not is_stuck

@@ -231,6 +231,8 @@ class Sample:
         if column.dtype.is_nested():
             return
         spikes = tuple(self.amounts[name].spikes) if name in self.movers else ()
+        if len(spikes) > 3:  # Then those in between are round numbers, and as good as any others.
+            spikes = spikes[0], spikes[-1]
         parts = [Quantity(own, "", spikes), *(Quantity(own, "is", (spike,)) for spike in spikes)]
         if np.isnan(self.values.numbers(name)).any():
             parts.append(Quantity(own, "null"))
