@@ -6,15 +6,13 @@ in those steps alone. sql/gaps.sql describes the cells.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate, pairwise
 
 import polars as pl
 
 from fairframe._columns.people import PERSON
 from fairframe._gaps.places import CELL, Places
-from fairframe._gaps.question import Reader, weights
+from fairframe._gaps.question import WHOLE, Reader, weights
 from fairframe._groups.sql import query
 from fairframe._tables.table import require_unchanged
 
@@ -49,31 +47,27 @@ def count_steps(reader: Reader, amount: pl.Expr, only: pl.DataFrame | None = Non
     return reader.tally(amount, count, by=["y"])
 
 
-@dataclass(frozen=True)
 class Amounts:
-    """`steps` are the cells of `count_steps`. A null `y` marks the rows with no amount."""
+    """From the `steps` of `count_steps`. In `cells`, a null `y` marks the rows with no amount."""
 
-    reader: Reader
-    amount: pl.Expr
-    places: Places
-    steps: pl.DataFrame
-
-    @cached_property
-    def cells(self) -> pl.DataFrame:
-        return self.steps.join(self.places.numbers, self.reader.keys, nulls_equal=True)
-
-    @cached_property
-    def counts(self) -> pl.DataFrame:
+    def __init__(
+        self, reader: Reader, amount: pl.Expr, places: Places, steps: pl.DataFrame
+    ) -> None:
+        self._reader, self._amount, self._places = reader, amount, places
+        self.cells = steps.join(places.numbers, reader.keys, nulls_equal=True)
         n, is_missing = pl.col("_ff_n").cast(pl.Float64), pl.col("y").is_null()
-        by = self.cells.group_by("group", *self.places.views)
-        return by.agg(n=n.filter(~is_missing).sum(), n_missing=n.filter(is_missing).sum())
+        by_place = self.cells.group_by("group", *places.views)
+        self.counts = by_place.agg(
+            n=n.filter(~is_missing).sum(), n_missing=n.filter(is_missing).sum()
+        )
+        self.people = self._people()
 
     def of_groups(self, groups: pl.Series) -> pl.DataFrame:
         return self.cells.drop_nulls("y").filter(pl.col("group").is_in(groups.implode()))
 
-    def exact(self, views: Sequence[str], rankings: Sequence[pl.Series] = ()) -> "Amounts":
-        """With exact values at the views' medians, and at the quarters of each ranking's groups."""
-        by, wanted = [*self.reader.keys, "y"], []
+    def refine(self, views: Sequence[str], rankings: Sequence[pl.Series] = ()) -> None:
+        """Get exact values at the views' medians, and at the quarters of each ranking's groups."""
+        by, wanted = [*self._reader.keys, "y"], []
         for cells in map(self._within, views):
             sql = "SELECT _ff_part, _ff_group, unnest(marks) AS y FROM _fair_marks('cells')"
             marks = query(sql, cells=cells.select("y", "^_ff_.*$"))
@@ -84,26 +78,20 @@ class Amounts:
                 pl.lit(at).is_between("start", "end") for at in bounds[1:-1]
             )
             wanted.append(cells.join(spans.filter(crosses), "y", how="semi").select(by))
-        coarse = self.steps.join(pl.concat(wanted), by, how="semi", nulls_equal=True)
-        coarse = coarse.filter(pl.col("_ff_wd2") > 0)
-        if coarse.is_empty():
-            return self
-        exact = count_steps(self.reader, self.amount, only=coarse.select(by))
-        require_unchanged(exact["_ff_n"].sum() == coarse["_ff_n"].sum())
-        others = self.steps.join(coarse, by, how="anti", nulls_equal=True)
-        refined = replace(self, steps=pl.concat([others, exact]))
-        vars(refined)["people"] = self.people  # They are the same, and would take another read.
-        return refined
+        coarse = self.cells.join(pl.concat(wanted), by, how="semi", nulls_equal=True)
+        if (coarse := coarse.filter(pl.col("_ff_wd2") > 0)).height:
+            exact = count_steps(self._reader, self._amount, only=coarse.select(by))
+            require_unchanged(exact["_ff_n"].sum() == coarse["_ff_n"].sum())
+            exact = exact.join(self._places.numbers, self._reader.keys, nulls_equal=True)
+            self.cells = pl.concat([self.cells.join(coarse, by, "anti", nulls_equal=True), exact])
 
     def summary(self, view: str) -> pl.DataFrame:
         """What `Places.compared` reads."""
-        found = query(
-            "FROM _fair_amounts('cells')", cells=self._within(view).select("y", "^_ff_.*$")
-        )
+        cells = self._within(view).select("y", "^_ff_.*$")
+        found = query("FROM _fair_amounts('cells')", cells=cells)
         return found.rename({"_ff_group": "group"}).join(self.people[view], CELL)
 
-    @cached_property
-    def people(self) -> dict[str, pl.DataFrame]:
+    def _people(self) -> dict[str, pl.DataFrame]:
         """For each view, one row per part and group, with its `n_people` and its `design` effect.
 
         That is how many times the mean's variance is that of independent rows. `_ff_top` is the
@@ -113,7 +101,7 @@ class Amounts:
         w, w_each = pl.col("_ff_w"), pl.col("_ff_w2") / pl.col("_ff_w")
         y = pl.col("y") + pl.col("_ff_wd") / w
         mean, found = (w * y).sum() / w.sum(), {}
-        for view in self.places.views:
+        for view in self._places.views:
             cells = self.cells.drop_nulls("y").group_by("group", _ff_part=view)
             found[view] = cells.agg(
                 centre=mean,
@@ -122,15 +110,11 @@ class Amounts:
                 top_highest=(w_each * y.abs()).max(),
                 pull_highest=(w_each * (y - mean).abs()).max(),
             ).with_columns(rows_highest=1.0, design=1.0)
-        if self.reader.has_repeats:
-            found = _count_people(self.reader, self.amount, self.places.numbers, found)
-        most = {
-            f"_ff_{name}": pl.col(f"{name}_highest") / pl.col("total") for name in ("top", "pull")
-        }
-        return {
-            view: rows.select(*CELL, "n_people", "design", _ff_rows_each="rows_highest", **most)
-            for view, rows in found.items()
-        }
+        if self._reader.has_repeats:
+            found = _count_people(self._reader, self._amount, self._places.numbers, found)
+        top, pull = (pl.col(name) / pl.col("total") for name in ("top_highest", "pull_highest"))
+        most = {"_ff_top": top, "_ff_pull": pull, "_ff_rows_each": pl.col("rows_highest")}
+        return {v: rows.select(*CELL, "n_people", "design", **most) for v, rows in found.items()}
 
     def _within(self, view: str) -> pl.DataFrame:
         """The squared weights set every variance, so they bear the design effect."""
@@ -143,20 +127,26 @@ def _count_people(
     reader: Reader, amount: pl.Expr, numbers: pl.DataFrame, means: dict[str, pl.DataFrame]
 ) -> dict[str, pl.DataFrame]:
     """One more read. Someone who is in two groups of a part counts partly in each."""
-    keys, n, miss = reader.keys, pl.col("n"), pl.col("weight") * (pl.col("y") - pl.col("centre"))
+    keys, origin = reader.keys, means[WHOLE]["centre"].mean() or 0.0  # It keeps squares small.
+    w, y, n = pl.col("weight"), pl.col("y") - origin, pl.col("n")
+    terms = {"w": w, "wy": w * y, "w2": w * w, "w2y": w * w * y, "w2y2": (w * y) ** 2}
+    centre = pl.col("centre") - origin
+    miss = pl.col("wy") - centre * pl.col("w")
+    apart = pl.col("w2y2") - 2 * centre * pl.col("w2y") + centre**2 * pl.col("w2")
     stranger = pl.when(pl.col(PERSON).is_null()).then(pl.row_index())
 
     def count(rows: pl.LazyFrame) -> pl.DataFrame:
         rows = rows.with_columns(weight=weights(rows), stranger=stranger).drop_nulls("y")
-        placed, found = rows.join(numbers.lazy(), keys, nulls_equal=True).collect(), []
+        sums = {name: term.sum() for name, term in (terms | {"top": w * pl.col("y").abs()}).items()}
+        own = rows.group_by(*keys, PERSON, "stranger").agg(n=pl.len(), **sums)
+        placed, found = own.collect(engine="streaming").join(numbers, keys, nulls_equal=True), []
         for view, centres in means.items():
-            own = placed.with_columns(_ff_part=view).join(centres.select(*CELL, "centre"), CELL)
-            own = own.with_columns(miss=miss, top=pl.col("weight") * pl.col("y").abs())
-            people = own.group_by(*CELL, PERSON, "stranger").agg(
-                pl.sum("miss", "top"), n=pl.len(), apart=(pl.col("miss") ** 2).sum()
+            each = placed.with_columns(_ff_part=view).join(centres.select(*CELL, "centre"), CELL)
+            people = each.group_by(*CELL, PERSON, "stranger").agg(
+                pl.sum("n", "top"), miss=miss.sum(), apart=apart.sum()
             )
             people = people.with_columns(share=n / n.sum().over("_ff_part", PERSON, "stranger"))
-            sums = people.group_by(*CELL, view=pl.lit(view)).agg(
+            totals = people.group_by(*CELL, view=pl.lit(view)).agg(
                 n_people=pl.sum("share"),
                 apart=pl.sum("apart"),
                 together=(pl.col("miss") ** 2).sum(),
@@ -164,11 +154,13 @@ def _count_people(
                 pull_highest=pl.col("miss").abs().max(),
                 rows_highest=n.max().cast(pl.Float64),
             )
-            found.append(sums)
+            found.append(totals)
         return pl.concat(found)
 
     sums = reader.tally(amount, count, beside=[PERSON], by=["view", *CELL])
-    sums = sums.with_columns(design=(pl.col("together") / pl.col("apart")).fill_nan(1).clip(1))
+    sums = sums.with_columns(
+        design=(pl.col("together") / pl.col("apart")).fill_nan(1).clip(1, "rows_highest")
+    )
     return {
         v: sums.filter(view=v).join(own.select(*CELL, "total"), CELL) for v, own in means.items()
     }

@@ -27,6 +27,7 @@ _LIMITS = {
 _RANGES = {"gap": (0, 1), "ratio": (1, inf), "difference": (0, inf), "own": (0, inf)}
 _FEW_MISSING = 30  # A stratum or a period may have fewer rows of a group than this, all blank.
 _HIGHEST_LOG = 20.0  # As in `_fair_scale`.
+_HUGE = 1e300  # Stands for the end of an interval that one person cannot have.
 _LARGEST_FIRST = (pl.col("is_unknown"), -pl.col("n_people"))
 
 
@@ -44,9 +45,8 @@ def verdicts(
     for name, limit in limits.items():
         kind, _, (table, *_) = _LIMITS[name]
         low, high = _RANGES[kind]
-        require(
-            isinstance(limit, Real) and low <= limit <= high, name, limit, f"from {low} to {high}"
-        )
+        is_allowed = isinstance(limit, Real) and low <= limit <= high
+        require(is_allowed, name, limit, f"from {low} to {high}")
         if figures.get(table) is None:
             raise FairframeError(f"{name} cannot be checked: it needs {TABLES[table]}.")
     if baseline is not None:
@@ -57,9 +57,8 @@ def verdicts(
         doubt = "what was saved lacks the sensitive columns alone. Measure the table again"
     for each in figures.comparisons:
         if checks := list(_checks(each, limits, min_rows, bool(significant))):
-            rows = Evidence(each.sensitive, each.values, checks[0]).verdicts(
-                checks, min_rows, doubt
-            )
+            evidence = Evidence(each.sensitive, each.values, each.table())
+            rows = evidence.verdicts(checks, min_rows, doubt)
             is_own = pl.col("against") == pl.col("_ff_name")  # A limit on errors has no rival.
             found.append(rows.with_columns(against=pl.when(~is_own).then("against")))
         if baseline is not None and (then := baseline.by(each.sensitive.names)):
@@ -87,19 +86,15 @@ def _checks(
     figures: Figures, limits: Mapping[str, float], min_rows: int, significant: bool
 ) -> Iterator[pl.DataFrame]:
     scale, mean = figures.table().sort(*_LARGEST_FIRST, "group")["scale", "mean"].row(0)
-    given = {"min_rows": min_rows, "significant": significant}
+    log = (mean or _HIGHEST_LOG) if scale == "maybe log" else 0.0
+    given = {"min_rows": min_rows, "significant": significant, "log": log}
     for name, limit in limits.items():
         kind, level, tables = _LIMITS[name]
         for table in (table for table in tables if figures.get(table) is not None):
             rows = query(
                 "WITH judged AS (FROM _fair_judged('levels', $min_rows)) "
                 "FROM _fair_amount_checks('judged', $kind, $most, $significant, $log)",
-                {
-                    **given,
-                    "kind": kind,
-                    "most": float(limit),
-                    "log": (mean or _HIGHEST_LOG) if scale == "maybe log" else 0.0,
-                },
+                {**given, "kind": kind, "most": float(limit)},
                 levels=_levels(figures, table, level, kind),
             )
             yield rows.with_columns(measure=pl.lit(name))
@@ -107,61 +102,59 @@ def _checks(
 
 def _levels(figures: Figures, table: str, name: str, kind: str) -> pl.DataFrame:
     """What `_fair_amount_checks` reads."""
-    rows, whole = figures.table(table), figures.table(table if table == "errors" else WHOLE)
-    is_saved, n = "is_withheld" in rows, pl.col("n")
+    rows, n, is_reference = figures.table(table), pl.col("n"), pl.col("is_reference")
     if table == "explained":
-        gaps = pl.col("^adjusted_gap.*$")
-        rows = whole.drop("rounded_to", strict=False).join(
-            rows.select("group", gaps), "group", "left"
-        )
-        rows = rows.with_columns(pl.when(~pl.col("is_reference")).then(gaps).otherwise(0.0))
-    elif table != WHOLE and table != "errors":
+        gaps, groups = pl.col("^adjusted_gap.*$"), figures.table().select(pl.exclude("rounded_to"))
+        rows = groups.join(rows.select("group", gaps), "group", "left")
+        rows = rows.with_columns(pl.when(~is_reference).then(gaps).otherwise(0.0))
+    elif table in (STRATA, PERIODS):
         rows = rows.filter((n > 0) | (pl.col("n_missing") >= _FEW_MISSING))
-
-    def level(name: str, kind: str, end: str = "", other_end: str = "") -> pl.Expr:
-        """Where only a gap was saved, the reference stands at 1, or at 0 for a difference."""
-        relative = (
-            1 - pl.col(f"^{name}_gap{other_end}$")
-            if kind == "gap"
-            else pl.col(f"^{name}_{kind}{end}$")
-        )
-        return pl.coalesce(pl.col(f"^{name}{end}$"), relative)
-
-    # In the whole table, a small group leads only by more than chance. The lowest error leads.
-    top, sure = level("mean", "gap"), pl.col("mean_low")
-    if table == "errors":
-        top, sure = -level("mae", "ratio"), -pl.col("mae_high")
-    bid = pl.when("is_small").then(sure.fill_null(top if is_saved else -1e300)).otherwise(top)
-    is_named = pl.col("is_reference") & figures.question.is_named & (table != "errors")
-    standing = whole.select(
-        "group", is_named=is_named, standing=pl.struct("is_small", level=top, bid=bid)
-    )
-    low = level(name, kind, "_low", "_high")
-    return rows.join(standing, "group").select(
+    level, low, high = _level(rows, name, kind)
+    # In what was saved, a level without its interval has had something withheld.
+    is_whole = low.is_not_null() if "is_withheld" in rows else pl.lit(True)
+    by = pl.lit(figures.sensitive.aliases)
+    return rows.join(_standing(figures, table == "errors"), "group").select(
         "^(is_(unknown|small|reference|named)|n|n_missing|n_people|standing)$",
-        _ff_part=pl.struct(
-            by=pl.lit(figures.sensitive.aliases), within="_ff_within", undecided=pl.lit("")
-        ),
+        _ff_part=pl.struct(by=by, within="_ff_within", undecided=pl.lit("")),
         _ff_group="group",
         n_rows=n + pl.col("n_missing"),
         rows_each=(n / pl.col("n_people").clip(1)).clip(1),
         scale=pl.coalesce("^scale$", pl.lit("ratio")),
-        level=level(name, kind),
+        level=level,
         low=low,
-        high=level(name, kind, "_high", "_low"),
+        high=high,
         freedom=1e6 if name in ("median", "adjusted") else (pl.col("n_people") - 1.0).clip(1),
-        blur=pl.coalesce(
-            pl.col("^rounded_to$") / 2, pl.when(low.is_not_null() | (not is_saved)).then(0.0)
-        ),
+        blur=pl.coalesce(pl.col("^rounded_to$") / 2, pl.when(is_whole).then(0.0)),
     )
+
+
+def _level(rows: pl.DataFrame, name: str, kind: str) -> list[pl.Expr]:
+    """A level and its interval. Where only gaps were saved, the reference stands at 1, or at 0."""
+    if kind == "own" or (name in rows and rows[name].count()):
+        return [pl.col(name + end) for end in ("", "_low", "_high")]
+    if kind == "gap":
+        return [1 - pl.col(f"{name}_gap{end}") for end in ("", "_high", "_low")]
+    return [pl.col(f"{name}_{kind}{end}") for end in ("", "_low", "_high")]
+
+
+def _standing(figures: Figures, is_of_errors: bool) -> pl.DataFrame:
+    """The highest mean leads, or the lowest error. A small group leads only by more than chance."""
+    if is_of_errors:
+        rows, is_named = figures.table("errors"), pl.lit(False)
+        level, _, surely = (-error for error in _level(rows, "mae", "ratio"))
+    else:
+        rows, is_named = figures.table(), pl.col("is_reference") & figures.question.is_named
+        level, surely, _ = _level(rows, "mean", "gap")
+    surely = surely.fill_null(level if "is_withheld" in rows else -_HUGE)
+    bid = pl.when("is_small").then(surely).otherwise(level)
+    standing = pl.struct("is_small", level=level, bid=bid)
+    return rows.select("group", is_named=is_named, standing=standing)
 
 
 def _since(now: Figures, then: Figures, min_rows: int, doubt: str | None) -> pl.DataFrame:
     tonight = _evidence(now)
-    judged = tonight.rows.filter(
-        ~pl.col("is_unknown"), pl.col("n_rows") >= min_rows, pl.col("n") > 0
-    )
-    if judged["blur"].ne_missing(0).any():
+    is_judged = ~pl.col("is_unknown") & (pl.col("n_rows") >= min_rows) & (pl.col("n") > 0)
+    if tonight.rows.filter(is_judged)["blur"].ne_missing(0).any():
         doubt = doubt or "the saved figures are withheld or rounded. Check before saving"
     tonight, checks = tonight.since(_evidence(then), min_rows, is_rate=False)
     return tonight.verdicts([checks], min_rows, doubt)

@@ -136,11 +136,8 @@ class Design:
         self, shape: tuple[int, ...], add: Callable[[Floats, Chunk], None], by_person: bool = False
     ) -> Floats:
         """An array to which `add` has added each chunk's sums, on whichever engine has the rows."""
-        groups, blocks, n_numbers = (
-            self.groups,
-            self.blocks,
-            len(self.numbers),
-        )  # Spark ships these.
+        # Spark ships `count`, which must therefore not hold `self`.
+        groups, blocks, n_numbers = self.groups, self.blocks, len(self.numbers)
         terms = [term.alias(f"t{i}") for i, term in enumerate([*self.numbers, *self.codes])]
         keys, y = groups.columns[:-1], pl.col("y")
 
@@ -175,6 +172,7 @@ def _batches(rows: pl.LazyFrame, by_person: bool) -> Iterable[pl.DataFrame]:
         return rows.collect_batches(chunk_size=_CHUNK_ROWS)
     person = pl.col(PERSON)
     number = (person != person.shift()).fill_null(True).cum_sum().alias(PERSON)
+    rows = rows.with_columns(pl.when(person.is_not_null()).then(person.hash()))  # It sorts faster.
     rows = rows.sort(PERSON).with_columns(number).with_columns(batch=person // _CHUNK_PEOPLE)
     return rows.collect().partition_by("batch")
 

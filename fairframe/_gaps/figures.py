@@ -161,18 +161,18 @@ def _restored(question: Question, facts: Mapping[str, Any], record: Mapping[str,
     figures, numbers = Figures(question, facts, values), {k: g for g, k in enumerate(values.rows())}
     figures.record = record
     for name in filter(record.get, TABLES):
-        rows, at = stored_frame(record[name]), _LEADING.get(name, 0)
-        keys = rows[:, at : at + values.width]
-        group = pl.Series("group", [numbers[own] for own in keys.rows()])
-        rows = rows.drop(keys.columns).with_columns(
+        columns, at = stored_frame(record[name]).get_columns(), _LEADING.get(name, 0)
+        keys = [columns.pop(at) for _ in aliases]
+        within = [""] * len(keys[0])
+        if name in (STRATA, PERIODS):
+            part = columns.pop(0)
+            within = list(map(Key(question.part_names[name], part.dtype).describe, part))
+        rows = pl.DataFrame(columns).with_columns(
             pl.col("^is_.*$").cast(pl.Boolean),  # A column of nulls has lost its dtype.
             pl.col("^(scale|category)$").cast(pl.String),
-            group,
-            _ff_within=pl.lit(""),
+            group=pl.Series([numbers[own] for own in zip(*keys, strict=True)]),
+            _ff_within=pl.Series(within),
         )
-        if name in (STRATA, PERIODS):
-            part = Key(question.part_names[name], rows.dtypes[0])
-            rows = rows.with_columns(_ff_within=pl.Series(map(part.describe, rows.to_series())))
         if "mean_gap" in rows and "scale" not in rows:  # Version 1 of the JSON.
             newer = ["mean_difference", "mean_difference_low", "mean_difference_high", "rounded_to"]
             rows = rows.with_columns(

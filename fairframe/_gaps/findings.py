@@ -58,9 +58,8 @@ def ranked(figures: Figures, table: str = WHOLE) -> pl.DataFrame:
     """The known groups that have a gap. A wide one comes first if it is real or its group large."""
     size = pl.coalesce(pl.col("^mean_(gap|difference)$"), pl.col("^mae_ratio$").log())
     rows = figures.table(table).filter(_IS_KNOWN, ~pl.col("is_reference"), size.is_not_null())
-    rows = rows.with_columns(
-        is_flagged=IS_WIDE, is_real=IS_WIDE & pl.col("is_significant").fill_null(False)
-    )
+    is_real = IS_WIDE & pl.col("is_significant").fill_null(False)
+    rows = rows.with_columns(is_flagged=IS_WIDE, is_real=is_real)
     return rows.sort(~pl.col("is_real"), ~IS_WIDE | pl.col("is_small"), -size.abs(), "group")
 
 
@@ -86,11 +85,8 @@ def _lower(figures: Figures, row: Row, name: str = "mean_gap", has_span: bool = 
     """A gap as `13.6% lower` or `2.0% higher`. It is in units if it has no share, or a huge one."""
     write: Kind = percent
     sides = ("lower", "higher")
-    if (
-        name == "mean_gap"
-        and row["mean_difference"] is not None
-        and (row[name] is None or row[name] < -1)
-    ):
+    is_no_share = row[name] is None or row[name] < -1
+    if name == "mean_gap" and is_no_share and row["mean_difference"] is not None:
         name, write, sides = "mean_difference", amount_kind(figures), ("higher", "lower")
     if (gap := row[name]) is None:
         return "undefined"
@@ -114,9 +110,8 @@ def _compared(figures: Figures, table: str, what: str, level: str, how: str) -> 
 
 def _nothing(figures: Figures) -> str:
     is_withheld = figures.table().filter(_IS_KNOWN)["is_withheld"].any()
-    return (
-        f"There are not two known groups {'large enough to show' if is_withheld else 'to compare'}."
-    )
+    why = "large enough to show" if is_withheld else "to compare"
+    return f"There are not two known groups {why}."
 
 
 def _gap(figures: Figures) -> str:
@@ -141,16 +136,11 @@ def _gap(figures: Figures) -> str:
 def _errors(figures: Figures) -> str:
     rows, write = figures.table("errors"), amount_kind(figures, "errors")
     if (others := ranked(figures, "errors")).is_empty():
-        return (
-            "The reference has no error to compare with."
-            if 0.0 in rows["mae"]
-            else _nothing(figures)
-        )
+        return "The prediction is exact for a group." if 0.0 in rows["mae"] else _nothing(figures)
     worst = others.row(0, named=True)
     how = f"{worst['mae_ratio']:.2f} times as large{_span(worst, 'mae_ratio', '{:.2f}'.format)}"
-    said = _compared(
-        figures, "errors", f"mean absolute error of {figures.question.prediction}", "mae", how
-    )
+    what = f"mean absolute error of {figures.question.prediction}"
+    said = _compared(figures, "errors", what, "mae", how)
     known = rows.filter(_IS_KNOWN).drop_nulls("bias").sort("is_small", -pl.col("bias").abs())
     for row in known.head(1).iter_rows(named=True):
         sign, side = (1, "high") if row["bias"] > 0 else (-1, "low")
@@ -220,9 +210,8 @@ def _strata(figures: Figures) -> Iterator[str]:
         return
     rows = ranked(figures, STRATA)
     bar = f"{LIMIT:.0%} or more" if rows["is_wide"].count() else "more than chance"
-    within = pl.col("_ff_within").str.replace(
-        r"^(\d)", name.replace("$", "$$") + " $1"
-    )  # Grade 10.
+    within = pl.col("_ff_within")  # A number does not speak for itself, but "Grade 10" does.
+    within = pl.when(within.str.contains(r"^\D")).then(within).otherwise(f"{name} " + within)
     wide = rows.filter("is_flagged").with_columns(within).iter_rows(named=True)
     cases = [f"{_lower(figures, row)} for {row['name']} in {row['_ff_within']}" for row in wide]
     said = f"the gap is {bar} in {len(cases):,} of the {counted(rows.height, 'comparison')} shown"
@@ -244,10 +233,8 @@ def _periods(figures: Figures, worst: Row) -> Iterator[str]:
         verb = "goes"
         if periods.key.is_text:  # The order of words is only a guess.
             verb, rows = "ranges", rows.sort("mean_gap", maintain_order=True)
-        first, last = (
-            f"{rough_percent(gap)} in {name}"
-            for gap, name in rows[[0, -1], ["mean_gap", "_ff_within"]].rows()
-        )
+        ends = rows[[0, -1], ["mean_gap", "_ff_within"]].rows()
+        first, last = (f"{rough_percent(gap)} in {name}" for gap, name in ends)
         about = "about " if rows["rounded_to"].count() else ""
         yield f"The mean gap for {worst['name']} {verb} from {about}{first} to {last}."
 

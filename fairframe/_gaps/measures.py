@@ -107,13 +107,8 @@ class Measured(Figures):
         return cells
 
     @cached_property
-    def _rough(self) -> Amounts:
-        return Amounts(self._reader, self.question.amount(PAY), self._places, self._cells)
-
-    @cached_property
     def _pay(self) -> Amounts:
-        rankings = [self._ranked["group"], self._shown_ranked["group"]]
-        return self._rough.exact(self._places.views, rankings)
+        return Amounts(self._reader, self.question.amount(PAY), self._places, self._cells)
 
     @cached_property
     def _ranked(self) -> pl.DataFrame:
@@ -122,7 +117,7 @@ class Measured(Figures):
         The women are the group that is spelled so, or else the largest other.
         """
         found, group, is_sex = self._places.groups, pl.col("group"), self.names.str.contains(_SEXES)
-        people = self._rough.people[WHOLE].filter(~pl.lit(found.is_unknown).gather(group))
+        people = self._pay.people[WHOLE].filter(~pl.lit(found.is_unknown).gather(group))
         is_by_sex = pl.Series(self.sensitive.names).str.contains(_SEX_COLUMN).all()
         if not (self.question.is_named and (is_by_sex or is_sex.sum() > 1)):
             return people
@@ -143,15 +138,17 @@ class Measured(Figures):
             found = {view: fit_chances(self._reader, amount, places, cells, view) for view in views}
         else:
             amounts = self._pay if kind == PAY else Amounts(self._reader, amount, places, cells)
-            amounts = amounts.exact([WHOLE]) if kind in (ANNUAL, VARIABLE) else amounts
+            if kind == PAY:
+                amounts.refine(views, [self._ranked["group"], self._shown_ranked["group"]])
+            elif kind in (ANNUAL, VARIABLE):  # The others are wanted only for their means.
+                amounts.refine([WHOLE])
             found = {view: (amounts.summary(view), amounts.counts) for view in views}
         named = question.breakdown.reference_in(places.groups)
         whole = places.compared(WHOLE, kind, *found.pop(WHOLE), named)
         leader = next(iter(whole.filter("is_reference")["group"]), named)
         for view, given in found.items():
-            self._tables[view, kind] = places.compared(
-                view, kind, *given, leader if view == STRATA else named
-            )
+            reference = leader if view == STRATA else named
+            self._tables[view, kind] = places.compared(view, kind, *given, reference)
         if kind == VARIABLE:  # It is compared among those who get any.
             weight = pl.col("_ff_w")
             share = weight.filter(pl.col("y").is_not_null()).sum() / weight.sum()
@@ -170,20 +167,15 @@ class Measured(Figures):
                 "explained. Use fewer sensitive columns or wider bins."
             )
         numbers = self._places.numbers.join(fitted, "group", how="semi")
-        numbers = numbers.select(
-            *self.sensitive.aliases, pl.col("group").rank("dense") - 1
-        ).unique()
+        numbers = numbers.select(*self.sensitive.aliases, pl.col("group").rank("dense") - 1)
         names, n_background = [key.name for key in question.columns], len(question.background)
-        design = Design.of(self._reader, question.amount(PAY), numbers, names)
+        design = Design.of(self._reader, question.amount(PAY), numbers.unique(), names)
         people, reference = fitted["n_people"].to_numpy(), fitted["is_reference"].arg_true()[0]
-        has_log = not self.facts["is_binary"] and fitted["scale"][reference] not in (
-            "signed",
-            "log",
-        )
+        has_zero = fitted["scale"][reference] not in ("signed", "log")
+        has_log = has_zero and not self.facts["is_binary"]
         parts, amounts = split(design, people, reference, n_background, question.pooled, has_log)
-        parts = parts.with_columns(
-            fitted["group"], most_apart=pl.Series(names).gather(parts["most_apart"])
-        )
+        most_apart = pl.Series(names).gather(parts["most_apart"])
+        parts = parts.with_columns(fitted["group"], most_apart=most_apart)
         shares = pl.concat(
             parts.select("group", difference, column=pl.lit(names[place])).with_columns(
                 part=pl.lit("spurious" if place < n_background else "indirect"),

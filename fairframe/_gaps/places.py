@@ -10,6 +10,7 @@ from fairframe._groups.periods import numbered_by
 from fairframe._groups.sql import query
 
 CELL = ["_ff_part", "group"]
+_FAR = 0.1  # Of the mean.
 _FIRST = ["^(group|n|mean|median|mean_gap|median_gap|smd|p_.*|is_.*)$", "n_missing"]
 
 
@@ -68,6 +69,9 @@ class Places:
         # A part that lacks the reference has one of its own, if it has two groups to compare.
         is_there = is_known & pl.col("mean").is_not_null()
         has_own = ~(is_named & is_there).any() & (is_there.sum() > 1) & (view != WHOLE)
+        # One person's part of the variance. The mean tells as much of someone who is near it.
+        is_far = pl.col("_ff_pull") * pl.col("n") > _FAR * pl.col("mean").abs()
+        dominance = pl.col("_ff_pull") ** 2 * pl.col("recurs") / pl.col("variance")
         rows = rows.with_columns(
             pl.col("n", "n_missing").round().cast(pl.Int64),
             pl.col("_ff_top", "_ff_rows_each") * pl.col("recurs"),
@@ -76,7 +80,7 @@ class Places:
             is_unknown=self.groups.is_unknown.gather(rows["group"]),
         ).with_columns(
             _ff_group="group",
-            _ff_dominance=pl.col("_ff_pull") ** 2 * pl.col("recurs") / pl.col("variance"),
+            _ff_dominance=pl.when(is_far, pl.col("variance") > 0).then(dominance).otherwise(0),
             is_few=pl.col("_ff_fewest") < self.question.min_cell,
             is_named=pl.when(~has_own.over("_ff_part")).then(is_named),
         )
@@ -85,7 +89,7 @@ class Places:
         given = {"name": question.noun if is_bare else None, "best": -1 if kind in ERRORS else 1}
         share = {"share": float(question.breakdown.groups.min_share)}
         sql = "FROM _fair_amount_gaps('amounts', $share, $name, $best)"
-        found = query(sql, {**given, **share}, amounts=rows.drop("_ff_dominance"))
+        found = query(sql, {**given, **share}, amounts=rows)
         kept = "^(n_missing|n_people|weighted_mean|_ff_(fewest|top|rows_each|dominance))$"
         rows = found.rename({"_ff_group": "group"}).join(rows.select(*CELL, kept), CELL).sort(CELL)
         rows = rows.with_columns(pl.col("is_reference").fill_null(False))

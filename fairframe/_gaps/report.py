@@ -36,10 +36,8 @@ def report(figures: Figures) -> Report:
     first, title = WHOLE, f"Gaps in {question.noun}"
     if question.prediction:
         first, title = "errors", f"Errors of {question.prediction}"
-    size = counted(
-        min(int(rows["n"].sum()), figures.facts["input"]["rows"]),
-        "employee" if question.variable else "row",
-    )
+    n = min(int(rows["n"].sum()), figures.facts["input"]["rows"])  # Probabilities are rounded.
+    size = counted(n, "employee" if question.variable else "row")
     if breakdown.people.column and not question.variable:
         size += f" of {rows['n_people'].sum():,} people (by {breakdown.people.column})"
     weighted = f", weighted by {breakdown.roles.weight}" if breakdown.roles.weight else ""
@@ -98,9 +96,8 @@ def _sections(figures: Figures, alone: list[Figures], first: str) -> Iterator[Se
         for own in rows.partition_by("group")[:_MOST_IN_QUARTERS]:
             name = own["name"][0]
             bars = Bars(own["share"], (0, 1), rough_percent, [colors.get(name, GREY)] * own.height)
-            tables.append(
-                Table.of(own["quarter", "share"], {"share": percent}, title=name, bars=[bars])
-            )
+            shares = own["quarter", "share"]
+            tables.append(Table.of(shares, {"share": percent}, title=name, bars=[bars]))
         yield Section("Who fills each quarter", tables, across=2, sheet="Quarters")
     if (rows := figures.table("explained")).height:
         yield _explained(figures, rows)
@@ -111,10 +108,7 @@ def _sections(figures: Figures, alone: list[Figures], first: str) -> Iterator[Se
 def _table(figures: Figures, name: str, colors: Mapping[str, str] | None = None) -> Table:
     """A table that compares groups. With `colors` it is the short one of page one, with a chart."""
     rows, (main, heading, kind) = figures.table(name), _main(figures, name)
-    amount, is_reference = (
-        amount_kind(figures, name if name == "errors" else WHOLE),
-        pl.col("is_reference"),
-    )
+    amount = amount_kind(figures, name if name == "errors" else WHOLE)
     kinds = {"mae": ("MAE", amount), "mean": ("Mean", amount), main: (heading, kind)}
     kinds["rounded_to"] = ("Rounded to", amount if main == "mean_difference" else percent)
     kinds["bias"] = ("Bias", amount_kind(figures, name, "+"))
@@ -123,50 +117,45 @@ def _table(figures: Figures, name: str, colors: Mapping[str, str] | None = None)
         kinds["p_adjusted"] = ("Adjusted p", p_text)
         if not figures.facts["is_binary"]:
             kinds |= {"median": ("Median", amount), "median_gap": ("Median gap", percent)}
-    columns = {in_words(and_list(figures.sensitive.names)): "name"}
-    if part := figures.question.part_names.get(name):  # It names its reference on each row.
-        against = pl.format("{} ({})", "name", "n_people").filter(is_reference).first()
-        rows = rows.with_columns(against=against.over("_ff_within")).filter(
-            ~is_reference, ~pl.col("is_unknown")
-        )
-        columns = {f"{in_words(part)} ": "_ff_within", **columns, "Against": "against"}
-    is_flagged, size = (
-        IS_WIDE & ~pl.col("is_unknown"),
-        pl.col(main) - (1 if name == "errors" else 0),
-    )
-    note = (
-        pl.when(is_reference).then(pl.lit("reference")).when("is_unknown").then(pl.lit("unknown"))
-    )
-    note = note.when(is_flagged, main == "mean_gap").then(pl.lit(f"{LIMIT:.0%} or more"))
+    is_reference, is_flagged = pl.col("is_reference"), IS_WIDE & ~pl.col("is_unknown")
+    against = pl.format("{} ({})", "name", "n_people").filter(is_reference).first()
+    marks = {"reference": is_reference, "unknown": pl.col("is_unknown")}
+    marks[f"{LIMIT:.0%} or more"] = is_flagged & (main == "mean_gap")
+    size = pl.col(main).log() if name == "errors" else pl.col(main)
     rows = rows.with_columns(
         pl.when(~is_reference).then("^(mean_gap|median_gap|mean_difference|mae_ratio).*$"),
         dot=main,
+        against=against.over("_ff_within"),
         is_flagged=is_flagged,
-        note=note.otherwise(pl.lit("")),
+        note=pl.coalesce(
+            *(pl.when(holds).then(pl.lit(m)) for m, holds in marks.items()), pl.lit("")
+        ),
         rank=pl.struct(~is_reference, "is_small", -size.abs().fill_null(-1)).rank("ordinal"),
     )
-    shown = [Column(words, rows[column]) for words, column in columns.items()]
-    shown.insert(2 if part else 1, Column("People", rows["n_people"], count))
+    if part := figures.question.part_names.get(name):  # Each row names its part's reference.
+        rows = rows.filter(~is_reference, ~pl.col("is_unknown"))
+    by = in_words(and_list(figures.sensitive.names))
+    shown = [Column(by, rows["name"]), Column("People", rows["n_people"], count)]
+    if part:
+        shown = [
+            Column(in_words(part), rows["_ff_within"]),
+            *shown,
+            Column("Against", rows["against"]),
+        ]
     for column, (words, write) in kinds.items():
         if column in rows and (rows[column].count() or column == main):
             shown.append(Column(words, rows[column], write))
             if column in (main, "bias") and rows[f"{column}_low"].count():
                 shown.append(Column.interval(rows, column, write))
     shown.append(Column("Note", rows["note"]))
-    table = Table(
-        shown, flagged=rows["is_flagged"], withheld=rows["is_withheld"], rank=rows["rank"]
-    )
+    table = Table(shown, "", "", rows["is_flagged"], rows["is_withheld"], rank=rows["rank"])
     if colors is None or not rows[main].count():
         return table
     ends, band = (rows[f"{main}_low"], rows[f"{main}_high"]), FAIR.get(main)
-    # A small group's wide interval does not stretch the scale.
-    reach = pl.concat(
-        [rows["dot"], pl.Series(band or [0.0]), *(end.filter(~rows["is_small"]) for end in ends)]
-    )
-    low, *_, high = reach.drop_nulls().sort()
-    dots = Bars(
-        rows["dot"], (low, high), kind, [colors.get(n, GREY) for n in rows["name"]], ends, band
-    )
+    large = (end.filter(~rows["is_small"]) for end in ends)  # No wide interval stretches the scale.
+    reach = pl.concat([rows["dot"], pl.Series(band or [0.0]), *large]).drop_nulls().to_list()
+    own_colors = [colors.get(group, GREY) for group in rows["name"]]
+    dots = Bars(rows["dot"], (min(reach), max(reach)), kind, own_colors, ends, band)
     return replace(table, bars=[dots], most=_MOST_ON_PAGE_ONE)
 
 
@@ -200,10 +189,8 @@ def _explained(figures: Figures, parts: pl.DataFrame) -> Section:
     columns += [Column(in_words(part), parts[part], step) for part in roles if roles[part]]
     for name, kind in {"direct": step, "adjusted_gap": percent}.items():
         if parts[name].count():
-            columns += [
-                Column(in_words(name), parts[name], kind),
-                Column.interval(parts, name, kind),
-            ]
+            columns.append(Column(in_words(name), parts[name], kind))
+            columns.append(Column.interval(parts, name, kind))
     if "rounded_to" in parts and parts["rounded_to"].count():
         columns.append(Column("Parts rounded to", parts["rounded_to"], amount_kind(figures)))
     tables = [Table(columns, withheld=parts["is_withheld"])]

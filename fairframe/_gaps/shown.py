@@ -23,7 +23,7 @@ _GAPS = "^(.*_gap|mean_difference|smd|p_|is_wide|is_significant).*$"
 _SPREADS = "^(.*_low|.*_high|p_.*|log_error)$"
 _HIDDEN, _IS_REFERENCE = pl.col("is_withheld"), pl.col("is_reference")
 _PEOPLE = pl.col("_ff_fewest")
-_IS_LOPSIDED = pl.col("_ff_dominance").is_between(_MOST_DOMINANCE, 1e9).fill_null(False)
+_IS_LOPSIDED = pl.col("_ff_dominance") > _MOST_DOMINANCE
 
 
 class Shown(Figures):
@@ -41,9 +41,8 @@ class Shown(Figures):
         if name == "pay_report":
             ranked = self._source.get("quartiles") if self.question.variable else None
             return None if ranked is None else self._pay_report(ranked["group"])
-        if (
-            rows := self._source.get("shown_quartiles" if name == "quartiles" else name, of)
-        ) is None:
+        rows = self._source.get("shown_quartiles" if name == "quartiles" else name, of)
+        if rows is None:
             return None
         if name == "quartiles":
             groups = self.table().join(rows, "group", how="semi")
@@ -90,8 +89,10 @@ class Shown(Figures):
         return _nulled(rows, pl.exclude(_COUNTS), _HIDDEN)
 
     def _is_exposed(self, of: str) -> bool:
-        """Whether these groups, less the combinations that are shown, leave withheld ones."""
-        return self._crossed is not None and self._crossed.table(WHOLE, of)["is_withheld"].any()
+        """Whether these groups, less what is shown of the combinations, leave what is not."""
+        if self._crossed is None:
+            return False
+        return self._crossed.table(WHOLE, of).select((_HIDDEN | _IS_LOPSIDED).any()).item()
 
     def _covered(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A group's total less its shown parts must leave nobody, or enough people.
@@ -104,32 +105,26 @@ class Shown(Figures):
         has_wide = (pl.col("is_wide") & is_told).any().over("_ff_within")
         rows = rows.sort(~is_told, has_wide, _PEOPLE.sum().over("_ff_within"), "index")
         # Where the same people may be in several parts, only the most in one surely differ.
-        left, whole = _PEOPLE.filter(~is_told), self.table()
-        n_left = (left.max() if (whole["n"] > whole["_ff_fewest"]).any() else left.sum()).over(
-            "group"
+        left, may_recur = (
+            _PEOPLE.filter(~is_told),
+            self.table().filter(pl.col("n") > _PEOPLE).height,
         )
-        is_cover = (
-            n_left.is_between(1, self.least - 1) & is_told & pl.col("group").is_first_distinct()
-        )
+        is_few = (left.max() if may_recur else left.sum()).is_between(1, self.least - 1)
+        is_cover = is_few.over("group") & is_told & pl.col("group").is_first_distinct()
         rows = rows.with_columns(_HIDDEN | is_cover.fill_null(False))
         return rows.sort("index").drop("index", "is_told")
 
     def _split(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A column's amount is a sum over its levels, and would tell of someone alone in one."""
-        parts = self._source.table("explained").select(
-            "group", _ff_apart="difference", _ff_thin="_ff_rarest"
-        )
-        is_thin = pl.col("_ff_thin") < self.least * pl.max("_ff_rows_each")
-        groups = (
-            self.table()
-            .join(parts, "group", "left")
-            .select(
-                "group",
-                "_ff_apart",
-                is_withheld=_or_reference(_HIDDEN) | self._is_exposed(PAY),
-                rounded_to=_step(pl.when(is_thin).then(_COARSE).otherwise(_FINE) * _top()),
-                _ff_is_lopsided=_or_reference(_IS_LOPSIDED),
-            )
+        parts = self._source.table("explained")["group", "difference", "_ff_rarest"]
+        is_thin = pl.col("_ff_rarest") < self.least * pl.max("_ff_rows_each")
+        groups = self.table().join(parts, "group", "left")
+        groups = groups.select(
+            "group",
+            is_withheld=_or_reference(_HIDDEN) | self._is_exposed(PAY),
+            rounded_to=_step(pl.when(is_thin).then(_COARSE).otherwise(_FINE) * _top()),
+            _ff_apart="difference",
+            _ff_is_lopsided=_or_reference(_IS_LOPSIDED),
         )
         rows = rows.drop("is_withheld", "rounded_to").join(groups, "group", maintain_order="left")
         rows = _nulled(rows, _SPREADS, pl.col("_ff_is_lopsided"))
@@ -142,33 +137,23 @@ class Shown(Figures):
 def _as_gaps(rows: pl.DataFrame, blur: float | pl.Expr) -> pl.DataFrame:
     """Rounded gaps alone. A difference stands in only where there is no gap: both give a level."""
     gap, has_gap = pl.col("mean_gap"), pl.col("mean_gap").is_not_null()
-    share = (blur * _top() / _of_reference(pl.col("mean"))).clip(_FINEST_GAP)
-    step = (
-        pl.when(has_gap)
-        .then(share)
-        .when(pl.col("mean_difference").is_not_null())
-        .then(blur * _top())
-    )
-    rows = rows.with_columns(
-        rounded_to=pl.when(~_IS_REFERENCE).then(_step(step)), _ff_sign=gap.sign()
-    )
+    in_units = pl.when(pl.col("mean_difference").is_not_null()).then(blur * _top())
+    as_share = (in_units / _of_reference(pl.col("mean"))).clip(_FINEST_GAP)
+    step = pl.when(~_IS_REFERENCE).then(_step(pl.when(has_gap).then(as_share).otherwise(in_units)))
+    rows = rows.with_columns(rounded_to=step, _ff_limit=LIMIT * gap.sign())
     rows = _nulled(rows, "^mean_difference.*$", has_gap & ~_IS_REFERENCE)
     rows = _nulled(rows, "median_gap", ~has_gap)
     levels = "^((weighted_)?mean|median|(mean|median|median_gap)_(low|high)|smd.*|p_.*)$"
     rows = _rounded(_nulled(rows, levels, pl.lit(True)), "mean_gap|median_gap|mean_difference")
     is_lost = pl.col("is_wide") & (gap.abs() < LIMIT)  # Rounding never hides a wide gap.
-    return rows.with_columns(
-        mean_gap=pl.when(is_lost).then(LIMIT * pl.col("_ff_sign")).otherwise(gap)
-    )
+    return rows.with_columns(mean_gap=pl.when(is_lost).then("_ff_limit").otherwise(gap))
 
 
 def _step(least: pl.Expr) -> pl.Expr:
     """The first of 1, 2, 5, 10, 20 and so on, or of their tenths, that is at least so large."""
     power = 10 ** pl.when(least > 0).then(least).log10().floor()
-    steps = (
-        pl.when(times * power >= least * (1 - 1e-9)).then(times * power) for times in (1, 2, 5, 10)
-    )
-    return pl.coalesce(steps).round_sig_figs(1)
+    steps = [times * power for times in (1, 2, 5, 10)]
+    return pl.coalesce(pl.when(step >= least).then(step) for step in steps).round_sig_figs(1)
 
 
 def _rounded(rows: pl.DataFrame, names: str) -> pl.DataFrame:

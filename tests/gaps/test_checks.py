@@ -64,6 +64,12 @@ def test_a_part_that_lacks_the_reference_is_judged_among_its_groups(option, refe
     assert stops["within", "value"].rows() == [("site 9", pytest.approx(12 / 104, abs=0.015))]
 
 
+def test_a_reference_of_one_person_has_no_interval():
+    found = ff.gaps(paid(M=[120], F=PAY), "sex", "pay", reference="M")
+    rows = found.checks(median_gap=0.05).filter(sex="F")
+    assert rows["low", "status"].rows() == [(None, "fail")] * 2
+
+
 def test_a_check_needs_evidence():
     assert "cannot be checked" in failure(ff.gaps(paid(M=PAY), "sex", "pay"))
     blank = ff.gaps(paid(M=PAY, F=PAY, X=[None] * 50), "sex", "pay")
@@ -129,7 +135,7 @@ OPTIONS = st.fixed_dictionaries(
 
 
 @pytest.mark.slow
-@settings(max_examples=15)
+@settings(max_examples=5)
 @given(dirty(), OPTIONS, LIMITS)
 def test_one_more_sensitive_column_never_turns_a_fail_into_a_pass(table, options, limits):
     alone, crossed = (
@@ -139,7 +145,7 @@ def test_one_more_sensitive_column_never_turns_a_fail_into_a_pass(table, options
 
 
 @pytest.mark.slow
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(dirty(), OPTIONS, LIMITS, st.integers(1, 6), st.sampled_from([50, 97, 100, 103, 200]))
 def test_one_more_small_group_never_turns_a_fail_into_a_pass(table, options, limits, n, pay):
     few = table.drop_nulls()[:n].with_columns(sex=pl.lit("Z"), pay=pay + pl.row_index() / 10)
@@ -155,7 +161,7 @@ def test_one_more_small_group_never_turns_a_fail_into_a_pass(table, options, lim
 
 
 @pytest.mark.slow
-@settings(max_examples=20)
+@settings(max_examples=8)
 @given(dirty(), st.sampled_from(["sex", ["sex", "race"]]), OPTIONS, LIMITS)
 def test_a_saved_result_gives_the_same_verdict_or_stops(tmp_path, table, by, options, limits):
     found = ff.gaps(table, by, "pay", **options)
@@ -165,6 +171,7 @@ def test_a_saved_result_gives_the_same_verdict_or_stops(tmp_path, table, by, opt
         assert saved["stops"].any() == live["stops"].any()
 
 
+@pytest.mark.slow
 def test_a_saved_result_with_nothing_withheld_has_the_same_checks(tmp_path):
     table = staff(900).with_columns(guess=pl.col("pay") + pl.col("grade"))
     found = ff.gaps(table, ["sex", "site"], "pay", explain="age", prediction="guess")

@@ -220,6 +220,13 @@ def test_no_spread_and_no_column_tells_of_a_lone_top_earner(months):
     assert record["explained"][0]["indirect"] == record["contributions"][0]["amount"] == 0
 
 
+def test_the_spread_of_one_column_does_not_complete_that_of_the_combinations():
+    top = paid(M=[100, 101, 102, 103, 104, 250]).with_columns(site=pl.lit("board"))
+    found = ff.gaps(staff(2_000)["sex", "pay", "site"].vstack(top), ["sex", "site"], "pay")
+    by_sex = json.loads(found.to_json())["by"][0]["groups"]
+    assert [(row["mean_low"], row["p_value"]) for row in by_sex] == [(None, None)] * 2
+
+
 def test_total_less_basic_pay_does_not_give_a_lone_bonus_away():
     def basic_gap(bonus):
         table = paid(M=range(100, 160), F=range(90, 150)).with_columns(
@@ -264,10 +271,10 @@ def test_users_text_stays_text(tmp_path):
         lambda: ff.gaps(staff(90).filter(sex="M"), "sex", "pay", **FULL),
         lambda: ff.gaps(staff(90).with_columns(bonus=None), "sex", "pay", **FULL),
         lambda: ff.gaps(
-            staff(90).rename({"sex": "n", "site": "group", "month": "name"}),
-            ["n", "group"],
+            staff(90).rename({"sex": "n", "site": "^s.*$", "month": "is_a"}),
+            ["n", "^s.*$"],
             "pay",
-            over="name",
+            over="is_a",
         ),
     ],
 )
@@ -280,6 +287,11 @@ def test_every_kind_of_result_can_be_saved_and_opened(make, tmp_path):
     again = saved_forms(opened(found, tmp_path), tmp_path)
     assert again["json"] == forms["json"]
     assert Page(again["page"]).rows == Page(forms["page"]).rows
+
+
+def test_a_stratum_that_is_a_number_is_named_with_its_column():
+    table = staff(600).with_columns(grade=pl.col("month").cast(str))
+    assert "lower for F in grade 2" in said(ff.gaps(table, "sex", "pay", strata="grade"))
 
 
 def test_periods_in_words_make_no_trend():
