@@ -219,7 +219,7 @@ def _strata(figures: Figures) -> Iterator[str]:
     said = f"Within the same {name}, {said if rows.height else 'there is no gap to show'}."
     hidden = figures.table(STRATA).filter(_IS_KNOWN, "is_withheld").select(within).to_series()
     if len(hidden):
-        said += f" Figures are withheld in {_joined(hidden.unique(maintain_order=True))}."
+        said += f" Some figures are withheld in {_joined(hidden.unique(maintain_order=True))}."
     yield said
 
 

@@ -63,6 +63,8 @@ def _tiles(figures: Figures, table: str, has_more: bool) -> Iterator[Tile]:
     main, heading, kind = _main(figures, table)
     for worst in ranked(figures, table).head(1).iter_rows(named=True):
         who = f"{worst['name']} against {reference(figures, table)['name']}"
+        if main == "mean_gap" and worst["rounded_to"]:
+            heading, kind = f"{heading}, rounded", rough_percent
         yield Tile(heading, worst[main], kind, who, worst["is_flagged"])
         if has_more and main == "mean_gap" and not figures.facts["is_binary"]:
             for label, (name, column) in _MORE_TILES.items():
@@ -118,14 +120,14 @@ def _table(figures: Figures, name: str, colors: Mapping[str, str] | None = None)
         if not figures.facts["is_binary"]:
             kinds |= {"median": ("Median", amount), "median_gap": ("Median gap", percent)}
     is_reference, is_flagged = pl.col("is_reference"), IS_WIDE & ~pl.col("is_unknown")
-    against = pl.format("{} ({})", "name", "n_people").filter(is_reference).first()
+    best = pl.col("name", "n_people", "is_withheld").filter(is_reference).first().over("_ff_within")
     marks = {"reference": is_reference, "unknown": pl.col("is_unknown")}
     marks[f"{LIMIT:.0%} or more"] = is_flagged & (main == "mean_gap")
     size = pl.col(main).log() if name == "errors" else pl.col(main)
     rows = rows.with_columns(
         pl.when(~is_reference).then("^(mean_gap|median_gap|mean_difference|mae_ratio).*$"),
+        best.name.prefix("best_"),
         dot=main,
-        against=against.over("_ff_within"),
         is_flagged=is_flagged,
         note=pl.coalesce(
             *(pl.when(holds).then(pl.lit(m)) for m, holds in marks.items()), pl.lit("")
@@ -134,14 +136,15 @@ def _table(figures: Figures, name: str, colors: Mapping[str, str] | None = None)
     )
     if part := figures.question.part_names.get(name):  # Each row names its part's reference.
         rows = rows.filter(~is_reference, ~pl.col("is_unknown"))
+        rows = rows.with_columns(
+            pl.col("is_withheld") | pl.col("best_is_withheld").fill_null(False)
+        )
     by = in_words(and_list(figures.sensitive.names))
     shown = [Column(by, rows["name"]), Column("People", rows["n_people"], count)]
     if part:
-        shown = [
-            Column(in_words(part), rows["_ff_within"]),
-            *shown,
-            Column("Against", rows["against"]),
-        ]
+        its_size = Column("Its people", rows["best_n_people"], count)
+        shown.insert(0, Column(in_words(part), rows["_ff_within"].str.strip_prefix(f"{part} ")))
+        shown.append(Column("Against", rows["best_name"].fill_null("nobody"), beside=its_size))
     for column, (words, write) in kinds.items():
         if column in rows and (rows[column].count() or column == main):
             shown.append(Column(words, rows[column], write))
@@ -155,7 +158,8 @@ def _table(figures: Figures, name: str, colors: Mapping[str, str] | None = None)
     large = (end.filter(~rows["is_small"]) for end in ends)  # No wide interval stretches the scale.
     reach = pl.concat([rows["dot"], pl.Series(band or [0.0]), *large]).drop_nulls().to_list()
     own_colors = [colors.get(group, GREY) for group in rows["name"]]
-    dots = Bars(rows["dot"], (min(reach), max(reach)), kind, own_colors, ends, band)
+    tick = rough_percent if main == "mean_gap" else kind
+    dots = Bars(rows["dot"], (min(reach), max(reach)), tick, own_colors, ends, band)
     return replace(table, bars=[dots], most=_MOST_ON_PAGE_ONE)
 
 

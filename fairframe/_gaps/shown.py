@@ -58,7 +58,7 @@ class Shown(Figures):
 
     def _amounts(self, rows: pl.DataFrame, view: str, of: str) -> pl.DataFrame:
         rows = rows.with_columns(is_withheld=_PEOPLE.is_between(1, self.least - 1))
-        rows = rows if view == WHOLE else self._covered(rows)
+        rows = rows if view == WHOLE else self._covered(rows, view)
         rows = _nulled(rows, _SPREADS, _IS_LOPSIDED)
         rows = _nulled(rows, "^median_(low|high)$", _CELLS_FOR_A_MEDIAN * self.least > _PEOPLE)
         rows = _nulled(rows, "^median_gap_.*$", _or_reference(pl.col("median_low").is_null()))
@@ -94,16 +94,18 @@ class Shown(Figures):
             return False
         return self._crossed.table(WHOLE, of).select((_HIDDEN | _IS_LOPSIDED).any()).item()
 
-    def _covered(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def _covered(self, rows: pl.DataFrame, view: str) -> pl.DataFrame:
         """A group's total less its shown parts must leave nobody, or enough people.
 
         So where it would not, its gap in one more part is withheld: the smallest with no wide gap.
+        That goes by the outcome for every kind of pay, or one kind would uncover another.
         """
         is_enough, is_told = self.least <= _PEOPLE, pl.col("is_told")
         has_gap = (is_enough & _IS_REFERENCE).any() & (is_enough.sum() > 1)
+        parts = self._source.table(view).group_by("_ff_part")
+        parts = parts.agg(_ff_wide=(MARKS["is_wide"] & is_enough).any(), _ff_size=_PEOPLE.sum())
         rows = rows.with_row_index().with_columns(is_told=is_enough & has_gap.over("_ff_within"))
-        has_wide = (pl.col("is_wide") & is_told).any().over("_ff_within")
-        rows = rows.sort(~is_told, has_wide, _PEOPLE.sum().over("_ff_within"), "index")
+        rows = rows.join(parts, "_ff_part").sort(~is_told, "_ff_wide", "_ff_size", "index")
         # Where the same people may be in several parts, only the most in one surely differ.
         left, may_recur = (
             _PEOPLE.filter(~is_told),

@@ -188,6 +188,19 @@ def test_the_cell_that_covers_a_small_one_costs_no_gap_if_it_can():
     assert shown(board=(1, 0), office=(30, 30), stores=(6, 6)) == ["stores"]
 
 
+def test_every_kind_of_pay_withholds_the_same_cover():
+    pay = np.linspace(90, 110, 20)
+    parts = {
+        "board": paid(M=[900]).with_columns(bonus=9.0),
+        "office": paid(M=pay, F=0.9 * pay).with_columns(bonus=110 - pl.col("pay")),
+        "sales": paid(M=pay, F=pay).with_columns(bonus=1.0 + 20 * (pl.col("sex") == "M")),
+    }
+    table = pl.concat(rows.with_columns(site=pl.lit(site)) for site, rows in parts.items())
+    found = ff.gaps(table, "sex", ["pay", "bonus"], **FULL | {"explain": ()})
+    rows = pl.DataFrame(json.loads(found.to_json())["pay_report"], infer_schema_length=None)
+    assert rows.drop_nulls(["category", "value"])["category"].to_list() == ["sales"] * 3
+
+
 def test_a_person_in_every_period_is_still_one_person():
     table = pl.concat(paid(M=range(20, 40), F=[310]).with_columns(month=m) for m in range(12))
     record = json.loads(ff.gaps(table, "sex", "pay", over="month").to_json())
