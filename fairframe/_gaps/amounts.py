@@ -65,19 +65,17 @@ class Amounts:
     def of_groups(self, groups: pl.Series) -> pl.DataFrame:
         return self.cells.drop_nulls("y").filter(pl.col("group").is_in(groups.implode()))
 
-    def refine(self, views: Sequence[str], rankings: Sequence[pl.Series] = ()) -> None:
-        """Get exact values at the views' medians, and at the quarters of each ranking's groups."""
+    def refine(self, views: Sequence[str], ranked: pl.Series | None = None) -> None:
+        """Get exact values at the views' medians, and at the quarters of the `ranked` groups."""
         by, wanted = [*self._reader.keys, "y"], []
         for cells in map(self._within, views):
             sql = "SELECT _ff_part, _ff_group, unnest(marks) AS y FROM _fair_marks('cells')"
             marks = query(sql, cells=cells.select("y", "^_ff_.*$"))
             wanted.append(cells.join(marks, marks.columns, how="semi").select(by))
-        for cells in map(self.of_groups, rankings):
-            spans, bounds = _spans(cells)
-            crosses = pl.any_horizontal(
-                pl.lit(at).is_between("start", "end") for at in bounds[1:-1]
-            )
-            wanted.append(cells.join(spans.filter(crosses), "y", how="semi").select(by))
+        if ranked is not None:
+            spans, bounds = _spans(cells := self.of_groups(ranked))
+            is_edge = (pl.lit(at).is_between("start", "end") for at in bounds[1:-1])
+            wanted.append(cells.join(spans.filter(pl.any_horizontal(is_edge)), "y").select(by))
         coarse = self.cells.join(pl.concat(wanted), by, how="semi", nulls_equal=True)
         if (coarse := coarse.filter(pl.col("_ff_wd2") > 0)).height:
             exact = count_steps(self._reader, self._amount, only=coarse.select(by))

@@ -64,7 +64,7 @@ class Measured(Figures):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle has every table of every comparison, and no rows."""
-        for name in (*TABLES, "shown_quartiles"):
+        for name in TABLES:
             self.get(name)
         others = {frozenset(c.sensitive.names): c for c in self.comparisons if c is not self}
         state = {"_tables": self._tables, "_others": others}
@@ -84,15 +84,14 @@ class Measured(Figures):
             rows = Measured(self._table, question, by_employee=False).table(PERIODS).drop("group")
             numbers = self.table().select("name", "group")
             return rows.join(numbers, "name", maintain_order="left").drop("name")
-        if name in ("quartiles", "shown_quartiles") and is_plain:
+        if name == "quartiles" and is_plain:
             # An hourly rate comes from a division, whose last digits must not part a tie.
             dtypes = [self._table.schema.get(n) for n in (*question.outcome, question.hours or "")]
-            ranked = self._ranked if name == "quartiles" else self._shown_ranked
-            return quarters(self._pay.of_groups(ranked["group"]), 6 if pl.Float32 in dtypes else 14)
+            return quarters(self._pay.of_groups(self._ranked), 6 if pl.Float32 in dtypes else 14)
         if name == "pay_report" and is_plain and question.is_named:
             if self._reader.has_repeats:
                 return Measured(self._table, question, by_employee=True).get(name)
-            return self._pay_report(self._ranked["group"])
+            return self._pay_report(self._ranked)
         if name in ("explained", "contributions") and question.columns:
             return self._split[name]
         return self._errors() if name == "errors" and question.prediction else None
@@ -111,7 +110,7 @@ class Measured(Figures):
         return Amounts(self._reader, self.question.amount(PAY), self._places, self._cells)
 
     @cached_property
-    def _ranked(self) -> pl.DataFrame:
+    def _ranked(self) -> pl.Series:
         """The groups that fill the quarters. Against the men, the law ranks men and women alone.
 
         The women are the group that is spelled so, or else the largest other.
@@ -120,14 +119,10 @@ class Measured(Figures):
         people = self._pay.people[WHOLE].filter(~pl.lit(found.is_unknown).gather(group))
         is_by_sex = pl.Series(self.sensitive.names).str.contains(_SEX_COLUMN).all()
         if not (self.question.is_named and (is_by_sex or is_sex.sum() > 1)):
-            return people
+            return people["group"]
         men = self.question.breakdown.reference_in(found)
         first = [group != men, ~pl.lit(is_sex).gather(group), -pl.col("n_people"), group]
-        return people.sort(first).head(2)
-
-    @property
-    def _shown_ranked(self) -> pl.DataFrame:
-        return self._ranked.filter(pl.col("n_people") >= self.least)
+        return people.sort(first)["group"].head(2)
 
     def _compare_amounts(self, kind: str) -> None:
         """In each view. Strata share the whole table's reference, and periods have their own."""
@@ -139,7 +134,7 @@ class Measured(Figures):
         else:
             amounts = self._pay if kind == PAY else Amounts(self._reader, amount, places, cells)
             if kind == PAY:
-                amounts.refine(views, [self._ranked["group"], self._shown_ranked["group"]])
+                amounts.refine(views, self._ranked)
             elif kind in (ANNUAL, VARIABLE):  # The others are wanted only for their means.
                 amounts.refine([WHOLE])
             found = {view: (amounts.summary(view), amounts.counts) for view in views}

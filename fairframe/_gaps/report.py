@@ -87,7 +87,7 @@ def _sections(figures: Figures, alone: list[Figures], first: str) -> Iterator[Se
     groups = (each.table().sort("is_unknown", -pl.col("n"), "group") for each in alone)
     colors = palette(name for rows in groups for name in rows["name"])
     tables = [_table(each, first, colors) for each in alone]
-    yield Section("Overview", tables, _GAP if first == WHOLE else _ERROR)
+    yield Section("Overview", tables, _GAP if first == WHOLE else _ERROR, sheet=None)
     if (rows := figures.table("pay_report")).height:
         yield _pay(figures, rows)
     for name in dict.fromkeys([first, WHOLE]):

@@ -39,14 +39,12 @@ class Shown(Figures):
 
     def _make(self, name: str, of: str) -> pl.DataFrame | None:
         if name == "pay_report":
-            ranked = self._source.get("quartiles") if self.question.variable else None
-            return None if ranked is None else self._pay_report(ranked["group"])
-        rows = self._source.get("shown_quartiles" if name == "quartiles" else name, of)
-        if rows is None:
+            sexes = self._source.table("quartiles")
+            return self._pay_report(sexes["group"]) if self.question.variable else None
+        if (rows := self._source.get(name, of)) is None:
             return None
-        if name == "quartiles":
-            groups = self.table().join(rows, "group", how="semi")
-            return None if groups.height < 2 or groups["is_withheld"].any() else rows
+        if name == "quartiles":  # The others' shares would tell which quarter a few people are in.
+            return None if self.table().join(rows, "group")["is_withheld"].any() else rows
         if name == "errors":
             rows = self._errors()  # The root of a mean square is a spread.
             return _nulled(rows, "^rmse.*$", pl.col("bias_low").is_null() & (self.least > 1))
@@ -102,8 +100,8 @@ class Shown(Figures):
         """
         is_enough, is_told = self.least <= _PEOPLE, pl.col("is_told")
         has_gap = (is_enough & _IS_REFERENCE).any() & (is_enough.sum() > 1)
-        parts = self._source.table(view).group_by("_ff_part")
-        parts = parts.agg(_ff_wide=(MARKS["is_wide"] & is_enough).any(), _ff_size=_PEOPLE.sum())
+        by_part = self._source.table(view).group_by("_ff_part")
+        parts = by_part.agg(_ff_wide=(MARKS["is_wide"] & is_enough).any(), _ff_size=_PEOPLE.sum())
         rows = rows.with_row_index().with_columns(is_told=is_enough & has_gap.over("_ff_within"))
         rows = rows.join(parts, "_ff_part").sort(~is_told, "_ff_wide", "_ff_size", "index")
         # Where the same people may be in several parts, only the most in one surely differ.

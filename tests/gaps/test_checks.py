@@ -15,6 +15,7 @@ import fairframe as ff
 from tests.gaps.tables import failure, opened, paid, said, staff
 
 PAY = np.linspace(90, 110, 40)
+TABLES = ["groups", "quartiles", "explained", "contributions", "strata", "periods", "variable"]
 VERSION_1 = Path(__file__).with_name("gaps_v1.json")
 
 
@@ -229,16 +230,7 @@ def test_rounded_columns_of_a_saved_baseline_still_serve(tmp_path):
 def test_version_1_opens_whole_and_serves_as_a_baseline(tmp_path):
     stored, old = json.loads(VERSION_1.read_text(encoding="utf-8")), ff.Gaps.from_json(VERSION_1)
     assert json.loads(old.to_json()) == stored
-    for name in (
-        "groups",
-        "quartiles",
-        "explained",
-        "contributions",
-        "strata",
-        "periods",
-        "variable",
-        "pay_report",
-    ):
+    for name in [*TABLES, "pay_report"]:
         assert getattr(old, name).to_dicts() == stored[name]
     assert all(sentence in said(old) for sentence in stored["findings"])
     old.to_html(tmp_path / "old.html")
@@ -255,15 +247,7 @@ def test_the_tables_keep_every_figure_of_version_1():
     options = {"variable": "bonus", "strata": "site", "explain": ["grade", "site"], "over": "month"}
     found = ff.gaps(staff(120), "sex", "pay", reference="M", **options)
     assert stored["options"].items() <= json.loads(found.to_json())["options"].items()
-    for name in (
-        "groups",
-        "quartiles",
-        "explained",
-        "contributions",
-        "strata",
-        "periods",
-        "variable",
-    ):
+    for name in TABLES:
         for old, new in zip(stored[name], getattr(found, name).to_dicts(), strict=True):
             old = {k: v for k, v in old.items() if v is not None and k != "is_withheld"}
             assert {key: new[key] for key in old} == pytest.approx(old)
