@@ -225,12 +225,12 @@ def _exposure(found: Findings) -> list[str]:
         for name, n in found.borrowed.items()
     ]
     if _rows_with(found, "copies"):
-        said.append(f"A real row is repeated exactly by {_beside(found, 'copies')}.")
+        said.append(f"Exact copies of a real row: {_beside(found, 'copies')}.")
     else:
         said.append("No new row is an exact copy of a real one.")
     if _rows_with(found, "near_copies") > _rows_with(found, "copies"):
         near = _beside(found, "near_copies")
-        said.append(f"A real row is matched in nine tenths of its features by {near}.")
+        said.append(f"Equal to a real row in nine tenths of the features: {near}.")
     if most := found.subgroups.select(pl.max("most_per_parent")).item():
         kin = "the parent of" if found.knows_parents else "nearest to"
         said.append(f"No real row is {kin} more than {counted(most, 'new row')}.")

@@ -1,6 +1,7 @@
 """Amounts move only where they are shown to be free, and `check_rows` objects to any others."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -147,8 +148,11 @@ def test_what_is_a_patient_s_own_moves_however_many_rows_they_have(rows_each, op
         (real_tables.bank, {"age", "balance", "day", "duration", "campaign", "pdays"}),
     ],
 )
-def test_the_amounts_of_public_tables_still_move(loader, amounts, load):
+@pytest.mark.parametrize("n_sensitive", [1, 2])
+def test_the_amounts_of_public_tables_still_move(loader, amounts, n_sensitive, load):
     case = load(loader)
+    if n_sensitive == 1:
+        case = replace(case, sensitive=case.sensitive[-1:], bins={})
     new = ff.rebalance(case.data, **case.options, provenance=True).filter("is_synthetic")
     assert min((new[n] != case.data[n][new["parent_row"]]).mean() for n in amounts) > 0.1
 

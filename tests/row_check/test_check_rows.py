@@ -209,7 +209,7 @@ def test_new_diabetes_rows_are_said_to_be_near_copies(load):
     case = load(real_tables.diabetes)
     check = ff.check_rows(ff.rebalance(case.data.head(8_000), **case.options), **case.options)
     assert check.subgroups["near_copies"].min() == 1
-    assert "matched in nine tenths of its features" in said(check)
+    assert "in nine tenths of the features: " in said(check)
 
 
 def test_an_embedding_is_a_feature():

@@ -64,7 +64,8 @@ def test_ties_rules_and_keys_hold_as_on_one_machine(spark):
     result = local(result)
     new = result.filter("is_synthetic")
     assert not planted.broken(new, checks | {"rule": pl.col("free0") > -1})
-    assert set(result["id"]) == {f"L-{number}" for number in range(len(result))}
+    assert result["id"].drop_nulls().n_unique() == len(result)
+    assert new["id"].str.starts_with("synthetic-").all()
     assert new["total"].is_in(rows["total"].implode()).mean() < 0.5
 
 

@@ -38,6 +38,11 @@ class Lookup(Tie):
     def pinned(self) -> tuple[str, ...]:
         return () if self.target.part else self.target.columns
 
+    @property
+    def is_reversible(self) -> bool:
+        """Whether the target gives the source away by itself, as a band gives away an age."""
+        return not self.target.part and len(np.unique(self.answers)) == len(self.answers)
+
     def breaks(self, rows: Values) -> Flags:
         wanted, found = self._answers(rows), rows.measure(self.target)
         return (wanted != found) & ~np.isnan(wanted + found)
@@ -82,6 +87,7 @@ def find_followers(sample: Sample, sources: Flags, targets: Flags) -> Iterator[T
         usual = np.minimum(chances, (n_changes - n_unlike) / n_apart)
         is_linked = (unlike < 0.3 * usual) | (1 - unlike > 0.1 + 10 * (1 - usual) + 10 / n_pairs)
         is_linked &= (np.minimum(usual * n_pairs, n_apart) >= 60) & (usual > chances / 2)
+        is_linked &= n_pairs >= len(order) / 6  # A few repeats may just be relatives.
         is_linked &= is_unlikely & sample.changes[at] & (not source.part)
         for place in np.flatnonzero(is_banded | is_looked_up | is_linked):
             other = wanted[place]
@@ -403,7 +409,9 @@ def _ranges(sample: Sample, own: Places) -> Iterator[_Ranges]:
             for way in (1, -1)
         )
         least, totals = np.where(up[0] > down[0], up, down)
-        chances = np.where(own == at, 1, chances_of(least, totals))
+        columns = sample.quantities[at].columns  # An amount's size can set only its own rounding.
+        is_itself = [q.columns == columns and q.part != "remainder" for q in kinds]
+        chances = np.where(is_itself, 1, chances_of(least, totals))
         if chances.min() < _SURE:
             chances[:, chances.min(axis=0) >= _SURE] = 1
             kept, firsts = np.unique(stretches[sample.orders[at, :n]], return_index=True)

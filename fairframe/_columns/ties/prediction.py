@@ -71,7 +71,7 @@ class Predictor:
         self.scores, self.correlations = _standardized(self.scores, n_seen)
 
         places = {name: place for place, name in enumerate(sample.values.columns)}
-        ties = [tie for tie in exact if not isinstance(tie, Lookup) or not tie.target.part]
+        ties = [tie for tie in exact if not isinstance(tie, Lookup) or tie.is_reversible]
         self.has_column, has_root = np.zeros((2, n_quantities, len(places)), dtype=bool)
         for at, (columns, part, _) in enumerate(sample.quantities):
             # A gap may follow from its first date, and an exception from the inputs of its tie.
