@@ -13,7 +13,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from fairframe._columns.amounts import FEW_LEVELS, Flags, Numbers, are_written_dates, is_whole
+from fairframe._columns.amounts import (
+    EXACT,
+    FEW_LEVELS,
+    Flags,
+    Numbers,
+    are_written_dates,
+    is_whole,
+)
 from fairframe._groups.groups import Groups
 from fairframe._tables.table import open_table
 
@@ -227,9 +234,10 @@ class Spacing:
         self.groups = repeats.groups[:, repeats.starts[by_size]]
         values = repeats.values.gather(by_size)
         self.values = values.cast(pl.Float64).to_numpy()
-        # Floats lose the gaps between long numbers, so those are taken first.
-        exact = values.cast(pl.Int128, strict=False)
-        gaps = exact.diff().slice(1).cast(pl.Int64, strict=False).fill_null(2**62).to_numpy()
+        gaps = np.diff(self.values).astype(np.int64) if abs(self.values).max() < EXACT else None
+        if gaps is None:  # Floats lose the gaps between long numbers.
+            exact = values.cast(pl.Int128, strict=False).diff().slice(1)
+            gaps = exact.cast(pl.Int64, strict=False).fill_null(2**62).to_numpy()
         self.step = max(int(np.gcd.reduce(gaps)), 1)
         self.places = np.append(0, np.cumsum(gaps / self.step))
 

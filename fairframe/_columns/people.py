@@ -1,7 +1,7 @@
 """Who is a person: the one answer that splits, folds, intervals and privacy limits all use."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -39,7 +39,7 @@ class People:
     column: str | None = None  # Says whose row it is.
     shared: tuple[str, ...] = ()  # Other identifiers that repeat, such as a household's.
     placeholders: tuple[tuple[str, object], ...] = ()  # A column, and its value for "nobody".
-    # Identifiers that never repeat. None if the caller has said who a person is.
+    # Columns that never repeat. None if the caller has said who a person is.
     serials: tuple[str, ...] | None = None
 
     @classmethod
@@ -72,15 +72,13 @@ class People:
         person = cls.among(judge, names)
         judge.people = person.numbers(sample)
         others = [c for c in sample if c.name in names and c.name != person.column]
-        found = {c.name: _repeats(judge, c) for c in others if judge.is_identifier(c)}
+        serials = tuple(c.name for c in others if c.alias("").n_unique() == len(c))
+        repeating = (c for c in others if c.name not in serials and judge.is_identifier(c))
+        found = {column.name: _repeats(judge, column) for column in repeating}
         shared = [name for name, (repeats, _) in found.items() if (repeats.counts > 1).any()]
         shared.sort(key=lambda name: -len(found[name][0].counts))
-        return replace(
-            person,
-            shared=tuple(shared),
-            placeholders=person.placeholders + sum((blanks for _, blanks in found.values()), ()),
-            serials=tuple(name for name in found if name not in shared),
-        )
+        placeholders = sum((own for _, own in found.values()), person.placeholders)
+        return cls(person.column, tuple(shared), placeholders, serials)
 
     @classmethod
     def among(cls, judge: Judge, names: Iterable[str]) -> "People":
@@ -93,8 +91,9 @@ class People:
             if column.dtype.is_nested() or judge.is_plain_feature(column):
                 continue
             as_spelled = Repeats.of(column.alias(""), judge.groups, judge.share)
-            if as_spelled.without(as_spelled.is_spike).crosses_groups:  # That is far less work.
-                continue
+            is_unique = len(as_spelled.counts) == len(column) and column.dtype != pl.String
+            if is_unique or as_spelled.without(as_spelled.is_spike).crosses_groups:
+                continue  # That was far less work than making its key.
             repeats, placeholders = _repeats(judge, column)
             rank = _likeness_to_a_person(column.name, repeats), len(repeats.counts)
             if rank[0] and rank > best_rank:

@@ -101,9 +101,11 @@ def _judge(
     if rare is None or rare.is_empty():
         return {column.name for column in suspects if judge.is_identifier(column)}, set()
     second = Judge.of(rare, spec.groups, rare.height, values_of(rare, spec.outcome.name))
-    scarce = [rare.get_column(c.name) for c in suspects if c.name in rare.schema]
-    identifiers = {c.name for c in suspects if c.name not in rare.schema and judge.is_identifier(c)}
-    identifiers |= {column.name for column in scarce if second.is_identifier(column)}
+    scarce = {column.name: column for column in rare}
+    identifiers = {c.name for c in suspects if c.name not in scarce and judge.is_identifier(c)}
+    identifiers |= {
+        c.name for c in suspects if c.name in scarce and second.is_identifier(scarce[c.name])
+    }
     return identifiers, {c.name for c in rare if c.dtype.is_numeric() and not is_whole(c.alias(""))}
 
 

@@ -11,12 +11,12 @@ from fairframe._groups.spec import Spec, as_spelled
 from fairframe._growth.job import Job
 from fairframe._options import Bins, Names
 from fairframe._tables.files.paths import check_outputs
-from fairframe._tune import replaying
+from fairframe._tune import as_recorded, replaying
 
 
 def rebalance(
     data: Any,
-    sensitive: Names,
+    sensitive: Any,
     label: str,
     *,
     favorable: Any = None,
@@ -50,7 +50,8 @@ def rebalance(
     data
         A Polars, pandas, Arrow, DuckDB or Spark table, or a path. It is never changed.
     sensitive
-        The column or columns whose combinations are the groups.
+        The column or columns whose combinations are the groups. With targets that were tuned on
+        probabilities, the same dict that `tune` was given.
     label
         The outcome column. A row with a null label is kept, and not counted.
     favorable
@@ -125,7 +126,7 @@ def rebalance(
     >>> new.select("sex", "repaid").sort("sex").rows()
     [('F', 1), ('F', 1), ('M', 0), ('M', 0)]
     """
-    options = dict(locals())
+    options = as_recorded(dict(locals()))
     if record is not None and isinstance(data, str | PathLike):
         check_outputs([Path(record)], data)
     engine = choose_engine(data, keys=as_spelled(**options))

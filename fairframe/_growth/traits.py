@@ -1,3 +1,0 @@
-from fairframe._growth.block import Traits
-
-__all__ = ["Traits"]
