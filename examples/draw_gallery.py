@@ -23,7 +23,7 @@ def draw(name, result, height, top=0, **options):
         window = [f"--window-size=1000,{top + height + 200}", f"--screenshot={picture}"]
         subprocess.run([*browser, *window, page.as_uri()], check=True, capture_output=True)
         stretch = Image.open(picture).convert("RGB").crop((0, top, 1000, top + height))
-    few = stretch.quantize(128, Image.Quantize.FASTOCTREE)
+    few = stretch.quantize(256, Image.Quantize.MAXCOVERAGE)
     few.save(folder / f"{name}.png", optimize=True)
 
 
@@ -36,7 +36,7 @@ race = random.choice(list(races), n, p=list(races.values()))
 score = random.normal(60, np.where(sex == "Female", 9, 13)).round(1)
 applicants = pl.DataFrame({"sex": sex, "race": race, "score": score})
 hiring = ff.audit(applicants, ["sex", "race"], score="score", select=0.25)
-draw("local-law-144", hiring, 860, top=880, local_law_144=True)
+draw("local-law-144", hiring, 750, top=865, local_law_144=True)
 
 grade = random.binomial(4, np.where(sex == "Female", 0.35, 0.45))
 salary = (30_000 * 1.2**grade * random.lognormal(0.02 * (sex == "Male"), 0.1)).round(-1)
@@ -46,4 +46,4 @@ draw("gaps", ff.gaps(staff, "sex", "salary", explain="grade"), 700, title="Pay g
 some = adult.sample(15_000, seed=0)
 draw("tuning", ff.tune(some, "sex", **income, blind=True, impact_ratio=0.8), 860)
 balanced = ff.rebalance(some, "sex", **income, provenance=True)
-draw("new-rows", ff.check_rows(balanced, "sex", **income), 700)
+draw("new-rows", ff.check_rows(balanced, "sex", **income), 580)

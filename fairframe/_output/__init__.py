@@ -1,1 +1,1 @@
-"""How results are shown and saved: words, text tables, charts, pages and JSON."""
+"""How results are shown and saved: one `Report`, its renderers, and stored JSON."""

@@ -67,9 +67,9 @@ def lines(rows: pl.DataFrame, colors: Mapping[str, str], width: float) -> "Axes"
     return axes
 
 
-def as_image(chart: "Chart | Axes", width: float = 0) -> str:
+def as_image(chart: Chart, width: float) -> str:
     svg = BytesIO()
     with chart_style():
-        figure = (chart.draw(width) if isinstance(chart, Chart) else chart).figure.figure
+        figure = chart.draw(width).figure.figure
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from fairframe._errors import printable
-
 DIGITS = 14  # A value that sits on its limit passes, whatever floating point made of it.
 UNDEFINED = "\N{EN DASH}"
 
@@ -61,12 +59,3 @@ def and_list(names: Sequence[str]) -> str:
 def in_words(name: str) -> str:
     """A column's name as a heading."""
     return name[:1].upper() + name[1:].replace("_", " ")
-
-
-def cell_text(value: object) -> str:
-    """Any value in a table that fairframe did not lay out itself."""
-    if value is None:
-        return UNDEFINED
-    if isinstance(value, float):
-        return f"{value:,.3f}"
-    return f"{value:,}" if type(value) is int else printable(value)
