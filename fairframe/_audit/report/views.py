@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from fairframe._audit.checks import verdicts
 from fairframe._audit.measures import Counts
@@ -124,7 +125,8 @@ def views(tables: Tables, min_cell: int, before: Sequence[View] = ()) -> list[Vi
     whole = every[-1] if is_judged else View.of(tables, None, min_cell, len(every))
     chosen = list({view.by: view for view in [*alone, *combined[:1], whole]}.values())
     if min_cell > 1:
-        chosen = _withheld(chosen, whole, before)
+        with threadpool_limits(1):  # Threads only slow a thousand small products down.
+            chosen = _withheld(chosen, whole, before)
     return sorted(chosen, key=lambda view: _rank(view)[1:], reverse=True)
 
 
