@@ -32,9 +32,10 @@ from fairframe._tune.replay import DECIMALS, Replay, TunedFor, donors_in, guide_
 from fairframe._tune.solver import Aim, Steering
 from fairframe._tune.study import Study
 
-_MOST_TRIALS = 7
+_MOST_TRIALS = 7  # With the table as it is. More gain next to nothing.
 _LARGE_TABLE = 24_000  # Half of so many rows train nearly the same model as two thirds would.
-_FOLLOWING = 0.45, 3  # The least and the most of a rule's step that a model is taken to follow.
+# Of a rule's step, a model is taken to follow so much. Beyond these, it is noise or a cliff.
+_LEAST_FOLLOWING, _MOST_FOLLOWING = 0.45, 3
 _NEAR = 0.6  # In standard errors. A model that is fairer than its aim by more pays too much.
 _STEPS = 8  # Under a limit, from the table as it is to the goal. As many lead on to parity.
 _LEAST_PROGRESS = 0.25  # Of the way to a goal that is missed. Less is not worth changing a table.
@@ -288,7 +289,9 @@ class Search:
             moved = later.selected @ self._members - earlier.selected @ self._members
             step = self._rule_rates(later) - self._rule_rates(earlier)
             following = (moved * step + following * noise) / (step**2 + noise)
-            following = following.clip(*_FOLLOWING)
+            # What a model misses of the first new rows is an offset, and says nothing of a slope.
+            least = _LEAST_FOLLOWING if earlier.aim or self.way == WEIGHTS else 1
+            following = following.clip(least, _MOST_FOLLOWING)
         return following
 
     @cached_property

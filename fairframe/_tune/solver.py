@@ -24,9 +24,7 @@ _BLUR = 0.01  # In log-odds. A decision is smoothed over so much, to give it a g
 _WEIGHTS_BLUR = 0.3  # Weights tilt the odds of every row, and draw no sharp line.
 _GIVE = 60  # An edge gives way: leaving it by a standard error costs like 1 error in 60 people.
 _ANCHOR = 0.1  # Holds a band near the table's own rates where moving it gains next to nothing.
-# A rate is aimed inside its band by so many standard errors, since new people differ from ours,
-_MARGIN = 1.4
-_MOST_MARGIN = 0.4  # but by no more than this share of it, or a small group would close the band.
+_MARGIN = 1.4  # In standard errors. A rate is aimed so far inside its band, or at its middle.
 _STRONGEST_PULL = 10  # A blind model needs more than 1, where few look like a group's members.
 _LOW_RATE = 0.2  # Below it, a band is anchored in proportion to its level.
 
@@ -198,7 +196,7 @@ class Steering:
         levels, errors = self._levels(plain), self.errors(plain)
         ratio, gap = (1 - aim.allowance, 0.0) if self._goal.is_ratio else (1.0, aim.allowance)
         widths = gap + levels[numbers] * (1 - ratio) * 2 / (1 + ratio)
-        margins = np.minimum(_MARGIN * errors, _MOST_MARGIN * widths)
+        margins = np.minimum(_MARGIN * errors, widths / 2)
         # A tiny group is steered only to within a standard error of its band.
         margins = np.where(sizes >= LEAST_PEOPLE, aim.caution * margins, -errors)
         up = _STRONGEST_PULL * (sizes > 0)
