@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from fairframe._columns.people import People
+from fairframe._errors import FairframeError
 from fairframe._groups.census import Census
 from fairframe._groups.group_set import GroupSet
 from fairframe._groups.outcome import group_of, is_favorable
@@ -129,12 +130,16 @@ class Membership:
             if reference is not None and kinds[0] == "selection_rate":
                 is_ceiling[:] = False
                 is_ceiling[reference] = True
-            places = len(bands) + np.arange(is_ceiling.size).reshape(joined.shape[1], -1)
+            places = len(bands) + np.arange(is_ceiling.size).reshape(is_ceiling.shape)
             for group, own in zip(*joined.nonzero(), strict=True):
-                by_group[group] += places[own].tolist()
+                by_group[group] += places[own].ravel().tolist()
             matrices.append(matrix)
             bands += [number * len(kinds) + at % len(kinds) for at in range(is_ceiling.size)]
             ceilings.append(is_ceiling.ravel())
+        if not bands:
+            raise FairframeError(
+                "No row's group is known. Check the sensitive columns and unknown."
+            )
         matrix = sparse.hstack(matrices, format="csr")
         return cls(matrix, np.array(bands, dtype=np.int64), np.concatenate(ceilings), by_group)
 

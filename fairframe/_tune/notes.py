@@ -62,7 +62,7 @@ def _obstacle(search: Search) -> str:
     if names := census.names((pl.Series(is_lacking) & ~census.is_unknown).arg_true()):
         return f"Too few rows of one label to learn from: {listing(names, most=5)}."
     if search.chosen.verdict.could_be_chance:
-        return "Such groups pass or fail by chance alone. Use more rows, or fewer groups."
+        return "Groups this small pass or fail by chance alone. Use more rows, or fewer groups."
     return "No table that was tried took this model further. A more flexible model may follow."
 
 

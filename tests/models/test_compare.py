@@ -205,6 +205,7 @@ def test_the_compare_command(run, loans):
     assert "--plot 'a.gif' is not valid" in run(f"{line} --plot a.gif", code=2).stderr
 
 
+@pytest.mark.slow
 def test_the_tune_command_saves_targets_that_rebalance_reuses(run):
     assert "is met" in run(f"tune {OPTIONS} --targets t.csv -o tuned.parquet --html t.html").stdout
     assert "is met" in Path("t.html").read_text()
@@ -215,6 +216,7 @@ def test_the_tune_command_saves_targets_that_rebalance_reuses(run):
     assert (record["met"], record["blind"], record["select"]) == (False, True, 0.3)
 
 
+@pytest.mark.slow
 def test_the_tune_command_takes_weights_test_rows_and_probabilities(run):
     for name, seed in (("in", 2), ("test", 3)):
         with_surnames(8_000, seed).drop("group").write_csv(f"{name}.csv")
@@ -223,6 +225,7 @@ def test_the_tune_command_takes_weights_test_rows_and_probabilities(run):
     assert pl.read_csv("out.csv").columns[-1] == "weight"
 
 
+@pytest.mark.slow
 def test_the_demos_figures_agree(run):
     text = " ".join(run("demo").stdout.split())
     said = float(re.search(r"is met, .* at (\S+) on the test rows", text)[1])

@@ -142,6 +142,7 @@ def test_a_gap_beyond_chance_is_never_excused():
 
 
 @quietly
+@pytest.mark.slow
 def test_identical_rows_stay_in_one_fold():
     people = pl.concat([with_proxy(500)] * 8)
     tuning = ff.tune(people, *KEYS, blind=True, model="boosting", method="weights", max_loss=0)
@@ -221,6 +222,7 @@ def mortgages(n, seed):
     return pl.DataFrame({"group": is_second, "state": names, "skill": skill, "hired": hired})
 
 
+@pytest.mark.slow
 def test_the_record_says_who_loses_and_what_the_test_rows_showed(tmp_path):
     people, test = mortgages(10_000, 0), mortgages(10_000, 1)
     options = {"blind": True, "select": 0.7, "impact_ratio": 0.7, "method": "weights"}

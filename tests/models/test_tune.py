@@ -130,6 +130,7 @@ def test_a_lenders_model_is_judged_at_the_share_that_it_approves():
     assert after(tuning, "auc") == pytest.approx(roc_auc_score(new["hired"], scores), abs=0.02)
 
 
+@pytest.mark.slow
 def test_max_loss_gives_the_fairest_table_within_a_cost(tuned):
     def loss(tuning):
         return tuning.estimates.filter(measure="accuracy")["before"].item() - after(
@@ -294,6 +295,17 @@ def test_the_audit_is_of_the_favorable_decision_where_that_is_0(tuned):
         PEOPLE.with_columns((~pl.col("hired")).cast(int)), *KEYS, favorable=0, blind=True
     )
     assert_frame_equal(tuning.estimates, tuned.estimates)
+
+
+def test_groups_that_are_never_known_together_or_at_all():
+    is_even = pl.int_range(pl.len()) % 2 == 0
+    apart = PEOPLE.with_columns(
+        pl.when(is_even).then("group"), other=pl.when(~is_even).then("group")
+    )
+    with pytest.warns(ff.FairframeWarning, match="is not met"):
+        assert ff.tune(apart, ["group", "other"], "hired").changes["added"]
+    with pytest.raises(ff.FairframeError, match="No row's group is known"):
+        ff.tune(PEOPLE.with_columns(group=pl.lit(None, pl.String)), *KEYS)
 
 
 def test_growth_stays_within_its_limit():
