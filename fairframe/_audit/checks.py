@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._audit.measures import CELL, Counts
+from fairframe._audit.counts import CELL, Counts
 from fairframe._audit.tables import Tables
 from fairframe._errors import FairframeError, require
 from fairframe._groups.outcome import YES

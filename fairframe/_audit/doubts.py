@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._audit.measures import Counts
+from fairframe._audit.counts import Counts
 from fairframe._audit.scores import Scores
 from fairframe._audit.subject import Subject
 from fairframe._errors import printable

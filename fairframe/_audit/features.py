@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._audit.measures import Counts
+from fairframe._audit.counts import Counts
 from fairframe._columns.roles import Roles
 from fairframe._errors import FairframeError
 from fairframe._groups.tally import as_weight

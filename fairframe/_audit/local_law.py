@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from fairframe._audit.measures import Counts
+from fairframe._audit.counts import Counts
 from fairframe._audit.tables import Tables
 from fairframe._output.words import and_list
 

@@ -11,8 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairframe._audit.alike import Alike
+from fairframe._audit.counts import Counts
 from fairframe._audit.features import RealRows
-from fairframe._audit.measures import Counts
 from fairframe._errors import FairframeError
 from fairframe._options import Names, require_share
 from fairframe._tables.table import Table

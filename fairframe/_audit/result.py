@@ -9,9 +9,9 @@ import polars as pl
 
 from fairframe._audit import saved
 from fairframe._audit.checks import verdicts
+from fairframe._audit.counts import Counts
 from fairframe._audit.features import RealRows
 from fairframe._audit.local_law import local_law_tables
-from fairframe._audit.measures import Counts
 from fairframe._audit.proxies import proxies
 from fairframe._audit.report.sections import audit_report, proxy_section, subgroup_sections
 from fairframe._audit.report.views import View

@@ -6,11 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._audit.measures import Counts, summed
+from fairframe._audit.counts import Counts, summed
 from fairframe._audit.subject import Subject
-from fairframe._audit.tables import TABLES, Tables, stored_frame
+from fairframe._audit.tables import TABLES, Tables
 from fairframe._groups.keys import Key
-from fairframe._output.stored import Format, Saving
+from fairframe._output.stored import Format, Saving, stored_frame
 
 AUDIT = Format("audit", 3)
 _OWN = "_ff_"  # Marks the counts' working columns, which are stored without it.

@@ -4,7 +4,7 @@ from math import inf, nextafter
 
 import polars as pl
 
-from fairframe._audit.measures import EXTREMES, Counts, summed
+from fairframe._audit.counts import EXTREMES, Counts, summed
 from fairframe._audit.subject import Subject
 from fairframe._columns.people import PERSON
 from fairframe._groups.sql import query

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from fairframe._audit.measures import MEANING, Counts, lowest_ratios, summed
+from fairframe._audit.counts import MEANING, Counts, lowest_ratios, summed
 from fairframe._groups.sql import query
 
 _MOST_CUTOFFS = 100

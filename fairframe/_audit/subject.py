@@ -15,8 +15,6 @@ from fairframe._groups.spec import Spec
 from fairframe._groups.tally import as_score
 from fairframe._options import require_share
 from fairframe._tables.base import AnyTable, column_name
-from fairframe._verdicts.breakdown import ALPHA as ALPHA
-from fairframe._verdicts.breakdown import FOUR_FIFTHS as FOUR_FIFTHS
 from fairframe._verdicts.breakdown import Breakdown
 
 BETA = 2.0

@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from fairframe._audit.measures import MAX_PAIRED_GROUPS, MOST_CLASSES, Counts
+from fairframe._audit.counts import MAX_PAIRED_GROUPS, MOST_CLASSES, Counts
 from fairframe._audit.scores import Scores
 from fairframe._audit.subject import Subject
 from fairframe._errors import FairframeError
 from fairframe._groups.group_set import GroupSet
 from fairframe._groups.groups import Groups
 from fairframe._groups.sql import query
+from fairframe._output.stored import stored_frame
 from fairframe._verdicts.breakdown import ALPHA
 
 # Each table, and what an audit needs in order to have it.
@@ -139,14 +140,6 @@ class Tables:
             else:
                 self._made[name] = self.counts and _MAKERS[name](self.counts, self.scores)
         return self._made[name]
-
-
-def stored_frame(rows: Any) -> pl.DataFrame:
-    """A table from JSON. A column of nulls alone has lost its dtype, and is a flag or a rate."""
-    frame = pl.DataFrame(rows, infer_schema_length=None, strict=False)
-    flags = ("is_flagged", "strata_differ")
-    empty = [name for name, dtype in frame.schema.items() if dtype == pl.Null]
-    return frame.cast({name: pl.Boolean if name in flags else pl.Float64 for name in empty})
 
 
 def _groups(counts: Counts, scores: Scores | None) -> pl.DataFrame:

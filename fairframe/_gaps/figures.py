@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._audit.tables import stored_frame
 from fairframe._gaps.question import ANNUAL, ERRORS, PAY, PERIODS, STRATA, VARIABLE, WHOLE, Question
 from fairframe._groups.keys import Key
+from fairframe._output.stored import stored_frame
 from fairframe._verdicts.breakdown import ALPHA
 
 LIMIT = 0.05  # Where the EU asks for a joint pay assessment.

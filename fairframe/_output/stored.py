@@ -68,6 +68,14 @@ def saved(text: str, path: Saving) -> str:
     return text
 
 
+def stored_frame(rows: Any) -> pl.DataFrame:
+    """A table from JSON. A column of nulls alone has lost its dtype, and is a flag or a rate."""
+    frame = pl.DataFrame(rows, infer_schema_length=None, strict=False)
+    flags = ("is_flagged", "strata_differ")
+    empty = [name for name, dtype in frame.schema.items() if dtype == pl.Null]
+    return frame.cast({name: pl.Boolean if name in flags else pl.Float64 for name in empty})
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, pl.DataFrame):
         return value.to_dicts()

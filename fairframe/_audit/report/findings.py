@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from fairframe._audit.counts import lowest_ratios
 from fairframe._audit.doubts import backwards_score, counts_as_weights, is_one_sided
-from fairframe._audit.measures import lowest_ratios
 from fairframe._audit.report.views import View
 from fairframe._audit.tables import Tables
 from fairframe._output.report import Kind, Tile

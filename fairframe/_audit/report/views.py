@@ -10,7 +10,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from fairframe._audit.checks import verdicts
-from fairframe._audit.measures import Counts
+from fairframe._audit.counts import Counts
 from fairframe._audit.tables import Tables
 from fairframe._output.words import and_list
 from fairframe._verdicts.breakdown import FOUR_FIFTHS
