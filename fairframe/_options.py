@@ -5,7 +5,7 @@ This module imports nothing heavy, so that `fairframe --help` stays quick.
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias
+from typing import Any, Final, Literal, TypeAlias, get_args
 
 from fairframe._errors import FairframeError, require, suggestion
 
@@ -20,17 +20,20 @@ WEIGHT = "weight"
 PROVENANCE = ("parent_row", "neighbor_row")
 ADDED_COLUMNS = (FLAG, RELABELED, *PROVENANCE)  # They describe a row's making, never a person.
 
-# `_growth/methods/catalog.py` says what each name stands for.
-METHODS = (
-    *("dbscan", "dbscan-strict", "smote", "borderline", "adasyn", "kmeans", "duplicate"),
-    *("undersample", "uniform", "preferential", "massage", "fair-smote", "remedy"),
-)
-MODELS = ("logistic", "boosting")
-DISTANCES = ("gower", "hvdm")
+# `_growth/methods` says what each name stands for.
+Tunable: TypeAlias = Literal["dbscan", "dbscan-strict", "smote", "duplicate", "massage"]
+MethodName: TypeAlias = Literal[
+    Tunable,
+    Literal["borderline", "adasyn", "kmeans", "undersample", "uniform", "preferential"],
+    Literal["fair-smote", "remedy"],
+]
+ModelName: TypeAlias = Literal["logistic", "boosting"]
+Distance: TypeAlias = Literal["gower", "hvdm"]
+METHODS, MODELS, DISTANCES = map(get_args, (MethodName, ModelName, Distance))
 
-METHOD = "dbscan"
-DISTANCE = "gower"
-TARGET = "overall"
+METHOD: Final = "dbscan"
+DISTANCE: Final = "gower"
+TARGET: Final = "overall"
 MIN_SHARE = 0.01
 MIN_CELL = 5
 MAX_GROUPS = 100_000
