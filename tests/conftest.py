@@ -26,6 +26,14 @@ CONTAINERS = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    """Starting Spark is slow, whatever a test then does with it."""
+    for item in items:
+        if "spark" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(params=CONTAINERS)
 def container(request):
     """Turns a Polars frame into each kind of table that fairframe takes."""
