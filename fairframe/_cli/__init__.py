@@ -6,14 +6,10 @@ from typing import Any
 import click
 
 import fairframe as ff
-from fairframe._cli.audit import audit
-from fairframe._cli.check_rows import check_rows
 from fairframe._cli.command import Command, Program
 from fairframe._cli.demo import demo
-from fairframe._cli.gaps import gaps
-from fairframe._cli.models import compare, tune
-from fairframe._cli.plan import plan
-from fairframe._cli.rebalance import rebalance
+from fairframe._cli.measure import audit, check_rows, gaps
+from fairframe._cli.repair import compare, plan, rebalance, tune
 from fairframe._errors import FairframeError
 
 

@@ -6,20 +6,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import fairframe as ff
-from fairframe._cli import options
 from fairframe._cli.command import Command
-from fairframe._cli.plan import plan_text
+from fairframe._cli.options import SHARED
+from fairframe._cli.repair import plan_text
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from fairframe._audit.api import Audit
-
 _GROUPS: dict[str, Any] = {"sensitive": "sex", "label": "income", "favorable": ">50K"}
 
 
-@click.command(cls=Command)
-@options.seed
+@click.command(cls=Command, params=[SHARED["seed"]])
 def demo(seed: int) -> None:
     """Rebalance the Adult census table, and see what that does to a model."""
     import polars as pl
@@ -75,7 +72,7 @@ def _step(title: str) -> None:
     click.secho(f"\n{title}", bold=True)
 
 
-def _audit_model(train: "pl.DataFrame", test: "pl.DataFrame") -> "Audit":
+def _audit_model(train: "pl.DataFrame", test: "pl.DataFrame") -> "ff.Audit":
     from fairframe._tune.study import plain_study
 
     study = plain_study(train[test.columns], **_GROUPS)

@@ -1,226 +1,151 @@
 """The options that several commands take. Each has the name and meaning that it has in Python."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import fields
-from functools import partial, wraps
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
 
 import click
 
 from fairframe import _options as default
 from fairframe._cli import values
-from fairframe._cli.command import Command, Option, loading
-
-if TYPE_CHECKING:
-    from fairframe._tables.files.places import Place
-    from fairframe._tables.files.scan import Source
-
-Decorator = Callable[[Callable[..., None]], Callable[..., None]]
-
-option = partial(click.option, cls=Option, show_default=True)
-column_option = partial(option, metavar="COLUMN", callback=values.column)
-columns_option = partial(option, metavar="COLUMNS", multiple=True, callback=values.columns)
-limit_option = partial(option, metavar="INTEGER|none", callback=values.row_limit)
-_FILE = click.Path(dir_okay=False)  # The command is given a Path on this machine, even for a URL.
-file_option = partial(option, metavar="FILE", type=_FILE)
-
-target = option(
-    "--target",
-    metavar="RULE|RATIO|FILE",
-    default=default.TARGET,
-    callback=values.target,
-    help="overall, max, equal_size, a ratio of favorable to unfavorable rows, or a saved plan.",
-)
-seed = option("--seed", default=0, help="The same seed gives the same result.")
-ignore = columns_option("--ignore", help="Leave out of the distance, and null in new rows.")
-keep = columns_option("--keep", help="Use as features, though they look like identifiers.")
-key = columns_option(
-    "--key",
-    callback=values.columns_if_given,
-    help="What tells rows apart. New rows get fresh keys.",
-)
-move = columns_option(
-    "--move", callback=values.columns_if_given, help="The only amounts that may move; '' for none."
-)
-weight = column_option("--weight", help="Sample weights.")
-count = column_option("--count", help="How many people each row stands for.")
-distance = option(
-    "--distance",
-    metavar="|".join(default.DISTANCES),
-    default=default.DISTANCE,
-    help="How alike two rows are.",
-)
-max_growth = option(
-    "--max-growth",
-    default=default.MAX_GROWTH,
-    help="Refuse a plan that adds more than this many times the table.",
-)
-progress = option(
-    "--progress/--no-progress",
-    default=None,
-    callback=values.progress,
-    help="Show a bar.  [default: on a terminal]",
-)
-output = partial(
-    option,
-    "-o",
-    "--output",
-    metavar="PATH",
-    help="A .parquet, .csv, .tsv, .arrow, .ndjson or .xlsx file, a folder to partition, or a Delta "
-    "table (a new one ends in .delta). It may be a URL.",
-)
-partition_by = columns_option(
-    "--partition-by", help="Write a partition, such as a Hive folder, for each value."
-)
-mode = option(
-    "--mode",
-    type=click.Choice(["overwrite", "partitions", "append"]),
-    help="Replace the whole table, or only the partitions that the rows are in, or add to Delta.",
-)
-as_json = option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-
-_GROUPS: dict[str, Any] = {"section": "Groups"}
-_GROUPING = [
-    columns_option(
-        "--sensitive", required=True, help="Whose values make the groups: race,sex.", **_GROUPS
-    ),
-    column_option("--label", required=True, help="The outcome.", **_GROUPS),
-    option(
-        "--favorable",
-        metavar="VALUE",
-        multiple=True,
-        callback=lambda _context, _option, given: given or None,
-        help="The good outcome (repeat for several), or a cut-off such as '>=70'. Not needed for "
-        "0/1, yes/no or true/false.",
-        **_GROUPS,
-    ),
-    option(
-        "--bins",
-        metavar="COLUMN=EDGES",
-        multiple=True,
-        callback=values.bins,
-        help="Cut a number or a date into bands: age=25,60.",
-        **_GROUPS,
-    ),
-    columns_option("--categorical", help="Numbers that are codes, not amounts.", **_GROUPS),
-    option(
-        "--unknown",
-        metavar="VALUE",
-        multiple=True,
-        callback=values.unknown,
-        help="A sensitive value that means 'not known'; repeat for several. "
-        "With '', every group is known.",
-        **_GROUPS,
-    ),
-    option(
-        "--min-share",
-        default=default.MIN_SHARE,
-        help="The share of the table that a group needs to be the reference.",
-        **_GROUPS,
-    ),
-    option("--max-groups", default=default.MAX_GROUPS, help="Refuse more groups.", **_GROUPS),
-]
-
-_reading = partial(option, section="Reading (needed only when an error asks for one)")
-_reading_names = partial(_reading, metavar="COLUMNS", multiple=True, callback=values.columns)
-_READING = [
-    _reading_names("--columns", help="The names for a file that has no header: age,sex."),
-    _reading("--delimiter", metavar="CHAR", callback=values.delimiter, help="Such as ';' or tab."),
-    _reading("--quote", metavar="CHAR", help="'' if quotes are plain text, or '\"'."),
-    _reading("--encoding", metavar="NAME", help="Such as utf-8 or cp1252."),
-    _reading("--header-row", type=int, metavar="ROW", help="The row of column names, from 1."),
-    _reading("--totals", type=click.Choice(["drop", "keep"]), help="Rows that look like totals."),
-    _reading("--decimal", type=click.Choice(".,"), help="The decimal mark."),
-    _reading(
-        "--date-format",
-        metavar="FORMAT",
-        multiple=True,
-        help="Such as %d/%m/%Y; repeat for several.",
-    ),
-    _reading("--missing", metavar="VALUE", multiple=True, help="One more spelling of null."),
-    _reading_names("--text", help="Keep as text."),
-    _reading_names("--numbers", help="Read as numbers, even if 12 and 12.0 merge."),
-    _reading("--sheet", metavar="NAME", help="The sheet of a workbook."),
-    _reading("--table", metavar="NAME", help="The table of a DuckDB file."),
-    option(
-        "--storage-option",
-        "--storage-options",
-        "storage_options",
-        metavar="NAME=VALUE",
-        multiple=True,
-        callback=values.storage_options,
-        help="A setting for URLs, such as aws_region=eu-west-1; repeat for several.",
-    ),
-]
 
 
-def table_command(*own: Decorator, outputs: tuple[str, ...] = ()) -> Callable[..., click.Command]:
-    """Make a command that takes INPUT, the options for groups and for reading, and its `own`.
+class Option(click.Option):
+    """An option that `--help` lists under a `section`, and whose text `parse` makes a value of.
 
-    The function is given the opened `Source`, then every option but those for reading. `outputs`
-    names the options that are files to write, which are checked before anything is read.
+    A path has a `use`: a table to write, or a file to write or to read on this machine.
     """
 
-    def decorate(function: Callable[..., None]) -> click.Command:
-        @wraps(function)
-        def run(path: str, storage_options: dict[str, str], **options: Any) -> None:
-            from fairframe._tables.files.paths import check_outputs
-            from fairframe._tables.files.places import locate
-
-            place = partial(locate, storage_options=storage_options)
-            written = {name: place(options[name]) for name in outputs if options[name]}
-            check_outputs(list(written.values()), place(path))
-            goal = options.get("target")
-            if isinstance(goal, str) and ("://" in goal or Path(goal).is_file()):
-                check_outputs(list(written.values()), saved := place(goal))
-                options["target"] = saved.local if "://" in goal else goal
-            parameters = click.get_current_context().command.params
-            files = [p.name for p in parameters if p.type is _FILE and p.name and options[p.name]]
-            with ExitStack() as stack:
-                for name in files:
-                    here = _on_this_machine(place(options[name]), is_output=name in written)
-                    options[name] = stack.enter_context(here)
-                options |= {name: output for name, output in written.items() if name not in files}
-                source = _open(place(path), options, function.__name__)
-                names = source.rows.collect_schema().names()
-                function(source, **{k: values.respell(v, names) for k, v in options.items()})
-
-        command: Callable[..., None] = run
-        for add in reversed([click.argument("path", metavar="INPUT"), *_GROUPING, *own, *_READING]):
-            command = add(command)
-        return click.command(cls=Command)(command)
-
-    return decorate
+    def __init__(
+        self,
+        flags: str,
+        help: str,
+        parse: Callable[[Any], Any] | None = None,
+        section: str = "Options",
+        use: Literal["table", "write", "read"] | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(flags.split(), help=help, show_default=True, callback=_parse, **settings)
+        self.parse, self.section, self.use = parse, section, use
 
 
-def _open(place: "Place", options: dict[str, Any], command: str) -> "Source":
-    """The input, as the options for reading say. They are taken out of `options`."""
-    from fairframe._groups.spec import as_spelled
-    from fairframe._tables.files.reading import Reading
-    from fairframe._tables.files.scan import open_source
-
-    given = {f.name: options.pop(f.name) for f in fields(Reading) if f.name != "keys"}
-    grouped = [*options["sensitive"], *default.as_names(options.get("strata") or ())]
-    keys = as_spelled(grouped, *map(options.get, ("label", "favorable", "bins")))
-    return open_source(place, Reading(**given, keys=keys), loading(command))
+def _parse(_context: click.Context, option: Any, text: Any) -> Any:
+    return option.parse(text) if option.parse and text not in (None, ()) else text
 
 
-@contextmanager
-def _on_this_machine(file: "Place", is_output: bool) -> Iterator[Path]:
-    """A report, a record or a baseline. One at a URL is copied down, or up once it is written."""
-    from fairframe._tables.files.places import Remote
+column = partial(Option, metavar="COLUMN", parse=values.ColumnName)
+columns = partial(Option, metavar="COLUMNS", multiple=True, parse=values.columns)
+repeated = partial(Option, metavar="VALUE", multiple=True)
+flag = partial(Option, is_flag=True)
+number = partial(Option, type=float)
+row_limit = partial(Option, metavar="INTEGER|none", type=str, parse=values.row_limit)
+file = partial(Option, metavar="FILE", use="write")
+table = partial(Option, metavar="PATH", use="table")
 
-    if not isinstance(file, Remote):
-        yield Path(file.path)
-    elif not is_output:
-        yield file.local
-    else:
-        with file.staging() as folder:
-            draft = folder / file.path.name
-            try:
-                yield draft
-            finally:  # A report is saved even if its check fails.
-                if draft.exists():
-                    file.put(draft)
+
+def section(title: str, *options: Option) -> list[Option]:
+    for option in options:
+        option.section = title
+    return list(options)
+
+
+OUTPUT = (
+    "A .parquet, .csv, .tsv, .arrow, .ndjson or .xlsx file, a folder to partition, or a Delta "
+    "table (a new one ends in .delta). It may be a URL."
+)
+CHECKS = "Checks (exit with 1 if one fails)"
+GROUPS = section(
+    "Groups",
+    columns("--sensitive", "Whose values make the groups: race,sex.", required=True),
+    repeated("--bins", "Cut into bands: age=25,60.", values.bins, metavar="COLUMN=EDGES"),
+    columns("--categorical", "Numbers that are codes, not amounts."),
+    repeated("--unknown", "A group that is not known; repeat, or '' for none.", values.unknown),
+    Option("--max-groups", "Refuse more groups.", default=default.MAX_GROUPS),
+)
+READING = section(
+    "Reading (needed only when an error asks for one)",
+    columns("--columns", "The names for a file that has no header: age,sex."),
+    Option("--delimiter", "Such as ';' or tab.", lambda c: "\t" if c in (r"\t", "tab") else c),
+    Option("--quote", "'' if quotes are plain text, or '\"'."),
+    Option("--encoding", "Such as utf-8 or cp1252."),
+    Option("--header-row", "The row of column names, from 1.", type=int),
+    Option("--totals", "Rows that look like totals.", type=click.Choice(["drop", "keep"])),
+    Option("--decimal", "The decimal mark.", type=click.Choice(".,")),
+    repeated("--date-format", "Such as %d/%m/%Y; repeat for several.", metavar="FORMAT"),
+    repeated("--missing", "One more spelling of null."),
+    columns("--text", "Keep as text."),
+    columns("--numbers", "Read as numbers, even if 12 and 12.0 merge."),
+    Option("--sheet", "The sheet of a workbook."),
+    Option("--table", "The table of a DuckDB file."),
+)
+STORAGE = repeated(
+    "--storage-option --storage-options storage_options",
+    "A setting for URLs, such as aws_region=eu-west-1; repeat for several.",
+    values.storage_options,
+    metavar="NAME=VALUE",
+)
+
+_SHARED = [
+    *section(
+        "Groups",
+        column("--label", "The outcome.", required=True),
+        repeated("--favorable", "The good outcome (repeat for several), or a cut-off: '>=70'."),
+        Option("--min-share", "The least share of a reference group.", default=default.MIN_SHARE),
+        repeated(
+            "--reference",
+            "The group that others are held against. With several columns, repeat it for each.",
+            values.reference,
+            metavar="VALUE|COLUMN=VALUE",
+        ),
+        Option("--intersect/--no-intersect", "Judge the columns' combinations too.", default=True),
+        column("--strata", "Also compare within each of its values, such as a department."),
+        column("--over", "Also measure each period, or each value, of this column."),
+        Option("--period", "If --over holds dates: day, week, month, quarter or year."),
+    ),
+    column("--weight", "Sample weights."),
+    column("--count", "How many people each row stands for."),
+    column("--person", "Whose row it is, or '' if each row is a person.", parse=values.person),
+    number("--select", "The share that is accepted, from the highest score down."),
+    Option("--seed", "The same seed gives the same result.", default=0),
+    Option(
+        "--target",
+        "overall, max, equal_size, a ratio of favorable to unfavorable rows, or a saved plan.",
+        lambda text: values.parsed(text, float),
+        metavar="RULE|RATIO|FILE",
+        default=default.TARGET,
+    ),
+    *section(
+        "New rows",
+        columns("--ignore", "No features, and null in new rows."),
+        columns("--keep", "Features, though they look like identifiers."),
+        columns("--carry", "Left out of the distance, and copied from the parent."),
+        columns("--key", "What tells rows apart. New rows get fresh keys."),
+        columns("--move", "The only amounts that may move; '' for none."),
+        repeated("--rule --rules rules", "What each must meet: 'debt <= limit'.", metavar="SQL"),
+        Option("--distance", f"{' or '.join(default.DISTANCES)}.", default=default.DISTANCE),
+        Option("--max-growth", "Refuse to add more times the table.", default=default.MAX_GROWTH),
+    ),
+    Option("--model", "What is trained.", type=click.Choice(default.MODELS), default="logistic"),
+    flag("--blind", "Never give the model the sensitive columns."),
+    columns("--partition-by", "Write a partition, such as a Hive folder, for each value."),
+    Option(
+        "--mode",
+        "Replace the whole table, or only the partitions that the rows are in, or add to Delta.",
+        type=click.Choice(["overwrite", "partitions", "append"]),
+    ),
+    flag("--json as_json", "Print JSON instead of a table."),
+    file("--html", "Also save a report as one page."),
+    file("--excel", "Also save the report as a workbook."),
+    file("--plot", "Draw fairness against accuracy: a .png, .svg or .pdf file."),
+    Option("--title", "The title of the saved report."),
+    Option("--min-cell", "Withhold the figures of fewer people.", default=default.MIN_CELL),
+    flag("--progress/--no-progress", "Show a bar.", default=lambda: sys.stderr.isatty()),
+    *section(
+        CHECKS,
+        file("--baseline", "An earlier --json. No group may be worse than there.", use="read"),
+        Option("--min-rows", "Let smaller groups through.", default=0),
+        flag("--significant", "Let a group through if its gap may be chance."),
+    ),
+]
+SHARED = {option.name: option for option in _SHARED}

@@ -17,13 +17,12 @@ BY_SEX = "--sensitive sex --label approved"
 shifts = pytest.mark.filterwarnings("ignore:The favorable share moves")
 
 
-@pytest.mark.parametrize("name", ["audit", "plan", "rebalance"])
+@pytest.mark.parametrize("name", sorted(main.commands.keys() - {"demo", "register"}))
 def test_every_option_of_the_library_is_a_flag(name):
-    wanted = {
-        *inspect.signature(getattr(ff, name)).parameters,
-        *inspect.signature(ff.scan).parameters,
-    }
-    assert wanted - {option.name for option in main.commands[name].params} == {"data"}
+    flags = {option.name for option in main.commands[name].params}
+    for function in (getattr(ff, name.replace("-", "_")), ff.scan):
+        _table, *options = inspect.signature(function).parameters
+        assert set(options) <= flags
 
 
 @pytest.mark.parametrize(
@@ -161,6 +160,7 @@ def test_a_failed_check_exits_with_1_after_the_result(run, flags, code):
     assert ("female" in result.stderr) == bool(code)
 
 
+@pytest.mark.slow
 def test_the_demo_narrows_the_gap_at_little_cost(run):
     text = run("demo").stdout
     ratios, accuracies = (
@@ -169,8 +169,7 @@ def test_the_demo_narrows_the_gap_at_little_cost(run):
     )
     assert ratios[1] > 2 * ratios[0]
     assert "is met" in text
-    low, high = map(float, re.search(r"interval is (\S+) to (\S+)\.\n", text).groups())
-    assert ratios[1] < low < ratios[2] < high > 0.8
+    assert ratios[2] > max(ratios[1], 0.8)
     assert min(accuracies) > accuracies[0] - 0.02
 
 

@@ -68,4 +68,4 @@ def test_exit_codes(run):
         in run("gaps loans.parquet --sensitive sex --outcome job", code=2).stderr
     )
     run(f"{CALL} --excel loans.parquet", code=2)
-    assert "Nothing would be checked" in run(f"{CALL} --significant", code=2).stderr
+    assert "Nothing is checked" in run(f"{CALL} --significant", code=2).stderr

@@ -15,6 +15,7 @@ print(duckdb.__version__[:3], audit.fetchall())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not OLD_PYTHON, reason="Set FAIRFRAME_OLD_DUCKDB to a Python with DuckDB 1.4.")
 def test_the_macros_run_in_duckdb_1_4(run):
     run("register warehouse.duckdb")

@@ -107,9 +107,9 @@ def output_format(path: PathLike, partition_by: Names = (), mode: str | None = N
 def save(
     rows: pl.LazyFrame,
     path: Place,
-    partition_by: Names,
-    mode: str | None,
-    required: Collection[str],
+    partition_by: Names = (),
+    mode: str | None = None,
+    required: Collection[str] = (),
 ) -> None:
     """In Parquet, the `required` columns are declared not null if they have no null."""
     kind, schema = output_format(path, partition_by, mode), rows.collect_schema()
