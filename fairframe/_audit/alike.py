@@ -31,19 +31,22 @@ class Alike:
 
     @classmethod
     def of(cls, real: RealRows, seed: int, *more: str) -> "Alike":
-        """`rows` keeps `selected`, the features, and any `more` columns."""
-        rows = real.rows.drop_nulls("selected").select("selected", *more, *real.names).collect()
-        if not real.names or rows.height < 2:
+        """`rows` keeps `selected` and any `more` columns. The numbers' points come first."""
+        numbers = [real.aliases[name] for name in real.roles.numbers]
+        categories = [real.aliases[name] for name in real.roles.categories]
+        roles = [*(([alias], []) for alias in numbers), *(([], [alias]) for alias in categories)]
+        rows = real.rows.select("selected", *more, *numbers, *categories).collect()
+        rows = rows.drop_nulls("selected")
+        if not roles or rows.height < 2:
             raise FairframeError(
                 "Finding people who are alike needs two rows or more, and a column to compare "
                 "them by that is not sensitive, an outcome or an identifier."
             )
-        roles: list[tuple[list[str], list[str]]] = [([name], []) for name in real.numbers]
-        roles += [([], [name]) for name in real.categories]
         points = np.empty((len(roles), rows.height), dtype=np.float32)
-        for column, role in zip(points, roles, strict=True):  # One at a time, to spare memory.
-            column[:] = Features.of(rows, *role).points()[0]
-        return cls(rows, points, seed)
+        found = in_parallel(lambda role: Features.of(rows, *role).points()[0], roles)
+        for column, values in zip(points, found, strict=True):  # A few at a time, to spare memory.
+            column[:] = values
+        return cls(rows.select("selected", *more), points, seed)
 
     def nearest(
         self, asked: NDArray[np.integer], k: int, among: NDArray[np.bool_] | None = None

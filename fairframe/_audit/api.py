@@ -3,7 +3,7 @@
 from typing import Any
 
 from fairframe import _options as default
-from fairframe._audit.doubts import backwards_score, counts_as_weights, unused_weight
+from fairframe._audit.doubts import backwards_score, counts_as_weights
 from fairframe._audit.result import Audit
 from fairframe._audit.scan import scan
 from fairframe._audit.subject import BETA, OPPORTUNITY_GAP, Subject
@@ -15,12 +15,13 @@ from fairframe._options import Bins, Names, Person, Sensitive
 from fairframe._tables.base import AnyTable
 from fairframe._tables.origin import origin
 from fairframe._tables.table import Table
+from fairframe._types import Data
 
 __all__ = ["Audit", "audit"]
 
 
 def audit(
-    data: Any,
+    data: Data,
     sensitive: Sensitive,
     label: str | None = None,
     *,
@@ -117,11 +118,10 @@ def audit_table(table: AnyTable, sensitive: Any, label: str | None, **options: A
     """`audit` of an open table, with any of its options by name."""
     subject = Subject.of(table, sensitive, label, **options)
     counts = scan(table, subject)
-    made = origin(table, counts.census.n_rows)
-    tables = Tables(subject, counts, made, hint=unused_weight(table, subject))
+    tables = Tables(subject, counts, origin(table, counts.census.n_rows))
     if doubt := counts_as_weights(counts):
         warn(doubt)
-    if doubt := backwards_score(counts, tables.scores):
+    if doubt := backwards_score(tables):
         if subject.is_scored:  # It would turn the verdict round.
             raise FairframeError(f"{doubt} To audit it as it is, leave the label out.")
         warn(doubt)

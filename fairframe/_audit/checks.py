@@ -95,7 +95,7 @@ def _checks(
 
 def _cases(counts: Counts, cells: pl.DataFrame) -> pl.DataFrame:
     """The rows of `_fair_cases`."""
-    if counts.cells["decision"].count():
+    if counts.has_classes:
         counts.refuse_many_classes()
     columns = [*CELL, *(name for name in ("_ff_cell", "stratum") if name in cells.columns)]
     cells = cells.select(columns).with_columns(_ff_by=pl.lit(counts.census.groups.aliases))
@@ -117,11 +117,7 @@ def _real_rows(whole: Tables, names: list[str]) -> Evidence | None:
     elif whole.counts is None and len(names) > 1:
         return None
     tables = whole.by(names)
-    if tables.counts:
-        has_synthetic = tables.counts.cells["_ff_synthetic"].any()
-    else:
-        has_synthetic = tables.apart()[1]["n_synthetic"].sum() > 0
-    if not has_synthetic:
+    if not tables.has_synthetic:
         return tables.once(_evidence)
     return None if tables.get("real_groups") is None else _evidence(tables, is_real=True)
 

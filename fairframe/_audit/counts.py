@@ -14,8 +14,7 @@ from fairframe._groups.outcome import NO, YES
 from fairframe._groups.periods import numbered_by
 from fairframe._groups.sql import query
 
-MAX_PAIRED_GROUPS = 1_000
-MOST_CLASSES = 20
+MOST_CLASSES = 20  # Each class is a whole audit.
 EXTREMES = {"_ff_lowest": pl.min, "_ff_highest": pl.max}
 # What `_fair_rates` reads: what a cell means, and how much it holds.
 MEANING = (
@@ -23,6 +22,7 @@ MEANING = (
     *("outcome", "decision", "_ff_design"),
 )
 CELL = (*MEANING, "_ff_synthetic", "_ff_n", "_ff_w", "_ff_w2")
+_RATES = "FROM _fair_rates('cells', true, $predicted, $share)"
 _SUMS = "^_ff_(n|w|w2|score|pp_.*|qq_.*)$"
 # The columns that are null throughout when the decision is the label.
 _NEED_PREDICTION = (
@@ -75,21 +75,21 @@ class Counts:
         return round(self.cells.filter(~pl.col("_ff_synthetic"))["_ff_n"].sum())
 
     @property
-    def has_favorable(self) -> bool:
-        """False for a prediction of several classes, none of which was named as the good one."""
-        return self.cells["selected"].count() > 0 or self.cells["decision"].count() == 0
+    def has_classes(self) -> bool:
+        """Whether the decision is a prediction of several classes."""
+        return self.cells["decision"].count() > 0
 
-    def by(self, names: list[str]) -> "Counts":
-        """The same counts, grouped by some of the sensitive columns."""
-        fewer, groups = self.subject.by(names), self.subject.breakdown.groups
-        recorded, aliases = (
-            fewer.breakdown.recorded,
-            dict(zip(groups.names, groups.aliases, strict=True)),
-        )
-        kept = {
-            new: aliases[name] for name, new in zip(recorded.names, recorded.aliases, strict=True)
-        }
-        cells = self.scanned.select(pl.exclude(groups.aliases), **kept)
+    @property
+    def has_favorable(self) -> bool:
+        """False for several classes, none of which was named as the good one."""
+        return self.cells["selected"].count() > 0 or not self.has_classes
+
+    def by(self, fewer: Subject) -> "Counts":
+        """The same counts, for the same subject by some of its sensitive columns."""
+        groups, kept = self.subject.breakdown.groups, fewer.breakdown.recorded
+        keys = (pl.col(groups.aliases[groups.names.index(name)]) for name in kept.names)
+        renamed = map(pl.Expr.alias, keys, kept.aliases)
+        cells = self.scanned.select(pl.exclude(groups.aliases), *renamed)
         if fewer.breakdown.chances is None:
             cells = cells.select(pl.exclude("^_ff_(placed|pp_.*|qq_.*)$"))
         return Counts(fewer, cells, self.links, self.lowest_selected)
@@ -100,71 +100,26 @@ class Counts:
         return self.cells.with_columns(pl.col("_ff_n", "_ff_w", "_ff_w2") * is_real)
 
     @cached_property
-    def rates(self) -> pl.DataFrame:
-        return self.rates_of(self.cells)
-
-    @cached_property
     def groups(self) -> pl.DataFrame:
         return self.groups_of(self.cells).drop("_ff_part")
 
     @cached_property
-    def pairs(self) -> pl.DataFrame:
-        if len(self.census) > MAX_PAIRED_GROUPS:
-            raise FairframeError(
-                f"{listing(self.census.groups.names)} make {len(self.census):,} groups, "
-                f"and at most {MAX_PAIRED_GROUPS:,} are compared in pairs. "
-                "Read .groups, or pick fewer columns with .by()."
-            )
-        return self._over_rates(
-            "FROM _fair_pairs('rates', $gap) ORDER BY disparate_impact, unprivileged, privileged",
-            self.cells,
-            gap=float(self.subject.opportunity_gap),
-        )
-
-    @cached_property
-    def summary(self) -> pl.DataFrame:
-        worst = lowest_ratios(self.groups).head(1)
-        totals = self.groups.select(
-            pl.col("n", "n_synthetic", "n_missing").sum(),
-            n_unknown=pl.col("n").filter("is_unknown").sum(),
-            n_groups=pl.len().cast(pl.Int64),
-            n_flagged=pl.col("is_flagged").sum().cast(pl.Int64),
-            worst_group=pl.lit(next(iter(self.census.names(worst["group"])), None), pl.String),
-            impact_ratio=pl.lit(worst["impact_ratio"].min(), pl.Float64),
-        )
-        beta = float(self.subject.beta)
-        overall = self._over_rates("FROM _fair_summary('rates', $beta)", self.cells, beta=beta)
-        return totals.hstack(overall)
-
-    @cached_property
-    def strata(self) -> tuple[GroupSet, pl.DataFrame]:
-        """The strata, and the cells split by their numbers, in `stratum`."""
+    def strata(self) -> tuple[pl.Series, pl.DataFrame]:
+        """The strata's values, and the cells split by their places in those, in `stratum`."""
         assert self.subject.breakdown.strata
         found, cells = numbered_by(self.split("stratum"), "stratum", self.subject.breakdown.strata)
-        return found, cells.select(*CELL, "stratum")
+        return found.values().to_series(), cells.select(*CELL, "stratum")
 
     def conditional(self, n_largest: int) -> pl.DataFrame:
         """The rows of `_fair_conditional`, with the widest stratum's own value."""
-        found, cells = self.strata
+        strata, cells = self.strata
         pooled = query(
             "WITH strata AS (FROM _fair_strata('cells')) SELECT * EXCLUDE (_ff_part, _ff_p_differ) "
             "FROM _fair_conditional('strata', $most)",
             {"most": n_largest},
             cells=cells,
         )
-        return pooled.with_columns(
-            widest_stratum=found.values(pooled["widest_stratum"]).to_series()
-        )
-
-    def periods(self) -> pl.DataFrame:
-        """`groups` for each period, whose value is in `part`."""
-        assert self.subject.breakdown.periods
-        cells = self.split("period", "_ff_period_cell")
-        found, cells = self.subject.breakdown.periods.numbered(cells)
-        audits = self.groups_of(
-            self.clustered(cells.with_columns(_ff_part="period"), "_ff_period_cell")
-        )
-        return audits.with_columns(part=found.values(audits["_ff_part"]).to_series())
+        return pooled.with_columns(widest_stratum=strata.gather(pooled["widest_stratum"]))
 
     @cached_property
     def classes(self) -> pl.DataFrame:
@@ -173,27 +128,11 @@ class Counts:
         They are the prediction's if that has several, and otherwise the label's.
         """
         word, column, key = "outcome", "label", self.subject.outcome.label
-        if self.subject.prediction and self.cells["decision"].count():
+        if self.subject.prediction and self.has_classes:
             word, column, key = "decision", "prediction", self.subject.prediction
         usage = self.cells.drop_nulls(word).group_by(word, column).agg(pl.sum("_ff_n"))
         usual = usage.sort("_ff_n", column).unique(word, keep="last").sort(column)
         return pl.DataFrame({"word": usual[word], "value": key.decode(usual[column])})
-
-    def by_class(self) -> pl.DataFrame:
-        """`groups` with each class in turn as the favorable one. Its value is in `part`."""
-        self.refuse_many_classes()
-        is_predicted = self.cells["decision"].count() > 0
-        cells = pl.concat(
-            self.cells.with_columns(
-                _ff_part=place,
-                favorable=pl.col("outcome") == pl.lit(word),
-                selected=pl.col("decision" if is_predicted else "outcome") == pl.lit(word),
-                decision=pl.lit(None, pl.String),
-            )
-            for place, word in enumerate(self.classes["word"])
-        )
-        audits = self.groups_of(self.clustered(cells), is_predicted)
-        return audits.with_columns(part=self.classes["value"].gather(audits["_ff_part"]))
 
     def refuse_many_classes(self) -> None:
         if self.classes.height > MOST_CLASSES:
@@ -226,15 +165,25 @@ class Counts:
 
     def rates_of(self, cells: pl.DataFrame) -> pl.DataFrame:
         """The rows of `_fair_rates` for any cells."""
-        return self._query("FROM rates", cells, self.subject.is_predicted)
+        share = float(self.census.groups.min_share)
+        given = {"predicted": self.subject.is_predicted, "share": share}
+        return query(_RATES, given, cells=cells.select(CELL))
 
     def groups_of(self, cells: pl.DataFrame, is_predicted: bool = True) -> pl.DataFrame:
         """One row per part and group: the audit of any cells."""
-        return self._over_rates(
-            "SELECT * RENAME (_ff_group AS \"group\") FROM _fair_groups('rates') ORDER BY 1, 2",
-            cells,
-            is_predicted,
-        )
+        sql = "SELECT * RENAME (_ff_group AS \"group\") FROM _fair_groups('rates') ORDER BY 1, 2"
+        return self.measure(sql, cells, is_predicted)
+
+    def measure(
+        self, sql: str, cells: pl.DataFrame, is_predicted: bool = True, **given: object
+    ) -> pl.DataFrame:
+        """Run a query that reads the cells' `rates`. The columns it cannot fill are left out."""
+        is_predicted &= self.subject.is_predicted
+        given |= {"predicted": is_predicted, "share": float(self.census.groups.min_share)}
+        result = query(f"WITH rates AS ({_RATES}) {sql}", given, cells=cells.select(CELL))
+        if not self.subject.has_label:
+            result = result.select(pl.exclude("^base_rate.*$"))
+        return result if is_predicted else result.select(pl.exclude(_NEED_PREDICTION))
 
     def _summed(self, *by: str) -> pl.DataFrame:
         cells = summed(self.scanned, [*self.keys, "_ff_synthetic", "_ff_placed", *by])
@@ -247,26 +196,6 @@ class Counts:
             cells = summed(respelled.unnest("_ff_group"))
         return breakdown.chances.spread(cells, breakdown.groups.aliases[-1], self.subject.deciding)
 
-    def _over_rates(
-        self, sql: str, cells: pl.DataFrame, is_predicted: bool = True, **parameters: object
-    ) -> pl.DataFrame:
-        """Run a query that reads `rates`. The columns that it cannot fill are left out."""
-        is_predicted &= self.subject.is_predicted
-        result = self._query(sql, cells, is_predicted, **parameters)
-        if not self.subject.has_label:
-            result = result.select(pl.exclude("^base_rate.*$"))
-        return result if is_predicted else result.select(pl.exclude(_NEED_PREDICTION))
-
-    def _query(
-        self, sql: str, cells: pl.DataFrame, is_predicted: bool, **parameters: object
-    ) -> pl.DataFrame:
-        share = float(self.census.groups.min_share)
-        return query(
-            f"WITH rates AS (FROM _fair_rates('cells', true, $predicted, $share)) {sql}",
-            {"predicted": is_predicted, "share": share, **parameters},
-            cells=cells.select(CELL),
-        )
-
 
 def summed(cells: pl.DataFrame, keys: Iterable[str] | None = None) -> pl.DataFrame:
     """The counts by those of `keys` that they have, or by all of their keys."""
@@ -274,12 +203,6 @@ def summed(cells: pl.DataFrame, keys: Iterable[str] | None = None) -> pl.DataFra
     kept = known if keys is None else [name for name in keys if name in known]
     extremes = [extreme(name) for name, extreme in EXTREMES.items() if name in cells.columns]
     return cells.group_by(kept).agg(pl.col(_SUMS).sum(), *extremes)
-
-
-def lowest_ratios(groups: pl.DataFrame, ratio: str = "impact_ratio") -> pl.DataFrame:
-    """The known groups that have a ratio, the lowest first. One alone has nobody to compare."""
-    rated = groups.filter(~pl.col("is_unknown"), pl.col(ratio).is_not_null())
-    return rated.sort(ratio, -pl.col("n"), maintain_order=True) if rated.height > 1 else rated[:0]
 
 
 def _decided(census: Census, subject: Subject) -> pl.DataFrame:
@@ -319,12 +242,11 @@ def _decided(census: Census, subject: Subject) -> pl.DataFrame:
 
 
 def _predicted(cells: pl.DataFrame, wanted: tuple[str, ...], name: str) -> pl.DataFrame:
-    spellings = [cells[name] for name in ("label", "outcome", "prediction")]
-    if any(column.dtype.is_nested() for column in spellings):
+    spellings = cells["label", "outcome", "prediction"]
+    if any(dtype.is_nested() for dtype in spellings.dtypes):
         raise FairframeError("The label and the prediction must each hold one plain value a row.")
-    rows = list(zip(*(column.to_list() for column in spellings), strict=True))
-    schema = tuple((column.name, column.dtype) for column in spellings)
-    meanings, refusal = _reading(frozenset(rows), schema, wanted)
+    rows = spellings.rows()
+    meanings, refusal = _reading(frozenset(rows), tuple(spellings.schema.items()), wanted)
     if refusal:
         raise FairframeError(f"prediction={name!r} {refusal}")
     dtypes = {"selected": pl.Boolean, "decision": pl.String}

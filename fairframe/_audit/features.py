@@ -1,6 +1,5 @@
 """The table's real rows, for the questions that counts by group cannot answer."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,8 +15,7 @@ from fairframe._options import FLAG, Names, as_names, require_count
 from fairframe._tables.table import Table
 from fairframe._verdicts.breakdown import is_synthetic
 
-SAMPLE_ROWS = 100_000
-_TEXT = (pl.String, pl.Categorical, pl.Enum)
+SAMPLE_ROWS = 100_000  # Enough to show a gap of a point or two in a tenth of the rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,66 +52,40 @@ class CodedColumn:
 
 @dataclass(frozen=True)
 class RealRows:
-    """`rows` has `_ff_group`, `favorable`, `selected`, `weight` and an alias for each feature.
+    """`rows` has `_ff_group`, `favorable`, `selected`, `weight` and the columns that have `roles`.
 
-    A feature is any column but the sensitive ones, the outcomes and the identifiers. `names` maps
-    the aliases back. `embeddings` gives the alias and width of each list of floats, by its name.
+    Those go by their `aliases`. The sensitive columns and the outcomes are not among them.
     """
 
     rows: pl.LazyFrame
     counts: Counts
     seed: int
-    names: dict[str, str]
-    numbers: list[str]
-    categories: list[str]
-    embeddings: dict[str, tuple[str, int]]
-    identifiers: dict[str, str]  # The alias of each, by its name. Only `proxies` reads them.
+    roles: Roles
+    aliases: dict[str, str]
 
     @classmethod
     def of(cls, table: Table, counts: Counts, ignore: Names, seed: int) -> "RealRows":
         require_count("seed", seed)
-        subject, meanings = counts.subject, counts.meanings
         for name in as_names(ignore):
             table.column(name, "ignore")
-        n_real = counts.n_real
-        if not n_real:
+        if not counts.n_real:
             raise FairframeError(f"Every row is flagged {FLAG}. Audit a table with people in it.")
+        subject, spec = counts.subject, counts.subject.spec
         real = replace(table, rows=table.rows.filter(~is_synthetic(table)))
-        hidden = (*subject.spec.groups.names, *subject.outcomes, *as_names(ignore))
-        spec = replace(subject.spec, roles=replace(subject.spec.roles, ignore=hidden))
-        roles = Roles.of(real, spec, n_real)
-        numbers, categories = roles.numbers, roles.categories
-        aliases = {name: f"feature{i}" for i, name in enumerate([*numbers, *categories])}
-        features = {alias: table.column(name) for name, alias in aliases.items()}
-        embeddings = {n: (f"embedding{i}", w) for i, (n, w) in enumerate(roles.embeddings.items())}
-        features |= {alias: table.column(name) for name, (alias, _) in embeddings.items()}
-        plain = (
-            n for n in roles.identifiers if table.schema[n].is_integer() or table.schema[n] in _TEXT
+        hidden = replace(spec.roles, ignore=(*spec.names, *subject.outcomes, *as_names(ignore)))
+        roles = Roles.of(real, replace(spec, roles=hidden), counts.n_real)
+        codes = [n for n in roles.identifiers if _is_code(table.schema[n])]
+        names = [*roles.numbers, *roles.categories, *codes]
+        aliases = {name: f"column{place}" for place, name in enumerate(names)}
+        aliases |= {name: f"embedding{place}" for place, name in enumerate(roles.embeddings)}
+        rows = real.rows.select(
+            *subject.columns(table, counts.lowest_selected),
+            *(table.column(name).alias(alias) for name, alias in aliases.items()),
+            weight=as_weight(table, spec.roles.weight),
         )
-        identifiers = {name: f"identifier{i}" for i, name in enumerate(plain)}
-        features |= {alias: table.column(name) for name, alias in identifiers.items()}
-        keys = subject.columns(table, counts.lowest_selected)
-        weight = as_weight(table, subject.spec.roles.weight)
-        rows = real.rows.select(*keys, weight=weight, **features).join(
-            meanings.select(*counts.keys, "_ff_group", "favorable", "selected").lazy(),
-            counts.keys,
-            nulls_equal=True,
-            maintain_order="left",
-        )
-        return cls(
-            rows=rows,
-            counts=counts,
-            seed=seed,
-            names={alias: name for name, alias in aliases.items()},
-            numbers=[aliases[name] for name in numbers],
-            categories=[aliases[name] for name in categories],
-            embeddings=embeddings,
-            identifiers=identifiers,
-        )
-
-    def without(self, names: Collection[str]) -> "RealRows":
-        """The same rows, with fewer `features`."""
-        return replace(self, names={a: name for a, name in self.names.items() if name not in names})
+        meanings = counts.meanings.select(*counts.keys, "_ff_group", "favorable", "selected").lazy()
+        rows = rows.join(meanings, counts.keys, nulls_equal=True, maintain_order="left")
+        return cls(rows, counts, seed, replace(roles, identifiers=tuple(codes)), aliases)
 
     def draw(self, most: int, columns: pl.Expr) -> pl.DataFrame:
         """At most so many of the rows, drawn at random."""
@@ -131,9 +103,10 @@ class RealRows:
 
     @cached_property
     def features(self) -> list[CodedColumn]:
+        numbers = self.roles.numbers
         return [
-            CodedColumn.of(name, pl.col(alias), self.sample, is_number=alias in self.numbers)
-            for alias, name in self.names.items()
+            CodedColumn.of(name, pl.col(self.aliases[name]), self.sample, name in numbers)
+            for name in (*numbers, *self.roles.categories)
         ]
 
     @cached_property
@@ -145,3 +118,8 @@ class RealRows:
             CodedColumn.of(name, source, self.sample, is_number=False)
             for name, source in zip(census.groups.names, sources, strict=True)
         ]
+
+
+def _is_code(dtype: pl.DataType) -> bool:
+    """Whether several people might share an identifier, as they do a postcode."""
+    return dtype.is_integer() or dtype in (pl.String, pl.Categorical, pl.Enum)

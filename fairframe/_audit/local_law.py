@@ -6,6 +6,7 @@ import polars as pl
 
 from fairframe._audit.counts import Counts
 from fairframe._audit.tables import Tables
+from fairframe._options import require_share
 from fairframe._output.words import and_list
 
 _SELECTED, _SCORED = ("selected", "selection_rate"), ("above_median", "scoring_rate")
@@ -17,6 +18,7 @@ def local_law_tables(tables: Tables, min_share: float) -> dict[str, pl.DataFrame
     The same follows for the scoring rate or for each class. The last table counts the unknown.
     There are none if the audit cannot tell how many real people are in each category.
     """
+    require_share("min_share", min_share)
     subject, names, people = tables.subject, tables.sensitive.names, _applicants(tables)
     if people is None:
         return {}
@@ -25,7 +27,7 @@ def local_law_tables(tables: Tables, min_share: float) -> dict[str, pl.DataFrame
     is_median = subject.is_scored and subject.cutoff is None and subject.select is None
     found = {}
     for by, audit in audits.items():
-        if tables.counts is None or tables.counts.has_favorable:
+        if tables.has_favorable:
             name = "groups" if audit.get("real_groups") is None else "real_groups"
             found[f"By {by}"] = _table(audit, name, _SCORED if is_median else _SELECTED, min_share)
     for by, audit in audits.items():
@@ -47,7 +49,7 @@ def local_law_tables(tables: Tables, min_share: float) -> dict[str, pl.DataFrame
 
 def _applicants(tables: Tables) -> Tables | None:
     """The law counts people: each once, whatever their weight, and none that is made up."""
-    counts, has_synthetic = tables.counts, tables.apart()[1]["n_synthetic"].sum() > 0
+    counts, has_synthetic = tables.counts, tables.has_synthetic
     if counts is None:  # Release 0.2 kept the real rows of the whole audit only, and 0.1 none.
         is_kept = len(tables.sensitive.keys) == 1 and tables.get("real_groups") is not None
         return None if has_synthetic and not is_kept else tables

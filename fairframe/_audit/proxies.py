@@ -56,8 +56,8 @@ def _left(levels: Codes, codes: Codes, sides: list[Codes]) -> float:
 
 def _of_identifiers(real: RealRows) -> Iterator[tuple[str, str, float | None]]:
     """One that people share, such as a postcode, can be a proxy. The others are not listed."""
-    for name, alias in real.identifiers.items():
-        levels = real.sample[alias].to_physical().rank("dense").fill_null(0).to_numpy()
+    for name in real.roles.identifiers:
+        levels = real.sample[real.aliases[name]].to_physical().rank("dense").fill_null(0).to_numpy()
         for column in real.sensitive:
             if (strength := _theils_u(levels, column.codes) or 0) >= LEAST_STRENGTH:
                 yield column.name, name, strength
@@ -65,7 +65,8 @@ def _of_identifiers(real: RealRows) -> Iterator[tuple[str, str, float | None]]:
 
 def _of_embeddings(real: RealRows) -> Iterator[tuple[str, str, float | None]]:
     """An embedding's level is the group that a linear fit on the other rows takes it for."""
-    for name, (alias, width) in real.embeddings.items():
+    for name, width in real.roles.embeddings.items():
+        alias = real.aliases[name]
         sample = real.draw(_EMBEDDED_ROWS, pl.col("_ff_group", alias))
         values = np.nan_to_num(spread(sample[alias], width), copy=False, posinf=0, neginf=0)
         values -= values.mean(axis=0)
@@ -76,10 +77,7 @@ def _of_embeddings(real: RealRows) -> Iterator[tuple[str, str, float | None]]:
             members = np.eye(codes.max() + 1, dtype=np.float32)[codes]
             guesses = members - members.mean(axis=0)
             fits = [_ridge(values[half], guesses[half]) for half in (is_first, ~is_first)]
-            guesses[is_first], guesses[~is_first] = (
-                values[is_first] @ fits[1],
-                values[~is_first] @ fits[0],
-            )
+            guesses = np.where(is_first[:, None], values @ fits[1], values @ fits[0])
             sureness = guesses.max(axis=1).argsort().argsort() * _BANDS[0] // len(codes)
             yield column.name, name, _theils_u(guesses.argmax(axis=1) * _BANDS[0] + sureness, codes)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from inspect import signature
 from os import PathLike
-from typing import Any
+from typing import Any, Literal, NoReturn
 
 import polars as pl
 
@@ -13,20 +13,20 @@ from fairframe._audit.counts import Counts
 from fairframe._audit.features import RealRows
 from fairframe._audit.local_law import local_law_tables
 from fairframe._audit.proxies import proxies
-from fairframe._audit.report.sections import audit_report, proxy_section, subgroup_sections
+from fairframe._audit.report.sections import audit_report, row_sections
 from fairframe._audit.report.views import View
-from fairframe._audit.subgroups import subgroups
+from fairframe._audit.subgroups import MOST_SUBGROUPS, subgroups
 from fairframe._audit.tables import Tables
 from fairframe._errors import FairframeError, require
-from fairframe._options import Names, as_names, require_count, require_share
+from fairframe._options import Names, as_names, require_count
 from fairframe._output import report, stored
 from fairframe._output.render import Reported, as_html, titled
 from fairframe._output.report import Report, Section
+from fairframe._row_check.report import new_rows_sections
 from fairframe._tables.table import Table
+from fairframe._types import FilePath
 from fairframe._verdicts.breakdown import FOUR_FIFTHS
 from fairframe._verdicts.checks import as_frame, raise_failures, refuse_unknown_limits
-
-_MOST_SUBGROUPS = 5
 
 
 class Audit(Reported):
@@ -40,7 +40,7 @@ class Audit(Reported):
         self._tables, self._table = tables, table
 
     @classmethod
-    def from_json(cls, path: str | PathLike[str]) -> "Audit":
+    def from_json(cls, path: FilePath) -> "Audit":
         """Open what `to_json` saved, in this release or an earlier one."""
         return cls(saved.opened(path))
 
@@ -102,9 +102,10 @@ class Audit(Reported):
         average_odds_difference: float | None = None,
         equalized_odds_difference: float | None = None,
         predictive_parity_difference: float | None = None,
-        baseline: "Audit | str | PathLike[str] | None" = None,
+        baseline: "Audit | FilePath | None" = None,
         min_rows: int = 0,
         significant: bool = False,
+        **misspelled: NoReturn,
     ) -> pl.DataFrame:
         """One row per comparison, measure and known group: its value, interval, limit and status.
 
@@ -119,12 +120,14 @@ class Audit(Reported):
         are let through, and so, with `significant=True`, is an impact or adverse ratio that could
         be chance.
         """
-        limits = dict(locals())
-        return as_frame(limits.pop("self")._verdicts(**limits), self._tables.sensitive)
+        limits = {name: value for name, value in locals().items() if name in _LIMITS}
+        return as_frame(self._verdicts(**limits, **misspelled), self._tables.sensitive)
 
     def check(self, impact_ratio: float | None = FOUR_FIFTHS, **limits: Any) -> None:
-        """Raise `FairnessCheckError`, which lists the rows of `checks` that stop the job."""
-        refuse_unknown_limits(limits, list(signature(self.checks).parameters))
+        """Raise `FairnessCheckError` if a group is beyond a limit, so that a job can stop.
+
+        It takes the arguments of `checks`, and the error lists the rows that stop the job.
+        """
         raise_failures(self._verdicts(impact_ratio=impact_ratio, **limits))
 
     def local_law_144(self, min_share: float = 0) -> dict[str, pl.DataFrame]:
@@ -133,7 +136,6 @@ class Audit(Reported):
         The law lets an auditor leave a category under 2% out of the ratios: `min_share=0.02`. It
         keeps its count and its rate.
         """
-        require_share("min_share", min_share)
         if tables := local_law_tables(self._tables, min_share):
             return tables
         raise FairframeError(
@@ -148,13 +150,13 @@ class Audit(Reported):
         `column` removes: 0 for an unrelated column, 1 for a copy. `note` is null for a proxy, and
         marks a column that only spells the group, or follows from the decision.
         """
-        return proxies(self._real_rows(ignore, seed))
+        return proxies(RealRows.of(*self._rows(), ignore, seed))
 
     def subgroups(
         self,
-        measure: str = "selection_rate",
+        measure: Literal["selection_rate", "tpr", "accuracy"] = "selection_rate",
         *,
-        most: int = _MOST_SUBGROUPS,
+        most: int = MOST_SUBGROUPS,
         ignore: Names = (),
         seed: int = 0,
     ) -> pl.DataFrame:
@@ -164,7 +166,7 @@ class Audit(Reported):
         than chance, allowing for the whole search, are listed, so fair data gives an empty table.
         """
         require_count("most", most, least=1)
-        return subgroups(self._real_rows(ignore, seed), measure, most)
+        return subgroups(RealRows.of(*self._rows(), ignore, seed), measure, most)
 
     def consistency(
         self, *, sample: int | None = 10_000, ignore: Names = (), seed: int = 0
@@ -177,7 +179,7 @@ class Audit(Reported):
 
         if sample is not None:
             require_count("sample", sample, least=30)
-        return consistency(self._real_rows(ignore, seed), sample, seed)
+        return consistency(RealRows.of(*self._rows(), ignore, seed), sample, seed)
 
     def look_alikes(
         self, *, at_least: float = 0.75, ignore: Names = (), seed: int = 0
@@ -190,7 +192,7 @@ class Audit(Reported):
 
         return look_alikes(*self._rows(), at_least, ignore, seed)
 
-    def to_json(self, path: str | PathLike[str] | None = None) -> str:
+    def to_json(self, path: FilePath | None = None) -> str:
         """The options, findings, tables and counts as JSON text. A `path` saves it too.
 
         Nothing is withheld, since an audit that is opened again must give the same checks.
@@ -200,7 +202,7 @@ class Audit(Reported):
 
     def to_html(
         self,
-        path: str | PathLike[str],
+        path: FilePath,
         *,
         title: str | None = None,
         min_cell: int | None = None,
@@ -212,16 +214,17 @@ class Audit(Reported):
         """Save a report as one page that works offline.
 
         No outcome of fewer than `min_cell` people, by default 5, can be read or worked out from it.
-        `local_law_144` adds the tables of that method, with its `min_share`. `after` is a second
-        audit of the same sensitive columns, to show beside this one. `checks` maps titles to small
-        tables, each of which becomes a section.
+        `local_law_144` adds the tables of that method, and `min_share` is that method's, not the
+        audit's. `after` is a second audit of the same sensitive columns, to show beside this one.
+        `checks` maps titles to small tables of your own, such as the result of `check_model`, each
+        of which becomes a section. It sets no limit, and has no part in the verdict.
         """
         whole = self._whole_report(min_cell, local_law_144, min_share, after, checks or {})
         stored.saved(as_html(titled(whole, title)), path)
 
     def to_excel(
         self,
-        path: str | PathLike[str],
+        path: FilePath,
         *,
         title: str | None = None,
         min_cell: int | None = None,
@@ -247,64 +250,41 @@ class Audit(Reported):
         after: "Audit | None",
         checks: Mapping[str, pl.DataFrame],
     ) -> Report:
-        names, least = self._tables.sensitive.names, self._least(min_cell)
-        if after is not None and (
-            not isinstance(after, Audit) or after._tables.sensitive.names != names
-        ):
+        last, names, least = after or self, self._tables.sensitive.names, self._least(min_cell)
+        if not isinstance(last, Audit) or last._tables.sensitive.names != names:
             raise FairframeError(f"after must be an audit by the same columns: {names}.")
-        require_share("min_share", min_share)
-        law, later = {}, None if after is None else after._tables
         # Given among the `checks`, the law's tables are still named, placed and withheld as such.
-        if has_law or any("applicants" in table for table in checks.values()):
-            made = local_law_tables(self._tables, min_share)
-            law = {title: checks.get(title, rows) for title, rows in made.items()}
+        has_law |= any("applicants" in table for table in checks.values())
+        made = local_law_tables(self._tables, min_share) if has_law else {}
+        law = {title: checks.get(title, rows) for title, rows in made.items()}
 
         def more(shown: list[View]) -> Iterator[Section]:
-            from fairframe._row_check.report import new_rows_sections
-
-            yield from self._from_rows(shown)
-            last = self if after is None else after
+            if self._table is not None and self._tables.counts and self._tables.counts.n_real:
+                yield from row_sections(RealRows.of(*self._rows(), (), seed=0), shown)
             if last._tables.subject.has_label:
                 yield from new_rows_sections(last._table, last._tables.subject.spec, least)
             for heading, rows in checks.items():
                 if heading not in law:
                     yield Section(heading, [report.Table.of(rows)])
 
-        return audit_report(self._tables, least, later, law, more)
-
-    def _from_rows(self, shown: list[View]) -> Iterator[Section]:
-        counts = self._tables.counts
-        if self._table is None or counts is None or not counts.n_real:
-            return
-        real = self._real_rows((), seed=0)
-        found = proxies(real)
-        if found.height:
-            yield proxy_section(found)
-        if counts.has_favorable:
-            echoes = found.drop_nulls("note")["column"].unique().to_list()
-            worst = subgroups(real.without(echoes), "selection_rate", _MOST_SUBGROUPS)
-            yield from subgroup_sections(worst, shown)
+        return audit_report(self._tables, least, after._tables if after else None, law, more)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_tables": self._tables, "_table": None}
 
     def _verdicts(
         self,
-        baseline: "Audit | str | PathLike[str] | None" = None,
+        baseline: "Audit | FilePath | None" = None,
         min_rows: int = 0,
         significant: bool = False,
         **limits: float | None,
     ) -> list[pl.DataFrame]:
+        refuse_unknown_limits(limits, _LIMITS)
         if isinstance(baseline, str | PathLike):
             baseline = Audit.from_json(baseline)
-        require(
-            isinstance(baseline, Audit | None), "baseline", baseline, "an audit or its JSON file"
-        )
-        earlier = None if baseline is None else baseline._tables
+        require(isinstance(baseline, Audit | None), "baseline", baseline, "an audit or its path")
+        earlier = baseline._tables if baseline else None
         return verdicts(self._tables, limits, earlier, min_rows, significant)
-
-    def _real_rows(self, ignore: Names, seed: int) -> RealRows:
-        return RealRows.of(*self._rows(), ignore, seed)
 
     def _rows(self) -> tuple[Table, Counts]:
         if self._table is None or self._tables.counts is None:
@@ -313,3 +293,6 @@ class Audit(Reported):
                 "a column of groups, or a sample of one."
             )
         return self._table, self._tables.counts
+
+
+_LIMITS = list(signature(Audit.checks).parameters)[1:-1]  # All but `self` and `misspelled`.

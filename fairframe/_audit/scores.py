@@ -5,13 +5,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from fairframe._audit.counts import MEANING, Counts, lowest_ratios, summed
+from fairframe._audit.counts import MEANING, Counts, summed
 from fairframe._groups.sql import query
 
 _MOST_CUTOFFS = 100
 _NEWTON_STEPS = 25  # A logistic fit of one column settles in about six, unless it has no optimum.
 _SUREST = 1e-6  # A score of 0 or 1 has no logit, so it is taken to be this far inside.
-_Z = 1.959963984540054
+_Z = 1.959963984540054  # Of a 95% interval.
+_NONE = pl.lit(None, pl.String)
 
 
 class Scores:
@@ -33,9 +34,7 @@ class Scores:
     @cached_property
     def groups(self) -> pl.DataFrame:
         """The columns that a score adds to each `group`."""
-        halves = self.cells.with_columns(
-            selected="is_above_median", decision=pl.lit(None, pl.String)
-        )
+        halves = self.cells.with_columns(selected="is_above_median", decision=_NONE)
         halves = summed(halves, [*MEANING, "_ff_synthetic"])
         scoring = self._counts.groups_of(halves, is_predicted=False).select(
             "group",
@@ -51,13 +50,8 @@ class Scores:
         """One row: the measures that need a label, over the whole table."""
         return self._measured(self._steps.with_columns(_ff_group=0)).drop("group", "mean_score")
 
-    @cached_property
-    def summary(self) -> pl.DataFrame:
-        lowest = lowest_ratios(self._counts.groups.join(self.groups, "group"), "scoring_ratio")
-        median = pl.Series("median_score", [self._median()], pl.Float64)
-        return pl.DataFrame([*self.overall, *lowest.select(pl.min("scoring_ratio")), median])
-
-    def _median(self) -> float | None:
+    @property
+    def median(self) -> float | None:
         """It lies between the two middle scores if they part the rows evenly."""
         is_above = pl.col("is_above_median")
         below, above, is_even = self.cells.select(
@@ -69,7 +63,6 @@ class Scores:
             return None
         return self._counts.subject.sign * ((below + above) / 2 if is_even else below)
 
-    @cached_property
     def calibration(self) -> pl.DataFrame:
         tenths = query("FROM _fair_calibration('cells') ORDER BY score_up_to", cells=self._steps)
         observed = "adverse_rate" if self._counts.subject.is_risk else "base_rate"
@@ -81,41 +74,32 @@ class Scores:
             return found.select("group", "mean_score")
         return found.join(_slopes(steps), "group", how="left")
 
-    @cached_property
-    def curve(self) -> pl.DataFrame:
-        """The audit at each cut-off, which is a part: `cutoff`, and the `share` that passes it."""
+    def curve(self) -> tuple[pl.DataFrame, pl.Series]:
+        """The audit at each cut-off, with the `share` that passes it, and those cut-offs."""
         steps = summed(self.cells, ["score"]).sort("score")
         steps = steps.with_columns(share=pl.col("_ff_w").cum_sum(reverse=True) / pl.sum("_ff_w"))
         if steps.height > 2 * _MOST_CUTOFFS:  # Then the first step in each hundredth of the rows.
             hundredth = (pl.col("share") * _MOST_CUTOFFS).round(9).ceil()
             steps = steps.filter(hundredth.is_first_distinct())
-        cutoffs = steps.select(pl.col("share").fill_nan(0), cutoff="_ff_lowest").with_row_index(
-            "_ff_part"
-        )
-        place = cutoffs["cutoff"].search_sorted(self.cells["_ff_lowest"], side="right") - 1
+        cutoffs = steps["_ff_lowest"].alias("cutoff")
+        parts = steps.select(pl.col("share").fill_nan(0)).with_row_index("_ff_part")
 
-        owner = ["_ff_group", "_ff_synthetic"]
-        amounts = pl.col("_ff_n", "_ff_w", "_ff_w2")
-        between = self.cells.with_columns(_ff_part=place).group_by(*owner, "_ff_part")
+        owner, amounts = ["_ff_group", "_ff_synthetic"], pl.col("_ff_n", "_ff_w", "_ff_w2")
+        place = cutoffs.search_sorted(self.cells["_ff_lowest"], side="right") - 1
+        between = summed(self.cells.with_columns(_ff_part=place), [*owner, "_ff_part"])
         grid = (
             self.cells.select(*owner, "is_unknown", "is_named", "_ff_design")
             .unique(owner)
-            .join(cutoffs.select("_ff_part"), how="cross")
-            .join(between.agg(amounts.sum()), [*owner, "_ff_part"], how="left")
-            .with_columns(
-                amounts.fill_null(0),
-                favorable=False,
-                outcome=pl.lit(""),
-                decision=pl.lit(None, pl.String),
-            )
+            .join(parts, how="cross")
+            .join(between, [*owner, "_ff_part"], how="left")
+            .with_columns(amounts.fill_null(0), favorable=False, outcome=pl.lit(""), decision=_NONE)
             .sort("_ff_part")
         )
         above = grid.with_columns(amounts.cum_sum(reverse=True).over(owner), selected=True)
         below = grid.with_columns(amounts.cum_sum().shift(fill_value=0).over(owner), selected=False)
         audits = self._counts.groups_of(pl.concat([above, below]), is_predicted=False)
         audits = audits.select(pl.exclude("^(base_rate|n_missing|n_undecided).*$"))
-        cutoffs = cutoffs.with_columns(pl.col("cutoff") * self._counts.subject.sign + 0.0)
-        return audits.join(cutoffs, "_ff_part")
+        return audits.join(parts, "_ff_part"), cutoffs * self._counts.subject.sign + 0.0
 
 
 def _slopes(cells: pl.DataFrame) -> pl.DataFrame:

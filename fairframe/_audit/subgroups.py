@@ -4,6 +4,7 @@ The search is free to be greedy: the test that follows it allows for every subgr
 conditions could have made.
 """
 
+from collections.abc import Container
 from dataclasses import replace
 from math import comb
 
@@ -16,6 +17,7 @@ from fairframe._errors import FairframeError, require
 from fairframe._groups.sql import query
 from fairframe._verdicts.breakdown import ALPHA
 
+MOST_SUBGROUPS = 5
 _SELECTED, _FAVORABLE = pl.col("selected"), pl.col("favorable")
 # For each measure, whether a row did well. Null leaves a row out.
 _MEASURES = {
@@ -28,14 +30,16 @@ _SCHEMA = {"subgroup": pl.String, "n": pl.Int64} | dict.fromkeys(
 )
 
 
-def subgroups(real: RealRows, measure: str, most: int) -> pl.DataFrame:
+def subgroups(
+    real: RealRows, measure: str, most: int, without: Container[str] = ()
+) -> pl.DataFrame:
     require(measure in _MEASURES, "measure", measure, "'selection_rate', 'tpr' or 'accuracy'")
     if measure != "selection_rate" and not real.counts.subject.is_predicted:
         raise FairframeError(f"measure={measure!r} needs an audit with a prediction= column.")
     hit = _MEASURES[measure]
     sample = real.sample.select("weight", hit=hit).with_row_index()
     rows, weights, hits = (c.to_numpy() for c in sample.filter(pl.col("weight") > 0).drop_nulls())
-    columns = [*real.sensitive, *real.features]
+    columns = [*real.sensitive, *(column for column in real.features if column.name not in without)]
     if len(rows) < sample.height:
         columns = [replace(column, codes=column.codes[rows]) for column in columns]
     conditions = [condition for column in columns for condition in conditions_on(column)]

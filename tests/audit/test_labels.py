@@ -91,9 +91,10 @@ def test_a_ratio_of_error_rates_is_the_lowest_over_the_highest(name, rate):
         assert in_sql("fair_check", table, ["a"], **options).is_empty() == holds
 
 
-def test_an_unknown_limit_gets_the_nearest_name():
+@pytest.mark.parametrize("method", [ff.Audit.check, ff.Audit.checks])
+def test_an_unknown_limit_gets_the_nearest_name(method):
     with pytest.raises(ff.FairframeError, match="Closest match: 'equalized_odds_difference'"):
-        audit_of(a=(1, 2), b=(1, 2)).check(equalised_odds_diference=0.1)
+        method(audit_of(a=(1, 2), b=(1, 2)), equalised_odds_diference=0.1)
 
 
 @pytest.mark.parametrize("deciding", [{}, {"select": 0.3}, {"cutoff": 4}])

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import fairframe as ff
-from fairframe._audit import alike
+from fairframe._audit import alike, look_alikes
 
 
 def applicants(n, flipped_share=0.0):
@@ -66,6 +66,20 @@ def test_flipped_labels_are_found_and_fair_ones_are_not():
     assert flipped[listed].mean() > 0.9  # One in 11 of the women who were refused.
     assert flipped[listed].sum() > 0.7 * flipped.sum()
     assert ff.audit(applicants(5_000)[0], "sex", "hired", reference="M").look_alikes().height < 10
+
+
+def test_a_long_table_shares_searches_and_finds_nearly_the_same_people(monkeypatch):
+    table, flipped = applicants(20_000, 0.1)
+    audit = ff.audit(table, "sex", "hired", reference="M")
+    exact = audit.look_alikes()
+    monkeypatch.setattr(look_alikes, "_MOST_ROWS", 1_000)
+    found = audit.look_alikes()
+    assert found["distance"].n_unique() < exact["distance"].n_unique() * 0.7
+    assert flipped[found["row"]].mean() > 0.9
+    assert found["row"].is_in(exact["row"].implode()).sum() > 0.85 * exact.height
+    near = np.array(found["reference_rows"].to_list())
+    assert found["reference_share"].to_list() == table["hired"].to_numpy()[near].mean(1).tolist()
+    assert found.equals(found.sort(-pl.col("reference_share"), "distance", "row"))
 
 
 def test_rows_keep_their_places_beside_those_that_are_left_out():

@@ -198,11 +198,10 @@ def test_a_number_as_the_label_takes_a_cut_off():
     assert ff.audit(table, "g", "mark", favorable=">=71").groups["n_selected"].to_list() == [14, 15]
 
 
-@pytest.mark.parametrize("name", ["weight", "w"])
-def test_weights_that_were_not_passed_get_a_hint(name):
-    weighted = ff.reweigh(with_counts(a=(30, 100), b=(60, 100)), "g", "y", name=name)
-    assert f"weight={name!r}" in str(ff.audit(weighted, "g", "y"))
-    assert "weight=" not in str(ff.audit(weighted, "g", "y", weight=name))
+def test_weights_that_were_not_passed_get_a_hint():
+    weighted = ff.reweigh(with_counts(a=(30, 100), b=(60, 100)), "g", "y")
+    assert "weight='weight'" in str(ff.audit(weighted, "g", "y"))
+    assert "weight=" not in str(ff.audit(weighted, "g", "y", weight="weight"))
     other = weighted.select("g", "y", income=pl.row_index() / 7)
     assert "weight=" not in str(ff.audit(other, "g", "y"))
 

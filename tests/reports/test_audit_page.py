@@ -61,7 +61,7 @@ def test_the_first_page_holds_the_answer_and_the_laws_tables_come_next(hiring, t
 def test_a_requisition_is_a_code_and_shows_nobodys_result(hiring, tmp_path):
     book = sheets(hiring, tmp_path)
     heading, *rows = (row for row in book["Within strata"] if len(row) > 1)
-    assert heading == ["requisition", "Group", "Points from Male"]
+    assert heading == ["requisition", "Group", "Gap to Male, in points"]
     people = dict(hiring.by("sex").strata.select(pl.format("{} {}", "stratum", "sex"), "n").rows())
     assert min(people[f"{code} {sex}"] for code, group, _ in rows for sex in (group, "Male")) == 5
     assert "1000" in [row[0] for row in rows]
@@ -153,6 +153,25 @@ def test_a_lone_hire_who_leads_the_audit_does_not_show(women, verdict, tmp_path)
     assert f"By g: {verdict} {women / 22:.2f}" in page.text
 
 
+def test_a_group_near_the_reference_is_not_called_below_four_fifths_of_it(tmp_path):
+    sizes = {"a": (15, 20), "b": (17, 29), "c": (3, 4), "d": (2, 3), "e": (110, 200)}
+    audit = ff.audit(counts(**sizes, f=(5_000, 10_000)), "g", "y", count="n")
+    page = Page.of(audit, tmp_path, min_cell=1)
+    assert "fails for 3 of 6 groups (3 only against a small group)" in page.text
+    assert {(row[3], row[-1]) for row in page.rows if row[0] == "f"} == {
+        ("0.91", "behind a small group")
+    }
+
+
+def test_a_failure_against_a_few_people_does_not_show_their_result(tmp_path):
+    def audit(hired):
+        sizes = {"F": (190, 1_000), "M": (200, 1_000), "X": (hired, 2), "Y": (0, 1), "Z": (0, 1)}
+        return ff.audit(counts(**sizes), "g", "y", count="n")
+
+    assert "X" in audit(2).checks().filter(status="fail")["against"]
+    assert Page.of(audit(2), tmp_path).html == Page.of(audit(0), tmp_path).html
+
+
 def test_a_person_with_many_rows_is_one_person(tmp_path):
     table = with_counts(a=(60, 120), b=(48, 120), c=(12, 24)).with_columns(id=pl.row_index() // 12)
     rows = Page.of(ff.audit(table, "g", "y", person="id"), tmp_path).rows
@@ -169,8 +188,8 @@ def test_the_rows_that_were_added_to_a_few_people_are_withheld(tmp_path):
 def test_error_rates_of_a_few_people_are_withheld(tmp_path):
     table = with_counts(a=(50, 100), b=(40, 100), c=(2, 60)).with_columns(p=pl.row_index() % 2)
     rows = sheets(ff.audit(table, "g", "y", prediction="p"), tmp_path)["Against the label"]
-    assert ["c", "50.0%", "withheld"] in rows
-    assert ["a", "50.0%", "50.0%", "50.0%", "50.0%"] in rows
+    assert ["c", "60", "50.0%", "withheld"] in rows
+    assert ["a", "100", "50.0%", "50.0%", "50.0%", "50.0%"] in rows
 
 
 def test_an_opened_audit_is_whole_and_its_page_is_not(tmp_path):

@@ -5,11 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._audit.counts import lowest_ratios
 from fairframe._audit.doubts import backwards_score, counts_as_weights, is_one_sided
 from fairframe._audit.report.views import View
-from fairframe._audit.tables import Tables
-from fairframe._output.report import Kind, Tile
+from fairframe._audit.tables import Tables, lowest_ratios
+from fairframe._output.report import Tile
 from fairframe._output.words import and_list, counted, interval, p_text, percent, ratio_text
 from fairframe._verdicts.breakdown import ALPHA, FOUR_FIFTHS
 
@@ -18,12 +17,6 @@ _MOST_RIVALS = 30  # Only the largest groups can show a gap within strata beyond
 _SELDOM_USED = 0.05  # Hardly any tool selects a smaller share, so a gap up there comes last.
 _SCORE_WORDS, _RISK_WORDS = ("top", "more", "above"), ("lowest", "less", "below")
 _IS_LARGE = ~pl.col("is_small")
-_BY_LABEL: dict[str, tuple[str, Kind]] = {
-    "tpr": ("Of those with a favorable label, the share selected", percent),
-    "fpr": ("Of those with an unfavorable label, the share selected", percent),
-    "auc": ("The AUC", "{:.2f}".format),
-    "calibration_slope": ("The calibration slope, 1 for a true probability,", "{:.2f}".format),
-}
 
 
 def title(tables: Tables) -> str:
@@ -42,7 +35,7 @@ def scope(tables: Tables) -> str:
         said += f", clustered by {options['person']},"
     said += f" in {counted(groups.height, 'group')}"
     said += f", weighted by {options['weight']}." if options["weight"] else "."
-    if subject.has_label and (counts is None or counts.has_favorable):
+    if subject.has_label and tables.has_favorable:
         wanted = " or ".join(map(str, options["favorable"] or ["1, true or yes"]))
         said += f" Favorable: {options['label']} is {wanted}."
     if subject.select and counts and counts.lowest_selected is not None:
@@ -54,29 +47,22 @@ def scope(tables: Tables) -> str:
 def answer(tables: Tables, views: list[View]) -> list[str]:
     """The headline, and the verdict by each choice of columns."""
     views, worst = [view for view in views if view.checks is not None], views[0].worst
-    of_selection = _selection(tables, views) if views[0].has_favorable else []
+    of_selection = _selection(tables, views) if tables.has_favorable else []
     of_classes = [*_accuracy(views), *_classes(views)]
     if worst and worst["is_significant"]:
         said = of_selection + of_classes
     else:
         said = of_classes + of_selection
     said = said or ["No class is predicted for one group more than another, beyond chance."]
-    return [*_one_sided(tables), *said, *(_verdict(view) for view in judged(views))]
+    return [*_one_sided(tables), *said, *(_verdict(view)[1] for view in judged(views))]
 
 
-def notes(tables: Tables, views: list[View], is_printed: bool = False) -> list[str]:
+def notes(tables: Tables, lead: View) -> list[str]:
     """The gaps that the whole table hides, and what the reader must know about the rows."""
-    lead, counts = views[0], tables.counts
-    said = []
-    for view in judged(views[1:]) if is_printed else ():  # A page has tiles for these.
-        ratio, who = _lowest(view)
-        if ratio is not None:
-            said.append(f"By {view.by}, the lowest large group is {who}, at {ratio_text(ratio)}.")
-    said += [*_further_ahead(lead), *_error_rates(lead), *_cutoffs(lead), *_strata(lead)]
+    said = [*_further_ahead(lead), *_error_rates(lead), *_cutoffs(lead), *_strata(lead)]
     said += [*_periods(lead), *_rows(tables, lead)]
-    if counts:
-        doubts = [counts_as_weights(counts), backwards_score(counts, tables.scores), tables.hint]
-        said += filter(None, doubts)
+    if tables.counts:
+        said += filter(None, [counts_as_weights(tables.counts), backwards_score(tables)])
     return said
 
 
@@ -88,54 +74,43 @@ def judged(views: list[View]) -> list[View]:
 def tiles(views: list[View], start: str = "By") -> list[Tile]:
     found = []
     for view in judged(views):
-        status, (ratio, who) = _status(view), _lowest(view)
+        (status, _), (ratio, who) = _verdict(view), _lowest(view)
         label = f"{start} {view.by}: {status}"
         note = who if ratio is None else f"Impact ratio of {who}"
         found.append(Tile(label, ratio, ratio_text, note, status.startswith("fails")))
     return found
 
 
-def _status(view: View) -> str:
-    """The result of `Audit.check` by these columns, unless it would tell of a withheld group."""
+def _verdict(view: View) -> tuple[str, str]:
+    """The result of `Audit.check` by these columns, in a word or two and in a sentence."""
     assert view.checks is not None
-    if (failing := view.known.filter("is_flagged")).height:
-        if view.known.filter("is_reference", "is_small").height:
-            return "fails against a small group"
-        return "fails in small groups" if failing["is_small"].all() else "fails"
-    if view.checks.filter("stops", status="too few").height:
-        return "cannot be judged"
-    return "verdict withheld" if view.n_unseen else "passes"
-
-
-def _verdict(view: View) -> str:
-    assert view.checks is not None
-    status, failing = _status(view), view.known.filter("is_flagged")
-    said = f"By {view.by}, the four-fifths check"
-    if status == "cannot be judged":
-        cause = view.checks.filter("stops")["note"].drop_nulls()[0]
-        return f"{said} cannot be made, since {cause}."
-    if status == "verdict withheld":
-        return f"{said} also covers groups too small to show, so its result is withheld."
-    if status == "passes":
-        return f"{said} passes."
-    n_groups, n_small = view.known.height - view.n_unseen, failing["is_small"].sum()
-    groups = "groups shown" if view.n_unseen else "groups"
-    said += f" fails for {failing.height:,} of {n_groups:,} {groups}"
-    if not view.has_favorable:
-        said += ", each in some class"
-    if n_small:
-        said += f" ({n_small:,} small)"
-    for name, n in view.known.filter("is_reference", "is_small")["name", "n"].rows():
-        said += f", against {name}, a small group (n = {n:,})"
-    return f"{said}."
+    known, check = view.known, f"By {view.by}, the four-fifths check"
+    flagged, n_overtaken = known.filter("is_flagged"), known["against"].count()
+    if not (flagged.height or n_overtaken):
+        for cause in view.checks.filter("stops", status="too few")["note"].drop_nulls():
+            return "cannot be judged", f"{check} cannot be made, since {cause}."
+        if view.n_unseen:
+            why = "also covers groups too small to show, so its result is withheld"
+            return "verdict withheld", f"{check} {why}."
+        return "passes", f"{check} passes."
+    said = f"{check} fails for {flagged.height + n_overtaken:,} of {known.height - view.n_unseen:,}"
+    said += " groups shown" if view.n_unseen else " groups"
+    said += "" if view.tables.has_favorable else ", each in some class"
+    kinds = {"small": flagged["is_small"].sum(), "only against a small group": n_overtaken}
+    if detail := ", ".join(f"{n:,} {kind}" for kind, n in kinds.items() if n):
+        said += f" ({detail})"
+    for name, n in known.filter("is_reference", "is_small")["name", "n"].rows():
+        return "fails against a small group", f"{said}, against {name}, a small group (n = {n:,})."
+    if flagged.is_empty():
+        return "fails against a small group", f"{said}."
+    return "fails in small groups" if flagged["is_small"].all() else "fails", f"{said}."
 
 
 def _lowest(view: View) -> tuple[float | None, str]:
     """The lowest impact ratio among large groups alone, and whose it is."""
-    rows = view.groups if view.has_favorable else view.parts("classes")
-    assert rows is not None
-    if "part" not in rows:
-        rows = rows.with_columns(part=pl.lit(None, pl.String))
+    rows = None if view.tables.has_favorable else view.parts("classes")
+    if rows is None:
+        rows = view.groups.with_columns(part=pl.lit(None, pl.String))
     rate = pl.col("selection_rate")
     rows = rows.filter(_IS_LARGE, ~pl.col("is_unknown"), rate.is_not_null())
     rows = rows.sort("is_reference", rate, "name").with_columns(
@@ -176,14 +151,11 @@ def _selection(tables: Tables, views: list[View]) -> list[str]:
         return ["No impact ratio can be shown: the groups are too small, or the reference is at 0."]
     if not worst["is_firm"]:
         lowest, who = _lowest(views[0])
-        if lowest is None:
-            return [f"{who}, so these figures are rough.", *_gap(worst, what)]
-        return [
-            f"Among large groups, the lowest ratio is {ratio_text(lowest)}: {who}.",
-            *_gap(worst, what),
-        ]
+        headline = f"Among large groups, the lowest ratio is {ratio_text(lowest)}: {who}."
+        rough = f"{who}, so these figures are rough."
+        return [rough if lowest is None else headline, *_gap(worst, what)]
     has_large_failure = any(view.known.filter(_IS_LARGE, "is_flagged").height for view in views)
-    statuses = set(map(_status, views))
+    statuses = {_verdict(view)[0] for view in views}
     is_real = worst["is_significant"] and worst["impact_ratio"] < 1
     if not (is_real or has_large_failure or "cannot be judged" in statuses):
         group = "group" if statuses == {"passes"} else "large group"
@@ -220,8 +192,8 @@ def _gap(worst: dict[str, Any], what: str) -> list[str]:
 
 
 def _one_sided(tables: Tables) -> Iterator[str]:
-    if tables.counts and tables.subject.is_predicted:
-        selected, deserved = tables.counts.summary.select("selection_rate", "base_rate").row(0)
+    if tables.subject.is_predicted and (summary := tables.get("summary")) is not None:
+        selected, deserved = summary["selection_rate", "base_rate"].row(0)
         if selected and deserved and selected < 1 and is_one_sided(selected, deserved):
             yield (
                 f"Nearly everyone gets the same decision: {selected:.0%} are selected, where "
@@ -232,7 +204,7 @@ def _one_sided(tables: Tables) -> Iterator[str]:
 def _accuracy(views: list[View]) -> Iterator[str]:
     """For a prediction of several classes, a gap that the intervals do not bridge."""
     counts = views[0].tables.counts
-    for view in views if counts and counts.cells["decision"].count() else ():
+    for view in views if counts and counts.has_classes else ():
         rated = view.known.filter(_IS_LARGE).drop_nulls("accuracy")
         ends = rated.sort("accuracy_high")[:1].vstack(rated.sort("accuracy_low")[-1:])
         if ends.height and ends["accuracy_high"][0] < ends["accuracy_low"][1]:
@@ -264,19 +236,17 @@ def _classes(views: list[View]) -> Iterator[str]:
 
 
 def _further_ahead(view: View) -> Iterator[str]:
-    """Groups that do much better than the reference, because they are small or it was named."""
+    """A group that does much better than the reference, because it is small or that was named."""
     ahead = view.known.filter(pl.col("impact_ratio") > 1, "is_exact")
-    if ahead.is_empty() or view.checks is None:
-        return
-    name, n, rate, ratio = ahead["name", "n", "selection_rate", "impact_ratio"].row(-1)
-    lead = f"{name} (n = {n:,}) is at {percent(rate)}"
-    is_ahead = pl.col("against").is_in(ahead["name"].implode())
-    is_shown = pl.col("name").is_in(view.exact.implode())
-    failing = view.checks.filter(is_ahead, is_shown, status="fail").sort("value")
-    if failing.height:
-        name, behind, ratio = failing["against", "name", "value"].row(0)
-        yield f"Against {name}, a small group, {behind} has a ratio of {ratio_text(ratio)}."
-    elif ratio * FOUR_FIFTHS > 1:
+    rates = dict(view.known.drop_nulls("selection_rate")["name", "selection_rate"].rows())
+    overtaken = view.known.filter("is_exact").drop_nulls("against")
+    if overtaken.height:
+        behind, name = overtaken["name", "against"].row(0)
+        ratio = ratio_text(rates[behind] / rates[name])
+        yield f"Against {name}, a small group, {behind} has a ratio of {ratio}."
+    elif ahead.height and ahead["impact_ratio"][-1] * FOUR_FIFTHS > 1:
+        name, n = ahead["name", "n"].row(-1)
+        lead = f"{name} (n = {n:,}) is at {percent(rates[name])}"
         if len(view.tables.options["reference"] or ()) == len(view.tables.sensitive.keys):
             yield f"The reference group is itself below four fifths of another's rate: {lead}."
         else:
@@ -285,11 +255,11 @@ def _further_ahead(view: View) -> Iterator[str]:
 
 def _error_rates(view: View) -> Iterator[str]:
     large = view.known.filter(_IS_LARGE)
-    for column, (what, kind) in _BY_LABEL.items():
+    for column, label in {"tpr": "a favorable label", "fpr": "an unfavorable label"}.items():
         if column in large and large[column].drop_nulls().n_unique() > 1:
-            rates = large["name", column].drop_nulls().sort(column, "name")
-            (low, least), (high, most) = rates.row(0), rates.row(-1)
-            yield f"{what} runs from {kind(least)} for {low} to {kind(most)} for {high}."
+            rates = large[column, "name"].drop_nulls().sort(column, "name")[[0, -1]]
+            low, high = (f"{percent(rate)} for {name}" for rate, name in rates.rows())
+            yield f"Of those with {label}, the share selected runs from {low} to {high}."
 
 
 def _cutoffs(view: View) -> Iterator[str]:
@@ -377,9 +347,10 @@ def _rows(tables: Tables, lead: View) -> Iterator[str]:
     subject, groups = tables.subject, tables.apart()[1]
     if subject.is_scored and not (subject.has_label or subject.is_risk):
         yield f"A higher {subject.score} is assumed to be the good outcome."
-    share = tables.counts and subject.select and tables.counts.summary["selection_rate"].item()
-    if share and share > (subject.select or 0) + _NOTABLE_TIES:
-        yield f"Tied scores are selected together, so {share:.0%} were."
+    if subject.select and (summary := tables.get("summary")) is not None:
+        share = summary["selection_rate"].item()
+        if share > subject.select + _NOTABLE_TIES:
+            yield f"Tied scores are selected together, so {share:.0%} were."
     if (real := lead.parts("real_groups")) is not None:
         for name, ratio in lowest_ratios(real.filter(_IS_LARGE))["name", "impact_ratio"][:1].rows():
             yield f"On the real rows alone, the lowest ratio is {ratio_text(ratio)}, for {name}."
@@ -394,3 +365,7 @@ def _rows(tables: Tables, lead: View) -> Iterator[str]:
             "The groups' sizes and rates are estimated from probabilities. If those tell of the "
             "outcome within a group too, gaps tend to be overstated."
         )
+    columns = (tables.origin["input"] or {}).get("columns", ())
+    # `reweigh` changes no row, so without its weights an audit shows the old gap.
+    if "weight" in columns and "weight" not in (*subject.outcomes, tables.options["count"]):
+        yield "The column 'weight' was not used. If it holds sample weights, pass weight='weight'."

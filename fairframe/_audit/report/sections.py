@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from fairframe._audit.proxies import LEAST_STRENGTH
+from fairframe._audit.features import RealRows
+from fairframe._audit.proxies import LEAST_STRENGTH, proxies
 from fairframe._audit.report import findings
 from fairframe._audit.report.views import View, views
+from fairframe._audit.subgroups import MOST_SUBGROUPS, subgroups
 from fairframe._audit.tables import Tables
 from fairframe._errors import printable
 from fairframe._output.charts import BAND, GREY, MUTED, lines, palette
@@ -37,7 +39,7 @@ _NOTES = {
     "0.05 means that the gap is more than chance. The shortfall is how many more would have had "
     "the outcome at the reference's rate.",
     "Each class": "The share of each group in the class. If it is unwanted, less is no harm.",
-    "Over time": "Each period has its own reference. The green band runs from four fifths to 1.",
+    "Over time": "The green band runs from four fifths of each period's best rate up to that rate.",
     "Within strata": "Among many strata, some gaps are wide by chance alone.",
     "At every cut-off": "A score can pass at the median and fail at the top.",
     "Calibration": "If a score means the same in every group, the lines coincide.",
@@ -45,15 +47,18 @@ _NOTES = {
     "model can learn the first from these even when it is left out.",
     "Subgroups that do worst": "From a search of any columns. A gap here may have a fair reason.",
 }
-_RATES = {
-    "accuracy": "Accuracy",
-    "tpr": "True positive rate",
-    "fpr": "False positive rate",
-    "ppv": "Precision",
+_BY_LABEL: dict[str, tuple[str, Kind]] = {
+    "accuracy": ("Accuracy", percent),
+    "tpr": ("True positive rate", percent),
+    "fpr": ("False positive rate", percent),
+    "ppv": ("Precision", percent),
+    "auc": ("AUC", _DECIMAL),
+    "calibration_slope": ("Calibration slope", _DECIMAL),
 }
 _MARKS = {
     "reference": pl.col("is_reference"),
     "below 4/5": pl.col("is_flagged"),
+    "behind a small group": pl.col("against").is_not_null(),
     "small": pl.col("is_small"),
     "unknown": pl.col("is_unknown"),
     "approximate": ~pl.col("is_exact") & pl.col("selection_rate").is_not_null(),
@@ -75,8 +80,11 @@ def audit_report(
 ) -> Report:
     """`law` has the tables of Local Law 144, and `more` makes the last sections."""
     shown, later = views(tables, min_cell or 0), []
-    answer, notes = findings.answer(tables, shown), findings.notes(tables, shown, min_cell is None)
+    answer, notes = findings.answer(tables, shown), findings.notes(tables, shown[0])
     scope, tiles = findings.scope(tables), findings.tiles(shown)
+    if min_cell is None and len(tiles) > 1:  # Print has no tiles.
+        rated = (tile for tile in tiles if tile.value is not None)
+        notes[:0] = (f"{t.label}. {t.note}: {ratio_text(t.value)}." for t in rated)
     if min_cell is None and "findings" in tables.record:  # They knew of the scores too.
         said = tables.record["findings"]
         answer, notes = said[: len(answer)], said[len(answer) :]
@@ -84,7 +92,7 @@ def audit_report(
         later = views(after, min_cell or 0, before=shown)
         answer = [f"Before: {answer[0]}", f"After: {findings.answer(after, later)[0]}"]
         notes = [f"Before: {said}" for said in notes]
-        notes += [f"After: {said}" for said in findings.notes(after, later)]
+        notes += [f"After: {said}" for said in findings.notes(after, later[0])]
         scope = f"Before: {scope} After: {findings.scope(after)}"
         tiles = [*findings.tiles(shown, "Before, by"), *findings.tiles(later, "After, by")]
     if not all(view.groups["is_exact"].all() for view in shown):
@@ -139,7 +147,7 @@ def _sections(shown: list[View], colors: Colors, top: float, n_sides: int) -> li
         _section("At every cut-off", _chart(lead, "curve", colors), across=n_sides),
         _section("Calibration", _chart(lead, "calibration", colors), across=n_sides),
     ]
-    if not lead.has_favorable:
+    if not lead.tables.has_favorable:
         return [classes, *detail]
     return [
         _section("Who is selected", dots, sheet=None),
@@ -191,7 +199,7 @@ def _selection(rows: pl.DataFrame) -> list[Column]:
 
 def _printed(view: View) -> Table:
     rows, classes = view.groups, view.parts("classes")
-    if view.has_favorable or classes is None:
+    if view.tables.has_favorable or classes is None:
         errors = [Column(n.upper(), rows[n], percent) for n in ("tpr", "fpr") if n in rows]
         return _groups(view, rows, [*_selection(rows), *errors])
     figures = [Column("Accuracy", rows["accuracy"], percent)]
@@ -203,13 +211,9 @@ def _printed(view: View) -> Table:
 
 def _errors(view: View) -> Iterator[Table]:
     rows = view.groups
-    given = {column.name for column in rows if column.count()}
-    figures = [Column(word, rows[name], percent) for name, word in _RATES.items() if name in given]
-    for name, word in {"auc": "AUC", "calibration_slope": "Calibration slope"}.items():
-        figures += [Column(word, rows[name], _DECIMAL)] if name in given else []
-        figures += [Column.interval(rows, name, _DECIMAL)] if f"{name}_low" in given else []
-    if figures:
-        columns = [Column("Group", rows["name"]), *figures]
+    given = [name for name in _BY_LABEL if name in rows and rows[name].count()]
+    if figures := [Column(_BY_LABEL[name][0], rows[name], _BY_LABEL[name][1]) for name in given]:
+        columns = [Column("Group", rows["name"]), Column("Rows", rows["n"], count), *figures]
         yield Table(columns, f"By {view.by}", withheld=~rows["has_labels"])
 
 
@@ -249,9 +253,11 @@ def _chart(view: View, name: str, colors: Colors) -> list[Chart]:
 
 
 def _ratios(rows: pl.DataFrame, colors: Colors, width: float) -> "Axes":
-    axes = lines(rows.with_columns(y=pl.col("impact_ratio").round(2)), colors, width)
+    """To the best group that is drawn: a small one's luck would sink every line at once."""
+    rows, rate = rows.filter(pl.col("name").is_in(list(colors))), pl.col("selection_rate")
+    axes = lines(rows.with_columns(y=(rate / rate.max().over("part")).round(2)), colors, width)
     axes.axhspan(FOUR_FIFTHS, 1, color=BAND, linewidth=0, zorder=0)
-    axes.set(ylim=(0, min(axes.get_ylim()[1], 2)), ylabel="Impact ratio")
+    axes.set(ylim=(0, 1.05), ylabel="Rate over the highest of these")
     return axes
 
 
@@ -297,7 +303,7 @@ def _gaps(view: View, name: str, option: str) -> list[Table]:
             Column("Rows", rows["n"], count),
             Column("Rate", rows["selection_rate"], percent),
         ]
-    columns.append(Column(f"Points from {known[-1]}", gaps, "{:+z.0f}".format))
+    columns.append(Column(f"Gap to {known[-1]}, in points", gaps, "{:+z.0f}".format))
     note = "The clearest gaps come first. Those of too few people on either side are left out."
     return [Table(columns, note=note, most=_MOST_PARTS)] if rows.height else []
 
@@ -324,7 +330,7 @@ def _withheld_from_law(
     near = names.replace_strict(groups["name"], groups["selection_rate"], default=None)
     # The audit's own rates are the law's only where each row is a real person who counts once.
     is_near = ~is_exact & near.is_not_null() & is_decision
-    is_near &= not (view.tables.options["weight"] or view.tables.apart()[1]["n_synthetic"].sum())
+    is_near &= not (view.tables.options["weight"] or view.tables.has_synthetic)
     rows = pl.DataFrame([names, *rows[:, n_keys:]]).with_columns(
         pl.when(is_exact).then(selected).name.keep(),
         pl.when(is_exact).then(rate).when(is_near).then(near).name.keep(),
@@ -336,25 +342,33 @@ def _withheld_from_law(
     return rows if (rows["note"] != "").any() else rows.drop("note"), ~is_exact
 
 
-def proxy_section(proxies: pl.DataFrame) -> Section:
-    strong = proxies.filter(pl.col("strength") >= LEAST_STRENGTH)
-    blocks: list[str | Table] = []
-    for rows in strong.filter(pl.col("note").is_null()).partition_by("sensitive"):
-        rows = rows.head(_MOST_PROXIES)
-        columns = [Column("Column", rows["column"]), Column("Strength", rows["strength"], percent)]
-        bars = Bars(rows["strength"], (0, 1), _PERCENT, [GREY] * rows.height)
-        blocks.append(Table(columns, f"For {rows['sensitive'][0]}", bars=[bars]))
-    blocks = blocks or ["No column gives a sensitive one away by itself."]
+def row_sections(real: RealRows, shown: list[View]) -> Iterator[Section]:
+    """What only the rows can tell. A column that is no true proxy makes no subgroup either."""
+    if (found := proxies(real)).height:
+        yield _proxies(found)
+    if real.counts.has_favorable:
+        echoes = set(found.drop_nulls("note")["column"])
+        yield from _subgroups(subgroups(real, "selection_rate", MOST_SUBGROUPS, echoes), shown)
+
+
+def _proxies(found: pl.DataFrame) -> Section:
+    strong = found.filter(pl.col("strength") >= LEAST_STRENGTH)
+    is_listed = pl.row_index().over("sensitive") < _MOST_PROXIES
+    rows = strong.filter(pl.col("note").is_null()).filter(is_listed)
+    bars = Bars(rows["strength"], (0, 1), _PERCENT, [GREY] * rows.height)
+    listed = rows.select("column", "strength", proxy_for="sensitive")
+    table = Table.of(listed, {"strength": percent}, bars=[bars])
+    blocks: list[str | Table] = [table if rows.height else "No other column is a proxy by itself."]
     for rows in strong.drop_nulls("note").partition_by("note"):
         names = and_list(rows["column"].unique(maintain_order=True).to_list())
         blocks.append(f"A column that {rows['note'][0]} is not counted: {names}.")
-    return _section("Proxies", blocks, across=2)
+    return _section("Proxies", blocks)
 
 
-def subgroup_sections(subgroups: pl.DataFrame, shown: list[View]) -> list[Section]:
+def _subgroups(worst: pl.DataFrame, shown: list[View]) -> list[Section]:
     """The figures are rounded, and a subgroup that may be just a withheld group is left out."""
     hidden = pl.concat(view.groups.filter(~pl.col("is_exact"))["n"] for view in shown)
-    rows = subgroups.filter(~pl.col("n").is_in(hidden.implode()), pl.col("n") >= shown[0].min_cell)
+    rows = worst.filter(~pl.col("n").is_in(hidden.implode()), pl.col("n") >= shown[0].min_cell)
     columns = [
         Column("Subgroup", rows["subgroup"]),
         Column("Rows, roughly", rows["n"].round_sig_figs(1), count),

@@ -10,16 +10,15 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from fairframe._audit.checks import verdicts
-from fairframe._audit.counts import Counts
 from fairframe._audit.tables import Tables
-from fairframe._output.words import and_list
-from fairframe._verdicts.breakdown import FOUR_FIFTHS
+from fairframe._output.words import DIGITS, and_list
+from fairframe._verdicts.breakdown import ALPHA, FOUR_FIFTHS
 
 _MOST_FIGURES = 1_000  # Where any group must be withheld, so are the least of more than this.
 _MOST_BLUR = 0.01  # An approximate rate is right to within a point.
 _IS_LARGE, _FAILS, _IS_SURE = ~pl.col("is_small"), pl.col("is_flagged"), pl.col("is_significant")
 # What a withheld row keeps: who is counted and, if it is large, whether it fails.
-_KEPT = "^(name|by|n|n_people|has_labels|is_.*)$"
+_KEPT = "^(name|by|against|n|n_people|has_labels|is_.*)$"
 _AGAINST_REFERENCE = "^(impact_ratio|adverse_ratio|p_|shortfall).*$"
 _BY_LABEL = "^(base_rate|tpr|fpr|ppv|auc|calibration).*$"
 
@@ -28,27 +27,35 @@ _BY_LABEL = "^(base_rate|tpr|fpr|ppv|auc|calibration).*$"
 class View:
     """The audit by one choice of columns.
 
-    `groups` is `Tables.ranked` without what is withheld. A group that is not `is_exact` has an
-    approximate rate or none, and one without `has_labels` has no error rates. `checks` has the rows
-    of `Audit.checks`, if these columns are judged, and `place` is their place in that.
+    `groups` is without what is withheld, the lowest rate first. A group that is not `is_exact` has
+    an approximate rate or none, and one without `has_labels` has no error rates. One that fails the
+    check `is_flagged` or, if it fails only against a small group, names that one in `against`.
+    `checks` has the rows of `Audit.checks`, if these columns are judged.
     """
 
     tables: Tables
     groups: pl.DataFrame
     checks: pl.DataFrame | None
     min_cell: int
-    place: int
+    place: int  # Among the comparisons.
 
     @classmethod
     def of(cls, tables: Tables, checks: pl.DataFrame | None, min_cell: int, place: int) -> "View":
         if (safer := _with_a_large_reference(tables, min_cell)) is not None:
             # Whoever fails against that group fails the audit's own check too.
             tables, checks = safer, None if checks is None else _checks(safer)[-1]
-        groups = _with_people(tables.ranked()).with_columns(is_exact=True, has_labels=True)
+        is_sure = (pl.col("p_adjusted") < ALPHA).fill_null(False)
+        groups = _in_order(tables.named()).with_columns(
+            is_significant=is_sure, is_exact=True, has_labels=True, against=pl.lit(None, pl.String)
+        )
         if checks is not None:
-            checks = checks.rename({"_ff_name": "name"})
-            failing = checks.filter(status="fail")["name"]
-            groups = groups.with_columns(is_flagged=pl.col("name").is_in(failing.implode()))
+            failing = checks.filter(status="fail").unique("_ff_name")
+            rival = pl.col("name").replace_strict(*failing["_ff_name", "against"], default=None)
+            holds = (pl.col("impact_ratio").round(DIGITS) >= FOUR_FIFTHS).fill_null(False)
+            groups = groups.with_columns(
+                is_flagged=rival.is_not_null() & ~holds,
+                against=pl.when(holds).then(rival.cast(pl.String)),
+            )
         return cls(tables, groups, checks, min_cell, place)
 
     @property
@@ -58,10 +65,6 @@ class View:
     @property
     def is_alone(self) -> bool:
         return len(self.tables.sensitive.keys) == 1
-
-    @property
-    def has_favorable(self) -> bool:
-        return self.tables.counts is None or self.tables.counts.has_favorable
 
     @property
     def known(self) -> pl.DataFrame:
@@ -101,12 +104,12 @@ class View:
 
     def parts(self, name: str) -> pl.DataFrame | None:
         """The rows that may be shown of a table such as the periods, if the audit has it."""
-        is_the_answer = name == "classes" and not self.has_favorable  # However few they are.
+        is_the_answer = name == "classes" and not self.tables.has_favorable  # However few they are.
         if self.tables.get(name) is None and not is_the_answer:
             return None
         shown = self.groups.filter("has_labels" if name == "calibration" else "is_exact")["name"]
         is_shown = pl.col("name").is_in(shown.implode()) & (pl.col("n_people") >= self.min_cell)
-        rows = self.counted(name).with_columns(is_exact=is_shown)
+        rows = self.counted(name).with_columns(is_exact=is_shown, against=None)
         if "is_reference" in rows:
             rows = _without_hidden_reference(rows, pl.col("part") if "part" in rows else pl.lit(0))
         return rows.filter("is_exact")
@@ -136,20 +139,15 @@ def _checks(tables: Tables) -> list[pl.DataFrame]:
 
 def _with_a_large_reference(tables: Tables, min_cell: int) -> Tables | None:
     """The audit against its best large group, if its reference is too small to be shown."""
-    keys, groups = tables.apart()
-    if (
-        tables.counts is None
-        or not (groups["is_reference"] & (groups["n_people"] < min_cell)).any()
-    ):
+    (keys, groups), counts = tables.apart(), tables.counts
+    if counts is None or groups.filter("is_reference", pl.col("n_people") < min_cell).is_empty():
         return None
     is_large = _IS_LARGE & ~pl.col("is_unknown")
     if (best := groups.select(pl.when(is_large).then("selection_rate").arg_max()).item()) is None:
         return None
-    subject, counts = tables.subject, tables.counts
     named = dict(zip(tables.sensitive.names, keys.row(best), strict=True))
-    subject = replace(subject, breakdown=replace(subject.breakdown, reference=named))
-    counts = Counts(subject, counts.scanned, counts.links, counts.lowest_selected)
-    return replace(tables, subject=subject, counts=counts, record={})
+    subject = replace(tables.subject, breakdown=replace(tables.subject.breakdown, reference=named))
+    return Tables(subject, counts.by(subject), tables.origin)
 
 
 def _rank(view: View) -> tuple[Any, ...]:
@@ -161,11 +159,9 @@ def _rank(view: View) -> tuple[Any, ...]:
     return view.checks["stops"].any(), gravity
 
 
-def _with_people(groups: pl.DataFrame) -> pl.DataFrame:
-    """Releases 0.1 and 0.2 saved neither the people nor the weight of a group."""
-    if "n_people" in groups:
-        return groups
-    return groups.with_columns(n_people=pl.col("n") - pl.col("n_synthetic"), weight_share="n")
+def _in_order(groups: pl.DataFrame) -> pl.DataFrame:
+    order = ["is_unknown", "selection_rate", "is_reference"]
+    return groups.sort(order, nulls_last=True, maintain_order=True)
 
 
 def _without_hidden_reference(rows: pl.DataFrame, part: pl.Expr) -> pl.DataFrame:
@@ -192,10 +188,10 @@ def _figures(chosen: list[View], whole: View, before: Sequence[View]) -> pl.Data
 
 
 def _withheld(chosen: list[View], whole: View, before: Sequence[View]) -> list[View]:
-    rows, cells = _figures(chosen, whole, before), _with_people(whole.tables.apart()[1])
+    rows, cells = _figures(chosen, whole, before), whole.tables.apart()[1]
     subject, min_cell = whole.tables.subject, whole.min_cell
     # The reader knows a total already if a score selects a stated share, or if rows were added.
-    has_total = (subject.is_scored and subject.cutoff is None) or cells["n_synthetic"].sum() > 0
+    has_total = (subject.is_scored and subject.cutoff is None) or whole.tables.has_synthetic
     figures = rows["cells"]
 
     def safe(people: pl.Series, is_wanted: pl.Series) -> tuple[pl.Series, np.ndarray]:
@@ -211,7 +207,11 @@ def _withheld(chosen: list[View], whole: View, before: Sequence[View]) -> list[V
         for own, is_wanted in zip(rows["cells"], ~is_exact & ~rows["is_small"], strict=True)
     ]
     rate, exact = pl.col("selection_rate"), pl.col("is_exact")
-    reference = rate.filter("is_reference").first().over("by")
+    is_judged, reference = exact | _IS_LARGE, rate.filter("is_reference").first().over("by")
+    ratio = pl.when(reference > 0).then(rate / reference)
+    is_rival_shown = pl.format("{} {}", "by", "against").is_in(
+        pl.format("{} {}", "by", "name").filter(exact).implode()
+    )
     rows = (
         rows.with_columns(is_exact=is_exact, has_labels=has_labels)
         # The rows that a group was given tell of its outcomes.
@@ -220,14 +220,12 @@ def _withheld(chosen: list[View], whole: View, before: Sequence[View]) -> list[V
         .with_columns(pl.when(exact).then(pl.exclude(_KEPT)).name.keep())
         .with_columns(
             rate.fill_null(pl.Series(near, dtype=pl.Float64)),
-            pl.col("is_flagged", "is_significant", "is_reference") & (exact | _IS_LARGE),
+            pl.col("is_flagged", "is_significant", "is_reference") & is_judged,
+            against=pl.when(is_judged & is_rival_shown).then("against"),
         )
-        .with_columns(
-            pl.col("impact_ratio").fill_null(pl.when(reference > 0).then(rate / reference))
-        )
+        .with_columns(pl.col("impact_ratio").fill_null(ratio))
     )
-    rows = _without_hidden_reference(rows, pl.col("by"))
-    rows = rows.sort("is_unknown", rate, "is_reference", "name", nulls_last=True)
+    rows = _in_order(_without_hidden_reference(rows, pl.col("by")).sort("name"))
     return [replace(view, groups=rows.filter(by=view.by)[view.groups.columns]) for view in chosen]
 
 
