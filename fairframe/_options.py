@@ -22,11 +22,9 @@ ADDED_COLUMNS = (FLAG, RELABELED, *PROVENANCE)  # They describe a row's making, 
 
 # `_growth/methods` says what each name stands for.
 Tunable: TypeAlias = Literal["dbscan", "dbscan-strict", "smote", "duplicate", "massage"]
-MethodName: TypeAlias = Literal[
-    Tunable,
-    Literal["borderline", "adasyn", "kmeans", "undersample", "uniform", "preferential"],
-    Literal["fair-smote", "remedy"],
-]
+_Drawing: TypeAlias = Literal["borderline", "adasyn", "kmeans"]
+_Resizing: TypeAlias = Literal["undersample", "uniform", "preferential", "fair-smote", "remedy"]
+MethodName: TypeAlias = Literal[Tunable, _Drawing, _Resizing]
 ModelName: TypeAlias = Literal["logistic", "boosting"]
 Distance: TypeAlias = Literal["gower", "hvdm"]
 METHODS, MODELS, DISTANCES = map(get_args, (MethodName, ModelName, Distance))

@@ -120,68 +120,78 @@ CREATE OR REPLACE TEMP MACRO _fair_is_large(n, total, min_share) AS
 
 ------------------------------------------------------------------------------------------ Plan
 
--- How many more rows take n rows of total weight w to the weight `wanted`, at their mean weight.
--- The nudge keeps floating point from pushing a whole number up by a row.
-CREATE OR REPLACE TEMP MACRO _fair_lacking(n, w, wanted) AS
-    greatest(0, ceil(wanted * (n / nullif(w, 0)) * (1 - 1e-14)) - n)::BIGINT;
-
--- One row per group. Reads counts(_ff_group, n_favorable, n_unfavorable, p, u, is_unknown, given),
--- where p and u are the weights of those rows. `rule` is 'max', 'overall' or 'equal_size'; any
--- other means the ratio in `given`. A group with a `note` is left alone.
-CREATE OR REPLACE TEMP MACRO _fair_targets(counts, rule, min_share) AS TABLE
-WITH _ff_ranked AS (
-    SELECT *, sum(p) FILTER (NOT is_unknown) OVER () AS all_p,
-           sum(u) FILTER (NOT is_unknown) OVER () AS all_u,
-           _fair_is_large(n_favorable + n_unfavorable, sum(n_favorable + n_unfavorable) OVER (),
-                          min_share) AS is_large,
-           p / nullif(u, 0) AS imbalance_ratio, rule IN ('max', 'equal_size') AS has_reference
-    FROM query_table(counts)
+-- One row per subgroup, with the rows to `add` and the weight that is `wanted`. Reads
+-- subgroups(_ff_group, class, side, n, w, is_unknown, given), which has every class of every group.
+-- `w` is the weight of the `n` rows. With a favorable label, class 1 is that `side`.
+-- `rule` is 'overall', 'max' or 'equal_size'; any other means the ratio in `given`. The rule sets an
+-- `aim` for each class, and a group grows until its classes are in the proportions of those.
+-- The nudges keep floating point from pushing a whole number up by a row.
+CREATE OR REPLACE TEMP MACRO _fair_targets(subgroups, rule, min_share) AS TABLE
+WITH _ff_sums AS (
+    SELECT *, sum(n) OVER of_group AS group_n, sum(w) OVER of_group AS group_w,
+           min(n) OVER of_group AS least_n, min(w) OVER of_group AS least_w,
+           sum(w * (class = 1)::INT) OVER of_group
+               / nullif(sum(w * (class = 0)::INT) OVER of_group, 0) AS imbalance_ratio,
+           sum(w) FILTER (NOT is_unknown) OVER of_class AS class_w,
+           -- A few rows that some group lacks, such as typos, would make the others grow manyfold.
+           count(*) OVER of_group > 2 AND sum(n) OVER of_class < 10
+               AND bool_or(n < 2 AND NOT is_unknown) OVER of_class AS is_stray,
+           _fair_is_large(group_n, sum(n) OVER (), min_share) AS is_large,
+           rule IN ('max', 'equal_size') AS has_reference
+    FROM query_table(subgroups)
+    WINDOW of_group AS (PARTITION BY _ff_group), of_class AS (PARTITION BY class)
 ), _ff_standard AS (
-    SELECT *, first({id: _ff_group, p: p, u: u}) OVER (ORDER BY
+    SELECT *, first({id: _ff_group, w: w}) OVER (PARTITION BY class ORDER BY
         is_unknown,
-        p > 0 AND u > 0 DESC,
+        least_w > 0 DESC,
         -- A ratio that rests on a handful of rows is mostly chance.
-        rule = 'max' AND is_large AND least(n_favorable, n_unfavorable) >= 10 DESC,
+        rule = 'max' AND is_large AND least_n >= 10 DESC,
         rule = 'max' AND is_large DESC,
         CASE WHEN rule = 'max' THEN imbalance_ratio END DESC,
-        p + u DESC,
+        group_w DESC,
         _ff_group
     ) AS best
-    FROM _ff_ranked
+    FROM _ff_sums
 ), _ff_aims AS (
-    SELECT *, nullif(CASE WHEN is_unknown THEN NULL
-                          WHEN has_reference THEN best.p / nullif(best.u, 0)
-                          WHEN rule = 'overall' THEN all_p / nullif(all_u, 0) ELSE given END, 0)
-                  AS target_ratio,
-           if(rule = 'equal_size', best.p, target_ratio * u) AS wanted_p,
-           if(rule = 'equal_size', best.u, p / target_ratio) AS wanted_u
+    SELECT *, nullif(CASE WHEN is_unknown OR is_stray THEN NULL
+                          WHEN has_reference THEN best.w
+                          WHEN rule = 'overall' THEN class_w
+                          WHEN given IS NOT NULL THEN if(class = 1, given, 1) END, 0) AS aim
     FROM _ff_standard
-), _ff_noted AS (
-    SELECT *, 'left alone: ' || CASE
-        WHEN is_unknown THEN 'not a known group'
-        WHEN target_ratio IS NULL AND has_reference THEN 'no group has both labels'
-        WHEN target_ratio IS NULL THEN 'no target ratio'
-        WHEN wanted_p > p * (1 + 1e-14) AND (n_favorable < 2 OR p = 0)
-            THEN 'fewer than 2 favorable rows'
-        WHEN wanted_u > u * (1 + 1e-14) AND (n_unfavorable < 2 OR u = 0)
-            THEN 'fewer than 2 unfavorable rows'
-    END AS note
-    FROM _ff_aims
+), _ff_wanted AS (
+    SELECT *, count(aim) OVER aimed_together > 1 AS has_target,
+           CASE WHEN has_target THEN aim / sum(aim) OVER aimed_together END AS target_share,
+           CASE WHEN has_target
+               THEN aim * if(rule = 'equal_size', 1, max(w / aim) OVER aimed_together) END AS wanted,
+           'left alone: ' || CASE
+               WHEN is_unknown THEN 'not a known group'
+               WHEN is_stray THEN 'too rare a class'
+               WHEN wanted IS NULL AND has_reference THEN 'no group has both labels'
+               WHEN wanted IS NULL THEN 'no target ratio'
+               WHEN wanted > w * (1 + 1e-14) AND (n < 2 OR w = 0)
+                   THEN concat_ws(' ', 'fewer than 2', side, 'rows')
+           END AS note
+    FROM _ff_aims WINDOW aimed_together AS (PARTITION BY _ff_group)
 )
-SELECT _ff_group, n_favorable, n_unfavorable, imbalance_ratio, target_ratio,
-       if(note IS NULL, _fair_lacking(n_favorable, p, wanted_p), 0) AS add_favorable,
-       if(note IS NULL, _fair_lacking(n_unfavorable, u, wanted_u), 0) AS add_unfavorable,
-       has_reference AND target_ratio IS NOT NULL AND _ff_group IS NOT DISTINCT FROM best.id
-           AS is_reference,
-       note
-FROM _ff_noted;
+SELECT _ff_group, class, side, n, w, is_unknown, w / nullif(group_w, 0) AS share, target_share,
+       aim, wanted, note,
+       -- It takes two classes to be in proportion.
+       if(note IS NULL AND sum((note IS NULL)::INT) OVER (PARTITION BY _ff_group) > 1,
+          greatest(0, ceil(wanted * (n / nullif(w, 0)) * (1 - 1e-14)) - n), 0)::BIGINT AS "add",
+       has_reference AND has_target AND _ff_group IS NOT DISTINCT FROM best.id AS is_reference
+FROM _ff_wanted;
 
--- One row per group: its counts, its target ratio, and the rows to add.
--- `target` is 'overall', 'max', 'equal_size' or a ratio of favorable to unfavorable rows.
-CREATE OR REPLACE TEMP MACRO fair_plan(
-    tbl, sensitive, label, favorable, target := 'overall', min_share := 0.01, unknown := NULL,
-    weight := NULL, count := NULL
-) AS TABLE
+-- Such targets for a favorable label, as one row per group.
+CREATE OR REPLACE TEMP MACRO _fair_sides(targets) AS TABLE
+SELECT _ff_group, good.n AS n_favorable, bad.n AS n_unfavorable,
+       good.w / nullif(bad.w, 0) AS imbalance_ratio, good.aim / nullif(bad.aim, 0) AS target_ratio,
+       good."add" AS add_favorable, bad."add" AS add_unfavorable, good.is_reference,
+       coalesce(good.note, bad.note) AS note
+FROM (SELECT _ff_group, arg_max(subgroup, class) AS good, arg_min(subgroup, class) AS bad
+      FROM query_table(targets) AS subgroup GROUP BY _ff_group);
+
+-- The rows of a table, counted by group and label.
+CREATE OR REPLACE TEMP MACRO _fair_labeled(tbl, sensitive, label, unknown, weight, count) AS TABLE
 WITH _ff_cells AS (
     SELECT * EXCLUDE (_ff_n, _ff_w), sum(_ff_n) AS _ff_n, fsum(_ff_n * _ff_w) AS _ff_w
     FROM (SELECT COLUMNS(sensitive), COLUMNS([label]) AS _ff_label,
@@ -189,25 +199,56 @@ WITH _ff_cells AS (
                  _fair_amount('weight', weight, COLUMNS([coalesce(weight, label)])) AS _ff_w
           FROM query_table(tbl))
     GROUP BY ALL
-), _ff_counts AS (
-    SELECT _ff_group, _fair_is_unknown(any_value(_ff_words), unknown) AS is_unknown,
-           coalesce(sum(_ff_n) FILTER (_ff_favorable), 0)::BIGINT AS n_favorable,
-           coalesce(sum(_ff_n) FILTER (NOT _ff_favorable), 0)::BIGINT AS n_unfavorable,
-           coalesce(fsum(_ff_w) FILTER (_ff_favorable), 0) AS p,
-           coalesce(fsum(_ff_w) FILTER (NOT _ff_favorable), 0) AS u,
+)
+SELECT _ff_group, _fair_is_unknown(_ff_words, unknown) AS is_unknown, _ff_label, _ff_n, _ff_w
+FROM _fair_grouped('_ff_cells', sensitive);
+
+-- One row per group: its counts, its target ratio, and the rows to add.
+-- `target` is 'overall', 'max', 'equal_size' or a ratio of favorable to unfavorable rows.
+CREATE OR REPLACE TEMP MACRO fair_plan(
+    tbl, sensitive, label, favorable, target := 'overall', min_share := 0.01, unknown := NULL,
+    weight := NULL, count := NULL
+) AS TABLE
+WITH _ff_subgroups AS (
+    SELECT _ff_group, is_unknown, class, side,
+           coalesce(sum(_ff_n) FILTER (own = class), 0)::BIGINT AS n,
+           coalesce(fsum(_ff_w) FILTER (own = class), 0) AS w,
            CASE WHEN target::VARCHAR IN ('max', 'overall', 'equal_size') THEN NULL
                 WHEN try_cast(target AS DOUBLE) > 0 THEN try_cast(target AS DOUBLE)
                 ELSE error('target must be overall, max, equal_size or a positive number')
            END AS given
-    FROM (SELECT _ff_group, _ff_words, _ff_n, _ff_w, _fair_is(_ff_label, favorable) AS _ff_favorable
-          FROM _fair_grouped('_ff_cells', sensitive))
-    GROUP BY _ff_group
-    QUALIFY CASE WHEN sum(n_favorable) OVER () > 0 THEN true
+    FROM (SELECT *, _fair_is(_ff_label, favorable)::INT AS own
+          FROM _fair_labeled(tbl, sensitive, label, unknown, weight, count)),
+         (VALUES (0, 'unfavorable'), (1, 'favorable')) AS sides(class, side)
+    GROUP BY _ff_group, is_unknown, class, side
+    QUALIFY CASE WHEN sum(n * class) OVER () > 0 THEN true
                  ELSE error('no label is favorable: check the favorable value') END
+), _ff_targets AS (FROM _fair_targets('_ff_subgroups', target::VARCHAR, min_share))
+SELECT unnest(_ff_group), * EXCLUDE (_ff_group) FROM _fair_sides('_ff_targets') ORDER BY _ff_group;
+
+-- One row per group and class, for a label of 2 to 20 classes: the rows to add, so that every
+-- group has the table's shares.
+CREATE OR REPLACE TEMP MACRO fair_class_plan(
+    tbl, sensitive, label, unknown := NULL, weight := NULL, count := NULL
+) AS TABLE
+WITH _ff_labeled AS MATERIALIZED (
+    SELECT *, _fair_outcome(_ff_label) AS own
+    FROM _fair_labeled(tbl, sensitive, label, unknown, weight, count)
+), _ff_classes AS (
+    SELECT min(_ff_label) AS _ff_label, own AS outcome,
+           row_number() OVER (ORDER BY try_cast(own AS DOUBLE), own) - 1 AS class
+    FROM _ff_labeled WHERE own IS NOT NULL GROUP BY own
+    QUALIFY CASE WHEN count(*) OVER () BETWEEN 2 AND 20 THEN true
+                 ELSE error('the label must have 2 to 20 classes') END
+), _ff_subgroups AS (
+    SELECT _ff_group, is_unknown, class, NULL::VARCHAR AS side, NULL::DOUBLE AS given,
+           coalesce(sum(_ff_n) FILTER (own = outcome), 0)::BIGINT AS n,
+           coalesce(fsum(_ff_w) FILTER (own = outcome), 0) AS w
+    FROM _ff_labeled, _ff_classes GROUP BY _ff_group, is_unknown, class
 )
-SELECT unnest(_ff_group), * EXCLUDE (_ff_group)
-FROM _fair_targets('_ff_counts', target::VARCHAR, min_share)
-ORDER BY _ff_group;
+SELECT unnest(_ff_group), _ff_label AS "label", n, share, target_share, "add", note
+FROM _fair_targets('_ff_subgroups', 'overall', 0) JOIN _ff_classes USING (class)
+ORDER BY _ff_group, class;
 
 ------------------------------------------------------------------------------------ Statistics
 

@@ -11,8 +11,6 @@ import polars as pl
 from tqdm import tqdm
 
 from fairframe._columns.ties import Values
-from fairframe._groups.census import Census
-from fairframe._groups.outcome import group_of
 from fairframe._growth.cutting import Chunk
 from fairframe._growth.driver import deal, grow
 from fairframe._growth.job import Job
@@ -86,7 +84,7 @@ def _planned(job: Job, table: Table, n_rows: int | None = None) -> PlannedTable:
     """The columns are surveyed while DuckDB counts and plans. `n_rows` is for rows in memory."""
     with ThreadPoolExecutor(1) as beside:
         survey = beside.submit(job.survey, table, n_rows) if n_rows else None
-        census = Census.take(table, job.spec)
+        census = job.count(table)
         survey = survey or beside.submit(job.survey, table, census.n_rows)
         replay = (
             job.replay(table, census, survey.result().roles) if job.target.is_tuned else job.learned
@@ -172,5 +170,5 @@ def _count_fit(table: PlannedTable, rules: tuple[Rule, ...], quotas: Counts) -> 
     counts = (np.bincount(own + 1, minlength=len(quotas) + 1) for _, own in _chunks(table, rules))
     sizes = np.sum(list(counts), axis=0)[1:]
     if len(lacking := np.flatnonzero((quotas > 0) & (sizes == 0))):
-        refuse_unfit(table.census.names(group_of(pl.Series(lacking))))
+        refuse_unfit(table.census.names(pl.Series(lacking // table.census.n_classes)))
     return sizes

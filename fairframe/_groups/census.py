@@ -1,10 +1,12 @@
-"""One scan of a table, and what it tells: the groups, and which labels are favorable."""
+"""One scan of a table, and what it tells: the groups, the classes and their subgroups."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
+from fairframe._errors import FairframeError
 from fairframe._groups.group_set import GroupSet, numbered
 from fairframe._groups.outcome import Outcome
 from fairframe._groups.spec import Spec
@@ -22,14 +24,17 @@ class Census(GroupSet):
     """The counts that plans and audits are made from.
 
     Its `cells` also have `label`, `outcome` (the label as plain text) and `favorable`, which is
-    null for a null label.
+    null for a null label. `count` also numbers each cell's `class` and `subgroup`. The classes are
+    unfavorable and favorable or, `is_by_class`, the label's own values in order.
     """
 
     outcome: Outcome
+    is_by_class: bool = False
+    n_classes: int = 2
 
     @classmethod
     def take(cls, table: AnyTable, spec: Spec) -> "Census":
-        """Count a table whose label must split it into favorable and unfavorable rows."""
+        """Count a table whose label must split it into classes."""
         return cls.count(table, spec).checked()
 
     @classmethod
@@ -38,7 +43,17 @@ class Census(GroupSet):
         roles, cut = spec.roles, spec.outcome.name if spec.outcome.cut else None
         keys = spec.columns(table)
         cells = count_cells(table, keys, roles.weight, count=roles.count, extremes_of=cut)
-        return cls.from_cells(cells, spec)
+        cells = cls.from_cells(cells, spec).cells
+        number, n_classes = pl.col("favorable").cast(pl.Int64), 2
+        if is_by_class := spec.outcome.is_by_class(cells):
+            words = cells.select(pl.col("outcome").drop_nulls().unique())
+            as_number = pl.col("outcome").cast(pl.Float64, strict=False)
+            ordered = words.sort(as_number, "outcome", nulls_last=True).to_series()
+            n_classes = len(ordered)
+            number = pl.col("outcome").replace_strict(ordered, pl.int_range(n_classes, eager=True))
+        subgroup = pl.col("group") * n_classes + number
+        cells = cells.with_columns(number.alias("class"), subgroup=subgroup)
+        return cls(spec.groups, cells, spec.outcome, is_by_class, n_classes)
 
     @classmethod
     def from_cells(cls, cells: pl.DataFrame, spec: Spec) -> "Census":
@@ -55,26 +70,50 @@ class Census(GroupSet):
         return [*super().columns(table), self.outcome.column(table)]
 
     @cached_property
-    def by_group(self) -> pl.DataFrame:
-        """Each group's rows of either label, their weights `p` and `u`, and `is_unknown`."""
-        n, w, favorable = pl.col("_ff_n"), pl.col("_ff_w"), pl.col("favorable")
-        counts = self.cells.group_by("group").agg(
-            pl.first("is_unknown"),
-            n_favorable=n.filter(favorable).sum(),
-            n_unfavorable=n.filter(~favorable).sum(),
-            p=w.filter(favorable).sum(),
-            u=w.filter(~favorable).sum(),
+    def subgroups(self) -> pl.DataFrame:
+        """Every class of every group, in order: its rows `n`, and their weight `w`."""
+        cells, size = self.cells.drop_nulls("subgroup"), len(self) * self.n_classes
+        groups, classes = np.divmod(np.arange(size), self.n_classes)
+        n, w = (np.bincount(cells["subgroup"], cells[name], size) for name in ("_ff_n", "_ff_w"))
+        sides = [None] * self.n_classes if self.is_by_class else ["unfavorable", "favorable"]
+        return pl.DataFrame({"_ff_group": groups, "class": classes, "w": w}).with_columns(
+            n=n.astype(np.int64),
+            side=pl.Series(sides, dtype=pl.String)[classes],
+            is_unknown=self.is_unknown[groups],
         )
-        return counts.sort("group")
+
+    @cached_property
+    def by_group(self) -> pl.DataFrame:
+        """Each group's `n_favorable` and `n_unfavorable`."""
+        n, favorable = pl.col("_ff_n"), pl.col("favorable")
+        sides = {
+            "n_favorable": n.filter(favorable).sum(),
+            "n_unfavorable": n.filter(~favorable).sum(),
+        }
+        return self.cells.group_by("group").agg(pl.first("is_unknown"), **sides).sort("group")
+
+    def parts_of(self, subgroups: pl.Series) -> pl.DataFrame:
+        """Each subgroup's `group`, and its `label` or whether it is `favorable`."""
+        groups, classes = subgroups // self.n_classes, subgroups % self.n_classes
+        if self.is_by_class:
+            return pl.DataFrame({"group": groups, "label": self.usual_labels()[classes]})
+        return pl.DataFrame({"group": groups, "favorable": classes == 1})
+
+    def require_favorable(self, what: str) -> None:
+        if self.is_by_class:
+            raise FairframeError(
+                f"{what} has meaning only for a favorable and an unfavorable label. Say which "
+                f"values of {self.outcome.name!r} are good, with favorable=, or keep the default."
+            )
 
     def usual_labels(self) -> pl.Series:
-        """An unfavorable value, then a favorable one: the commonest, or next to the cut-off."""
+        """A value of the label for each class: the commonest, or next to the cut-off."""
         if self.outcome.cut:
             sides = self.cells.drop_nulls("favorable").group_by("favorable")
             ends = sides.agg(low=pl.min("_ff_lowest"), high=pl.max("_ff_highest")).sort("favorable")
             is_above = pl.col("low") == pl.max("low")
             nearest = ends.select(label=pl.when(is_above).then("low").otherwise("high"))
             return self.outcome.label.decode(nearest.to_series())
-        usage = self.cells.drop_nulls("favorable").group_by("favorable", "label")
-        ranked = usage.agg(-pl.sum("_ff_n")).sort("favorable", "_ff_n", "label")
-        return self.outcome.label.decode(ranked.unique("favorable", maintain_order=True)["label"])
+        usage = self.cells.drop_nulls("class").group_by("class", "label")
+        ranked = usage.agg(-pl.sum("_ff_n")).sort("class", "_ff_n", "label")
+        return self.outcome.label.decode(ranked.unique("class", maintain_order=True)["label"])

@@ -17,19 +17,19 @@ from fairframe._tables.base import AnyTable
 # How `_fair_outcome` spells 1, true and yes, and their opposites.
 YES, NO = "1.0", "0.0"
 _MOST_LABELS = 10_000
-_MOST_CLASSES = 10  # A number with more values is a measurement.
+_MOST_CLASSES = 20  # With more, few groups hold them all. Such a number is a measurement.
 _COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 _CUT_OFF = re.compile(r"\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
 
 Numbers = TypeVar("Numbers", int, pl.Expr, pl.Series, NDArray[np.int64])
 
 
-def subgroup_of(group: Numbers, favorable: Any) -> Numbers:
-    """A group's unfavorable rows are one subgroup, and its favorable rows are the next."""
-    return 2 * group + favorable
+# A census numbers its subgroups group by group, and within each by class. Null without a label.
+SUBGROUP = pl.col("subgroup")
 
 
 def group_of(subgroup: Numbers) -> Numbers:
+    """Where some label is favorable: a group then has its unfavorable rows, and then the rest."""
     return subgroup // 2
 
 
@@ -37,12 +37,10 @@ def is_favorable(subgroup: Any) -> Any:
     return subgroup % 2 == 1
 
 
-def by_subgroup(by_group: pl.DataFrame, what: str) -> NDArray[Any]:
-    """The columns `<what>_unfavorable` and `<what>_favorable`, as one array in subgroup order."""
-    return by_group.select(f"{what}_unfavorable", f"{what}_favorable").to_numpy().ravel()
-
-
-SUBGROUP = subgroup_of(pl.col("group"), pl.col("favorable")).alias("subgroup")  # Null if no label.
+def by_subgroup(counts: pl.DataFrame, what: str) -> NDArray[Any]:
+    """From a frame of subgroups, or of groups with `<what>_unfavorable` and `<what>_favorable`."""
+    names = [what] if what in counts else [f"{what}_unfavorable", f"{what}_favorable"]
+    return counts.select(names).to_numpy().ravel()
 
 
 def cut_off(favorable: tuple[Any, ...] | None) -> tuple[str, float] | None:
@@ -57,16 +55,23 @@ def cut_off(favorable: tuple[Any, ...] | None) -> tuple[str, float] | None:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Classes, of which some are favorable, or a number with a cut-off."""
+    """Classes, of which some may be favorable, or a number with a cut-off or with bands."""
 
     label: Key
     favorable: tuple[Any, ...] | None = None  # None stands for 1, true or yes.
+    any_label: bool = False  # Whether the job can do without a favorable class.
 
     @classmethod
     def of(cls, table: AnyTable, label: str, favorable: Any) -> "Outcome":
         wanted = None if favorable is None else as_tuple(favorable)
         require(wanted != (), "favorable", favorable, "one value or more")
         return cls(Key(str(label)), wanted).on(table)
+
+    def is_by_class(self, cells: pl.DataFrame) -> bool:
+        """Whether no class of a census's label is favorable, so that each stands for itself."""
+        if not self.any_label or self.favorable is not None:
+            return False
+        return bool(self.label.edges) or not cells["outcome"].is_in([YES, NO]).all()
 
     def on(self, table: AnyTable) -> "Outcome":
         """The same outcome in another table, whose dtype may differ."""
@@ -109,15 +114,19 @@ class Outcome:
     def _refuse_measurement(self, labels: pl.Series) -> None:
         values = labels.drop_nulls().unique()
         if self.label.dtype.is_numeric() and len(values) > _MOST_CLASSES:
-            middle = values.cast(pl.Float64).quantile(0.5, "higher")
+            median = values.cast(pl.Float64).quantile(0.5, "higher")
+            middle = f"{float(f'{median:.2g}'):.12g}"
+            bands = (
+                f", or bands, as in bins={{{self.name!r}: [{middle}]}}" if self.any_label else ""
+            )
             raise FairframeError(
                 f"label={self.name!r} is a number with {len(values):,} values. Give a cut-off, as "
-                f"in favorable='>={float(f'{middle:.2g}'):.12g}', or measure the gaps in the "
-                "number itself with ff.gaps."
+                f"in favorable='>={middle}'{bands}, or measure the gaps in the number itself with "
+                "ff.gaps."
             )
 
     def check(self, cells: pl.DataFrame) -> None:
-        """Refuse a label that does not split a census's rows into favorable and unfavorable."""
+        """Refuse a label that does not split a census's rows into the classes that a job needs."""
         name, outcomes = self.name, set(cells["outcome"].drop_nulls().unique())
         if self.cut and outcomes:
             self._check_cut(outcomes)
@@ -134,14 +143,20 @@ class Outcome:
         if len(outcomes) < 2:
             held = f"one value, {listing(values())}" if outcomes else "only nulls"
             raise FairframeError(
-                f"label={name!r} has {held}. It needs both favorable and unfavorable rows: "
+                f"label={name!r} has {held}. It needs two or more: "
                 "check the column, and any filter before this step."
             )
+        # A class is a value that repeats.
+        if self.is_by_class(cells) and len(outcomes) <= min(
+            _MOST_CLASSES, cells["_ff_n"].sum() / 2
+        ):
+            return
         if self.favorable is None and outcomes != {YES, NO}:
             self._refuse_measurement(cells["label"])
+            fewer = f", or merge them into {_MOST_CLASSES} or fewer" if self.any_label else ""
             raise FairframeError(
                 f"label={name!r} has {len(outcomes):,} values ({listing(values())}). "
-                "Say which is the good outcome, with favorable=."
+                f"Say which is the good outcome, with favorable={fewer}."
             )
         if unmatched and cut_off(self.favorable):
             raise FairframeError(

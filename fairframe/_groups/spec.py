@@ -8,6 +8,7 @@ import polars as pl
 
 from fairframe._errors import FairframeError
 from fairframe._groups.groups import Groups
+from fairframe._groups.keys import Key
 from fairframe._groups.outcome import Outcome, cut_off
 from fairframe._options import Bins, Names, as_names, as_tuple
 from fairframe._tables.base import AnyTable, column_name
@@ -51,13 +52,25 @@ class Spec:
     roles: NamedRoles = NamedRoles()
 
     @classmethod
-    def of(cls, table: AnyTable, sensitive: Names, label: str, **options: Any) -> "Spec":
+    def of(
+        cls, table: AnyTable, sensitive: Names, label: str, any_label: bool = False, **options: Any
+    ) -> "Spec":
         """Check the shared options against a table's schema. No row is read.
 
         A public function passes all of its arguments, so that none of the shared ones can be
-        forgotten on the way. Those that are its own are passed over.
+        forgotten on the way. Those that are its own are passed over. With `any_label`, no class
+        has to be favorable, and `bins` may cut the label.
         """
-        outcome = Outcome.of(table, label, options.get("favorable"))
+        outcome = replace(Outcome.of(table, label, options.get("favorable")), any_label=any_label)
+        if isinstance(bins := options.get("bins"), Mapping) and label in bins:
+            if not any_label or outcome.favorable is not None:
+                raise FairframeError(
+                    f"bins cuts the label, {label!r}, into classes of which none is favorable. "
+                    "For a favorable side, leave it out of bins and give a cut-off, as in "
+                    "favorable='>=70'."
+                )
+            outcome = replace(outcome, label=Key(outcome.name, edges=as_tuple(bins[label])))
+            options["bins"] = {name: edges for name, edges in bins.items() if name != label}
         groups = Groups.of(table, sensitive, **options)
         return cls(groups, outcome, NamedRoles.of(table, **options)).on(table)
 
@@ -87,11 +100,12 @@ class Spec:
     def options(self) -> dict[str, Any]:
         """The options that made it, for a stored record."""
         favorable, key = self.outcome.favorable, self.roles.key
+        keys = (*self.groups.keys, self.outcome.label)
         return {
             "sensitive": self.groups.names,
             "label": self.outcome.name,
             "favorable": favorable[0] if favorable and len(favorable) == 1 else favorable,
-            "bins": {key.name: key.edges for key in self.groups.keys if key.edges} or None,
+            "bins": {key.name: key.edges for key in keys if key.edges} or None,
             "unknown": self.groups.unknown,
             **vars(self.roles),
             "key": key[0] if len(key) == 1 else key or None,
@@ -111,5 +125,5 @@ def as_spelled(
     """The columns that keep a file's spelling, since `1.1` and `1.10` may be two groups."""
     grouped = () if isinstance(sensitive, Mapping) else as_names(sensitive)
     grouped += () if strata is None else as_names(strata)
-    names = [name for name in grouped if not isinstance(bins, Mapping) or name not in bins]
-    return names if label is None or cut_off(as_tuple(favorable)) else [*names, str(label)]
+    grouped += () if label is None or cut_off(as_tuple(favorable)) else (str(label),)
+    return [name for name in grouped if not isinstance(bins, Mapping) or name not in bins]

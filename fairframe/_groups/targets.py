@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from fairframe._errors import FairframeError, listing, require, warn
 from fairframe._groups.census import Census
 from fairframe._groups.groups import Groups
-from fairframe._groups.outcome import SUBGROUP
 from fairframe._groups.sql import query
 from fairframe._options import require_choice
 from fairframe._tables.table import open_table
@@ -98,25 +97,42 @@ class Target:
             )
 
     def plan(self, census: Census) -> pl.DataFrame:
-        """The plan by `group` number, in that order. A group with a `note` is left alone."""
+        """The rows of `_fair_targets`, by subgroup. One with a `note` is left alone."""
         assert not self.is_tuned, "Tuned targets have a plan only through their replay."
-        require_same_groups(self, census)
-        # A ratio that a table gives for one group by name stands, whatever that group is.
-        is_named = pl.col("given").is_not_null() & isinstance(self.goal, pl.DataFrame)
-        counts = census.by_group.with_columns(given=self._given(census))
-        counts = counts.with_columns(pl.col("is_unknown") & ~is_named).rename(
-            {"group": "_ff_group"}
-        )
-        return query(
-            "FROM _fair_targets('counts', $rule, $min_share) ORDER BY _ff_group",
-            {"rule": self.rule, "min_share": float(census.groups.min_share)},
-            counts=counts,
-        ).rename({"_ff_group": "group"})
-
-    def _given(self, census: Census) -> pl.Expr | pl.Series:
+        if self.rule in ("max", "given"):
+            census.require_favorable('target="max"' if self.rule == "max" else "A target ratio")
+        given = pl.lit(self.goal if isinstance(self.goal, float) else None, pl.Float64)
+        is_unknown = pl.col("is_unknown")
         if isinstance(self.goal, pl.DataFrame):
-            return _ratios(self.goal, census)
-        return pl.lit(None if isinstance(self.goal, str) else self.goal, pl.Float64)
+            require_same_groups(self, census)
+            given = pl.lit(_ratios(self.goal, census)).gather("_ff_group")
+            is_unknown &= given.is_null()  # A group that is named gets its ratio, whatever it is.
+        return query(
+            "FROM _fair_targets('subgroups', $rule, $min_share) ORDER BY _ff_group, class",
+            {"rule": self.rule, "min_share": float(census.groups.min_share)},
+            subgroups=census.subgroups.with_columns(is_unknown, given=given),
+        )
+
+
+def by_group(plan: pl.DataFrame) -> pl.DataFrame:
+    """A plan for a favorable label, with each `group`'s two subgroups side by side."""
+    if "group" in plan:  # A replay's is so already.
+        return plan
+    sides = query("FROM _fair_sides('plan') ORDER BY _ff_group", plan=plan)
+    return sides.rename({"_ff_group": "group"}).with_columns(
+        plan[what].gather_every(2, start).alias(f"{what}_{side}")
+        for what in ("drop", "relabel")
+        for side, start in (("favorable", 1), ("unfavorable", 0))
+        if what in plan
+    )
+
+
+def shown(plan: pl.DataFrame, census: Census) -> pl.DataFrame:
+    """A plan as its user sees it: a row for each group or, by class, for each subgroup."""
+    if not census.is_by_class:
+        return census.show(by_group(plan))
+    figures = plan.select("n", "share", "target_share", "add", "^drop$", "note")
+    return census.show(census.parts_of(pl.int_range(plan.height, eager=True)).hstack(figures))
 
 
 def _read_targets(target: Any, groups: Groups) -> pl.DataFrame:
@@ -148,6 +164,7 @@ def require_same_groups(target: Target, census: Census) -> None:
 
     Earlier versions let a group come, or go, so they stop only if both have happened.
     """
+    census.require_favorable("A table of targets")
     if "n" not in target.table.columns:
         return
     saved = target.table.with_row_index("place")
@@ -196,26 +213,31 @@ def look_up(targets: pl.DataFrame, column: str, census: Census) -> pl.Series:
 
 def warn_of_groups_left_alone(census: Census, plan: pl.DataFrame) -> None:
     if (alone := plan.drop_nulls("note")).height:
+        groups = alone["group" if "group" in plan else "_ff_group"].unique().sort()
+        fate = "have classes that are" if census.is_by_class else "are"
         warn(
-            f"{alone.height:,} of {plan.height:,} groups are left as they are: "
-            f"{listing(census.names(alone['group']), most=5)}. "
+            f"{len(groups):,} of {len(census):,} groups {fate} left as they are: "
+            f"{listing(census.names(groups), most=5)}. "
             f"The plan's notes say {listing(sorted(set(alone['note'])))}."
         )
 
 
 def warn_of_shifted_share(census: Census, growth: NDArray[np.float64], has_way_out: bool) -> None:
-    """A model follows the favorable share. `growth` is how each subgroup's weight grows.
+    """A model follows each class's share. `growth` is how each subgroup's weight grows.
 
     `has_way_out` says that the default target would be followed, and is not the one in use.
     """
-    cells = census.cells.drop_nulls("favorable")
-    before = cells["_ff_w"].to_numpy()
-    after = before * growth[cells.select(SUBGROUP).to_series().to_numpy()]
-    was, now = (np.average(cells["favorable"], weights=weights) for weights in (before, after))
-    if abs(now - was) > _NOTABLE_SHIFT + 1e-12:
+    before = census.subgroups["w"].to_numpy()
+    after = before * growth
+    was, now = (w.reshape(-1, census.n_classes).sum(axis=0) / w.sum() for w in (before, after))
+    at = int(abs(now - was).argmax()) if census.is_by_class else 1
+    if abs(now[at] - was[at]) > _NOTABLE_SHIFT + 1e-12:
+        share = "favorable share"
+        if census.is_by_class:
+            share = f"share of {listing([census.usual_labels()[at]])}"
         advice = ' target="overall" keeps it as it is.' if has_way_out else ""
         warn(
-            f"The favorable share moves from {was:.1%} to {now:.1%}, and the table becomes "
+            f"The {share} moves from {was[at]:.1%} to {now[at]:.1%}, and the table becomes "
             f"{after.sum() / before.sum():.2f} times as large. A model's scores follow that "
             f"share.{advice}"
         )

@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from fairframe._groups.census import Census
-from fairframe._groups.outcome import SUBGROUP, by_subgroup
+from fairframe._groups.outcome import SUBGROUP
 from fairframe._groups.spec import Spec
 from fairframe._groups.sql import query
 from fairframe._groups.targets import (
@@ -43,10 +43,10 @@ def weighted(table: AnyTable, spec: Spec, target: Target, name: str) -> Any:
 
 def _weight(census: Census, target: Target) -> pl.Expr:
     """The weight of each of `census.cells`."""
-    plan = target.plan(census).hstack(census.by_group.select("p", "u", "is_unknown"))
-    sides = query("FROM _fair_weights('plan', $rule)", {"rule": target.rule}, plan=plan)
-    factors = by_subgroup(sides.fill_null(1), "weight")
+    plan = target.plan(census)
+    found = query("FROM _fair_weights('plan', $rule)", {"rule": target.rule}, plan=plan)
+    factors = found["factor"].fill_null(1)
     if target.rule in (*RULES, "given"):
         warn_of_groups_left_alone(census, plan)
-        warn_of_shifted_share(census, factors, has_way_out=target.rule != "overall")
-    return pl.lit(pl.Series(factors)).gather(SUBGROUP).fill_null(1)
+        warn_of_shifted_share(census, factors.to_numpy(), has_way_out=target.rule != "overall")
+    return pl.lit(factors).gather(SUBGROUP).fill_null(1)

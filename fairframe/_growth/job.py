@@ -25,7 +25,6 @@ from fairframe._growth.cutting import Cut
 from fairframe._growth.distance import HvdmRoles
 from fairframe._growth.keys import FreshKeys, require_key
 from fairframe._growth.methods import METHODS, Method, find_method
-from fairframe._growth.methods.sizes import warn_of_gap
 from fairframe._growth.parts import Counts
 from fairframe._growth.picks import Replay
 from fairframe._growth.rules import Rule, read_rules
@@ -92,18 +91,28 @@ class Job:
         rules = {"rules": [rule.text for rule in self.rules]}
         return self.spec.options() | chosen | rules | {name: getattr(self, name) for name in own}
 
+    def count(self, table: AnyTable) -> Census:
+        """The table's census, once its label is known to suit the options."""
+        census = Census.take(table, self.spec)
+        if self.method.needs_favorable:
+            census.require_favorable(f"method={self.method.name!r}")
+        if self.distance == "hvdm":
+            census.require_favorable('distance="hvdm"')
+        return census
+
     def plan(self, census: Census, replay: Replay | None = None) -> pl.DataFrame:
         plan = replay.plan(self.method.relabels) if replay else self.target.plan(census)
         if self.method.sizes and not replay:
             # Unknown groups neither count in a method's own rule nor change under it.
-            is_out = census.is_unknown & plan["note"].is_not_null()
+            is_out = pl.col("is_unknown")
             parts = [self.method.sizes(plan.filter(~is_out), census), plan.filter(is_out)]
-            plan = pl.concat(parts, how="diagonal_relaxed").sort("group")
-            plan = plan.with_columns(pl.col("^(drop|relabel)_.*$").fill_null(0))
-        n_added = sum(plan["add_favorable"]) + sum(plan["add_unfavorable"])
+            plan = pl.concat(parts, how="diagonal_relaxed").sort("_ff_group", "class")
+            plan = plan.with_columns(pl.col("^(drop|relabel)$").fill_null(0))
+        n_added = sum(by_subgroup(plan, "add").tolist())  # Python's integers cannot overflow.
         if n_added > self.max_growth * census.n_rows:
             remedy = "another method" if self.method.own_targets else 'target="overall"'
             remedy = "tuning to a looser goal" if replay else remedy
+            remedy = "merging rare classes" if census.is_by_class else remedy
             raise FairframeError(
                 f"The plan adds {n_added:,} rows to {census.n_rows:,}, more than "
                 f"{self.max_growth:g} times the table. Try {remedy}, or raise max_growth."
@@ -113,8 +122,6 @@ class Job:
         warn_of_groups_left_alone(census, plan)
         is_steered = not (replay or self.method.own_targets)
         warn_of_shifted_share(census, _growth(plan), is_steered and self.target.rule != "overall")
-        if self.method.leaves_gaps:
-            warn_of_gap(self.method.name, census, _growth(plan) * by_subgroup(plan, "n"))
         return plan
 
     def traits(self, table: AnyTable, census: Census) -> Traits:
@@ -191,9 +198,10 @@ class Job:
 def _growth(plan: pl.DataFrame) -> NDArray[np.float64]:
     """Each subgroup's size after a plan, over its size before."""
     n = by_subgroup(plan, "n")
-    added, dropped, turned = (
-        by_subgroup(plan, what) if f"{what}_favorable" in plan else np.zeros_like(n)
-        for what in ("add", "drop", "relabel")
-    )
-    gained = turned.reshape(-1, 2)[:, ::-1].ravel()  # From the group's other subgroup.
-    return (n + added - dropped - turned + gained) / np.maximum(n, 1)
+    after = n + by_subgroup(plan, "add")
+    if "drop" in plan:
+        after -= by_subgroup(plan, "drop")
+    if "relabel" in plan or "relabel_favorable" in plan:
+        turned = by_subgroup(plan, "relabel")
+        after += turned.reshape(-1, 2)[:, ::-1].ravel() - turned  # From the other subgroup.
+    return after / np.maximum(n, 1)

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from fairframe import __version__
-from fairframe._groups.outcome import group_of, is_favorable
+from fairframe._groups.targets import shown
 from fairframe._growth.job import Job
 from fairframe._growth.picks import PlannedTable
 from fairframe._output.stored import Format
@@ -26,7 +26,8 @@ def write_record(
         ):
             blocks_of[part.pop("subgroup")].append(part)
     numbers = sorted(blocks_of)
-    groups = census.structs(group_of(pl.Series(numbers, dtype=pl.Int64)))
+    subgroups = census.parts_of(pl.Series(numbers, dtype=pl.Int64))
+    subgroups = subgroups.with_columns(census.structs(subgroups["group"]))
     record = {
         "fairframe_version": __version__,
         "options": job.options(),
@@ -46,10 +47,10 @@ def write_record(
             {"text": rule.text, "rows_breaking": count}
             for rule, count in zip(job.rules, table.n_breaking, strict=True)
         ],
-        "plan": census.show(table.plan),
+        "plan": shown(table.plan, census),
         "subgroups": [
-            {"group": group, "favorable": is_favorable(subgroup), **_totals(blocks_of[subgroup])}
-            for subgroup, group in zip(numbers, groups, strict=True)
+            subgroup | _totals(blocks_of[number])
+            for number, subgroup in zip(numbers, subgroups.iter_rows(named=True), strict=True)
         ],
     }
     RECORD.dump(record, job.record)

@@ -8,18 +8,19 @@ from fairframe import _options as default
 from fairframe._engines.engine import choose_engine
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec, as_spelled
-from fairframe._groups.targets import Target
-from fairframe._options import Bins, Names
+from fairframe._groups.targets import Target, shown
+from fairframe._options import Bins, Names, Sensitive
 from fairframe._tune import as_recorded
+from fairframe._types import Data, Targets
 
 
 def plan(
-    data: Any,
-    sensitive: Names,
+    data: Data,
+    sensitive: Sensitive,
     label: str,
     *,
     favorable: Any = None,
-    target: Any = default.TARGET,
+    target: Targets = default.TARGET,
     bins: Bins = None,
     categorical: Names = (),
     unknown: Any = None,
@@ -30,8 +31,8 @@ def plan(
 ) -> pl.DataFrame:
     """What `rebalance` would add: one row per group, with its counts, ratio and target.
 
-    The options are those of `rebalance`. With `count`, each row stands for so many people. The
-    table is read once.
+    Where no class is favorable, it has a row for each group and class. The options are those of
+    `rebalance`. With `count`, each row stands for so many people. The table is read once.
 
     >>> loans = pl.DataFrame({"sex": list("FFFFFFMMMM"), "repaid": [1, 1, 0, 0, 0, 0, 1, 1, 0, 0]})
     >>> plan(loans, "sex", "repaid").select("sex", "add_favorable", "add_unfavorable").rows()
@@ -39,7 +40,7 @@ def plan(
     """
     options = as_recorded(dict(locals()))
     table = choose_engine(data, keys=as_spelled(**options)).table
-    spec = Spec.of(table, **options)
+    spec = Spec.of(table, any_label=True, **options)
     goal = Target.of(target, spec.groups)
     census = Census.take(table, spec)
     if goal.is_tuned:
@@ -49,4 +50,4 @@ def plan(
         relabels = (goal.tuned_for or {}).get("replay_by") == "massage"
         job = Job.of(table, spec, target=target, method="massage" if relabels else default.METHOD)
         return census.show(learn(table, job, census).plan(relabels))
-    return census.show(goal.plan(census))
+    return shown(goal.plan(census), census)

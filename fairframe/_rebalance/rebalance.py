@@ -1,27 +1,27 @@
 """`rebalance`: joins the original rows to the new ones."""
 
-from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from fairframe import _options as default
 from fairframe._engines.engine import choose_engine
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._growth.job import Job
-from fairframe._options import Bins, Names
+from fairframe._options import Bins, Distance, Names, Person, Sensitive
 from fairframe._tables.files.paths import check_outputs
 from fairframe._tune import as_recorded, replaying
+from fairframe._types import EagerData, FilePath, Frame, Method, Rules, Targets
 
 
 def rebalance(
-    data: Any,
-    sensitive: Any,
+    data: Frame | EagerData,
+    sensitive: Sensitive,
     label: str,
     *,
     favorable: Any = None,
-    method: str | Callable[..., Any] = default.METHOD,
-    target: Any = default.TARGET,
+    method: Method = default.METHOD,
+    target: Targets = default.TARGET,
     seed: int = 0,
     bins: Bins = None,
     ignore: Names = (),
@@ -32,18 +32,18 @@ def rebalance(
     carry: Names = (),
     key: Names | None = None,
     move: Names | None = None,
-    person: str | Literal[False] | None = None,
-    rules: Any = (),
-    distance: str = default.DISTANCE,
+    person: Person = None,
+    rules: Rules = (),
+    distance: Distance = default.DISTANCE,
     provenance: bool = False,
     block_rows: int | None = default.BLOCK_ROWS,
     min_share: float = default.MIN_SHARE,
     max_groups: int = default.MAX_GROUPS,
     max_growth: float = default.MAX_GROWTH,
-    record: str | PathLike[str] | None = None,
+    record: FilePath | None = None,
     progress: bool = False,
-) -> Any:
-    """Add synthetic rows until every group has the same ratio of favorable to unfavorable labels.
+) -> Frame:
+    """Add synthetic rows until every group has the same share of each label.
 
     Parameters
     ----------
@@ -55,8 +55,8 @@ def rebalance(
     label
         The outcome column. A row with a null label is kept, and not counted.
     favorable
-        The good outcome, a list of them, or a cut-off such as `">=70"` for a number. Needed unless
-        labels are 0/1, yes/no or true/false.
+        The good outcome, a list of them, or a cut-off such as `">=70"` for a number. Without it,
+        1, yes or true is favorable, and any other label is evened out class by class, up to 20.
     method
         How rows are made: `"dbscan"`, or any other in docs/methods.md. Some drop or relabel rows,
         and warn of how many. Or your own function, `(rows, quota) -> new rows`.
@@ -66,7 +66,8 @@ def rebalance(
     seed
         The same seed gives the same rows, from any container and at any thread count.
     bins
-        Edges that cut a numeric sensitive column into bands, such as `{"age": [25, 60]}`.
+        Edges that cut a numeric sensitive column into bands, such as `{"age": [25, 60]}`. The bands
+        of a numeric label are its classes.
     ignore
         Columns to leave out of the distance. They are null in new rows, as identifiers are.
     categorical
@@ -130,6 +131,6 @@ def rebalance(
     if record is not None and isinstance(data, str | PathLike):
         check_outputs([Path(record)], data)
     engine = choose_engine(data, keys=as_spelled(**options))
-    spec = Spec.of(engine.table, **options)
+    spec = Spec.of(engine.table, any_label=True, **options)
     job = Job.of(engine.table, spec, **options)
     return engine.rebalance(replaying(job))

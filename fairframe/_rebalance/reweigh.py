@@ -1,6 +1,6 @@
 """Weights in place of new rows: the table stays as it is, and a model is told what counts."""
 
-from typing import Any
+from typing import Any, Literal
 
 from fairframe import _options as default
 from fairframe._engines.engine import choose_engine
@@ -8,17 +8,18 @@ from fairframe._errors import require
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._groups.targets import Target
 from fairframe._groups.weights import WEIGHT_RULES, weighted
-from fairframe._options import Bins, Names
+from fairframe._options import Bins, Names, Sensitive
 from fairframe._tune import as_recorded
+from fairframe._types import EagerData, Frame, Targets
 
 
 def reweigh(
-    data: Any,
-    sensitive: Any,
+    data: Frame | EagerData,
+    sensitive: Sensitive,
     label: str,
     *,
     favorable: Any = None,
-    target: Any = "independence",
+    target: Literal["independence", "class"] | Targets = "independence",
     bins: Bins = None,
     categorical: Names = (),
     unknown: Any = None,
@@ -26,8 +27,8 @@ def reweigh(
     name: str = default.WEIGHT,
     min_share: float = default.MIN_SHARE,
     max_groups: int = default.MAX_GROUPS,
-) -> Any:
-    """Add a `weight` column under which every group has the same ratio of labels.
+) -> Frame:
+    """Add a `weight` column under which every group has the same share of each label.
 
     Pass it to a model as `sample_weight`. A row with a null label has weight 1.
 
@@ -41,8 +42,8 @@ def reweigh(
         What to call the new column.
     target
         `"independence"` (Calders et al. 2009) keeps each group's total weight, and gives it the
-        whole table's ratio. Any target of `rebalance` weights up the rows that it would add to.
-        `"class"` gives both labels the same total weight, whatever the groups. Targets that
+        whole table's shares. Any target of `rebalance` weights up the rows that it would add to.
+        `"class"` gives every label the same total weight, whatever the groups. Targets that
         `tune` saved with `method="weights"` give the weights that keep their goal.
 
     Returns
@@ -64,7 +65,7 @@ def reweigh(
     table.require_free(
         name, f"Give the weights another, as in name={table.spare_name('fair_weight')!r}."
     )
-    spec = Spec.of(table, **options)
+    spec = Spec.of(table, any_label=True, **options)
     goal = Target.of(target, spec.groups, WEIGHT_RULES)
     if not goal.is_tuned:
         return weighted(table, spec, goal, name)

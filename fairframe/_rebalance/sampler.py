@@ -1,6 +1,7 @@
 """`Rebalancer`: `rebalance` as a step of an imbalanced-learn pipeline."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +15,13 @@ from fairframe._engines.engine import OneMachine
 from fairframe._errors import FairframeError
 from fairframe._groups.spec import Spec
 from fairframe._growth.job import Job
-from fairframe._options import FLAG, Bins
+from fairframe._options import FLAG, Distance
 from fairframe._tables.pandas import coded_columns, holds_spans, is_pandas
 from fairframe._tables.table import Table, open_table
 from fairframe._tune import replaying
+from fairframe._types import Method, Rules, Targets
 
+Columns = str | int | Sequence[str | int]  # By name, or by position in an array.
 _ARROW_COLUMN = pa.Array | pa.ChunkedArray
 
 
@@ -26,7 +29,8 @@ class Rebalancer(OneToOneFeatureMixin, BaseEstimator):  # type: ignore[misc]
     """Rebalance inside each training fold, so that no synthetic row is ever scored.
 
     Put it in an `imblearn.pipeline.Pipeline`, before any encoder. The options are those of
-    `rebalance`; the columns of an array go by position, as in `sensitive=[0, 3]`.
+    `rebalance`. The columns of an array go by position, as in `sensitive=[0, 3]`, and `bins` calls
+    the label `"y"`.
 
     Attributes
     ----------
@@ -47,24 +51,24 @@ class Rebalancer(OneToOneFeatureMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        sensitive: Any,
+        sensitive: Columns,
         *,
         favorable: Any = None,
-        method: Any = default.METHOD,
-        target: Any = default.TARGET,
+        method: Method = default.METHOD,
+        target: Targets = default.TARGET,
         seed: int = 0,
-        bins: Bins = None,
-        ignore: Any = (),
-        categorical: Any = (),
-        keep: Any = (),
-        carry: Any = (),
-        key: Any = None,
-        move: Any = None,
-        person: Any = None,
-        rules: Any = (),
-        weight: Any = None,
+        bins: Mapping[Any, Sequence[Any]] | None = None,
+        ignore: Columns = (),
+        categorical: Columns = (),
+        keep: Columns = (),
+        carry: Columns = (),
+        key: Columns | None = None,
+        move: Columns | None = None,
+        person: str | int | None = None,
+        rules: Rules = (),
+        weight: str | int | None = None,
         unknown: Any = None,
-        distance: str = default.DISTANCE,
+        distance: Distance = default.DISTANCE,
         block_rows: int | None = default.BLOCK_ROWS,
         min_share: float = default.MIN_SHARE,
         max_groups: int = default.MAX_GROUPS,
@@ -134,7 +138,9 @@ class Rebalancer(OneToOneFeatureMixin, BaseEstimator):  # type: ignore[misc]
 
     def _job(self, table: Table, label: str) -> Job:
         options = self.get_params(deep=False)
-        return replaying(Job.of(table, Spec.of(table, label=label, **options), **options))
+        return replaying(
+            Job.of(table, Spec.of(table, label=label, any_label=True, **options), **options)
+        )
 
 
 def to_frame(data: Any, name: str) -> pl.DataFrame:

@@ -2,38 +2,39 @@
 
 from functools import cache, partial
 from threading import Lock
-from typing import Any, Literal
+from typing import Any, cast
 
 import polars as pl
 
 from fairframe import _options as default
 from fairframe._columns.splitting import draw_test_rows, require_test_size
 from fairframe._groups.spec import Spec, as_spelled
-from fairframe._options import Bins, Names, require_count
+from fairframe._options import Bins, Names, Person, require_count
 from fairframe._tables.table import open_table
+from fairframe._types import EagerData, Frame
 
 
 def split(
-    data: Any,
+    data: Frame | EagerData,
     sensitive: Names,
     label: str,
     *,
     test_size: float = default.TEST_SIZE,
     seed: int = 0,
-    person: str | Literal[False] | None = None,
+    person: Person = None,
     keep: Names = (),
     favorable: Any = None,
     bins: Bins = None,
     categorical: Names = (),
     unknown: Any = None,
     max_groups: int = default.MAX_GROUPS,
-) -> tuple[Any, Any]:
+) -> tuple[Frame, Frame]:
     """Split into (train, test), with `test_size` of each subgroup in the test part.
 
     Split first and rebalance the training part only: a synthetic row resembles its parents, so one
     in the test part inflates every score. Rows keep their order. Without `favorable`, each value
-    of the label is a stratum of its own. A LazyFrame gives LazyFrames, which share one read of the
-    table, held in memory from when the first of them runs.
+    or band of the label is a stratum of its own. A LazyFrame gives LazyFrames, which share one
+    read of the table, held in memory from when the first of them runs.
 
     One person's rows all go to the same part. `person` names the column that says whose a row is.
     Without it, any identifier whose values repeat is taken for that, unless it is named in `keep`.
@@ -48,7 +49,7 @@ def split(
     require_test_size(test_size)
     require_count("seed", seed)
     table = open_table(data, keys=as_spelled(**options))
-    spec = Spec.of(table, **options)
+    spec = Spec.of(table, any_label=True, **options)
 
     # Both parts must come from one read: after a join, two reads can differ in order, and then the
     # parts would overlap.
@@ -58,13 +59,14 @@ def split(
         is_test = draw_test_rows(open_table(rows), spec, test_size, seed)
         return rows.filter(~is_test), rows.filter(is_test)
 
-    if not table.is_lazy:
-        return parts()
     lock = Lock()
 
     def part(number: int) -> pl.DataFrame:
         with lock:
             return parts()[number]
 
-    train, test = (pl.defer(partial(part, number), schema=table.schema) for number in (0, 1))
-    return train, test
+    sides = [partial(part, number) for number in (0, 1)]
+    train, test = (
+        pl.defer(side, schema=table.schema) if table.is_lazy else side() for side in sides
+    )
+    return cast(tuple[Frame, Frame], (train, test))

@@ -241,7 +241,7 @@ class Search:
         with warnings.catch_warnings(action="ignore", category=FairframeWarning):
             parts = [study.on(fold.training, study.job.seed) for fold in self.folds]
             models = [part.fit_to(EVEN, self.way == WEIGHTS) for part in parts]
-        added = EVEN.plan(study.census)["add_favorable", "add_unfavorable"].to_numpy().sum()
+        added = EVEN.plan(study.census)["add"].sum()
         return self._judged(models, changed=added / study.census.n_rows if self.way == ROWS else 0)
 
     def _judged(self, models: list[Fitted], **how: Any) -> Trial:

@@ -16,7 +16,7 @@ from fairframe._audit.report.sections import group_sections
 from fairframe._audit.report.views import views
 from fairframe._engines.engine import OneMachine, choose_engine
 from fairframe._errors import FairframeError, listing
-from fairframe._groups.targets import TARGETS_VERSION, Target, look_up
+from fairframe._groups.targets import TARGETS_VERSION, Target, by_group, look_up
 from fairframe._growth.job import Job
 from fairframe._models.estimators import Fitted
 from fairframe._options import WEIGHT
@@ -200,7 +200,7 @@ class Tuning(Reported):
     @cached_property
     def _plan(self) -> pl.DataFrame:
         if self._replay is None:
-            return EVEN.plan(self._study.census)
+            return by_group(EVEN.plan(self._study.census))
         return self._replay.plan(relabels=self._search.way == MASSAGE)
 
     @cached_property

@@ -182,7 +182,6 @@ def test_importing_loads_no_heavy_library():
         ({"ignore": "sex"}, "leave it out of ignore"),
         ({"sensitive": []}, "one column or more"),
         ({"sensitive": "income"}, "is the label"),
-        ({"favorable": None}, "'<=50K', '>50K'.*favorable="),
         ({"favorable": [">50K", ">50"]}, "'>50' is not a value of 'income'"),
         ({"favorable": [">50K", "<=50K"]}, "every value"),
         ({"sensitive": "age"}, "'age' is continuous.*bins="),

@@ -43,7 +43,7 @@ def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
     """The table's own rows, which no shuffle or Python worker touches, and the new ones."""
     _refuse_whole_table_options(job)
     table.require_portable(table.schema)
-    census = Census.take(table, job.spec)
+    census = job.count(table)
     traits = job.traits(table, census)
     report_breaks(job.rules, table, census.n_rows)
     replay = job.replay(table, census, traits.roles)

@@ -12,8 +12,9 @@ from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec
 from fairframe._groups.targets import Target
 from fairframe._growth.block import Grow
-from fairframe._growth.methods import parents, ranker, sizes, surroundings
+from fairframe._growth.methods import parents, ranker, surroundings
 from fairframe._growth.methods.generator import Generator
+from fairframe._growth.methods.sizes import in_sql, remedy
 from fairframe._growth.picks import PlannedTable, RowPicks
 from fairframe._options import require_choice
 
@@ -41,13 +42,17 @@ class Method:
     invents: bool = True  # Whether new rows can hold other values than their parents.
     keeps_ties: bool = True
     mixes_rows: bool = False  # Whether a row's discrete values can come from several real rows.
-    leaves_gaps: bool = False  # Whether its plan can leave the groups' shares apart.
     thins: bool = False  # Whether a random part of a large subgroup will do for a small quota.
 
     @property
     def is_blockwise(self) -> bool:
         """Whether a plan and `grow` are all it takes. If not, it needs the whole table."""
         return self.choose is None and self.screen is None
+
+    @property
+    def needs_favorable(self) -> bool:
+        """Whether it ranks or compares rows by a favorable label."""
+        return self.name in ("preferential", "massage", "fair-smote", "remedy")
 
     def require_tunable(self) -> None:
         if not self.relabels and not (self.is_blockwise and self.sizes is None):
@@ -70,6 +75,7 @@ class Method:
 
 
 _OVERALL = ("overall",)
+_INDEPENDENT = in_sql("_fair_independent")
 _ALL = [
     Method("dbscan", grow=parents.dbscan, thins=True),
     Method("dbscan-strict", grow=parents.dbscan_strict, keeps_ties=False),
@@ -78,10 +84,10 @@ _ALL = [
     Method("adasyn", choose=surroundings.adasyn, grow=parents.smote_drawn),
     Method("kmeans", choose=surroundings.sparse_clusters, grow=parents.smote_drawn),
     Method("duplicate", grow=parents.copy, invents=False, thins=True),
-    Method("undersample", sizes.shrunk, parents.drop_at_random),
+    Method("undersample", in_sql("_fair_shrunk"), parents.drop_at_random),
     Method(
         "uniform",
-        sizes.independent,
+        _INDEPENDENT,
         parents.drop_at_random,
         parents.copy,
         invents=False,
@@ -89,28 +95,23 @@ _ALL = [
     ),
     Method(
         "preferential",
-        sizes.independent,
+        _INDEPENDENT,
         ranker.preferential,
         parents.copy_drawn,
         invents=False,
         own_targets=_OVERALL,
     ),
-    Method("massage", sizes.relabeled, ranker.massage, relabels=True, own_targets=_OVERALL),
+    Method(
+        "massage", in_sql("_fair_relabeled"), ranker.massage, relabels=True, own_targets=_OVERALL
+    ),
     Method(
         "fair-smote",
-        sizes.largest,
+        in_sql("_fair_largest"),
         grow=ranker.mutate,
         screen=ranker.situation_test,
         own_targets=("max",),
     ),
-    Method(
-        "remedy",
-        sizes.remedy,
-        grow=parents.copy,
-        invents=False,
-        leaves_gaps=True,
-        own_targets=("max",),
-    ),
+    Method("remedy", remedy, grow=parents.copy, invents=False, own_targets=("max",)),
 ]
 METHODS = {method.name: method for method in _ALL}
 

@@ -1,5 +1,6 @@
 """Plans for the methods that do more than add rows up to the target. See sql/methods.sql."""
 
+from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
@@ -32,20 +33,8 @@ def warn_of_gap(method: str, census: Census, sizes: np.ndarray) -> None:
         )
 
 
-def shrunk(plan: pl.DataFrame, census: Census) -> pl.DataFrame:
-    return query("FROM _fair_shrunk('plan')", plan=plan)
-
-
-def independent(plan: pl.DataFrame, census: Census) -> pl.DataFrame:
-    return query("FROM _fair_independent('plan')", plan=plan)
-
-
-def relabeled(plan: pl.DataFrame, census: Census) -> pl.DataFrame:
-    return query("FROM _fair_relabeled('plan')", plan=plan)
-
-
-def largest(plan: pl.DataFrame, census: Census) -> pl.DataFrame:
-    return query("FROM _fair_largest('plan')", plan=plan)
+def in_sql(macro: str) -> Callable[[pl.DataFrame, Census], pl.DataFrame]:
+    return lambda plan, _: query(f"FROM {macro}('plan')", plan=plan)
 
 
 def remedy(plan: pl.DataFrame, census: Census) -> pl.DataFrame:
@@ -56,20 +45,18 @@ def remedy(plan: pl.DataFrame, census: Census) -> pl.DataFrame:
             f'method="remedy" visits every subset of the sensitive columns, so it takes at most '
             f"{_MOST_ATTRIBUTES} of them, not {len(attributes)}. Name fewer, or use another method."
         )
-    counts = census.encoded[plan["group"]].hstack(
-        plan.select(p="n_favorable", u="n_unfavorable").cast(pl.Float64)
-    )
+    u, p = (plan["n"].gather_every(2, side).cast(pl.Float64) for side in (0, 1))
+    counts = census.encoded[plan["_ff_group"].gather_every(2)].with_columns(u=u, p=p)
     for size in range(len(attributes), 0, -1):
         for subset in combinations(attributes, size):
             counts = _repair(counts, subset)
-    p, u = counts["p"].cast(pl.Int64), counts["u"].cast(pl.Int64)
-    return plan.with_columns(
-        target_ratio=pl.when(u > 0).then(p / u),
-        add_favorable=p - pl.col("n_favorable"),
-        add_unfavorable=u - pl.col("n_unfavorable"),
-        is_reference=False,
-        note=pl.lit(None, pl.String),
+    sizes = pl.Series(counts.select("u", "p").to_numpy().ravel())
+    by_subgroup = (
+        census.subgroups["n"].clone().scatter(2 * plan["_ff_group"] + plan["class"], sizes)
     )
+    warn_of_gap("remedy", census, by_subgroup.to_numpy())
+    added = sizes.cast(pl.Int64) - plan["n"]
+    return plan.with_columns(aim=sizes, add=added, is_reference=False, note=pl.lit(None, pl.String))
 
 
 def _repair(counts: pl.DataFrame, subset: tuple[str, ...]) -> pl.DataFrame:
