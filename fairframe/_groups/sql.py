@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from threading import Lock
 
 import duckdb
 import polars as pl
@@ -20,6 +21,8 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the SQL inside the package; a checkout holds it beside the package.
 _FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
 _PUBLIC_MACROS = ["fairframe", "gaps"]  # Each may use those before it.
+_MACRO_NAME = re.compile(r"\b(_?fair_\w+)\(")
+_DEFINING = Lock()
 _VIEWS = pl.CompatLevel.newest()  # Text crosses to Arrow without a copy.
 
 
@@ -32,10 +35,6 @@ def register(connection: duckdb.DuckDBPyConnection, *, stored: bool = False) -> 
     for name in _PUBLIC_MACROS:
         source = (_FOLDER / f"{name}.sql").read_text(encoding="utf-8")
         connection.execute(_for_storing(source) if stored else source)
-
-
-def install(connection: duckdb.DuckDBPyConnection, stored: bool) -> None:
-    register(connection, stored=stored)
 
 
 def _for_storing(source: str) -> str:
@@ -55,6 +54,9 @@ def query(
 
     A LazyFrame streams through DuckDB in batches, and the query may read it only once.
     """
+    with _DEFINING:
+        for name in _MACRO_NAME.findall(sql):
+            _define(os.getpid(), name)
     with suppress(Unsuited):
         return _plans(os.getpid()).run(sql, parameters or {}, tables)
     failures: list[Exception] = []
@@ -97,12 +99,27 @@ def limit_threads(threads: int) -> None:
 @cache
 def _database(process: int) -> duckdb.DuckDBPyConnection:
     """One database per process: opening it costs more than a small job, and it cannot fork."""
-    database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+    return duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+
+
+@cache
+def _macros() -> dict[str, str]:
+    """What follows the name of each macro in `sql/`, less its comments."""
+    source = "".join(path.read_text(encoding="utf-8") for path in _FOLDER.glob("*.sql"))
+    _, *parts = re.split(
+        r"CREATE OR REPLACE TEMP MACRO (\w+)", re.sub(r"(?m)(^| )--.*", "", source)
+    )
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+@cache
+def _define(process: int, name: str) -> None:
+    """A macro, after those that it uses. Defining them all would take longer than a small job."""
+    for used in _MACRO_NAME.findall(_macros()[name]):
+        _define(process, used)
     # A temporary macro would belong to one cursor, and every query takes its own.
-    public = [_FOLDER / f"{name}.sql" for name in _PUBLIC_MACROS]
-    for path in dict.fromkeys([*public, *sorted(_FOLDER.glob("*.sql"))]):
-        database.execute(path.read_text(encoding="utf-8").replace("TEMP MACRO", "MACRO"))
-    return database
+    _database(process).execute(f"CREATE MACRO {name}{_macros()[name]}")
+    _plans.cache_clear()  # After any change, DuckDB would plan the older queries on every run.
 
 
 @cache

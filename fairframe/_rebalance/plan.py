@@ -34,6 +34,8 @@ def plan(
     Where no class is favorable, it has a row for each group and class. The options are those of
     `rebalance`. With `count`, each row stands for so many people. The table is read once.
 
+    Examples
+    --------
     >>> loans = pl.DataFrame({"sex": list("FFFFFFMMMM"), "repaid": [1, 1, 0, 0, 0, 0, 1, 1, 0, 0]})
     >>> plan(loans, "sex", "repaid").select("sex", "add_favorable", "add_unfavorable").rows()
     [('F', 1, 0), ('M', 0, 1)]

@@ -41,6 +41,8 @@ def split(
     With `False`, each row is a person. People are ranked by a hash, so the order of the rows
     changes nothing, and few of them change sides when the table grows.
 
+    Examples
+    --------
     >>> loans = pl.DataFrame({"sex": ["F", "M"] * 20, "repaid": [0, 0, 1, 1] * 10})
     >>> [len(part) for part in split(loans, "sex", "repaid")]
     [28, 12]
