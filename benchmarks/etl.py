@@ -23,14 +23,14 @@ READ = "import sys, polars as pl; pl.read_{0}(sys.argv[1])"
 def generate(path, n_rows):
     """One file of distinct rows, a chunk at a time."""
     from benchmarks.synthetic import people
-    from fairframe._tables.deferred import stream
+    from fairframe._tables.deferred import deferred
     from fairframe._tables.files.writing import write
 
-    def chunks(_names):
+    def chunks():
         for seed, start in enumerate(range(0, n_rows, CHUNK_ROWS)):
             yield people(min(CHUNK_ROWS, n_rows - start), seed)
 
-    write(stream(people(100).schema, chunks), path, mode="overwrite")
+    write(deferred(chunks, people(100).schema), path, mode="overwrite")
 
 
 def measure(kind, n_rows, rounds):

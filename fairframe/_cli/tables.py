@@ -102,8 +102,7 @@ def _loading(name: str) -> Iterator[None]:
 @contextmanager
 def _uploaded(file: "Place") -> Iterator[Path]:
     """A path on this machine for a report, which goes to its URL even if a check then fails."""
-    with file.staging() as folder:
-        draft = folder / file.path.name
+    with file.staging() as draft:
         try:
             yield draft
         finally:

@@ -18,18 +18,11 @@ _UNSUPPORTED = (
 
 def from_arrow(data: Any) -> pl.DataFrame:
     table = pa.table(data)
-    return pl.DataFrame(table.cast(_native(table.schema)) if is_foreign(table.schema) else table)
+    native = native_schema(table.schema)
+    return pl.DataFrame(table if native == table.schema else table.cast(native))
 
 
-def dtypes_of(schema: pa.Schema) -> pl.Schema:
-    return pl.Schema(_native(schema))
-
-
-def is_foreign(schema: pa.Schema) -> bool:
-    return _native(schema) != schema
-
-
-def _native(schema: pa.Schema) -> pa.Schema:
+def native_schema(schema: pa.Schema) -> pa.Schema:
     return pa.schema([field.with_type(_native_type(field.type, field.name)) for field in schema])
 
 

@@ -100,11 +100,8 @@ def require_unchanged(holds: bool) -> None:
         )
 
 
-def open_table(data: Any, text: Collection[str] = (), keys: Collection[str] = ()) -> Table:
-    """Wrap a table of any library, or a path. No LazyFrame or file is loaded.
-
-    In a file, those of the columns in `text` that it has are read as they are spelled.
-    """
+def open_table(data: Any, keys: Collection[str] = ()) -> Table:
+    """Wrap a table of any library, or a path, whose `keys` keep their spelling."""
     if isinstance(data, Table):
         return data
     if isinstance(data, pl.LazyFrame):
@@ -120,9 +117,10 @@ def open_table(data: Any, text: Collection[str] = (), keys: Collection[str] = ()
             "frame.sample(0.01).toPandas()."
         )
     if isinstance(data, str | os.PathLike) or libraries & {"deltalake", "pyiceberg"}:
-        from fairframe._tables.files.scan import open_rows  # A frame needs none of the readers.
+        from fairframe._tables.files.reading import Reading
+        from fairframe._tables.files.scan import open_source  # A frame needs no reader.
 
-        rows = open_rows(data, text, keys)
+        rows = open_source(data, Reading(keys=tuple(keys))).rows
     elif "datasets" in libraries:
         rows, coded = _from_hugging_face(data)
     else:

@@ -244,7 +244,7 @@ def test_names_that_look_like_patterns(read):
         (CLEAN.replace("age", "sex"), {}, "more than one column named 'sex'"),
         (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "not all utf-8"),
         (HEADER.encode("utf-16-le"), {}, "encoding='utf-16'"),
-        (CLEAN, {"encoding": "klingon"}, "encoding='klingon'"),
+        (CLEAN, {"encoding": "klingon"}, "not all klingon text"),
         (CLEAN, {"delimiter": ";;"}, "one character"),
         (CLEAN, {"decimal": "x"}, "decimal='x'"),
         (CLEAN, {"date_format": "dd/mm/yyyy"}, "date_format="),

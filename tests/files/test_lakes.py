@@ -198,19 +198,11 @@ def iceberg(lake, tmp_path):
 
 @pytest.mark.slow
 def test_an_iceberg_table_is_read_as_it_was_when_opened(iceberg, lake):
-    with pytest.warns(ff.FairframeWarning, match="newest version"):
-        by_folder = ff.scan(iceberg.location(), storage_options=lake.options)
+    with pytest.raises(ff.FairframeError, match="Only its catalog knows"):
+        ff.scan(iceberg.location(), storage_options=lake.options)
     by_file = ff.scan(iceberg.metadata_location, storage_options=lake.options)
     by_object = open_table(iceberg).rows
     iceberg.append(TABLE.to_arrow())
-    for rows in (by_folder, by_file, by_object):
+    for rows in (by_file, by_object):
         same_rows(rows.collect(), TABLE.filter(y=1))
     assert ff.plan(iceberg, "sex", "y")["n_favorable"].sum() == 6
-
-
-def test_an_iceberg_folder_with_rival_versions_is_refused(tmp_path):
-    (tmp_path / "metadata").mkdir()
-    for name in ("00001-a", "00001-b"):
-        (tmp_path / "metadata" / f"{name}.metadata.json").write_text("{}")
-    with pytest.raises(ff.FairframeError, match="rival versions"):
-        ff.scan(tmp_path)

@@ -10,19 +10,16 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from fairframe import FairframeError, write
-from fairframe._tables.files.sheets import write_sheets
 
 
-def cells(path, name):
-    return CalamineWorkbook.from_path(path).get_sheet_by_name(name, load_merged_cells=False)
+def cells(path):
+    return CalamineWorkbook.from_path(path).get_sheet_by_name("Sheet1", load_merged_cells=False)
 
 
-def test_text_stays_text_on_every_sheet(tmp_path):
+def test_text_stays_text(tmp_path):
     words = ["=1+1", "{=A1}", "https://example.org", "01234", "<r><t>a</t></r>", "_x000D_"]
-    sheets = {"Words": pl.DataFrame({"=A1": words}), "Sums": pl.DataFrame({"n": [1]})}
-    write_sheets(sheets, path := tmp_path / "t.xlsx")
-    assert cells(path, "Words").to_python() == [[word] for word in ["=A1", *words]]
-    assert cells(path, "Sums").to_python() == [["n"], [1]]
+    write(pl.DataFrame({"=A1": words}), path := tmp_path / "t.xlsx")
+    assert cells(path).to_python() == [[word] for word in ["=A1", *words]]
     markup = zipfile.ZipFile(path).read("xl/worksheets/sheet1.xml")
     assert b"<f>" not in markup
     assert b"<f " not in markup
@@ -42,22 +39,21 @@ def test_text_stays_text_on_every_sheet(tmp_path):
     ],
 )
 def test_no_value_is_rounded_or_shifted(tmp_path, value, stored):
-    write_sheets({"a": pl.DataFrame({"value": [value]})}, tmp_path / "t.xlsx")
-    assert cells(tmp_path / "t.xlsx", "a").to_python()[1] == [stored]
+    write(pl.DataFrame({"value": [value]}), tmp_path / "t.xlsx")
+    assert cells(tmp_path / "t.xlsx").to_python()[1] == [stored]
 
 
 @pytest.mark.parametrize(
-    ("name", "values", "message"),
+    ("values", "message"),
     [
-        ("a/b", [1], "Cannot write"),
-        ("a", [[1]], "nested .* 'value'"),
-        ("a", ["x" * 40_000], "32,767"),
-        ("a", pl.zeros(1 << 20, eager=True), "1,048,575 rows"),
+        ([[1]], "nested .* 'value'"),
+        (["x" * 40_000], "32,767"),
+        (pl.zeros(1 << 20, eager=True), "1,048,575 rows"),
     ],
 )
-def test_what_a_sheet_cannot_hold_is_refused(tmp_path, name, values, message):
+def test_what_a_sheet_cannot_hold_is_refused(tmp_path, values, message):
     with pytest.raises(FairframeError, match=message):
-        write_sheets({name: pl.DataFrame({"value": values})}, tmp_path / "t.xlsx")
+        write(pl.DataFrame({"value": values}), tmp_path / "t.xlsx")
     assert not list(tmp_path.iterdir())
 
 

@@ -174,7 +174,7 @@ def test_groups_and_labels_keep_their_spelling(tmp_path, spelled, values):
 def test_na_beside_two_labels_is_pointed_out(tmp_path):
     (tmp_path / "t.csv").write_text(csv(["hired", "rejected", "NA"]))
     with pytest.warns(ff.FairframeWarning, match=r"missing=\['NA'\]"):
-        open_source(tmp_path / "t.csv", Reading(keys=["value"]))
+        open_source(tmp_path / "t.csv", Reading(keys=["value"])).rows.collect()
 
 
 def test_grades_that_differ_in_a_last_zero_are_two_groups(tmp_path):

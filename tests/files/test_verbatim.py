@@ -52,7 +52,7 @@ def test_csv(grown, header, rows, new, newline):
 
 
 def test_new_dates_booleans_nulls_and_formulas(grown):
-    content = "\ufeffday;member;rate;note\n30/1/2024;FALSE;9,99;a\n31/1/2024;FALSE;NA;b\n"
+    content = "\ufeffday;member;rate;note\n30/1/2024;FALSE;9,99;a\n31/1/2024;TRUE;NA;b\n"
     changes = {"member": True, "rate": pl.lit(None, float), "note": pl.lit("=A1;")}
     output = grown(content, day=pl.col("day").dt.offset_by("2d"), **changes)
     assert output.startswith("\ufeffday;")
@@ -68,21 +68,30 @@ def test_a_row_that_lost_its_record_is_spelled_like_the_first(grown):
     assert grown("n, id\n1, ann\n2, bob\n", **changes).endswith("\n7, ,true\n")
 
 
-def test_the_outputs_suffix_and_columns_shape_the_text(grown):
-    assert grown("a,n\nx,1.50\n", output="o.tsv").splitlines()[:2] == [
-        "a\tn\tnew",
-        "x\t1.50\tfalse",
-    ]
-    lines = grown("x,y 1.50\n", "t.data", "o.csv", Reading(columns=["a", "n"], delimiter=" "))
-    assert lines.splitlines()[:2] == ["a,n,new", '"x,y",1.50,false']
+def test_another_delimiter_gets_the_values(grown):
+    assert grown("a,n\nx,1.50\n", output="o.tsv").startswith("a\tn\tnew\nx\t1.5\tfalse\n")
+    text = grown("x,y 1.50\n", "t.data", "o.csv", Reading(columns=["a", "n"], delimiter=" "))
+    assert text.startswith('a,n,new\n"x,y",1.5,false\n')
 
 
-def test_files_in_other_orders_and_hive_folders_become_one(tmp_path):
-    for name, content in {"k=1/t.csv": "a,n\nx,1.50\n", "k=2/t.csv": "n;a\n2.50;y,z\n"}.items():
+def test_a_file_without_a_header_gains_one(grown):
+    text = grown("x, 1.50\n", "t.data", "o.csv", Reading(columns=["=a", "n,m"]))
+    assert text.startswith('\'=a,"n,m",new\nx, 1.50,false\n')
+
+
+@pytest.mark.parametrize(
+    ("second", "written"),
+    [
+        ('a,n\r\n"y,z",2.50\r\n', 'a,n,k\nx,1.50,1\n"y,z",2.50,2\n'),
+        ("n;a\n2.50;y,z\n", 'a,n,k\nx,1.5,1\n"y,z",2.5,2\n'),
+    ],
+)
+def test_files_in_hive_folders_become_one(tmp_path, second, written):
+    for name, content in {"k=1/t.csv": "a,n\nx,1.50\n", "k=2/t.csv": second}.items():
         (tmp_path / "in" / name).parent.mkdir(parents=True)
-        (tmp_path / "in" / name).write_text(content)
+        (tmp_path / "in" / name).write_bytes(content.encode())
     rewrite(open_source(tmp_path / "in", Reading()), lambda rows: rows, tmp_path / "o.csv")
-    assert (tmp_path / "o.csv").read_text() == 'a,n,k\nx,1.50,1\n"y,z",2.50,2\n'
+    assert (tmp_path / "o.csv").read_text() == written
 
 
 def test_ndjson(grown):

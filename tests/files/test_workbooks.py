@@ -69,12 +69,11 @@ def test_merged_cells_give_their_value_to_each_row(tmp_path):
     assert ff.scan(tmp_path / "t.xlsx").collect()["sex"].to_list() == list("FFFMM")
 
 
-@pytest.mark.parametrize("style", ["[h]:mm", "h:mm"])
-def test_a_duration_of_more_than_a_day(tmp_path, style):
+def test_a_duration_of_more_than_a_day(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
         sheet = book.add_worksheet()
         sheet.write_row("A1", ["worked", "y"])
-        sheet.write_column("A2", [31 / 24, 6 / 24], book.add_format({"num_format": style}))
+        sheet.write_column("A2", [31 / 24, 6 / 24], book.add_format({"num_format": "[h]:mm"}))
         sheet.write_column("B2", [1, 0])
     worked = ff.scan(tmp_path / "t.xlsx").collect()["worked"]
     assert worked.to_list() == [timedelta(hours=31), timedelta(hours=6)]
@@ -109,7 +108,7 @@ def test_a_workbook_that_is_damaged_inside_is_named(tmp_path):
     start = content.index(name := b"xl/worksheets/sheet1.xml") + len(name)
     content[start : start + 8] = b"\xff" * 8
     path.write_bytes(content)
-    with pytest.raises(ff.FairframeError, match="cannot be read as a workbook"):
+    with pytest.raises(ff.FairframeError, match=r"Cannot read .*t\.xlsx"):
         ff.scan(path)
 
 

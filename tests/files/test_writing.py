@@ -22,7 +22,7 @@ from tests.lazy import LAZY_ERROR
 
 
 def read_sheet(path):
-    header, *rows = cells(path, "Sheet1").to_python(empty_as_none=True)
+    header, *rows = cells(path).to_python(empty_as_none=True)
     return pl.DataFrame(rows, header, orient="row")
 
 
@@ -91,14 +91,14 @@ def test_a_replaced_file_keeps_its_permissions_and_links(tmp_path):
 
 INTERRUPTED = """
 import os, pathlib, resource, signal, sys, polars as pl
-from fairframe._tables.deferred import stream
+from fairframe._tables.deferred import deferred
 from fairframe._tables.files.writing import write
 
 path, mishap = pathlib.Path(sys.argv[1]), sys.argv[2]
 if mishap == "full disk":
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-def batches(names):
+def batches():
     for _ in range(200):
         yield pl.DataFrame({"n": pl.int_range(200_000, eager=True)})
         if any(draft.stat().st_size for draft in path.parent.glob(".*.partial")):
@@ -107,7 +107,7 @@ def batches(names):
             if mishap == "error":
                 raise RuntimeError("the source broke")
 
-write(stream(pl.Schema({"n": pl.Int64}), batches), path)
+write(deferred(batches, pl.Schema({"n": pl.Int64})), path)
 """
 
 

@@ -1,11 +1,11 @@
 """Files that store each column's type: Parquet, Arrow, DuckDB, Stata and SPSS."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any, NamedTuple
 
 import duckdb
@@ -13,9 +13,9 @@ import polars as pl
 import pyarrow as pa
 
 from fairframe._errors import FairframeError
-from fairframe._tables.arrow import dtypes_of, from_arrow, is_foreign, unsupported, with_leaves
-from fairframe._tables.deferred import relayed, stream
-from fairframe._tables.files.paths import Partitions, choose, require_same_columns
+from fairframe._tables.arrow import from_arrow, native_schema, unsupported, with_leaves
+from fairframe._tables.deferred import Batches, Read, read_lazy, stream
+from fairframe._tables.files.paths import Partitions, choose, require_same_columns, suffix_of
 from fairframe._tables.files.places import Place, blaming, library
 
 _FILE = "_ff_file"
@@ -33,50 +33,37 @@ class Footer(NamedTuple):
     is_native: bool  # Whether Polars scans it rightly. Otherwise PyArrow reads it.
 
 
-def scan_columnar(place: Place, kind: str, folders: Partitions) -> tuple[pl.LazyFrame, list[str]]:
+def scan_columnar(kind: str, folders: Partitions) -> tuple[pl.Schema, Read, list[str]]:
     """Parquet or Arrow files as one table, and the columns that it declares not null."""
     with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
         footers = dict(zip(folders, pool.map(partial(footer_of, kind), folders), strict=True))
     texts = pl.DataFrame(list(folders.values()), infer_schema_length=None)
     keys = pl.DataFrame([_as_values(key).alias(key.name) for key in texts])
+    # The file that a row came from. On Windows, its path may come back with either kind of slash.
+    addresses = [file.address.replace("\\", "/") for file in folders]
+    origin = pl.col(_FILE).str.replace_all("\\", "/", literal=True)
 
-    def parts(files: list[Place]) -> dict[Place, pl.LazyFrame]:
-        """One scan for each run of files that are laid out alike."""
-        scans = {}
+    def scans(files: Iterable[Place]) -> Iterator[tuple[Place, pl.LazyFrame]]:
+        """One for each run of files that are laid out alike."""
         for (footer, named), run in groupby(files, lambda f: (footers[f], list(folders[f]))):
-            alike = list(run)
-            added = {key: values[key] for key in named if key not in footer.schema}
-            scans[alike[0]] = _scan(kind, alike, footer).with_columns(**added).drop(_FILE)
-        return scans
+            rows = _scan(kind, alike := list(run), footer)
+            added = {n: origin.replace_strict(addresses, keys[n].alias("")) for n in named}
+            added = {name: value for name, value in added.items() if name not in footer.schema}
+            yield alike[0], rows.with_columns(**added).drop(_FILE)
 
-    values = _by_file(keys, list(folders))
-    scans = parts(list(folders))
-    require_alike({file: rows.collect_schema() for file, rows in scans.items()})
-    whole = pl.concat(scans.values(), how="diagonal_relaxed")
-    stored = {name for footer in footers.values() for name in footer.schema}
+    parts = dict(scans(folders))
+    require_alike({file: rows.collect_schema() for file, rows in parts.items()})
+    whole = pl.concat(parts.values(), how="diagonal_relaxed")
+    unstored = set(keys.columns).difference(*(footer.schema for footer in footers.values()))
 
-    def narrowed(predicate: pl.Expr | None) -> pl.LazyFrame:
+    def read(names: list[str], predicate: pl.Expr | None) -> Batches:
         """A filter on the folders' values alone reads only the files that meet it."""
-        read = set() if predicate is None else set(predicate.meta.root_names())
-        if not read or not read <= set(keys.columns) - stored:
-            return whole
-        is_met = keys.select(predicate).to_series()
-        files = [file for file, met in zip(folders, is_met, strict=True) if met]
-        return pl.concat([whole.clear(), *parts(files).values()], how="diagonal_relaxed")
+        if predicate is None or not set() < set(predicate.meta.root_names()) <= unstored:
+            return read_lazy(whole, names, predicate)
+        met = dict(scans(compress(folders, keys.select(predicate).to_series()))).values()
+        return read_lazy(pl.concat([whole.clear(), *met], how="diagonal_relaxed"), names, None)
 
-    return relayed(narrowed, lambda: blaming(place)), next(iter(footers.values())).required
-
-
-def _by_file(keys: pl.DataFrame, files: list[Place]) -> dict[str, pl.Expr]:
-    """For each Hive key, its value in the file that a row came from."""
-    # On Windows, a path may come back with either kind of slash.
-    places = {
-        address: at
-        for at, file in enumerate(files)
-        for address in (file.address, file.address.replace("\\", "/"))
-    }
-    file, rows = pl.col(_FILE), list(places.values())
-    return {key.name: file.replace_strict(list(places), key.alias("")[rows]) for key in keys}
+    return whole.collect_schema(), read, next(iter(footers.values())).required
 
 
 def _as_values(key: pl.Series) -> pl.Series:
@@ -112,7 +99,7 @@ def footer_of(kind: str, file: Place) -> Footer:
     for column in columns:
         if column.converted_type == "INTERVAL":
             raise unsupported(column.path, "an INTERVAL")
-    schema = dtypes_of(stored)
+    schema = pl.Schema(native := native_schema(stored))
     # Polars reads an INT96 as nanoseconds, which end in 2262. Spark means a moment in UTC by it.
     if has_int96 := any(column.physical_type == "INT96" for column in columns):
         zone = "UTC" if b"org.apache.spark.version" in (stored.metadata or {}) else None
@@ -120,7 +107,7 @@ def footer_of(kind: str, file: Place) -> Footer:
         schema = pl.Schema({name: with_leaves(dtype, in_micros) for name, dtype in schema.items()})
     is_stream = isinstance(reader, pa.ipc.RecordBatchStreamReader)
     required = [field.name for field in stored if not field.nullable]
-    return Footer(schema, required, not (has_int96 or is_stream or is_foreign(stored)))
+    return Footer(schema, required, not (has_int96 or is_stream or native != stored))
 
 
 def _in_microseconds(zone: str | None, dtype: pl.DataType) -> pl.DataType:
@@ -150,7 +137,7 @@ def _scan(kind: str, files: list[Place], footer: Footer) -> pl.LazyFrame:
         )
     schema = pl.Schema({**footer.schema, _FILE: pl.String()})
 
-    def batches(names: list[str]) -> Iterator[pl.DataFrame]:
+    def read(names: list[str], _predicate: object) -> Batches:
         wanted = [name for name in names if name != _FILE] or schema.names()[:1]
         for file in files:
             with file.open() as content:
@@ -160,15 +147,14 @@ def _scan(kind: str, files: list[Place], footer: Footer) -> pl.LazyFrame:
                     found = from_arrow(batch).with_columns(pl.lit(file.address).alias(_FILE))
                     yield pl.DataFrame([found[name].cast(schema[name]) for name in names])
 
-    return stream(schema, batches)
+    return stream(read, schema)
 
 
-def read_labelled(kind: str, file: Place) -> pl.LazyFrame:
+def read_labelled(file: Place) -> pl.LazyFrame:
     """A Stata or SPSS file. A column is read as its value labels if most of its values have one."""
     pyreadstat = library("pyreadstat", extra="stata")
-    read = pyreadstat.read_dta if kind == "stata" else pyreadstat.read_sav
-    with blaming(file, catch_all=True):
-        rows, about = read(str(file.local), output_format="polars")
+    read = pyreadstat.read_dta if suffix_of(file) == ".dta" else pyreadstat.read_sav
+    rows, about = read(str(file.local), output_format="polars")
     for name, labels in about.variable_value_labels.items():
         codes = rows[name].drop_nulls().unique()
         # Among amounts, a few codes have labels, such as -9 for "Refused".
@@ -192,12 +178,12 @@ def scan_database(file: Place, name: str | None) -> pl.LazyFrame:
             columns[column] = f"{_quoted(column)}{cast} AS {_quoted(column)}"
         schema = from_arrow(table.select(", ".join(columns.values())).limit(0)).schema
 
-    def batches(names: list[str]) -> Iterator[pl.DataFrame]:
+    def read(names: list[str], _predicate: object) -> Batches:
         with connect(file, _LOCKED, file.local) as connection:
             query = f"SELECT {', '.join(columns[name] for name in names)} FROM {source}"
             yield from map(from_arrow, connection.sql(query).arrow(1 << 16))
 
-    return stream(schema, batches)
+    return stream(read, schema)
 
 
 @contextmanager

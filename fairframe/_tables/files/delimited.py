@@ -1,4 +1,7 @@
-"""CSV and TSV files, streamed as text."""
+"""CSV and TSV files, streamed as text.
+
+No library cuts the records into fields, since `verbatim` needs each field as it is written.
+"""
 
 import codecs
 import io
@@ -16,103 +19,95 @@ from fairframe._tables.files.paths import compression_of
 from fairframe._tables.files.places import Place
 from fairframe._tables.files.reading import RECORD, TOP_ROWS, Cells, Layout, Reading
 
-END = "0EndOfRecord0"  # One more field after each record, which shows where a short one stops.
 _BLOCK = 1 << 22  # Characters parsed at a time.
 _LONGEST_ROW, _MOST_COLUMNS = 32_000_000, 50_000
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How a file spells its records. We find where each ends, to keep it. Polars splits it."""
+    """How a file spells its records. A quote that encloses no field is part of the text."""
 
     delimiter: str
     quote: str
-    newline: str
     escape: str = '"'  # What stands before a quote inside quotes. Spark has a backslash.
+    newline: str = "\n"
     header: str | None = None
     has_bom: bool = False
 
     @property
     def patterns(self) -> tuple[str, str, str]:
-        """Patterns for the delimiter, the inside of quotes, and the spaces around them."""
+        """Patterns for the delimiter, a field in quotes up to its closing quote, and that quote."""
+        pad = "" if self.delimiter == " " else " *"
         inside = '(?:[^"]|"")*' if self.escape == '"' else r'(?:[^"\\]|\\[\s\S])*'
-        return rf"\x{ord(self.delimiter):02x}", inside, "" if self.delimiter == " " else " *"
+        return rf"\x{ord(self.delimiter):02x}", f'{pad}"{inside}', f'"{pad}'
 
-    def are_standard(self, records: pl.Series) -> pl.Series:
-        """Which records follow RFC 4180, and so mean the same to every parser."""
-        mark, inside, _ = self.patterns
-        inside = inside if self.escape == '"' else r'[^"\\]*'
-        field = rf'(?:"{inside}"|[^"{mark}\r\n]*)' if self.quote else rf"[^{mark}\r\n]*"
-        return records.str.contains(f"^{field}(?:{mark}{field})*$")
+    @property
+    def escapes(self) -> dict[str, str]:
+        return {'"': self.escape + '"', self.escape: 2 * self.escape}
 
     def cut(self, text: str) -> tuple[pl.Series, str]:
         """The records in some whole lines, and what is left if they end inside quotes."""
-        lines = pl.Series([text.removesuffix(self.newline)]).str.split(self.newline)[0]
-        is_plain = '"' not in text and "\r" not in text and self.newline == "\n"
-        if is_plain or self.are_standard(lines).all():
-            return lines, ""
-        mark, inside, pad = self.patterns
-        quoted = rf'{pad}"{inside}(?:"{pad}|\z)|' if self.quote else ""
-        field = rf"(?:{quoted}[^{mark}\r\n]*)"
+        if not self.quote or self.quote not in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+            return pl.Series([text]).str.split("\n")[0].head(-1), ""
+        mark, opened, closing = self.patterns
+        field = rf"(?:{opened}(?:{closing}|\z)|[^{mark}\r\n]*)"
         # The last match is the NUL by itself, unless an open quote has run on to it.
-        found = pl.Series([text + "\0"]).str.extract_all(
-            rf"{field}(?:{mark}{field})*(?:\r\n?|\n|\z)"
-        )
-        return found[0].head(-1).str.strip_chars_end("\r\n"), found[0][-1][:-1]
+        record = rf"{field}(?:{mark}{field})*(?:\r\n?|\n|\z)"
+        found = pl.Series([text + "\0"]).str.extract_all(record)[0]
+        return found.head(-1).str.strip_chars_end("\r\n"), found[-1][:-1]
 
-    def split(self, records: pl.Series, width: int) -> pl.DataFrame:
-        """The first `width` fields of each record. `END` follows the last that it has."""
-        ending = f"{self.delimiter}{END}\n"
-        content = records.str.join(ending).cast(pl.Binary).item()
-        if b'"' in content and len(odd := self.are_standard(records).not_().arg_true()):
-            mended = pl.Series([self._standard(record) for record in records[odd]], dtype=pl.String)
-            content = records.clone().scatter(odd, mended).str.join(ending).cast(pl.Binary).item()
-        header = self.delimiter.join(f"c{at}" for at in range(width))
-        cells = pl.read_csv(
-            b"".join([f"{header}\n".encode(), content, ending.encode()]),
-            separator=self.delimiter,
-            quote_char=self.quote or None,
-            infer_schema=False,
-            truncate_ragged_lines=True,
-        )
-        return cells.rename(lambda name: name[1:])
+    def fields(self, records: pl.Series) -> pl.Series:
+        """A list of each record's fields, with their quotes."""
+        fields, (mark, opened, closing) = records.str.split(self.delimiter), self.patterns
+        # The slower search is only for records that have a delimiter inside quotes.
+        is_hard = records.str.contains(f"(^|{mark}){opened}{mark}")
+        if not (self.quote and is_hard.any()):
+            return fields
+        ended = records.set(~is_hard, None) + self.delimiter
+        found = ended.str.extract_all(f"{opened}{closing}{mark}|[^{mark}]*{mark}")
+        return found.list.eval(pl.element().str.head(-1)).zip_with(is_hard, fields)
 
-    def _standard(self, record: str) -> str:
-        quoted = ('"' + cell.replace('"', '""') + '"' for cell in self.fields(record))
-        return self.delimiter.join(quoted)
+    def is_quoted(self, field: pl.Expr) -> pl.Expr:
+        _, opened, closing = self.patterns
+        return field.str.contains(f"^{opened}{closing}$") & bool(self.quote)
 
-    def fields(self, record: str) -> list[str]:
-        """However many one record has. A quote that encloses no field is part of the text."""
-        if not self.quote or self.quote not in record:
-            return record.split(self.delimiter)
-        mark, inside, pad = self.patterns
-        escaped = re.compile('"(")' if self.escape == '"' else r'\\(["\\])')
-        field = rf'{mark}(?:{pad}"({inside})"{pad}(?={mark}|\Z)|([^{mark}]*))'
-        found = re.findall(field, self.delimiter + record)
-        return [bare or escaped.sub(r"\1", quoted) for quoted, bare in found]
+    def unquoted(self, field: pl.Expr) -> pl.Expr:
+        inside = field.str.strip_chars(" ").str.slice(1).str.head(-1)
+        text = inside.str.replace_many({new: old for old, new in self.escapes.items()})
+        return pl.when(self.is_quoted(field)).then(text).otherwise(field)
+
+    def quoted(self, text: pl.Expr, always: pl.Expr | bool = False) -> pl.Expr:
+        """Text as a field: in quotes if it needs them."""
+        needs_quotes = text.str.contains(rf'["\r\n{self.patterns[0]}]') & bool(self.quote)
+        inside = text.str.replace_many(self.escapes)
+        return pl.when(needs_quotes | always).then(pl.format('"{}"', inside)).otherwise(text)
+
+
+def by_column(fields: pl.Series, width: int) -> pl.DataFrame:
+    return fields.list.to_struct(fields=[str(at) for at in range(width)]).struct.unnest()
 
 
 def read(path: Place, reading: Reading) -> Cells:
     n_top = (reading.header_row or 0) + TOP_ROWS
     first = next(_blocks(path, reading), "")
     top = "".join(islice(io.StringIO(first.removeprefix("\ufeff"), newline=""), 2 * n_top))
-    quote = '"' if reading.quote is None else reading.quote
-    newline = next(iter(re.findall(r"\r\n?|\n", top)), "\n")
-    dialect = _with_delimiter(Dialect(",", quote, newline), top, reading)
-    if quote and _has_backslash(path):
-        dialect = _with_escape(dialect, path, reading)
-    first_records = dialect.cut(top)[0].head(n_top)
-    if any(len(dialect.fields(record)) > _MOST_COLUMNS for record in first_records):
+    dialect = _likeliest_dialect(top, reading)
+    if dialect.quote and _escapes_as_spark(dialect, path, reading):
+        dialect = replace(dialect, escape="\\")
+    records = dialect.cut(top)[0].head(n_top)
+    fields = dialect.fields(records)
+    if (fields.list.len() > _MOST_COLUMNS).any():
         raise FairframeError(f"{path} has over {_MOST_COLUMNS:,} columns. Save it as Parquet.")
-    layout = Layout([dialect.fields(record) for record in first_records], reading, path)
-    header = None if reading.columns else first_records[layout.header or 0]
-    is_marked = first[0] == "\ufeff" or codecs.lookup(reading.encoding or "utf-8").name != "utf-8"
-
-    def batches() -> Iterator[pl.DataFrame]:
-        return _cells(_records(path, reading, dialect), layout, dialect, reading, path)
-
-    dialect = replace(dialect, header=header, has_bom=is_marked)
-    return Cells(layout.names, layout.body(batches), dialect, layout.notes)
+    layout = Layout(fields.list.eval(dialect.unquoted(pl.element())).to_list(), reading, path)
+    dialect = replace(
+        dialect,
+        newline=re.findall(r"\r\n?|\n", top)[0],
+        header=None if reading.columns else records[layout.header or 0],
+        has_bom=first[0] == "\ufeff" or codecs.lookup(reading.encoding or "utf-8").name != "utf-8",
+    )
+    batches = layout.body(lambda: _cells(path, reading, dialect, layout))
+    return Cells(layout.names, batches, dialect, layout.notes)
 
 
 def _blocks(path: Place, reading: Reading) -> Iterator[str]:
@@ -128,7 +123,7 @@ def _blocks(path: Place, reading: Reading) -> Iterator[str]:
                 if text[:8].count("\0") == 4:  # UTF-16 without its mark can pass for UTF-8.
                     raise UnicodeError
                 yield text if text[-1] in "\r\n" else text + "\n"
-    except UnicodeError as error:
+    except (UnicodeError, LookupError) as error:
         raise FairframeError(
             f"{path} is not all {encoding} text. Save it as UTF-8, or pass its encoding, as in "
             "encoding='cp1252' for a CSV file from Excel or encoding='utf-16' for its Unicode text."
@@ -146,67 +141,67 @@ def _records(path: Place, reading: Reading, dialect: Dialect) -> Iterator[pl.Ser
         raise _too_long(path)
 
 
-def _with_delimiter(dialect: Dialect, top: str, reading: Reading) -> Dialect:
-    """The one that cuts the most rows into equally many fields."""
+def _likeliest_dialect(top: str, reading: Reading) -> Dialect:
+    """The one whose delimiter cuts the most rows into equally many fields."""
 
-    def agreement(candidate: Dialect) -> tuple[int, int]:
-        records = candidate.cut(top)[0].slice((reading.header_row or 1) - 1)
-        widths = Counter(len(candidate.fields(record)) for record in records)
+    def agreement(dialect: Dialect) -> tuple[int, int]:
+        records = dialect.cut(top)[0].slice((reading.header_row or 1) - 1)
+        widths = Counter(dialect.fields(records).list.len())
         wanted = [len(reading.columns)] if reading.columns else set(widths) - {1}
         return max(((widths[width], width) for width in wanted), default=(0, 0))
 
     marks = reading.delimiter or [mark for mark in "\t;,|" if mark in top]
-    usual = " " if reading.columns else ","
-    candidates = [replace(dialect, delimiter=m) for m in marks or usual]
-    return max(candidates, key=agreement) if candidates[1:] else candidates[0]
+    usual, quote = " " if reading.columns else ",", '"' if reading.quote is None else reading.quote
+    return max((Dialect(mark, quote) for mark in marks or usual), key=agreement)
 
 
-def _has_backslash(path: Place) -> bool:
+def _escapes_as_spark(dialect: Dialect, path: Place, reading: Reading) -> bool:
+    r"""Whether a field in quotes has a `\"` that standard CSV cannot explain."""
     with pa.input_stream(path.local, compression=compression_of(path)) as file:
-        return any(b"\\" in block for block in iter(lambda: file.read(1 << 20), b""))
-
-
-def _with_escape(dialect: Dialect, path: Place, reading: Reading) -> Dialect:
-    r"""Spark's, if a field in quotes has a `\"` that standard CSV cannot explain."""
-    escaped = rf'(?s)(^|{re.escape(dialect.delimiter)})".*\\"'
-    for records in _records(path, reading, dialect):
-        if not dialect.are_standard(records.filter(records.str.contains(escaped))).all():
-            return replace(dialect, escape="\\")
-    return dialect
+        if not any(b"\\" in block for block in iter(lambda: file.read(1 << 20), b"")):
+            return False  # Most files are spared the slower search.
+    mark, opened, closing = dialect.patterns
+    field = f'(?:{opened}{closing}|[^"{mark}]*)'
+    escaped, standard = rf'(?s)(^|{mark})".*\\"', f"^{field}(?:{mark}{field})*$"
+    found = (
+        batch.filter(batch.str.contains(escaped)) for batch in _records(path, reading, dialect)
+    )
+    return not all(records.str.contains(standard).all() for records in found)
 
 
 def _cells(
-    batches: Iterator[pl.Series], layout: Layout, dialect: Dialect, reading: Reading, path: Place
+    path: Place, reading: Reading, dialect: Dialect, layout: Layout
 ) -> Iterator[pl.DataFrame]:
     """Refuses a record with too few or too many fields, and rows that stray quotes have joined."""
     width, mark, n_above = len(layout.names), dialect.delimiter, 0
-    may_be_joined, first_joined = reading.quote is None and width > 1, None
-    for records in batches:
+    may_be_joined, joined = reading.quote is None and width > 1, ""
+    for records in _records(path, reading, dialect):
         skipped = max(layout.start - n_above, 0)
         first_row, n_above = n_above + skipped + 1, n_above + len(records)
-        if (body := records.slice(skipped)).is_empty():
-            continue
-        cells = dialect.split(body, width + 1).with_columns(body.alias(RECORD))
-        is_whole = cells[str(width)].eq_missing(END)
+        records = records.slice(skipped)
+        fields = dialect.fields(records)
+        is_whole = fields.list.len() == width
         for at in is_whole.not_().arg_true():
             # A line of spaces is no row, nor is the fence around a table pasted from Markdown.
-            if body[at].strip(f" \t`{mark}"):
+            if records[at].strip(f" \t`{mark}"):
                 raise FairframeError(
-                    f"Row {first_row + at:,} of {path} has {len(dialect.fields(body[at]))} fields "
-                    f"where the header has {width}: {body[at][:80]!r}. Fix or delete that row or, "
-                    f"if {mark!r} or the header is wrong, pass delimiter=, header_row= or columns=."
+                    f"Row {first_row + at:,} of {path} has {len(fields[at])} fields where the "
+                    f"header has {width}: {records[at][:80]!r}. Fix or delete that row or, if "
+                    f"{mark!r} or the header is wrong, pass delimiter=, header_row= or columns=."
                 )
-        for at in body.str.contains(r"[\r\n]").arg_true() if may_be_joined else ():
-            first_joined = first_joined or (first_row + at, body[at])
-            if any(line.count(mark) != width - 1 for line in body[at].splitlines() if line):
-                may_be_joined = False  # This file has true line breaks in its fields.
-                break
-        yield cells.filter(is_whole).drop(str(width))
-    if may_be_joined and first_joined:
-        row, text = first_joined
+        cells = by_column(fields, width)
+        if records.str.contains('"', literal=True).any():
+            cells = cells.select(dialect.unquoted(pl.all()))
+            for at in records.str.contains(r"[\r\n]").arg_true() if may_be_joined else ():
+                joined = joined or f"Row {first_row + at:,} of {path}, {records[at][:80]!r},"
+                # One line that is no whole row shows that the file has true line breaks.
+                lines = filter(None, records[at].splitlines())
+                may_be_joined &= all(line.count(mark) == width - 1 for line in lines)
+        yield cells.with_columns(records.alias(RECORD)).filter(is_whole)
+    if may_be_joined and joined:
         raise FairframeError(
-            f"Row {row:,} of {path} looks like several rows between stray quotes: "
-            f"{text[:80]!r}. Pass quote='' to read quotes as text, or quote='\"' if it is one."
+            f"{joined} looks like several rows between stray quotes. Pass quote='' to read quotes "
+            "as text, or quote='\"' if it is one."
         )
 
 

@@ -50,8 +50,9 @@ class Form:
     def misfits(self, text: pl.Series) -> pl.Series:
         return text.filter(self.values(text).is_null())
 
-    def printed(self, text: pl.Series) -> pl.Series:
-        return self.values(text).cast(pl.String)
+    def prints(self, text: pl.Series) -> bool:
+        """Whether the texts are just what Polars prints for their values."""
+        return self.values(text).cast(pl.String).equals(text)
 
     def witnesses(self, text: pl.Series) -> pl.Series:
         """The texts that could overturn the form, or a few of each kind where many are alike."""
@@ -195,14 +196,15 @@ def common_dtype(dtypes: list[pl.DataType]) -> pl.DataType | None:
     return pl.concat(frames, how="vertical_relaxed").dtypes[0] if is_one_kind else None
 
 
-def speller(form: Form, seen: pl.Series, dtype: pl.DataType) -> pl.Expr:
+def speller(form: Form | None, seen: pl.Series, dtype: pl.DataType) -> pl.Expr:
     """Spells the first column of a frame as `seen` is. A value that is in it keeps its text."""
-    value, seen = pl.first(), seen.head(_MOST_KNOWN)
+    value, fresh = pl.first(), pl.first().cast(pl.String)
+    if form is None or (dtype == form.dtype and form.prints(seen)):
+        return fresh
+    seen = seen.head(_MOST_KNOWN)
     if form.dtype.is_numeric():
         fresh = _spell_number(value, form, seen)
-    elif form.dtype == pl.Boolean:
-        fresh = _spell_boolean(value, seen[0])
-    else:
+    elif form.dtype.is_temporal():
         fresh = value.dt.to_string(_date_format(form, seen))
     known = pl.DataFrame({"value": form.values(seen).cast(dtype), "text": seen})
     values, texts = known.unique("value", keep="first")
@@ -223,13 +225,6 @@ def _spell_number(value: pl.Expr, form: Form, seen: pl.Series) -> pl.Expr:
     digits = pl.when(is_extreme).then(plain.str.replace(".", mark, literal=True)).otherwise(digits)
     before, *_, after = re.split(r"[\d.,].*\d[.,]?|\d[.,]?|(?i:inf\w*)", seen[0].replace("-", ""))
     return pl.when(value < 0).then(pl.lit("-" + before)).otherwise(pl.lit(before)) + digits + after
-
-
-def _spell_boolean(value: pl.Expr, example: str) -> pl.Expr:
-    word = value.cast(pl.String)
-    if example.islower():
-        return word
-    return word.str.to_uppercase() if example.isupper() else word.str.to_titlecase()
 
 
 def _date_format(form: Form, seen: pl.Series) -> str:

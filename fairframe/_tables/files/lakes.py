@@ -1,6 +1,5 @@
 """Delta and Iceberg tables. Polars reads and writes them, at a version that is fixed here."""
 
-import re
 from collections.abc import Iterator, Sequence
 from copy import copy
 from datetime import UTC, datetime
@@ -9,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._errors import FairframeError, listing, suggestion, warn
+from fairframe._errors import FairframeError, listing, suggestion
 from fairframe._tables.arrow import with_leaves
 from fairframe._tables.files.paths import NULL_PARTITION, lake_at, partitions
 from fairframe._tables.files.places import Place, Remote, Stored, blaming, library, locate
@@ -19,14 +18,6 @@ Pinned = tuple[pl.LazyFrame, dict[str, Any]]  # A table's rows, and how a record
 # Polars reads an INT96 as nanoseconds, and gives the last of those for any that lies outside them.
 _FIRST_MOMENT = datetime(1678, 1, 1, tzinfo=UTC)
 _LAST_MOMENT = datetime(2262, 4, 11, 23, 47, 16, 854_775, tzinfo=UTC)
-_ICEBERG_KEYS = {
-    "endpoint": "s3.endpoint",
-    "endpoint_url": "s3.endpoint",
-    "region": "s3.region",
-    "access_key_id": "s3.access-key-id",
-    "secret_access_key": "s3.secret-access-key",
-    "session_token": "s3.session-token",
-}
 # Delta lacks each of these types, and has the one beside it.
 _DELTA_TYPES: dict[Any, Any] = {
     pl.UInt8: pl.Int16,
@@ -41,30 +32,33 @@ def is_delta(place: Place) -> bool:
     return place.path.suffix.lower() == ".delta" or (place / "_delta_log").is_dir()
 
 
-def scan_lake(place: Place) -> Pinned | None:
+def place_of(table: Any) -> Place:
+    """Where a table is that deltalake or pyiceberg has opened."""
+    if hasattr(table, "table_uri"):
+        return locate(table.table_uri, table._storage_options)
+    return locate(table.location(), table.io.properties)
+
+
+def scan_path(place: Place) -> Pinned | None:
     """The Delta or Iceberg table at a path, if there is one. `day=1` below it picks a partition."""
     if place.root.startswith("hf://"):  # Only Polars can list the Hugging Face Hub.
         rows = pl.scan_parquet(place.address, storage_options=place.options or None)
         return rows, {"name": place.path.name, "size": None}
     if type(place) is Remote:  # A web address is one file.
         return None
-    table = place
-    while "=" in table.path.name and not table.is_file():
-        table = table.at(table.path.parent)
-    if table.path.name.endswith(".metadata.json"):
-        rows, named = _scan_iceberg(table, table)
-    elif table.is_file():
-        return None
-    elif is_delta(table):
-        rows, named = _scan_delta(table, _open_delta(table))
-    elif lake_at(table) == "Iceberg":
-        rows, named = _scan_iceberg(table, _newest_metadata(table))
+    top = place
+    while "=" in top.path.name and not top.is_file():
+        top = top.at(top.path.parent)
+    if top.path.name.endswith(".metadata.json") or lake_at(top) == "Iceberg":
+        rows, named = scan_table(top, _open_iceberg(top))
+    elif is_delta(top):
+        rows, named = scan_table(top, _open_delta(top))
     else:
         return None
-    schema, picked = rows.collect_schema(), place.path.relative_to(table.path)
+    schema, picked = rows.collect_schema(), place.path.relative_to(top.path)
     for name, text in partitions(picked / "file").items():
         if name not in schema:
-            raise FairframeError(f"{table} has no column {name!r}. {suggestion(name, schema)}")
+            raise FairframeError(f"{top} has no column {name!r}. {suggestion(name, schema)}")
         column, dtype = pl.nth(schema.names().index(name)), schema[name]
         value = pl.Series([text], dtype=pl.String)
         value = value.str.to_date() if dtype == pl.Date else value
@@ -72,37 +66,45 @@ def scan_lake(place: Place) -> Pinned | None:
         dtype = dtype if dtype.is_integer() or dtype == pl.Date else pl.String()
         rows = rows.filter(column.cast(dtype).eq_missing(value.cast(dtype).item()))
     if picked.parts and rows.head(1).collect().is_empty():
-        raise FairframeError(f"{table} has no row with {picked}. Check the path.")
+        raise FairframeError(f"{top} has no row with {picked}. Check the path.")
     return rows, named | {"name": "/".join([named["name"], *picked.parts])}
 
 
-def scan_object(table: Any) -> tuple[Place, Pinned]:
-    """A table that deltalake or pyiceberg has opened, as it is now."""
-    if hasattr(table, "table_uri"):
-        place = locate(table.table_uri, table._storage_options)
-        with blaming(place, catch_all=True):
-            return place, _scan_delta(place, table)
-    place = locate(table.location(), table.io.properties)
-    return place, _pinned_iceberg(place, table)
-
-
 def _open_delta(place: Place) -> Any:
-    deltalake = library("deltalake", extra="delta")
-    with blaming(place, catch_all=True):
-        return deltalake.DeltaTable(place.address, storage_options=place.options or None)
+    return library("deltalake", extra="delta").DeltaTable(place.address, None, place.options)
 
 
-def _scan_delta(place: Place, table: Any) -> Pinned:
+def _open_iceberg(place: Place) -> Any:
+    if place.is_dir() and not (place / "metadata" / "version-hint.text").is_file():
+        raise FairframeError(
+            f"Only its catalog knows the current version of the Iceberg table at {place}. Name "
+            "that version's .metadata.json file, or pass the table that the catalog gives."
+        )
+    properties = dict(place.options)
+    for name, value in place.options.items():  # Its word for aws_endpoint_url is s3.endpoint.
+        own = name.lower().removeprefix("aws_").removesuffix("_url").replace("_", "-")
+        properties.setdefault(f"s3.{own}", value)
+    tables = library("pyiceberg.table", extra="iceberg")
+    return tables.StaticTable.from_metadata(place.address, properties)
+
+
+def scan_table(place: Place, table: Any) -> Pinned:
+    """An opened table's rows as they are now, whatever is committed later."""
+    if not hasattr(table, "table_uri"):
+        # A commit through the same object replaces its metadata, and a copy keeps the old.
+        options = dict(table.io.properties) if isinstance(place, Stored) else None
+        rows = pl.scan_iceberg(copy(table), storage_options=options)
+        name, version = PurePosixPath(table.location()).name, table.metadata.current_snapshot_id
+        return rows, {"name": name, "size": None, "version": version}
     pinned: dict[str, Any] = {"version": table.version(), "storage_options": place.options or None}
-    with blaming(place, catch_all=True):
-        rows = pl.scan_delta(place.address, **pinned)
-        # On a store, Polars fails on a bare space in a partition's folder, as Spark leaves it.
-        is_lost = isinstance(place, Stored) and _files(table)["path"].str.contains("%20").any()
-        if is_lost or _has_cut_moments(rows):
-            from pyarrow.dataset import ParquetReadOptions
+    rows = pl.scan_delta(place.address, **pinned)
+    # On a store, Polars fails on a bare space in a partition's folder, as Spark leaves it.
+    is_lost = isinstance(place, Stored) and _files(table)["path"].str.contains("%20").any()
+    if is_lost or _has_cut_moments(rows):
+        from pyarrow.dataset import ParquetReadOptions
 
-            options = {"parquet_read_options": ParquetReadOptions(coerce_int96_timestamp_unit="us")}
-            rows = pl.scan_delta(place.address, **pinned, use_pyarrow=True, pyarrow_options=options)
+        options = {"parquet_read_options": ParquetReadOptions(coerce_int96_timestamp_unit="us")}
+        rows = pl.scan_delta(place.address, **pinned, use_pyarrow=True, pyarrow_options=options)
     return rows, {"name": place.path.name, "size": None, "version": table.version()}
 
 
@@ -133,43 +135,11 @@ def _moments(values: pl.Expr, dtype: Any) -> Iterator[pl.Expr]:
         yield values
 
 
-def _newest_metadata(table: Place) -> Place:
-    """Only its catalog knows an Iceberg table's current version, unless the folder has a hint."""
-    if (table / "metadata" / "version-hint.text").is_file():
-        return table
-    files = (table / "metadata" / "*.metadata.json").files()
-    numbered = {int(n[1]): f for f in files if (n := re.match(r"v?(\d+)[-.]", f.path.name))}
-    way_out = "name its current .metadata.json file, or pass the table that its catalog gives"
-    if len(numbered) < len(files):
-        raise FairframeError(f"{table} holds rival versions of an Iceberg table: {way_out}.")
-    newest = numbered[max(numbered)]
-    warn(f"{table} is read at its newest version, {newest.path.name}. To be sure, {way_out}.")
-    return newest
-
-
-def _scan_iceberg(place: Place, metadata: Place) -> Pinned:
-    tables = library("pyiceberg.table", extra="iceberg")
-    keys = {name: name.lower().removeprefix("aws_") for name in place.options}
-    properties = {_ICEBERG_KEYS.get(keys[name], name): v for name, v in place.options.items()}
-    with blaming(place, catch_all=True):
-        table = tables.StaticTable.from_metadata(metadata.address, properties)
-    return _pinned_iceberg(place, table)
-
-
-def _pinned_iceberg(place: Place, table: Any) -> Pinned:
-    # A commit through the same object replaces its metadata, and a copy keeps the old.
-    options = dict(table.io.properties) if isinstance(place, Stored) else None
-    rows = pl.scan_iceberg(copy(table), storage_options=options)
-    version = table.metadata.current_snapshot_id
-    return rows, {"name": PurePosixPath(table.location()).name, "size": None, "version": version}
-
-
 def write_delta(rows: pl.LazyFrame, place: Place, keys: Sequence[str], mode: str | None) -> None:
     """One commit. The rows are staged first, to see their partitions and to check their types."""
     library("deltalake", extra="delta")
     with blaming(place, "write"):
-        has_log = bool((place / "_delta_log" / "*.json").files())
-    table = _open_delta(place) if has_log else None
+        table = _open_delta(place) if (place / "_delta_log" / "*.json").files() else None
     dtypes = {name: with_leaves(t, _delta_type) for name, t in rows.collect_schema().items()}
     options: dict[str, Any] = {}
     if table:
@@ -193,17 +163,16 @@ def write_delta(rows: pl.LazyFrame, place: Place, keys: Sequence[str], mode: str
         file.seek(0)
         staged = _cast_exactly(pl.scan_parquet(file), dtypes, place)
         held = staged.select(pl.selectors.by_name(*keys)).unique().collect().to_dicts()
-        require_partition_values(held)
-        if table and keys and mode is None and table.file_uris():
-            stored = _files(table)["partition"].struct.unnest().to_dicts()
-            require_all_partitions(place, stored, held)
+        is_guarded = table and keys and mode is None and table.file_uris()
+        stored = _files(table)["partition"].struct.unnest().to_dicts() if is_guarded else []
+        check_partitions(place, held, stored)
         if table and keys and mode in (None, "partitions"):
             if not held:
                 return
             options["predicate"] = _any_of([_is_partition(row) for row in held])
         if keys and (not table or "schema_mode" in options):
             options["partition_by"] = list(keys)
-        with blaming(place, "write", catch_all=True):
+        with blaming(place, "write"):
             staged.sink_delta(
                 place.address,
                 mode="error" if not table else "append" if mode == "append" else "overwrite",
@@ -261,17 +230,14 @@ def require_same_layout(
         raise FairframeError(f"{place} differs in the columns {listing(sorted(odd))}. {way_out}")
 
 
-def require_partition_values(held: list[dict[str, Any]]) -> None:
+def check_partitions(place: Place, held: list[Any], stored: list[Any]) -> None:
+    """Refuse new partitions that cannot be stored, or lack a `stored` one. Each is a dict."""
     for key, value in (pair for partition in held for pair in partition.items()):
         if value in ("", NULL_PARTITION):
             raise FairframeError(
                 f"partition_by={key!r} has the text {value!r}, which a partition stores as null. "
                 "Replace it with null or with a word first."
             )
-
-
-def require_all_partitions(place: Place, stored: list[Any], held: list[Any]) -> None:
-    """Refuse a write with no mode that would delete partitions. Each is a dict of its values."""
     kept = {tuple(sorted(partition.items())) for partition in held}
     lost = {tuple(sorted(partition.items())) for partition in stored} - kept
     if names := sorted("/".join(f"{key}={value}" for key, value in pairs) for pairs in lost):

@@ -19,8 +19,7 @@ FORMATS = {
     **dict.fromkeys([".ndjson", ".jsonl"], "ndjson"),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
     **dict.fromkeys([".duckdb", ".ddb", ".db"], "duckdb"),
-    **dict.fromkeys([".sav", ".zsav"], "spss"),
-    ".dta": "stata",
+    **dict.fromkeys([".dta", ".sav", ".zsav"], "labelled"),
     ".json": "json",
 }
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -62,8 +61,8 @@ def find_files(place: Place, any_suffix: bool) -> tuple[str, Partitions, dict[Pl
         _refuse_lakes(below)
         found = {f: partitions(n) for f, n in below.items() if not any(map(_is_hidden, n.parts))}
         # Spark and Hive leave an empty file for a task that had no rows.
-        shown = [file for file in found if stamps[file].size or not _PART.match(file.path.name)]
-        files = [file for file in shown if _is_data(file, stamps[file].size)] or (
+        shown = [file for file in found if stamps[file][0] or not _PART.match(file.path.name)]
+        files = [file for file in shown if _is_data(file, stamps[file][0])] or (
             shown if any_suffix else []
         )
         found = {file: found[file] for file in files}
@@ -77,7 +76,7 @@ def find_files(place: Place, any_suffix: bool) -> tuple[str, Partitions, dict[Pl
             "Pick one format with a glob."
         )
     for file in found:
-        if not stamps[file].size:
+        if not stamps[file][0]:
             raise FairframeError(f"{file} is empty. Check the step that made it.")
     return kinds.popitem()[0], found, {file: stamps[file] for file in found}
 

@@ -6,7 +6,7 @@ import re
 import shutil
 import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache, partial
@@ -14,25 +14,22 @@ from importlib import import_module
 from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
 from tempfile import TemporaryDirectory, TemporaryFile, mkdtemp
-from typing import IO, Any, NamedTuple, Self, TypeAlias
+from typing import IO, Any, Self, TypeAlias
 from urllib.parse import unquote, urlsplit
 
+from polars.exceptions import PanicException
+
 from fairframe._errors import FairframeError
-from fairframe._tables.files.atomic import draft_beside, flush, replacing
+from fairframe._tables.files.atomic import flush, replacing
 
 PathLike: TypeAlias = "str | os.PathLike[str] | Place"
 StorageOptions: TypeAlias = Mapping[str, Any] | None
+Stamp: TypeAlias = tuple[int, object]  # A file's size, and what else shows that it has changed.
 
 _PASSWORD = re.compile(r"\w+://[^/@]*:(?!\d+/).*@|https?://[^/]*@")
 _QUERY = re.compile(r"(\?|%3F)[^\s/]*(=|%3D)\S*")  # A signed URL has its token there.
+_arrow = partial(import_module, "pyarrow.fs")  # It is slow to load, and only a store needs it.
 _SHORTEST_SECRET = 6  # Any longer value of an option is hidden, whatever its name.
-
-
-class Stamp(NamedTuple):
-    """What shows that a file has changed."""
-
-    size: int
-    written: object
 
 
 def locate(path: PathLike, storage_options: StorageOptions = None) -> "Place":
@@ -116,27 +113,28 @@ class Place:
         try:
             status = self.local.stat()
         except FileNotFoundError:  # A broken link, or another writer's draft that has just gone.
-            return Stamp(0, None)
-        return Stamp(status.st_size, (status.st_ino, status.st_mtime_ns))
+            return 0, None
+        return status.st_size, (status.st_ino, status.st_mtime_ns)
 
     def require_writable(self) -> None:
         if self.root.startswith(("http://", "https://", "hf://")):
             raise FairframeError(f"Cannot write {self}: such an address can only be read.")
 
+    @property
+    def _workspace(self) -> Path | None:
+        """For drafts: the same disk, so that `put` is a rename, or else the temporary folder."""
+        return None if isinstance(self, Remote) else self.local.resolve().parent
+
     @contextmanager
     def staging(self) -> Iterator[Path]:
-        """An empty folder for drafts. Here it is on the same disk, so that `put` is a rename."""
-        folder = draft_beside(self.local.resolve())
-        folder.mkdir()
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        """A path for a draft of this file or folder, where no reader takes it for data."""
+        with TemporaryDirectory(".partial", f".{self.path.name[:40]}.", self._workspace) as folder:
+            yield Path(folder, self.path.name or "draft")
 
     def scratch(self) -> IO[bytes]:
         """A file with no name, which even a kill cannot leave behind, for a write to here."""
         with blaming(self, "write"):
-            return TemporaryFile(dir=None if isinstance(self, Remote) else self.local.parent)
+            return TemporaryFile(dir=self._workspace)
 
     def put(self, draft: Path) -> None:
         """Replace this file with a draft from `staging`, in one step."""
@@ -147,22 +145,16 @@ class Place:
     def delete(self) -> None:
         self.local.unlink()
 
-    @contextmanager
-    def replacing(self) -> Iterator[Path]:
-        """Yield a draft to write, which takes this file's place if the block succeeds."""
-        with replacing(self.path) as draft:
-            yield draft
+    def replacing(self) -> AbstractContextManager[Path]:
+        """Gives a draft to write, which takes this file's place if the block succeeds."""
+        return replacing(self.path)
 
 
 class Remote(Place):
     """A URL. It prints without its credentials."""
 
     def __str__(self) -> str:
-        return _QUERY.sub("", self.url)
-
-    @property
-    def url(self) -> str:
-        return self.root
+        return _QUERY.sub("", self.root)
 
     @cached_property
     def local(self) -> Path:
@@ -176,7 +168,7 @@ class Remote(Place):
         """Fetch a web address, once: its server does not promise the same bytes again."""
         from urllib.request import urlopen
 
-        with urlopen(self.url, timeout=60) as response, copy.open("wb") as file:
+        with urlopen(self.root, timeout=60) as response, copy.open("wb") as file:
             shutil.copyfileobj(response, file)
             if response.length:  # Python takes a broken connection for the end of the file.
                 raise OSError("the download stopped short")
@@ -194,13 +186,12 @@ class Remote(Place):
 class Stored(Remote):
     """A key or a prefix in an object store. Polars scans it, and deltalake lists and copies it."""
 
-    @property
-    def url(self) -> str:
-        return "/".join([self.root, *self.path.parts])
+    def __str__(self) -> str:
+        return _QUERY.sub("", self.address)
 
     @property
     def address(self) -> str:
-        return self.url
+        return "/".join([self.root, *self.path.parts])
 
     @property
     def _key(self) -> str:
@@ -220,40 +211,29 @@ class Stored(Remote):
         return not self._key or self._store.get_file_info(self._key).type.name == "Directory"
 
     def files(self) -> dict[Self, Stamp]:
-        from pyarrow.fs import FileSelector
-
-        if self.is_file():
-            return {self: _stamp(self._store.get_file_info(self._key))}
+        if self._key and (own := self._store.get_file_info(self._key)).is_file:
+            return {self: (own.size, own.mtime_ns)}
         top = self.top()
-        found = self._store.get_file_info(FileSelector(top._key, True, recursive=True))
+        found = self._store.get_file_info(_arrow().FileSelector(top._key, True, recursive=True))
         # A store's console marks a folder with an empty object of the same name.
         folders = {info.path for info in found if not info.is_file} | {top._key}
-        listed = {self.at(PurePosixPath(i.path)): _stamp(i) for i in found if i.path not in folders}
-        return {file: stamp for file, stamp in listed.items() if top == self or self.covers(file)}
+        listed = {self.at(PurePosixPath(i.path)): i for i in found if i.path not in folders}
+        return {f: (i.size, i.mtime_ns) for f, i in listed.items() if top == self or self.covers(f)}
 
     def _download(self, copy: Path) -> None:
-        from pyarrow.fs import copy_files
-
-        copy_files(self._key, str(copy), source_filesystem=self._store)
-
-    @contextmanager
-    def staging(self) -> Iterator[Path]:
-        with TemporaryDirectory(prefix="fairframe-") as folder:
-            yield Path(folder)
+        _arrow().copy_files(self._key, str(copy), source_filesystem=self._store)
 
     def put(self, draft: Path) -> None:
-        from pyarrow.fs import copy_files
-
         with blaming(self, "write"):
-            copy_files(str(draft), self._key, destination_filesystem=self._store)
+            _arrow().copy_files(str(draft), self._key, destination_filesystem=self._store)
 
     def delete(self) -> None:
         self._store.delete_file(self._key)
 
     @contextmanager
     def replacing(self) -> Iterator[Path]:
-        with self.staging() as folder:
-            yield (draft := folder / "draft")
+        with self.staging() as draft:
+            yield draft
             self.put(draft)
 
 
@@ -265,16 +245,10 @@ def _matches(names: tuple[str, ...], patterns: tuple[str, ...]) -> bool:
     return fnmatchcase(names[0], patterns[0]) and _matches(names[1:], patterns[1:])
 
 
-def _stamp(info: Any) -> Stamp:
-    return Stamp(info.size, info.mtime_ns)
-
-
 @lru_cache(maxsize=8)
 def _file_system(bucket: str, options: tuple[tuple[str, str], ...]) -> Any:
-    from pyarrow.fs import PyFileSystem
-
     handler = library("deltalake.fs", extra="cloud").DeltaStorageHandler
-    return PyFileSystem(handler(bucket, dict(options)))
+    return _arrow().PyFileSystem(handler(bucket, dict(options)))
 
 
 def library(name: str, extra: str) -> Any:
@@ -288,12 +262,8 @@ def library(name: str, extra: str) -> Any:
 
 
 @contextmanager
-def blaming(place: Place, verb: str = "read", catch_all: bool = False) -> Iterator[None]:
-    """Turns a library's error into ours. Stores and their libraries raise errors of any class."""
-    import pyarrow as pa
-    from polars.exceptions import PanicException, PolarsError
-
-    usual = (OSError, RecursionError, UnicodeError, pa.ArrowException, PolarsError, PanicException)
+def blaming(place: Place, verb: str = "read") -> Iterator[None]:
+    """Turns a library's error into ours. Readers and stores raise errors of any class."""
     try:
         yield
     except FairframeError:
@@ -304,8 +274,6 @@ def blaming(place: Place, verb: str = "read", catch_all: bool = False) -> Iterat
             cause = " ".join(place.hide_secrets(message).split()).rstrip(".: ")
             # With its cause attached, a traceback would show the secrets after all.
             raise FairframeError(f"Cannot {verb} {place}: {cause}.") from None
-        if not (catch_all or isinstance(error, usual)):
-            raise
         cause = getattr(error, "strerror", None) or message.partition("\n")[0].rstrip(".")
         advice = " Check that it is whole, and is what its suffix says." if verb == "read" else ""
         raise FairframeError(f"Cannot {verb} {place}: {cause}.{advice}") from error

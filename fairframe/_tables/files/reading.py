@@ -64,16 +64,7 @@ class Reading:
         if self.header_row is not None:
             require_count("header_row", self.header_row, least=1)
         for day in self.date_format:
-            try:
-                pl.Series(["?"]).str.to_datetime(day, strict=False)
-                holds = "%" in day
-            except pl.exceptions.PolarsError:
-                holds = False
-            require(holds, "date_format", day, "a format such as '%d/%m/%Y'")
-        try:
-            "".encode(self.encoding or "utf-8")
-        except LookupError:
-            require(False, "encoding", self.encoding, "a known one, such as 'cp1252'")
+            require("%" in day, "date_format", day, "a format such as '%d/%m/%Y'")
 
     def is_key(self, name: str) -> bool:
         """The command line takes a name in any letter case."""

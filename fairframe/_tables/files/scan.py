@@ -1,39 +1,39 @@
 """Files as tables."""
 
 import os
-from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
 from fairframe._errors import FairframeError, warn
 from fairframe._options import Names
-from fairframe._tables.deferred import deferred, relayed, stream
+from fairframe._tables.deferred import Batches, Read, read_lazy, stream
 from fairframe._tables.files import columnar, lakes
 from fairframe._tables.files.paths import find_files
-from fairframe._tables.files.places import PathLike, Place, Stamp, StorageOptions, blaming, locate
+from fairframe._tables.files.places import Place, Stamp, StorageOptions, blaming, locate
 from fairframe._tables.files.reading import Reading
 from fairframe._tables.files.text import TextTable
 from fairframe._tables.origin import remember_files
+from fairframe._types import FilePath
 
 # Each reader loads a library that the other formats do not need.
 _READERS = {"csv": "delimited", "excel": "sheets", "ndjson": "ndjson", "json": "ndjson"}
 
 
 def scan(
-    path: str | os.PathLike[str],
+    path: FilePath,
     *,
     columns: Names = (),
     delimiter: str | None = None,
     quote: str | None = None,
     encoding: str | None = None,
     header_row: int | None = None,
-    totals: str | None = None,
-    decimal: str | None = None,
+    totals: Literal["drop", "keep"] | None = None,
+    decimal: Literal[".", ","] | None = None,
     date_format: Names = (),
     missing: Names = (),
     text: Names = (),
@@ -84,23 +84,14 @@ def scan(
     return open_source(place, Reading(**options)).rows
 
 
-def open_rows(data: Any, text: Collection[str], keys: Collection[str]) -> pl.LazyFrame:
-    """The rows at a path, or of a Delta or Iceberg table. Columns in `text` stay as spelled."""
-    if not isinstance(data, str | os.PathLike):
-        return _versioned(*lakes.scan_object(data)).rows
-    rows = open_source(data, Reading(keys=tuple(keys))).rows
-    if spelled := [name for name in text if name in rows.collect_schema()]:
-        rows = open_source(data, Reading(text=spelled, keys=tuple(keys))).rows
-    return rows
-
-
 @dataclass(frozen=True)
 class Source:
     """What a path holds and, for a format that stores text, how that is spelled."""
 
     place: Place
     kind: str
-    stored: pl.LazyFrame
+    schema: pl.Schema
+    read: Read
     inputs: list[dict[str, Any]]  # How a record names its files.
     stamps: dict[Place, Stamp] = field(default_factory=dict)  # Each as it was when it was opened.
     text: TextTable | None = None
@@ -108,20 +99,26 @@ class Source:
 
     @cached_property
     def rows(self) -> pl.LazyFrame:
-        return self.guarded(self.stored)
+        """The first use warns of what was left out of the files, or kept as text."""
+        for note in self.text.notes() if self.text else ():
+            warn(note)
+        return self.guarded(self.read, self.schema)
 
-    def guarded(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+    def guarded(self, read: Read, schema: pl.Schema) -> pl.LazyFrame:
         """Rows that are checked before and after each read, as a job reads them several times."""
 
-        def check(names: list[str]) -> Iterator[pl.DataFrame]:
+        def batches(names: list[str], predicate: pl.Expr | None) -> Batches:
+            with blaming(self.place):
+                yield from read(names, predicate)
+            self._require_unchanged()
+
+        def checked(names: list[str], predicate: pl.Expr | None) -> Batches:
             self._require_unchanged()
             if self.text:
                 self.text.require_settled(names)
-            return iter(())
+            return batches(names, predicate)
 
-        schema = rows.collect_schema()
-        rows = pl.concat([stream(schema, check), rows, deferred(lambda: check([]), schema)])
-        remember_files(rows, self.inputs)
+        remember_files(rows := stream(checked, schema), self.inputs)
         return rows
 
     def _require_unchanged(self) -> None:
@@ -132,47 +129,34 @@ class Source:
                 raise FairframeError(f"{file} changed after it was opened. Read it again.")
 
 
-def open_source(
-    path: PathLike, reading: Reading, meanwhile: AbstractContextManager[object] | None = None
-) -> Source:
-    """Warnings wait for the end of `meanwhile`, since another thread could be muting them."""
-    place = locate(path)
+def open_source(data: Any, reading: Reading) -> Source:
+    """The table at a path, or one that deltalake or pyiceberg has opened."""
+    is_path = isinstance(data, str | os.PathLike | Place)
+    place = locate(data) if is_path else lakes.place_of(data)
     with blaming(place):
-        if pinned := lakes.scan_lake(place):
-            return _versioned(place, pinned)
-    with meanwhile or nullcontext(), blaming(place):
-        source = _open_files(place, reading)
-    for note in source.text.notes() if source.text else ():
-        warn(note)
-    return source
-
-
-def _versioned(place: Place, pinned: lakes.Pinned) -> Source:
-    rows, named = pinned
-    with blaming(place, catch_all=True):
-        rows_blamed = relayed(lambda _: rows, lambda: blaming(place, catch_all=True))
-    return Source(place, "table", rows_blamed, [named])
+        if not (pinned := lakes.scan_path(place) if is_path else lakes.scan_table(place, data)):
+            return _open_files(place, reading)
+        rows, named = pinned
+        return Source(place, "table", rows.collect_schema(), partial(read_lazy, rows), [named])
 
 
 def _open_files(place: Place, reading: Reading) -> Source:
     kind, files, stamps = find_files(place, any_suffix=bool(reading.columns))
     if reading.columns and kind not in ("csv", "excel"):
         raise FairframeError(f"{place} names its own columns. Leave out columns=.")
-    text, required = None, list[str]()
-    if kind in ("parquet", "ipc"):
-        rows, required = columnar.scan_columnar(place, kind, files)
-    elif kind == "duckdb":
-        rows = pl.concat(columnar.scan_database(file, reading.table) for file in files)
-    elif kind in ("stata", "spss"):
-        rows = pl.concat(columnar.read_labelled(kind, file) for file in files)
-    else:
-        read = import_module(f"{__package__}.{_READERS[kind]}").read
-        text = TextTable({file: read(file, reading) for file in files}, files, reading)
-        rows = text.rows()
     # Names start below the files' common folder, which may be private.
     folder = os.path.commonpath([file.path.parent for file in files])
-    inputs = [
-        {"name": file.path.relative_to(folder).as_posix(), "size": stamps[file].size}
-        for file in files
-    ]
-    return Source(place, kind, rows, inputs, stamps, text, required)
+    inputs = [{"name": f.path.relative_to(folder).as_posix(), "size": stamps[f][0]} for f in files]
+    source = partial(Source, place, kind, inputs=inputs, stamps=stamps)
+    if kind in ("parquet", "ipc"):
+        schema, read, required = columnar.scan_columnar(kind, files)
+        return source(schema, read, required=required)
+    if kind in _READERS:
+        read_cells = import_module(f"{__package__}.{_READERS[kind]}").read
+        text = TextTable({file: read_cells(file, reading) for file in files}, files, reading)
+        return source(text.schema, text.read, text=text)
+    rows = pl.concat(
+        columnar.scan_database(f, reading.table) if kind == "duckdb" else columnar.read_labelled(f)
+        for f in files
+    )
+    return source(rows.collect_schema(), partial(read_lazy, rows))

@@ -1,34 +1,31 @@
-"""Workbooks: a sheet read as cells, and frames written as sheets in which text stays text."""
+"""Workbooks: a sheet read as cells, and a table written as a sheet in which text stays text."""
 
 import io
 import math
 import posixpath
 import re
 import zipfile
-import zlib
 from collections import Counter
-from collections.abc import Mapping
-from datetime import date, datetime, time
+from datetime import date, datetime
 from html import unescape
+from itertools import chain
 from typing import Any
-from xml.etree.ElementTree import ParseError, fromstring
+from xml.etree.ElementTree import fromstring
 
 import polars as pl
 import xlsxwriter
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from fairframe._errors import FairframeError
 from fairframe._tables.files.paths import choose, suffix_of
-from fairframe._tables.files.places import PathLike, Place, locate
+from fairframe._tables.files.places import Place
 from fairframe._tables.files.reading import TOP_ROWS, TYPED, Cells, Layout, Reading
 
 _MOST_CELLS, _MOST_SPARSE_CELLS = 100_000_000, 5_000_000
 _KINDS = {int: float, date: datetime}
-_DAY_ZERO = datetime(1899, 12, 31)
-_DAMAGE: tuple[Any, ...] = (CalamineError, zipfile.BadZipFile, zlib.error, ParseError, KeyError)
-_DAMAGE += (RuntimeError, OverflowError)
-MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_575, 16_384, 32_767  # Excel's own limits.
+_MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_575, 16_384, 32_767  # Excel's own limits.
 _MOST_DIGITS = 15
+_WIDTH = 19  # Of a date and a time. A narrower column would show ### instead.
 _FORMATS = {
     pl.Date: "yyyy-mm-dd",
     pl.Datetime: "yyyy-mm-dd hh:mm:ss",
@@ -39,16 +36,10 @@ _FORMATS = {
 
 def read(path: Place, reading: Reading) -> Cells:
     """A sheet of an Excel or OpenDocument workbook."""
-    try:
-        markups = _markups(path)
-        for markup in markups.values():
-            _check_markup(markup, path)
-        name, grid = _load(path, reading.sheet)
-    except _DAMAGE as error:
-        raise FairframeError(
-            f"{path} cannot be read as a workbook ({str(error).splitlines()[0]}). "
-            "Save it again, with no password and no stray cell far from the table."
-        ) from error
+    markups = _markups(path)
+    for markup in markups.values():
+        _check_markup(markup, path)
+    name, grid = _load(path, reading.sheet)
     _require_results(markups.get(name, b""), path)
     columns = [column for column in zip(*grid, strict=True) if column.count("") < len(column)]
     n_top = (reading.header_row or 0) + TOP_ROWS
@@ -133,11 +124,6 @@ def _load(path: Place, name: str | None) -> tuple[str, list[list[Any]]]:
 
 def _column(at: int, cells: tuple[Any, ...]) -> list[pl.Series]:
     """Each cell's text, and the values of the commonest type that is not text."""
-    kinds = Counter(map(type, cells))
-    if kinds.keys() & {time, datetime} and kinds.keys() - {str} != {time}:
-        days = [cell for cell in cells if isinstance(cell, date)]
-        if all(day.timetuple()[:2] < (1900, 3) for day in days):  # Such as 31:00, stored as a day.
-            cells = tuple(map(_duration, cells))
     kinds = Counter(_KINDS.get(kind, kind) for kind in map(type, cells) if kind is not str)
     text = pl.Series(str(at), [_text(cell) or None for cell in cells], pl.String)
     if not kinds:
@@ -152,55 +138,31 @@ def _column(at: int, cells: tuple[Any, ...]) -> list[pl.Series]:
     return [text, typed]
 
 
-def _duration(cell: Any) -> Any:
-    if isinstance(cell, time):
-        cell = datetime.combine(_DAY_ZERO, cell)
-    if isinstance(cell, date):
-        return datetime.fromisoformat(cell.isoformat()) - _DAY_ZERO
-    return cell
-
-
 def _text(cell: Any) -> str:
     if isinstance(cell, bool):
         return str(cell).lower()
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def write_sheets(sheets: Mapping[str, pl.DataFrame], path: PathLike) -> None:
-    """Save each frame as a sheet of that name. The file appears whole or not at all.
-
-    No text becomes a formula or a link. A column that Excel would round or shift, such as 18-digit
-    numbers, zoned times or days before 1900, is written as text.
-    """
-    content = io.BytesIO()
-    try:
-        with xlsxwriter.Workbook(content, {"constant_memory": True, "use_zip64": True}) as book:
-            for name, frame in sheets.items():
-                _fill(book, name, frame)
-    except xlsxwriter.exceptions.XlsxWriterException as error:
-        raise FairframeError(f"Cannot write {locate(path)}: {str(error).rstrip('.')}.") from error
-    with locate(path).replacing() as draft:
-        draft.write_bytes(content.getbuffer())
-
-
-def _fill(book: xlsxwriter.Workbook, name: str, frame: pl.DataFrame) -> None:
-    if frame.height > MOST_ROWS or frame.width > _MOST_COLUMNS:
+def write_sheet(rows: pl.LazyFrame) -> bytes:
+    """A workbook, in which no text is a formula or a link."""
+    frame = rows.head(_MOST_ROWS + 1).collect()
+    if frame.height > _MOST_ROWS or frame.width > _MOST_COLUMNS:
         raise FairframeError(
-            f"A sheet holds at most {MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns. "
+            f"A sheet holds at most {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns. "
             "Write a Parquet or CSV file instead."
         )
-    sheet, bold = book.add_worksheet(name), book.add_format({"bold": True})
-    sheet.freeze_panes(1, 0)
-    columns = [_storable(column.alias(""), column.name) for column in frame]
-    styles = [book.add_format({"num_format": _number_format(c)}) for c in columns]
-    for at, (title, column) in enumerate(zip(frame.columns, columns, strict=True)):
-        widest = max(len(str(value)) for value in [title, *column.head(100)])
-        sheet.set_column(at, at, min(widest + 2, 60))
-        _put(sheet, 0, at, title, bold)
-    for row, values in enumerate(zip(*columns, strict=True), start=1):
-        for at, value in enumerate(values):
-            if value is not None and value == value:
-                _put(sheet, row, at, value, styles[at])
+    columns, content = [_storable(column.alias(""), column.name) for column in frame], io.BytesIO()
+    with xlsxwriter.Workbook(content, {"constant_memory": True, "use_zip64": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        for at, column in enumerate(columns):
+            style = book.add_format({"num_format": _number_format(column)})
+            sheet.set_column(at, at, _WIDTH, style)
+        for row, values in enumerate(chain([frame.columns], zip(*columns, strict=True))):
+            for at, value in enumerate(values):
+                _put(sheet, row, at, value)
+    return content.getvalue()
 
 
 def _number_format(column: pl.Series) -> str:
@@ -214,11 +176,6 @@ def _number_format(column: pl.Series) -> str:
 def _storable(column: pl.Series, name: str) -> pl.Series:
     """The column itself if a sheet can hold its values as they are, and otherwise their text."""
     dtype = column.dtype
-    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
-        raise FairframeError(
-            f"A sheet cannot hold the nested or binary values in {name!r}. "
-            "Write a Parquet file instead."
-        )
     if dtype.is_temporal():
         is_lossy = getattr(dtype, "time_zone", None) is not None
         if dtype in (pl.Date, pl.Datetime):  # Excel's calendar is wrong until March 1900.
@@ -229,7 +186,7 @@ def _storable(column: pl.Series, name: str) -> pl.Series:
             is_lossy |= (column.to_physical() % ticks != 0).any()
         return column.dt.to_string("iso") if is_lossy else column
     if dtype.is_float() or dtype == pl.Boolean:
-        return column
+        return column.fill_nan(None) if dtype.is_float() else column
     text = column.cast(pl.String)
     if (text.str.len_chars() > _MOST_CHARACTERS).any():
         raise FairframeError(
@@ -240,15 +197,15 @@ def _storable(column: pl.Series, name: str) -> pl.Series:
     return column if fits else text
 
 
-def _put(sheet: Any, row: int, at: int, value: Any, style: Any) -> None:
+def _put(sheet: Any, row: int, at: int, value: Any) -> None:
     if isinstance(value, float):
         value = _Exact(value) if math.isfinite(value) else str(value)
     if not isinstance(value, str):
-        sheet.write(row, at, value, style)
+        sheet.write(row, at, value)
     elif value.startswith("<r>"):  # XlsxWriter would paste this into the sheet as markup.
-        sheet.write_rich_string(row, at, "<", "r", value[2:], style)
+        sheet.write_rich_string(row, at, "<", "r", value[2:])
     else:
-        sheet.write_string(row, at, value, style)
+        sheet.write_string(row, at, value)
 
 
 class _Exact(float):

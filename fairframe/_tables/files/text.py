@@ -11,7 +11,7 @@ from functools import cached_property
 import polars as pl
 
 from fairframe._errors import FairframeError, suggestion
-from fairframe._tables.deferred import stream
+from fairframe._tables.deferred import Batches
 from fairframe._tables.files.forms import Form, best_form, common_dtype
 from fairframe._tables.files.paths import Partitions, require_same_columns
 from fairframe._tables.files.places import Place, blaming
@@ -106,8 +106,8 @@ class TextTable:
         columns = {column.name: column for column in self.columns}
         return cells.select(columns[name].read(cells) for name in names)
 
-    def rows(self) -> pl.LazyFrame:
-        return stream(self.schema, lambda names: (self.values(c, names) for _, c in self.batches()))
+    def read(self, names: list[str], _predicate: object) -> Batches:
+        return (self.values(cells, names) for _, cells in self.batches())
 
     def require_settled(self, names: list[str]) -> None:
         """A doubt stops only a job that needs the column, and an audit needs few."""
@@ -199,18 +199,12 @@ class TextColumn:
             value = pl.when(~text.is_in(self.nulls)).then(value)
         return value.alias(self.name)
 
-    def is_printed(self) -> bool:
-        """Whether its texts are just what Polars prints for their values."""
-        return self.form is not None and self.form.printed(self.seen).equals(self.seen)
-
 
 def _judge(columns: list[TextColumn], batches: FileBatches, delimiter: str | None) -> None:
     for column in columns:
         _find_form(column, batches, delimiter)
-    for column, value in _merges(list(filter(_may_hide_merges, columns)), batches):
-        assert column.form
-        column.note = _kept_as_text(column, column.form, value)
-        column.form, column.dtype, column.doubt = None, pl.String(), ""
+    for column, value in _merges(list(filter(_may_merge, columns)), batches):
+        _keep_as_text(column, value)
     # Another column's decimal commas settle nothing, but they do raise doubt.
     has_commas = any(column.form and column.form.style == "," for column in columns)
     for column in columns:
@@ -232,77 +226,76 @@ def _find_form(column: TextColumn, batches: FileBatches, delimiter: str | None) 
     if dtype is None:
         return
     if column.name not in reading.numbers:
-        if form and _would_change(column, form, misfits, delimiter):
+        if form and _are_codes(
+            column, form, seen.filter(~seen.is_in(misfits.implode())), delimiter
+        ):
             return
         # What the other decimal mark or order of days would read is a slip, and never a word.
         words = form.twin(seen).misfits(misfits) if len(misfits) and form and form.twin else misfits
         if len(words) and _is_wordy(column, words, dtype, batches):
             return
     column.form, column.dtype = form, dtype
-    if len(misfits):
+    if form and form.lost and column.name not in reading.numbers:
+        _keep_as_text(column, form.lost)
+    elif len(misfits):
         column.doubt = _stray(column, misfits[0], batches)
 
 
-def _would_change(
-    column: TextColumn, form: Form, misfits: pl.Series, delimiter: str | None
-) -> bool:
-    """Whether the form drops a part of some value, or makes two values one. It may leave a note."""
-    texts = column.seen.filter(~column.seen.is_in(misfits.implode()))
+def _are_codes(column: TextColumn, form: Form, texts: pl.Series, delimiter: str | None) -> bool:
+    """Whether the texts that fit a form are spelled as no amount is: 007, 10.100.200 or 1,2."""
     if texts.str.contains(form.lossy).any() or (form.lost or "").isdigit():
         return True
-    printed, is_key = form.printed(texts), column.reading.is_key(column.name)
-    is_respelled = not printed.equals(texts)
-    if is_respelled and form.dtype.is_numeric() and not column.typed:
-        may_be_list = form.style == "," and form.dtype.is_float() and delimiter != ";"
-        if texts.str.contains(_LIST_OF_ANSWERS if may_be_list else _ADDRESS).all():
-            return True
-        if is_key and len(texts) <= _FEW and not set(form.values(texts)) <= {0, 1}:
-            return True  # Levels such as 1.10 and 1.20 are shown as the file spells them.
-    changed = form.lost
-    if is_respelled and not changed and not _may_merge(column, form):
-        changed = next(iter(texts.filter(printed.is_duplicated())), None)
-    has_way_out = not (form.lost and form.dtype.is_temporal())
-    if changed and has_way_out and len(texts) > _FEW:
-        column.note = _kept_as_text(column, form, changed)
-    return bool(changed)
-
-
-def _may_merge(column: TextColumn, form: Form) -> bool:
-    """Whether the user has asked for this form, and so for one value from several spellings."""
-    name, reading = column.name, column.reading
-    return name in reading.numbers or (form.is_given and not reading.is_key(name))
-
-
-def _may_hide_merges(column: TextColumn) -> bool:
-    """A value prints in one way only, and the survey has kept some of any texts that do not."""
-    if not (column.form and column.is_partial):
+    if column.typed or not form.dtype.is_numeric() or form.prints(texts):
         return False
-    return not (_may_merge(column, column.form) or column.is_printed())
+    may_be_list = form.style == "," and form.dtype.is_float() and delimiter != ";"
+    if texts.str.contains(_LIST_OF_ANSWERS if may_be_list else _ADDRESS).all():
+        return True
+    # Levels such as 1.10 and 1.20 are shown as the file spells them.
+    is_few = column.reading.is_key(column.name) and len(texts) <= _FEW
+    return is_few and not set(form.values(texts)) <= {0, 1}
+
+
+def _may_merge(column: TextColumn) -> bool:
+    """Whether two of its texts could have one value, though the user has not asked for that."""
+    form, name, reading = column.form, column.name, column.reading
+    if not form or name in reading.numbers or (form.is_given and not reading.is_key(name)):
+        return False
+    # A value prints in one way only, and the survey has kept some of any texts that do not.
+    return not form.prints(column.seen)
 
 
 def _merges(columns: list[TextColumn], batches: FileBatches) -> Iterator[tuple[TextColumn, str]]:
-    """Each column that spells some value in two ways, with that value. It takes another read."""
-    if not columns:
-        return
-    spellings: dict[TextColumn, list[pl.DataFrame]] = {column: [] for column in columns}
-    for _, cells in batches():
-        for column, found in spellings.items():
-            assert column.form
-            text = column.trimmed()
-            pairs = cells.select(value=column.form.read(text), spelling=text.hash())
-            found.append(pairs.drop_nulls().unique())
-    for column, found in spellings.items():
-        values = pl.concat(found).unique()["value"]
-        if len(merged := values.filter(values.is_duplicated())):
+    """Each column that spells some value in two ways, with that value."""
+
+    def pairs(column: TextColumn, texts: pl.DataFrame) -> pl.DataFrame:
+        assert column.form
+        text = column.trimmed()
+        sign = text.str.starts_with("-")  # Polars takes -0.0 and 0.0 for duplicates.
+        read = texts.select(value=column.form.read(text), sign=sign, text=text.hash())
+        return read.drop_nulls().unique()
+
+    found = {column: [pairs(column, column.seen.to_frame(column.text))] for column in columns}
+    partial = [column for column in columns if column.is_partial]
+    for _, cells in batches() if partial else ():
+        for column in partial:
+            found[column].append(pairs(column, cells))
+    for column in columns:
+        values = pl.concat(found[column]).unique().drop("text")
+        if len(merged := values.filter(values.is_duplicated())["value"]):
             yield column, str(merged.min())
 
 
-def _kept_as_text(column: TextColumn, form: Form, example: str) -> str:
-    option = f"numbers=[{column.name!r}]" if form.dtype.is_numeric() else form.option
-    return (
-        f"is kept as text, or {example!r} would lose digits or merge with another spelling. "
-        f"If it holds {form.noun} all the same, pass {option}."
-    )
+def _keep_as_text(column: TextColumn, example: str) -> None:
+    """A column that looks like a measurement gets a note, if an option would have it read."""
+    form = column.form
+    assert form
+    column.form, column.dtype, column.doubt = None, pl.String(), ""
+    if len(column.seen) > _FEW and not (form.lost and form.dtype.is_temporal()):
+        option = f"numbers=[{column.name!r}]" if form.dtype.is_numeric() else form.option
+        column.note = (
+            f"is kept as text, or {example!r} would lose digits or merge with another spelling. "
+            f"If it holds {form.noun} all the same, pass {option}."
+        )
 
 
 def _is_wordy(

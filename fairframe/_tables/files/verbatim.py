@@ -6,29 +6,26 @@ hash is written as it was read. In any other, a cell keeps its text only if that
 """
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from typing import TypeAlias
+from collections.abc import Callable
+from functools import partial
+from typing import IO
 
 import polars as pl
 
 from fairframe._options import Names
-from fairframe._tables.deferred import deferred, stream
+from fairframe._tables.deferred import Batches, deferred, read_lazy
+from fairframe._tables.files import writing
 from fairframe._tables.files.columnar import connect
-from fairframe._tables.files.delimited import Dialect
+from fairframe._tables.files.delimited import Dialect, by_column
 from fairframe._tables.files.forms import speller
 from fairframe._tables.files.paths import suffix_of
 from fairframe._tables.files.places import PathLike, Place, locate
-from fairframe._tables.files.reading import RECORD, Cells, disarm
+from fairframe._tables.files.reading import RECORD, disarm
 from fairframe._tables.files.scan import Source
 from fairframe._tables.files.text import TextColumn, TextTable
-from fairframe._tables.files.writing import TABS, csv_text, output_format, save, sink_lines
 
 CARRIER = "_ff_text"
-_CARRIED = pl.Struct({RECORD: pl.String, "hash": pl.UInt64})
 _BATCH_ROWS = 1 << 16  # New rows come in small batches, and spelling one has a fixed cost.
-Records: TypeAlias = "CsvRecords | JsonRecords"
 
 
 def rewrite(
@@ -40,186 +37,141 @@ def rewrite(
 ) -> None:
     """Write `change(source.rows)`, spelled as the source is if `path` is in the same format."""
     path, table = locate(path), source.text
-    kind = output_format(path, partition_by, mode)
-    if table is None or kind != source.kind or kind == "excel":
-        save(change(source.rows), path, partition_by, mode, source.required)
+    kind = writing.output_format(path, partition_by, mode)
+    if not (table and kind == source.kind and (kind == "ndjson" or _is_one_dialect(table, path))):
+        writing.save(change(source.rows), path, partition_by, mode, source.required)
         return
-    writer = CsvRecords(table, path) if kind == "csv" else JsonRecords(table)
-    with _converted_once(table, writer, path) as rows:
-        _write(change(source.guarded(rows)), table, writer, path)
+    example = next(table.batches())[1][RECORD][0]
+    writer = CsvRecords(table) if kind == "csv" else JsonRecords(table, example)
+    with writing.failing(path), path.replacing() as draft, path.scratch() as file:
+        rows = _with_records(table, file)
+        changed = change(source.guarded(partial(read_lazy, rows), rows.collect_schema()))
+        # Columns that came from Hive folders are in no record, so are added like the job's own.
+        stored = [column for column in table.columns if int(column.text) < len(table.cells.names)]
+        in_records = {CARRIER, *(column.name for column in stored)}
+        added = [name for name in changed.collect_schema() if name not in in_records]
+        spellers = {column: speller(column.form, column.seen, column.dtype) for column in stored}
+
+        def lines() -> Batches:
+            yield from writer.header(added)
+            for batch in changed.collect_batches(chunk_size=_BATCH_ROWS):
+                records, old_hashes = batch[CARRIER].struct.unnest()
+                records = records.fill_null(example)  # A user's method may make rows with none.
+                values = pl.DataFrame([batch[name] for name in table.schema])
+                if len(altered := values.hash_rows().ne_missing(old_hashes).arg_true()):
+                    respelled = _respell(values[altered], records[altered], spellers, writer)
+                    records.scatter(altered, respelled)
+                yield writer.extend(records, [batch[name] for name in added]).to_frame(RECORD)
+
+        text = deferred(lines, pl.Schema({RECORD: pl.String}))
+        options = writing.compressing(path) | writer.options
+        text.sink_csv(draft, include_header=False, quote_style="never", **options)
 
 
-def _write(changed: pl.LazyFrame, table: TextTable, writer: Records, path: Place) -> None:
-    # Columns that came from Hive folders are in no record, so they are added like the job's own.
-    stored = [column for column in table.columns if int(column.text) < len(table.cells.names)]
-    spellers = {column: _speller(column) for column in stored}
-    in_records = {CARRIER, *(column.name for column in stored)}
-    added = [name for name in changed.collect_schema() if name not in in_records]
-    # For a row that comes with no record, another shows the spelling.
-    example = writer.records(*next(table.batches()))[0]
-
-    def lines(rows: pl.DataFrame) -> pl.DataFrame:
-        records, old_hashes = rows[CARRIER].struct.unnest()
-        records = records.fill_null(example)
-        values = pl.DataFrame([rows[name] for name in table.schema])
-        altered = values.hash_rows().ne_missing(old_hashes).arg_true()
-        if len(altered):
-            records.scatter(altered, _respell(values[altered], records[altered], spellers, writer))
-        return writer.extend(records, [rows[name] for name in added])
-
-    schema = lines(changed.collect_schema().to_frame()).schema
-    text = stream(schema, lambda _: map(lines, changed.collect_batches(chunk_size=_BATCH_ROWS)))
-    writer.sink(text, added, path)
+def _is_one_dialect(table: TextTable, path: Place) -> bool:
+    """Whether the records of all the CSV files can stand in one file at `path`."""
+    if not isinstance(table.cells.dialect, Dialect):
+        return False
+    layouts = {(c.dialect.delimiter, c.dialect.escape, *c.names) for c in table.parts.values()}
+    delimiter = table.cells.dialect.delimiter
+    # Tabs or spaces that the input's suffix called for are not passed on to a file with another.
+    is_own = delimiter not in "\t " or suffix_of(table.path) in (".csv", ".txt")
+    return len(layouts) == 1 and (delimiter == "\t" if suffix_of(path) in writing.TABS else is_own)
 
 
-@contextmanager
-def _converted_once(table: TextTable, writer: Records, output: Place) -> Iterator[pl.LazyFrame]:
+def _with_records(table: TextTable, scratch: IO[bytes]) -> pl.LazyFrame:
     """The rows with their records, in memory or as Parquet, since a job reads them many times."""
 
-    def batches() -> Iterator[pl.DataFrame]:
-        for file, cells in table.batches():
+    def batches() -> Batches:
+        for _, cells in table.batches():
             values = table.values(cells, table.schema.names())
-            carried = {RECORD: writer.records(file, cells), "hash": values.hash_rows()}
-            yield values.hstack([pl.DataFrame(carried).to_struct(CARRIER)])
+            carried = pl.DataFrame({RECORD: cells[RECORD], "hash": values.hash_rows()})
+            yield values.hstack([carried.to_struct(CARRIER)])
 
     if table.kept:
-        yield pl.concat(batches()).lazy()
-        return
-    rows = deferred(batches, pl.Schema({**table.schema, CARRIER: _CARRIED}))
-    with output.scratch() as file:
-        rows.sink_parquet(file, compression="lz4", statistics=False)
-        file.seek(0)
-        yield pl.scan_parquet(file)
-
-
-def _speller(column: TextColumn) -> pl.Expr:
-    if column.form is None or (column.dtype == column.form.dtype and column.is_printed()):
-        return pl.first().cast(pl.String)
-    return speller(column.form, column.seen, column.dtype)
+        return pl.concat(batches()).lazy()
+    rows = deferred(batches, next(batches()).schema)
+    rows.sink_parquet(scratch, compression="lz4", statistics=False)
+    scratch.seek(0)
+    return pl.scan_parquet(scratch)
 
 
 def _respell(
-    values: pl.DataFrame, records: pl.Series, spellers: dict[TextColumn, pl.Expr], writer: Records
+    values: pl.DataFrame,
+    records: pl.Series,
+    spellers: dict[TextColumn, pl.Expr],
+    writer: "CsvRecords | JsonRecords",
 ) -> pl.Series:
     """The records, with other text in each cell that does not read as its value."""
     fields, cells = writer.split(records)
     old_values = cells.select(column.read(cells) for column in spellers)
-    texts = fields.to_dict()
     for (column, spell), old in zip(spellers.items(), old_values, strict=True):
-        value, text = values[column.name].alias("value"), texts[column.text]
-        differing = value.ne_missing(old.alias("value")).arg_true()
-        if len(differing):
-            new = writer.encode(value[differing], text[differing], column, spell)
-            texts[column.text] = text.clone().scatter(differing, new)
-    return writer.join(pl.DataFrame(texts), records)
+        value, field = values[column.name].alias("value"), fields[column.text]
+        if len(differing := value.ne_missing(old.alias("value")).arg_true()):
+            new = writer.encode(value[differing], field[differing], column, spell)
+            fields = fields.with_columns(field.clone().scatter(differing, new))
+    return writer.join(fields)
 
 
 class CsvRecords:
     """Takes CSV records apart and puts them together, as their file spells them."""
 
-    def __init__(self, table: TextTable, path: Place) -> None:
-        self._table, self._width = table, len(table.cells.names)
-        self._parts = {str(file): cells for file, cells in table.parts.items()}
-        dialect = table.cells.dialect
-        # Tabs or spaces that the suffix called for are not passed on to a file with another.
-        if suffix_of(path) in TABS:
-            dialect = replace(dialect, delimiter="\t")
-        elif suffix_of(table.path) not in (".csv", ".txt") and dialect.delimiter in "\t ":
-            dialect = replace(dialect, delimiter=",", quote='"')
-        self._dialect: Dialect = dialect
+    def __init__(self, table: TextTable) -> None:
+        self._names, self._dialect = table.cells.names, table.cells.dialect
+        # Excel takes a file with no byte-order mark for a Windows one.
+        bom, newline = self._dialect.has_bom, self._dialect.newline
+        self.options = {"include_bom": bom, "line_terminator": newline}
 
-    def _is_as_written(self, cells: Cells) -> bool:
-        theirs = replace(cells.dialect, newline=self._dialect.newline, header=self._dialect.header)
-        return theirs == self._dialect and cells.names == self._table.cells.names
-
-    def records(self, file: str, cells: pl.DataFrame) -> pl.Series:
-        """A batch's records as they came, unless the output has another dialect or order."""
-        if self._is_as_written(self._parts[file]):
-            return cells[RECORD]
-        return self.join(cells, cells[RECORD])
+    def header(self, added: list[str]) -> Batches:
+        own = self._dialect.header
+        names = self._as_fields(pl.Series(added if own else self._names + added, dtype=pl.String))
+        yield pl.DataFrame({RECORD: self._dialect.delimiter.join([own, *names] if own else names)})
 
     def split(self, records: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The fields as they are written, and as cells to read. In CSV they are the same."""
-        cells = self._dialect.split(records, self._width)
-        return cells, cells
+        """The fields as they are written, and as cells to read."""
+        fields = by_column(self._dialect.fields(records), len(self._names))
+        return fields, fields.select(self._dialect.unquoted(pl.all()))
 
     def encode(
         self, value: pl.Series, old: pl.Series, column: TextColumn, spell: pl.Expr
     ) -> pl.Series:
-        """New fields for some values, between the spaces that the old ones had."""
-        spell = disarm(spell) if column.dtype == pl.String else spell
-        null = next(iter(column.nulls), "")
-        text = spell.fill_null(null)
+        """New fields for some values, with the quotes and the spaces that the old ones had."""
+        text = disarm(spell) if column.dtype == pl.String else spell
+        field = self._dialect.quoted(text, always=self._dialect.is_quoted(pl.nth(1)))
+        field = field.fill_null(next(iter(column.nulls), ""))
         if column.is_padded:
             before, after = (pl.nth(1).str.extract(p).fill_null("") for p in ("^( *)", r"\S( *)$"))
-            text = before + text + after
-        texts = pl.DataFrame([value, old]).select(text).to_series()
-        return texts.set(texts == "", None)  # Or it could be written in quotes, as empty text.
+            field = before + field + after
+        return pl.DataFrame([value, old]).select(field).to_series()
 
-    def join(self, fields: pl.DataFrame, old_records: pl.Series) -> pl.Series:
-        """A field is in quotes if it needs them, or if it had them in the old record."""
-        had_quotes = self._quoted_fields(old_records)
-        texts = [self._quote(fields[str(at)], had) for at, had in enumerate(had_quotes)]
-        joined = pl.concat_str(pl.all(), separator=self._dialect.delimiter)
-        return pl.DataFrame(texts).select(joined).to_series()
+    def join(self, fields: pl.DataFrame) -> pl.Series:
+        return fields.select(pl.concat_str(pl.all(), separator=self._dialect.delimiter)).to_series()
 
-    def _quoted_fields(self, records: pl.Series) -> list[pl.Series | bool]:
-        if not (self._dialect.quote and records.str.contains('"', literal=True).any()):
-            return [False] * self._width
-        mark, inside, pad = self._dialect.patterns
-        # With each field in quotes cut down to one quote, every delimiter parts two fields.
-        bare = records.str.replace_all(f'(^|{mark}){pad}"{inside}"{pad}', '$1"')
-        fields = bare.str.split(self._dialect.delimiter)
-        return [fields.list.get(at, null_on_oob=True) == '"' for at in range(self._width)]
+    def extend(self, records: pl.Series, added: list[pl.Series]) -> pl.Series:
+        return self.join(pl.DataFrame([records.alias(CARRIER), *map(self._as_fields, added)]))
 
-    def _quote(self, text: pl.Series, had_quotes: pl.Series | bool = False) -> pl.Series:
-        dialect = self._dialect
-        needs_quotes = text.str.contains(rf'["\r\n{dialect.patterns[0]}]') | had_quotes
-        if dialect.quote and len(places := needs_quotes.arg_true()):
-            escapes = {'"': dialect.escape + '"', dialect.escape: 2 * dialect.escape}
-            text = text.clone().scatter(places, '"' + text[places].str.replace_many(escapes) + '"')
-        return text.fill_null("")
-
-    def extend(self, records: pl.Series, added: list[pl.Series]) -> pl.DataFrame:
-        """The records, and a field for each added column."""
-        fields = {RECORD: records}
-        for at, column in enumerate(added):
-            if column.dtype != pl.Boolean:
-                text = csv_text(pl.first(), column.name, column.dtype).cast(pl.String)
-                column = self._quote(column.to_frame().select(text).to_series())
-            fields[str(at)] = column
-        return pl.DataFrame(fields)
-
-    def sink(self, lines: pl.LazyFrame, added: list[str], path: Place) -> None:
-        cells, dialect = self._table.cells, self._dialect
-        names = pl.DataFrame({str(at): [name] for at, name in enumerate(cells.names)})
-        header = self.join(names.select(disarm(pl.all())), pl.Series([""]))
-        if dialect.header and self._is_as_written(cells):
-            header = pl.Series([dialect.header])
-        top = self.extend(header, [pl.Series(name, [name]) for name in added])
-        # Excel takes a file with no byte-order mark for a Windows one.
-        options = {"line_terminator": dialect.newline, "include_bom": dialect.has_bom}
-        everything = pl.concat([top.lazy(), lines], how="vertical_relaxed")
-        sink_lines(everything, path, separator=dialect.delimiter, **options)
+    def _as_fields(self, column: pl.Series) -> pl.Series:
+        text = writing.csv_text(pl.first(), column.dtype).cast(pl.String)
+        field = text if column.dtype == pl.Boolean else self._dialect.quoted(text)
+        return column.to_frame().select(field.fill_null("")).to_series()
 
 
 class JsonRecords:
     """The same for JSON records."""
 
-    def __init__(self, table: TextTable) -> None:
-        self._table = table
-        is_spaced = '": ' in next(table.batches())[1][RECORD][0]
-        self._colon, self._comma = (": ", ", ") if is_spaced else (":", ",")
+    def __init__(self, table: TextTable, example: str) -> None:
+        self._table, self.options = table, dict[str, object]()
+        self._colon, self._comma = (": ", ", ") if '": ' in example else (":", ",")
 
-    def records(self, _file: str, cells: pl.DataFrame) -> pl.Series:
-        return cells[RECORD]
+    def header(self, _added: list[str]) -> Batches:
+        return iter(())
 
     def split(self, records: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
         keys = self._table.cells.dialect
         with connect(self._table.path, "") as connection:
             connection.register("records", records.to_frame("json").to_arrow())
-            stored = connection.sql(keys.query("records")).pl()
-        return stored, keys.cells(stored)
+            fields = connection.sql(keys.query("records")).pl()
+        return fields, keys.cells(fields)
 
     def encode(
         self, value: pl.Series, old: pl.Series, column: TextColumn, spell: pl.Expr
@@ -231,23 +183,20 @@ class JsonRecords:
         is_string = old.str.starts_with('"').fill_null(False)
         return text.zip_with(is_string, _as_json(value)) if column.typed else text
 
-    def join(self, stored: pl.DataFrame, _records: pl.Series) -> pl.Series:
+    def join(self, fields: pl.DataFrame) -> pl.Series:
         names = enumerate(self._table.cells.names)
         pairs = [self._key(name) + pl.col(str(at)) for at, name in names]
         inside = pl.concat_str(pairs, separator=self._comma, ignore_nulls=True)
-        return stored.select("{" + inside + "}").to_series()
+        return fields.select("{" + inside + "}").to_series()
 
-    def _key(self, name: str) -> str:
-        return json.dumps(name, ensure_ascii=False) + self._colon
-
-    def extend(self, records: pl.Series, added: list[pl.Series]) -> pl.DataFrame:
+    def extend(self, records: pl.Series, added: list[pl.Series]) -> pl.Series:
         opened = pl.first().str.strip_suffix("}").str.strip_chars_end(", \t\r\n")
         pairs = [self._key(column.name) + pl.lit(_as_json(column)) for column in added]
         line = pl.concat_str(opened, *pairs, separator=self._comma).str.replace(r"^\{,", "{") + "}"
-        return records.to_frame(RECORD).select(line)
+        return records.to_frame().select(line).to_series()
 
-    def sink(self, lines: pl.LazyFrame, _added: list[str], path: Place) -> None:
-        sink_lines(lines, path)
+    def _key(self, name: str) -> str:
+        return json.dumps(name, ensure_ascii=False) + self._colon
 
 
 def _as_json(values: pl.Series) -> pl.Series:

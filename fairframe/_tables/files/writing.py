@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate
@@ -31,6 +31,7 @@ from fairframe._tables.files.places import PathLike, Place, StorageOptions, Stor
 from fairframe._tables.files.reading import Reading, disarm
 from fairframe._tables.files.scan import open_source
 from fairframe._tables.table import open_table
+from fairframe._types import FilePath, LocalData
 
 TABS = (".tsv", ".tab")
 _WRITABLE = ("parquet", "csv", "ipc", "ndjson", "excel")
@@ -39,8 +40,8 @@ _UNSAFE = re.compile(r"""[\x00-\x20\x7f"#%'*/:=?\\{\[\]^<>|]|^\.|\.$""")
 
 
 def write(
-    data: Any,
-    path: str | os.PathLike[str],
+    data: LocalData,
+    path: FilePath,
     *,
     partition_by: Names = (),
     mode: Literal["overwrite", "partitions", "append"] | None = None,
@@ -119,67 +120,65 @@ def save(
             raise FairframeError(f"partition_by={key!r} is not a column of this table. {hint}")
         if schema[key].is_nested() or schema[key] == pl.Binary or len(keys) == len(schema):
             raise FairframeError(f"partition_by={key!r} must name plain columns, and not all.")
-    with _failing(path):
+    for name, dtype in schema.items() if kind in ("csv", "ndjson", "excel") else ():
+        if _has_bytes(dtype) or (dtype.is_nested() and kind != "ndjson"):
+            raise FairframeError(
+                f"{path} cannot hold the nested or binary values in {name!r}. "
+                "Write a Parquet file instead."
+            )
+    with failing(path):
         if kind == "delta":
             lakes.write_delta(rows, path, keys, mode)
         elif kind == "hive":
             _write_folder(rows, path, keys, mode, required)
-        elif kind == "parquet":
-            with path.replacing() as draft:
-                rows.sink_parquet(draft)
-                _tighten([draft], schema, required)
-        elif kind == "ipc":
-            with path.replacing() as draft:
-                rows.sink_ipc(draft, compat_level=pl.CompatLevel.oldest())  # Any Arrow reads it.
-        elif kind == "excel":
-            from fairframe._tables.files.sheets import MOST_ROWS, write_sheets
-
-            write_sheets({"Sheet1": rows.head(MOST_ROWS + 1).collect()}, path)
-        elif kind == "ndjson":
-            for name, dtype in schema.items():
-                _require_text(name, dtype, "NDJSON")
-            sink_text(rows.sink_ndjson, path)
         else:
-            names = pl.select(disarm(pl.lit(pl.Series(schema.names(), dtype=pl.String))))
-            columns = enumerate(zip(names.to_series(), schema.values(), strict=True))
-            cells = rows.select(csv_text(pl.nth(at), n, t).alias(n) for at, (n, t) in columns)
-            sink_text(cells.sink_csv, path, separator="\t" if suffix_of(path) in TABS else ",")
+            with path.replacing() as draft:
+                _write_file(rows, draft, path, kind, required)
 
 
-def csv_text(column: pl.Expr, name: str, dtype: pl.DataType) -> pl.Expr:
+def _write_file(
+    rows: pl.LazyFrame, draft: Path, path: Place, kind: str, required: Collection[str]
+) -> None:
+    schema = rows.collect_schema()
+    if kind == "parquet":
+        rows.sink_parquet(draft)
+        _tighten([draft], schema, required)
+    elif kind == "ipc":
+        rows.sink_ipc(draft, compat_level=pl.CompatLevel.oldest())  # Any Arrow reads it.
+    elif kind == "excel":
+        from fairframe._tables.files.sheets import write_sheet
+
+        draft.write_bytes(write_sheet(rows))
+    elif kind == "ndjson":
+        rows.sink_ndjson(draft, **compressing(path))
+    else:
+        names = pl.select(disarm(pl.lit(pl.Series(schema.names(), dtype=pl.String)))).to_series()
+        columns = enumerate(zip(names, schema.values(), strict=True))
+        cells = rows.select(csv_text(pl.nth(at), dtype).alias(n) for at, (n, dtype) in columns)
+        separator = "\t" if suffix_of(path) in TABS else ","
+        cells.sink_csv(draft, separator=separator, **compressing(path))
+
+
+def _has_bytes(dtype: Any) -> bool:
+    if isinstance(dtype, pl.Struct):
+        return any(_has_bytes(field.dtype) for field in dtype.fields)
+    return _has_bytes(dtype.inner) if dtype.is_nested() else dtype in (pl.Binary, pl.Object)
+
+
+def csv_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """A column in a dtype that CSV can hold, with no formula among its text."""
-    _require_text(name, dtype, "CSV")
     if dtype in (pl.String, pl.Categorical, pl.Enum):
         return disarm(column.cast(pl.String))
     return column.dt.to_string("iso") if dtype == pl.Duration else column
 
 
-def _require_text(name: str, dtype: Any, kind: str) -> None:
-    if dtype in (pl.Binary, pl.Object) or (dtype.is_nested() and kind == "CSV"):
-        raise FairframeError(
-            f"{kind} cannot hold the nested or binary values in {name!r}. "
-            "Write a Parquet file instead."
-        )
-    if dtype.is_nested():
-        for inner in (
-            [field.dtype for field in dtype.fields] if dtype == pl.Struct else [dtype.inner]
-        ):
-            _require_text(name, inner, kind)
-
-
-def sink_text(sink: Callable[..., object], path: Place, **options: Any) -> None:
-    with _failing(path), path.replacing() as draft:
-        compression = compression_of(path) or "uncompressed"
-        sink(draft, compression=compression, check_extension=False, **options)
-
-
-def sink_lines(lines: pl.LazyFrame, path: Place, **options: Any) -> None:
-    """Text that is ready to be written, but for the separators between its columns."""
-    sink_text(lines.sink_csv, path, include_header=False, quote_style="never", **options)
+def compressing(path: Place) -> dict[str, Any]:
+    """The options of a sink of text, whose draft does not have the suffix of `path`."""
+    return {"compression": compression_of(path) or "uncompressed", "check_extension": False}
 
 
 @contextmanager
-def _failing(path: Place) -> Iterator[None]:
+def failing(path: Place) -> Iterator[None]:
     """A full disk, or an input that is damaged further down, shows only while the rows stream."""
     try:
         yield
@@ -205,12 +204,11 @@ def _write_folder(
         return f"{_hive_folder(held[-1])}/{file.index_in_partition:08x}.parquet"
 
     with path.staging() as draft:
+        draft.mkdir()
         layout = pl.PartitionBy(draft, key=keys, include_key=False, file_path_provider=name_file)
         rows.sink_parquet(layout, mkdir=True)
         _tighten(drafts := list(draft.rglob("*.parquet")), schema, required)
-        lakes.require_partition_values(held)
-        if mode is None:
-            lakes.require_all_partitions(path, list(data.values()), held)
+        lakes.check_partitions(path, held, [] if mode else list(data.values()))
         if mode == "partitions" and data and drafts:
             file, values = next(iter(data.items()))
             own = footer_of("parquet", file).schema
