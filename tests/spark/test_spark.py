@@ -31,6 +31,19 @@ def loans(spark, n, *more):
     return spark.range(0, n, 1, 2).selectExpr("id % 2 AS g", label, *more)
 
 
+@pytest.mark.parametrize("bins", [None, {"y": [1, 3]}])
+def test_every_class_is_evened_out_as_on_one_machine(spark, bins):
+    label = "int(least(id % 7, 3 - id % 2 * (id % 3))) AS y"
+    frame = spark.range(0, 840, 1, 2).selectExpr("id % 2 AS g", label, "sqrt(id) AS x")
+    plan = ff.plan(local(frame), "g", "y", bins=bins)
+    assert plan["add"].sum() > 100
+    assert_frame_equal(ff.plan(frame, "g", "y", bins=bins), plan)
+    grown = ff.plan(local(ff.rebalance(frame, "g", "y", bins=bins)), "g", "y", bins=bins)
+    assert grown["n"].to_list() == (plan["n"] + plan["add"]).to_list()
+    weights = [ff.reweigh(rows, "g", "y", bins=bins) for rows in (frame, local(frame))]
+    assert_frame_equal(local(weights[0]).sort("x"), weights[1].sort("x"))
+
+
 def test_odd_names_give_the_plan_audit_and_weights_of_one_machine(spark):
     rows = random_table(5_000).with_columns(
         age=(pl.col("w") * 30).round().replace(30, float("nan")), d=pl.col("w") > 2
