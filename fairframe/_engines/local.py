@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
-from threading import Lock
+from itertools import chain
+from threading import Event
 from typing import Any
 
 import numpy as np
 import polars as pl
-from tqdm import tqdm
 
 from fairframe._columns.ties import Values
 from fairframe._growth.cutting import Chunk
@@ -23,39 +24,20 @@ from fairframe._tables.origin import origin
 from fairframe._tables.table import Table, open_table, require_unchanged
 
 _CHUNK_ROWS = 1 << 17
+_MOST_AHEAD = 128_000_000  # Bytes of new rows that may wait for the table's own to be written.
 
 
 def rebalance_here(table: Table, job: Job) -> pl.DataFrame | pl.LazyFrame:
-    originals = table.rows.with_columns(**job.added_columns)
-    schema = originals.collect_schema()
-
-    def from_memory() -> Iterator[pl.DataFrame]:
+    def batches() -> Batches:
+        if table.is_lazy and job.method.is_blockwise:
+            return _rows(job, _planned(job, table), table)
         # One read serves every step, since a second might come in another order.
         rows = table.rows.collect()
-        planned = _planned(job, open_table(rows), rows.height)
-        return _rows(job, planned, table, with_originals=True)
+        return _rows(job, _planned(job, open_table(rows), rows.height), table)
 
     if not table.is_lazy:
-        return pl.concat(from_memory(), rechunk=False)
-    if not job.method.is_blockwise:
-        return _interruptible(from_memory, schema)
-
-    plans: list[PlannedTable] = []
-    lock = Lock()
-
-    def plan_first() -> Iterator[pl.DataFrame]:
-        """No rows. It refuses a bad table before a sink has copied all of it."""
-        with lock:
-            plans[:] = [_planned(job, table)]
-        return iter(())
-
-    def new_rows() -> Iterator[pl.DataFrame]:
-        with lock:
-            planned = plans.pop() if plans else _planned(job, table)
-        return _rows(job, planned, table, with_originals=False)
-
-    last = _interruptible(new_rows, schema)
-    return pl.concat([deferred(plan_first, schema), originals, last])
+        return pl.concat(batches(), rechunk=False)
+    return _interruptible(batches, table.rows.with_columns(**job.added_columns).collect_schema())
 
 
 def _interruptible(make: Callable[[], Batches], schema: pl.Schema) -> pl.LazyFrame:
@@ -106,9 +88,7 @@ def _planned(job: Job, table: Table, n_rows: int | None = None) -> PlannedTable:
     )
 
 
-def _rows(
-    job: Job, table: PlannedTable, given: Table, with_originals: bool
-) -> Iterator[pl.DataFrame]:
+def _rows(job: Job, table: PlannedTable, given: Table) -> Batches:
     census, method = table.census, job.method
     picks = method.choose(table) if method.choose else RowPicks()
     findings: list[dict[str, Any]] = []
@@ -116,8 +96,12 @@ def _rows(
     if method.screen:
         picks, new_rows = method.screen(table, list(new_rows))
     picks.announce(method.name, census.n_rows)
-    if with_originals:
-        yield picks.apply(table.source.rows.with_columns(**job.added_columns).collect(), census)
+    originals = table.source.rows.with_columns(**job.added_columns)
+    if table.source.is_lazy:
+        with _ahead(iter(new_rows)) as new_rows:
+            yield from originals.collect_batches()
+    else:
+        yield picks.apply(originals.collect(), census)
     n_added = 0
     for rows in new_rows:
         yield table.traits.keys.given(rows, n_added) if table.traits.keys else rows
@@ -127,6 +111,31 @@ def _rows(
     if job.record is not None:
         facts = {"added": n_added, **picks.counts, **origin(given, census.n_rows)}
         write_record(job, table, findings, facts)
+
+
+@contextmanager
+def _ahead(batches: Batches) -> Iterator[Batches]:
+    """The same batches, of which another thread makes the first while the block runs."""
+    is_over = Event()
+
+    def first() -> list[pl.DataFrame]:
+        made, size = [], 0.0
+        for batch in batches:
+            made.append(batch)
+            if (size := size + batch.estimated_size()) > _MOST_AHEAD or is_over.is_set():
+                break
+        return made
+
+    def every() -> Batches:
+        yield from chain(early.result(), batches)
+
+    pool = ThreadPoolExecutor(1)
+    early = pool.submit(copy_context().run, first)
+    try:
+        yield every()
+    finally:
+        is_over.set()
+        pool.shutdown(wait=False)
 
 
 def _new_rows(
@@ -145,12 +154,18 @@ def _new_rows(
         cuts = job.cuts(sizes, quotas)
     blocks = deal(job, _chunks(table, rules), cuts, table.traits)
     blocks = blocks if picks.draws is None else picks.drawn(blocks)
-    total = int(quotas.sum()) or None
-    with tqdm(total=total, unit=" rows", unit_scale=True, disable=not job.progress) as bar:
+    with _progress(int(quotas.sum()) or None) if job.progress else nullcontext() as bar:
         for rows, found in grow(job, blocks, replay):
             findings.append(found)
-            bar.update(rows.height)
+            if bar is not None:
+                bar.update(rows.height)
             yield rows
+
+
+def _progress(total: int | None) -> Any:
+    from tqdm import tqdm  # With its lock, it takes as long to load as a small table to grow.
+
+    return tqdm(total=total, unit=" rows", unit_scale=True)
 
 
 def _chunks(table: PlannedTable, rules: tuple[Rule, ...]) -> Iterator[Chunk]:
