@@ -1,28 +1,89 @@
-"""A beam search, on bit sets, for the conditions that together pick out rows that do badly."""
+"""A beam search, on bit sets, for the conditions that together pick out rows that do badly.
+
+The conditions follow from the columns alone. Ones that followed the outcome would bias the test.
+"""
 
 from collections.abc import Iterator
 from itertools import groupby
 from math import log
-from typing import TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._audit.conditions import LEAST_ROWS, Condition
+from fairframe._audit.features import CodedColumn
+from fairframe._errors import printable
 
 Pick: TypeAlias = tuple[int, ...]  # A subgroup, as its conditions' numbers.
 _Floats: TypeAlias = NDArray[np.float64]
 
 _MOST_CONDITIONS = 160  # In the search for pairs and triples, those that matter most alone.
 _BEAM = 64  # The pairs that are tried with a third condition.
-_WORD = 64
+_WORD = 64  # Bits.
+_LEAST_ROWS = 30  # Of a subgroup, as of a large group.
+_MOST_VALUES = 50  # Of one category, the commonest.
+
+
+class Condition(NamedTuple):
+    """Among the sampled rows, it holds for the codes from `start` to just below `stop`."""
+
+    column: CodedColumn
+    relation: Literal["=", "<=", ">", "is missing"]
+    value: pl.Series  # Of one item at most: a Python value would lose nanoseconds and the dtype.
+    start: int
+    stop: int
+
+    def holds(self, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """For these rows of the sample."""
+        codes = self.column.codes.take(rows)
+        return (self.start <= codes) & (codes < self.stop)
+
+    def test(self) -> pl.Expr:
+        """For the rows of the whole table."""
+        source, value = self.column.source, pl.lit(self.value).first()
+        tests = {"=": source == value, "<=": source <= value, ">": source > value}
+        return tests.get(self.relation, source.is_null()).fill_null(False)
+
+    def __str__(self) -> str:
+        is_float_cut = self.value.dtype.is_float() and self.relation != "="
+        shown = self.value.cast(pl.String) if is_float_cut else self.value
+        return printable(" ".join(map(str, [self.column.name, self.relation, *shown.to_list()])))
+
+
+def conditions_on(column: CodedColumn) -> Iterator[Condition]:
+    values, counts = column.values, column.counts()
+    known, missing = counts[:-1], len(values)
+    if counts[missing] >= _LEAST_ROWS:
+        yield Condition(column, "is missing", values.clear(), missing, missing + 1)
+    if column.is_number and np.count_nonzero(known) > 2:
+        cuts = _cuts(values, known)
+        for i, split in enumerate(values.search_sorted(cuts, side="right")):
+            cut = cuts.slice(i, 1)
+            yield Condition(column, "<=", cut, 0, split)
+            yield Condition(column, ">", cut, split, missing)
+    else:
+        for code in np.argsort(-known, kind="stable")[:_MOST_VALUES].tolist():
+            if known[code] >= _LEAST_ROWS:
+                yield Condition(column, "=", values.slice(code, 1), code, code + 1)
+
+
+def _cuts(values: pl.Series, counts: NDArray[np.intp]) -> pl.Series:
+    """The deciles, each with some value above it."""
+    n_rows, present = counts.sum(), np.flatnonzero(counts)
+    tenths = counts.cumsum().searchsorted(n_rows * np.arange(1, 10) // 10, side="right")
+    cuts = values.gather(np.unique(np.minimum(tenths, present[-2])))
+    if values.dtype.is_float() and len(present) > n_rows / 10:
+        rounded = cuts.round_sig_figs(4)  # Easier to read, and nobody's own value.
+        return rounded if rounded.n_unique() == len(cuts) else cuts
+    return cuts
 
 
 def search(
     conditions: list[Condition], hits: NDArray[np.bool_], weights: _Floats, most: int
 ) -> Iterator[Pick]:
     """Each subgroup does worse than the ones before it can explain."""
-    if not conditions or len(hits) < 2 * LEAST_ROWS:
+    if not conditions or len(hits) < 2 * _LEAST_ROWS:
         return
     weights = weights / weights.mean()
     # A condition must earn its place with more than the best of them gains by luck.
@@ -95,7 +156,7 @@ def _worst(members: NDArray[np.uint64], terms: NDArray[np.float32], toll: float)
         # Not a matrix product: its threads spin while they wait, and stall a busy machine.
         missed, spread, n = np.stack([np.vecdot(terms[:, None], c) for c in counts], axis=1)
         scores = np.maximum(missed, 0) ** 2 / (spread + 1e-3) - toll * (size - 0.5)
-        narrows = np.flatnonzero((n >= LEAST_ROWS) & (n < np.array(parent_sizes)[:, None]))
+        narrows = np.flatnonzero((n >= _LEAST_ROWS) & (n < np.array(parent_sizes)[:, None]))
         grown: dict[Pick, int] = {}
         for place in narrows[np.argsort(-scores.flat[narrows].round(2), kind="stable")].tolist():
             parent, condition = divmod(place, len(members))

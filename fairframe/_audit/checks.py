@@ -102,24 +102,19 @@ def _cases(counts: Counts, cells: pl.DataFrame) -> pl.DataFrame:
     return query("FROM _fair_cases('cells')", cells=cells)
 
 
-def _evidence(tables: Tables, is_real: bool = False) -> Evidence:
+def _evidence(tables: Tables) -> Evidence:
     if (counts := tables.counts) is None:
-        return _from_stored(tables, "real_groups" if is_real else "groups")
-    cells = counts.without_synthetic() if is_real else counts.cells
-    rates = counts.rates_of(counts.clustered(_cases(counts, cells)))
+        return _from_stored(tables)
+    rates = counts.rates_of(counts.clustered(_cases(counts, counts.cells)))
     return Evidence(tables.sensitive, counts.census.values(), rates.with_columns(a="selection"))
 
 
 def _real_rows(whole: Tables, names: list[str]) -> Evidence | None:
-    """Without synthetic rows, which close any gap. None if an earlier release did not save it."""
-    if whole.counts is None and set(names) == set(whole.sensitive.names):
-        names = whole.sensitive.names
-    elif whole.counts is None and len(names) > 1:
-        return None
-    tables = whole.by(names)
-    if not tables.has_synthetic:
-        return tables.once(_evidence)
-    return None if tables.get("real_groups") is None else _evidence(tables, is_real=True)
+    """None if an earlier release did not save them by these columns."""
+    for own in whole.comparisons if whole.counts is None else [names]:
+        if set(own) == set(names) and (real := whole.by(own).real):
+            return real.once(_evidence)
+    return None
 
 
 def _strata_cells(tables: Tables, evidence: Evidence) -> pl.DataFrame:
@@ -167,8 +162,8 @@ def _require_same_decision(now: Tables, then: Tables) -> None:
 # Releases 0.1 and 0.2 saved no counts. What a check needs of them follows from their tables.
 
 
-def _from_stored(tables: Tables, name: str) -> Evidence:
-    keys, groups = tables.apart(name)
+def _from_stored(tables: Tables) -> Evidence:
+    keys, groups = tables.apart()
     subject, n = tables.subject, pl.col("n")
     is_named = len(subject.breakdown.reference or ()) == keys.width
     rates = {"selection": "selection_rate", "tpr": "tpr", "fpr": "fpr", "ppv": "ppv"}

@@ -94,10 +94,15 @@ class Counts:
             cells = cells.select(pl.exclude("^_ff_(placed|pp_.*|qq_.*)$"))
         return Counts(fewer, cells, self.links, self.lowest_selected)
 
-    def without_synthetic(self) -> pl.DataFrame:
-        """The cells, in which the synthetic rows count for nothing."""
-        is_real = ~pl.col("_ff_synthetic")
-        return self.cells.with_columns(pl.col("_ff_n", "_ff_w", "_ff_w2") * is_real)
+    def reweighed(self, *sums: pl.Expr) -> "Counts":
+        """The same cells with other sums."""
+        cells = self.scanned.with_columns(sums)
+        return Counts(self.subject, cells, self.links, self.lowest_selected)
+
+    @cached_property
+    def real(self) -> "Counts":
+        """Synthetic rows close whatever gap the real ones have, so here they count for nothing."""
+        return self.reweighed(pl.col(_SUMS) * ~pl.col("_ff_synthetic"))
 
     @cached_property
     def groups(self) -> pl.DataFrame:
@@ -190,6 +195,7 @@ class Counts:
         breakdown = self.subject.breakdown
         if breakdown.chances is None or cells.is_empty():
             return cells
+        cells = cells.filter(pl.col("_ff_n") > 0)
         if breakdown.recorded.keys:  # A rare spelling has too few rows for a fit of its own.
             spelled = GroupSet.of(cells, breakdown.recorded).cells
             respelled = spelled.drop(*breakdown.recorded.aliases, "group", "is_unknown")

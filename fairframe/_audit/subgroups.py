@@ -10,8 +10,7 @@ from math import comb
 
 import polars as pl
 
-from fairframe._audit.beam import search
-from fairframe._audit.conditions import conditions_on
+from fairframe._audit.beam import conditions_on, search
 from fairframe._audit.features import RealRows
 from fairframe._errors import FairframeError, require
 from fairframe._groups.sql import query

@@ -57,6 +57,16 @@ class Tables:
         marks = self.counts.cells["_ff_synthetic"] if self.counts else self.named()["n_synthetic"]
         return marks.sum() > 0
 
+    @cached_property
+    def real(self) -> "Tables | None":
+        """Without synthetic rows. Release 0.2 saved that of the whole audit only, and 0.1 never."""
+        if not self.has_synthetic:
+            return self
+        if self.counts:
+            return Tables(self.subject, self.counts.real, self.origin)
+        rows = self.record.get("real_groups")
+        return Tables(self.subject, None, self.origin, {"groups": rows}) if rows else None
+
     @property
     def comparisons(self) -> list[list[str]]:
         """Those of the breakdown that can be made."""
@@ -139,10 +149,7 @@ def _groups(counts: Counts, scores: Scores | None) -> pl.DataFrame:
 
 
 def _real_groups(counts: Counts, _: Scores | None) -> pl.DataFrame | None:
-    """Synthetic rows close whatever gap the real ones have, so they cannot vouch for those."""
-    if not counts.cells["_ff_synthetic"].any():
-        return None
-    return counts.census.show(counts.groups_of(counts.without_synthetic()).drop("_ff_part"))
+    return _groups(counts.real, None) if counts.cells["_ff_synthetic"].any() else None
 
 
 def _pairs(counts: Counts, _: Scores | None) -> pl.DataFrame:
