@@ -291,6 +291,12 @@ SELECT COLUMNS(keys), {
 } AS share
 FROM _ff_margins;
 
+-- A share from a table that an earlier release saved. Its size follows from the ends of its interval.
+CREATE OR REPLACE TEMP MACRO _fair_saved_share(rate, low, high, n) AS {
+    rate: rate, low: low, high: high, hits: rate * n, total: n::DOUBLE, size: 3.841458820694124
+        / ((rate ** 2 + (1 - rate) ** 2) / (low * high + (1 - low) * (1 - high)) - 1)
+};
+
 -- The share of the other outcome.
 CREATE OR REPLACE TEMP MACRO _fair_opposite(a) AS
     {rate: 1 - a.rate, low: 1 - a.high, high: 1 - a.low};
@@ -778,12 +784,12 @@ SELECT * EXCLUDE (_ff_by, _ff_class, _ff_guess) REPLACE (
 FROM query_table(cells), _ff_classes, _ff_guesses;
 
 -- Groups plus `is_out`, for those that are unknown or excused and so set no standard, and `n_peers`:
--- how many groups a test allows for. Only those that are large or no smaller count, so that a
--- handful of rows cannot weaken the test of anyone else. `is_chosen` marks the parts that are about
--- being selected: the favorable decision or, where no class is favorable, each class.
+-- how many groups a test allows for. Those are the large ones and the group itself, so that one more
+-- small group cannot weaken anyone's test. `is_chosen` marks the parts that are about being
+-- selected: the favorable decision or, where no class is favorable, each class.
 CREATE OR REPLACE TEMP MACRO _fair_judged(rates, min_rows) AS TABLE
-SELECT *, greatest(2, count(*) FILTER (NOT is_out AND NOT is_small) OVER peer,
-                   count(*) FILTER (NOT is_out) OVER (peer ORDER BY n_people DESC)) AS n_peers,
+SELECT *, count(*) FILTER (NOT is_out AND NOT is_small) OVER peer AS n_large,
+       greatest(2, n_large + is_small::INT) AS n_peers,
        _ff_part."within" = '' OR min(_ff_part."within") OVER () <> '' AS is_chosen
 FROM (SELECT *, is_unknown OR n_rows < min_rows AS is_out FROM query_table(rates))
 WINDOW peer AS (PARTITION BY _ff_part);
@@ -813,7 +819,8 @@ SELECT g._ff_part, measure, g._ff_group, g.is_unknown, g.n, g.n_rows,
        CASE WHEN NOT is_self THEN rival END AS against, round(ratio.rate, 14) AS value,
        if(is_self, value, ratio.low) AS low, if(is_self, value, ratio.high) AS high, "limit",
        is_beyond, (is_beyond AND significant AND NOT g.is_tally
-           AND (p_value * _fair_n_pairs(g.n_peers, r.n_peers) < 0.05) IS NOT TRUE) IS TRUE AS is_excused,
+           AND (p_value * _fair_n_pairs(g.n_large + g.is_small::INT + r.is_small::INT, 2) < 0.05)
+               IS NOT TRUE) IS TRUE AS is_excused,
        CASE WHEN is_beyond IS NULL THEN note END AS note
 FROM _ff_ratios JOIN query_table(groups) AS g ON g._ff_part = part AND g._ff_group IS NOT DISTINCT FROM id
 LEFT JOIN query_table(groups) AS r ON r._ff_part = part AND r._ff_group IS NOT DISTINCT FROM rival
@@ -824,24 +831,20 @@ QUALIFY row_number() OVER (PARTITION BY part, measure, id
 -- A group's difference, or its ratio of an error rate, is to the highest group. `limits` maps the
 -- measures to theirs.
 CREATE OR REPLACE TEMP MACRO _fair_gap_checks(groups, limits) AS TABLE
-WITH _ff_spreads AS (
-    SELECT *, {rate: tpr.rate, low: tpr.low, high: tpr.high} AS t,
-           {rate: fpr.rate, low: fpr.low, high: fpr.high} AS f,
-           {rate: ppv.rate, low: ppv.low, high: ppv.high} AS p,
-           {rate: selection.rate, low: selection.low, high: selection.high} AS s,
-           {rate: (tpr.rate + fpr.rate) / 2,
-            low: (tpr.rate + fpr.rate - _fair_slack(tpr, _fair_opposite(fpr))) / 2,
-            high: (tpr.rate + fpr.rate + _fair_slack(_fair_opposite(tpr), fpr)) / 2} AS o
-    FROM query_table(groups)
-), _ff_rates AS (
+WITH _ff_rates AS (
     SELECT _ff_part, _ff_group, is_unknown, is_out, n, n_rows, unnest(range(9)) AS side,
-           unnest([s, t, f, p, o, t, f, t, f]) AS a,
+           unnest([selection, tpr, fpr, ppv, tpr, fpr, tpr, fpr]
+                      ::STRUCT(rate DOUBLE, low DOUBLE, high DOUBLE)[] || [{
+               rate: (tpr.rate + fpr.rate) / 2,
+               low: (tpr.rate + fpr.rate - _fair_slack(tpr, _fair_opposite(fpr))) / 2,
+               high: (tpr.rate + fpr.rate + _fair_slack(_fair_opposite(tpr), fpr)) / 2
+           }]) AS a,
            unnest(['demographic_parity', 'equal_opportunity', 'predictive_equality',
-                   'predictive_parity', 'average_odds', 'equalized_odds', 'equalized_odds',
-                   'equal_opportunity', 'predictive_equality']) AS what
-    FROM _ff_spreads
+                   'predictive_parity', 'equalized_odds', 'equalized_odds',
+                   'equal_opportunity', 'predictive_equality', 'average_odds']) AS what
+    FROM query_table(groups)
 ), _ff_limited AS (
-    SELECT *, side >= 7 AS is_ratio, what || if(is_ratio, '_ratio', '_difference') AS measure,
+    SELECT *, side IN (6, 7) AS is_ratio, what || if(is_ratio, '_ratio', '_difference') AS measure,
            limits[measure]::DOUBLE AS "limit"
     FROM _ff_rates WHERE "limit" IS NOT NULL
 ), _ff_matched AS (
@@ -903,8 +906,7 @@ QUALIFY row_number() OVER (PARTITION BY _ff_part, _ff_group ORDER BY value, priv
 
 -- What a baseline compares of each group, and of its whole part. `a` is a rate or a mean.
 CREATE OR REPLACE TEMP MACRO _fair_standing(groups) AS TABLE
-SELECT _ff_part, _ff_group, is_unknown, is_small, n, n_rows, a,
-       n_rows / rows_each AS size, sum(n_rows / rows_each) OVER side AS size_of_all,
+SELECT *, n_rows / rows_each AS size, sum(n_rows / rows_each) OVER side AS size_of_all,
        n_missing / n_rows AS missing, n_rows / sum(n_rows) OVER side AS portion,
        sum(n_rows * is_unknown::INT) OVER side / sum(n_rows) OVER side AS unplaced,
        sum(n * a.rate) OVER side / sum(n) OVER side AS overall,
@@ -916,12 +918,11 @@ FROM query_table(groups) WINDOW side AS (PARTITION BY _ff_part);
 -- their group or their outcome could hide a fall, so that fails too.
 CREATE OR REPLACE TEMP MACRO _fair_baseline_checks(groups, earlier, is_rate) AS TABLE
 WITH _ff_joined AS (
-    SELECT coalesce(t._ff_part, e._ff_part) AS _ff_part, t, e, g.n_peers,
-           coalesce(t._ff_group, e._ff_group) AS _ff_group, g.is_out
-    FROM _fair_standing(groups) AS t
-    JOIN query_table(groups) AS g
-        ON t._ff_part = g._ff_part AND t._ff_group IS NOT DISTINCT FROM g._ff_group
-    FULL JOIN _fair_standing(earlier) AS e
+    SELECT coalesce(t._ff_part, e._ff_part) AS _ff_part, t, e, t.is_out,
+           coalesce(t._ff_group, e._ff_group) AS _ff_group,
+           -- A small group's test allows for 20 others, however many there are.
+           t.n_peers + if(t.is_small, 20, 0) AS n_peers
+    FROM _fair_standing(groups) AS t FULL JOIN _fair_standing(earlier) AS e
         ON t._ff_part = e._ff_part AND t._ff_group IS NOT DISTINCT FROM e._ff_group
 ), _ff_rivals AS (
     -- The largest show a fall most surely, and a cap keeps the pairs linear in the groups.
@@ -1213,22 +1214,20 @@ WITH _ff_owned AS (
 FROM _fair_strata('_ff_split');
 
 -- The result of an earlier `fair_audit`, as `_fair_baseline_checks` reads it. Before release 0.3 it
--- lacked the last four columns, for which its rows stand in unless they were weighted or clustered.
-CREATE OR REPLACE TEMP MACRO _fair_earlier(
-    baseline, today, sensitive, choices, unknown, min_share, is_plain
-) AS TABLE
+-- did not say how much weight a group has, so with weights its groups add up only roughly.
+CREATE OR REPLACE TEMP MACRO _fair_earlier(baseline, today, sensitive, choices, unknown, min_share)
+AS TABLE
 WITH _ff_saved AS (
-    SELECT _ff_group, is_unknown, n, n_missing,
-           coalesce(n_undecided, n_missing) AS n_undecided,
-           selection_rate AS rate, coalesce(n_people, n) AS people, coalesce(n_effective, n) AS size,
-           coalesce(weight_share, n) AS total
+    SELECT _ff_group, is_unknown, n, n_missing, coalesce(n_undecided, n_missing) AS n_undecided,
+           selection_rate AS rate, coalesce(n_people, n) AS people, weight_share,
+           coalesce(weight_share, n) AS total, coalesce(
+               n_effective, _fair_saved_share(rate, selection_rate_low, selection_rate_high, n).size
+           ) AS size
     FROM (SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_group,
                  * REPLACE (try_cast(n AS BIGINT) AS n)  -- A sensitive column may have that name.
           FROM query_table(baseline) UNION ALL BY NAME
           SELECT NULL AS n_undecided, NULL AS n_people, NULL AS n_effective, NULL AS weight_share
           WHERE false)
-    WHERE if(is_plain OR n_people IS NOT NULL, true,
-             error('this baseline lacks its weights and people: save it again with fair_audit'))
 ), _ff_viewed AS (FROM _fair_views('_ff_saved', sensitive, choices, NULL, unknown)),
 _ff_trials AS (
     SELECT _ff_by, _ff_group, unnest([true, false]) AS hit, unnest([rate, 1 - rate]) AS _ff_of,
@@ -1237,13 +1236,13 @@ _ff_trials AS (
     FROM _ff_viewed WHERE total > 0
 ), _ff_sizes AS (
     SELECT _ff_by, _ff_group, is_unknown, sum(n)::BIGINT AS n, sum(n_missing) AS n_missing,
-           sum(n_undecided) AS n_undecided, sum(people) AS n_people
-    FROM _ff_viewed GROUP BY ALL
+           sum(n_undecided) AS n_undecided, sum(people) AS n_people,
+           count(weight_share) = 0 AND len(any_value(_ff_by)) < len(sensitive) AS is_rough
+    FROM _ff_viewed GROUP BY _ff_by, _ff_group, is_unknown
 )
 SELECT {"by": s._ff_by, "within": '', undecided: ''} AS _ff_part,
        if(t._ff_part IS NULL, s._ff_group, t._ff_group) AS _ff_group, s.is_unknown, s.n, s.n_missing,
-       s.n + s.n_undecided AS n_rows,
-       greatest(s.n / s.n_people, 1) AS rows_each, share AS a,
+       s.n + s.n_undecided AS n_rows, greatest(s.n / s.n_people, 1) AS rows_each, share AS a, is_rough,
        NOT _fair_is_large(s.n_people, sum(s.n_people) OVER (PARTITION BY s._ff_by), min_share)
            AS is_small
 FROM _ff_sizes AS s
@@ -1328,16 +1327,22 @@ _ff_strata AS (FROM _fair_strata_of('_ff_cells') WHERE strata IS NOT NULL),
 _ff_today AS (SELECT *, selection AS a FROM _ff_groups WHERE is_chosen AND _ff_part.undecided = ''),
 _ff_unsaved AS (
     -- DuckDB 1 binds even a step that is not chosen, so it needs some table to read.
-    SELECT unnest(_ff_group), is_unknown, n, n_missing, a.rate AS selection_rate FROM _ff_today
+    SELECT unnest(_ff_group), is_unknown, n, n_missing, a.rate AS selection_rate,
+           a.low AS selection_rate_low, a.high AS selection_rate_high
+    FROM _ff_today
 ), _ff_earlier AS (
     FROM _fair_earlier(coalesce(baseline, '_ff_unsaved'), '_ff_today', sensitive,
-                       if("intersect", 'combination', 'each'), unknown, min_share,
-                       coalesce(weight, person) IS NULL)
+                       if("intersect", 'combination', 'each'), unknown, min_share)
 ), _ff_none AS (SELECT '' AS measure WHERE false),
 _ff_conditional AS (
     FROM _fair_strata_checks('_ff_groups', '_ff_strata', conditional_parity_difference)
-), _ff_fallen AS (FROM _fair_baseline_checks('_ff_today', '_ff_earlier', true)),
-_ff_checks AS (
+), _ff_fallen AS (
+    FROM _fair_baseline_checks('_ff_today', '_ff_earlier', true) WHERE CASE
+        WHEN weight IS NULL OR _ff_part NOT IN (SELECT _ff_part FROM _ff_earlier WHERE is_rough)
+            THEN true
+        WHEN "intersect" THEN false
+        ELSE error('this baseline lacks its weights by each column alone: save it again') END
+), _ff_checks AS (
     FROM _fair_ratio_checks('_ff_groups', impact_ratio, adverse_ratio, significant)
     UNION ALL BY NAME FROM _fair_gap_checks('_ff_groups', MAP {
         'demographic_parity_difference': demographic_parity_difference,

@@ -18,7 +18,6 @@ from fairframe._verdicts.checks import Evidence, require_comparable
 _CONDITIONAL = "conditional_parity_difference"
 _OF_SELECTION = ("impact_ratio", "adverse_ratio", "demographic_parity_difference", _CONDITIONAL)
 _JUDGED = "WITH judged AS (FROM _fair_judged('rates', $min_rows))"
-_Z_SQUARED = 3.841458820694124  # Of a 95% interval.
 
 
 def verdicts(
@@ -178,18 +177,16 @@ def _from_stored(tables: Tables) -> Evidence:
         rows_each=1.0,
         is_tally=(n.sum() < 30 * pl.len()) & (subject.breakdown.roles.weight is not None),
         **{
-            share: _share(rate if rate in groups else "selection_rate")
+            share: _shares(groups, rate if rate in groups else "selection_rate")
             for share, rate in rates.items()
         },
     )
     return Evidence(tables.sensitive, keys, rows.with_columns(a="selection"))
 
 
-def _share(name: str) -> pl.Expr:
-    """A rate as `_fair_shares` gives it. Its size follows from the ends of its Wilson interval."""
-    rate, low, high, n = pl.col(name), pl.col(f"{name}_low"), pl.col(f"{name}_high"), pl.col("n")
-    size = _Z_SQUARED / ((rate**2 + (1 - rate) ** 2) / (low * high + (1 - low) * (1 - high)) - 1)
-    return pl.struct(rate=rate, low=low, high=high, hits=rate * n, total=n * 1.0, size=size)
+def _shares(rows: pl.DataFrame, name: str) -> pl.Series:
+    rates = rows.select("n", rate=name, low=f"{name}_low", high=f"{name}_high")
+    return query("SELECT _fair_saved_share(rate, low, high, n) FROM rates", rates=rates).to_series()
 
 
 def _stored_strata(tables: Tables, evidence: Evidence) -> pl.DataFrame:
@@ -203,7 +200,7 @@ def _stored_strata(tables: Tables, evidence: Evidence) -> pl.DataFrame:
     own = keys[:, [tables.sensitive.names.index(name) for name in evidence.groups.names]]
     places = {values: place for place, values in enumerate(evidence.values.iter_rows())}
     group = pl.Series([places[values] for values in own.iter_rows()], dtype=pl.Int64)
-    rows = strata.select("stratum", "n", share=_share("selection_rate"), _ff_group=group)
+    rows = strata.select("stratum", "n", share=_shares(strata, "selection_rate"), _ff_group=group)
     rows = rows.unnest("share").join(evidence.rows.select(*CELL[:3]), "_ff_group")
     return pl.concat(
         rows.select(

@@ -17,6 +17,7 @@ from tests.audit.test_verdicts import audit_of, passes
 
 VERSION_1 = Path(__file__).with_name("audit_v1.json")
 VERSION_2 = Path(__file__).with_name("audit_v2.json")
+VERSION_3 = Path(__file__).with_name("audit_v3.json")
 
 
 def test_each_measure_and_group_has_a_row():
@@ -95,6 +96,7 @@ def test_a_baseline_stops_a_group_that_got_worse_came_or_went(tonight, failing, 
     assert passes(audit_of(**tonight), None, baseline=baseline) == (not failing)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "groups",
     [
@@ -173,7 +175,7 @@ def test_a_saved_audit_has_every_table_and_checks_alike(tmp_path):
     assert (str(opened), opened.to_json()) == (str(audit), text)
 
 
-@pytest.mark.parametrize("path", [VERSION_1, VERSION_2], ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", [VERSION_1, VERSION_2, VERSION_3], ids=lambda path: path.stem)
 def test_every_version_opens_whole(path, tmp_path):
     stored, opened = json.loads(path.read_text(encoding="utf-8")), ff.Audit.from_json(path)
     assert opened.summary.row(0, named=True) == stored["summary"]
@@ -187,6 +189,19 @@ def test_every_version_opens_whole(path, tmp_path):
     opened.to_html(tmp_path / "audit.html")
     opened.to_excel(tmp_path / "audit.xlsx")
     assert not passes(opened, 1)
+
+
+def test_the_counts_of_version_3_give_its_tables_again(tmp_path):
+    """It has bands, weights, people, strata and periods."""
+    stored = json.loads(VERSION_3.read_text(encoding="utf-8"))
+    emptied = dict.fromkeys(["pairs", "strata", "periods"]) | {"by": {}}
+    (tmp_path / "counts.json").write_text(json.dumps(stored | emptied))
+    again, whole = ff.Audit.from_json(tmp_path / "counts.json"), ff.Audit.from_json(VERSION_3)
+    for ours, theirs in [
+        *((getattr(again, name), getattr(whole, name)) for name in ("pairs", "strata", "periods")),
+        (again.by("age").groups, whole.by("age").groups),
+    ]:
+        assert_frame_equal(ours, theirs[ours.columns], check_dtypes=False)
 
 
 def test_a_wrong_verdict_of_version_1_is_not_repeated(tmp_path):

@@ -54,6 +54,7 @@ def test_rates_and_worst_cases_agree_with_fairlearn(table, weight):
         assert summary[name] == approx(ours.pairs[name].abs().max())
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(decisions().map(complete), weights)
 def test_performance_and_auc_agree_with_scikit_learn(table, weight):

@@ -136,6 +136,38 @@ def test_a_baseline_in_sql_covers_each_column_alone(weight):
     assert rows["limit"].item() == approx(python.filter("stops")["limit"].item(), abs=1e-3)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("sensitive", [["sex"], ["sex", "race"]])
+def test_a_weighted_baseline_of_release_0_2_still_serves_in_sql(sensitive):
+    def night(women):
+        table = by_sex_and_race(
+            *(("M", "W", 500, 1000), ("F", "W", women, 1000)),
+            *(("M", "B", 200, 400), ("F", "B", 40, 400)),
+        )
+        return table.with_columns(w=pl.when(race="B").then(9).otherwise(1) + pl.col("y") / 4)
+
+    def check(women, baseline):
+        DATABASE.register("accepted", baseline.to_arrow())
+        limits = {"impact_ratio": None, "baseline": "accepted", "every": True}
+        rows = in_sql("fair_check", night(women), sensitive, **options, **limits)
+        return rows.filter(by=", ".join(sensitive)), rows["stops"].any()
+
+    options = {"label": "y", "count": "n", "weight": "w"}
+    new = in_sql("fair_audit", night(900), sensitive, **options)
+    old = new.drop("n_undecided", "n_people", "n_effective", "weight_share")
+    for women in (900, 50):
+        rows, stops = check(women, old)
+        assert_frame_equal(rows, check(women, new)[0])
+        assert stops == (women == 50)
+
+
+def test_a_small_group_is_not_excused_by_others_like_it():
+    groups = {"a": (500, 1_000), "b": (500, 1_000), "few": (1, 12)}
+    others = {f"c{i}": (7, 14) for i in range(5)}
+    for audit in (audit_of(**groups), audit_of(**groups, **others)):
+        assert audit.checks(significant=True).filter("stops")["g"].to_list() == ["few"]
+
+
 def test_a_baseline_of_another_decision_is_refused():
     table = NIGHT.with_columns(score=pl.col("y") + pl.row_index() / 1e4)
     tenth, most = (ff.audit(table, "g", score="score", select=share) for share in (0.1, 0.7))
@@ -355,8 +387,6 @@ def test_one_more_column_never_turns_a_fail_into_a_pass(table, baseline, fewer, 
 def test_one_more_small_group_never_turns_a_fail_into_a_pass(table, baseline, k, m, limits):
     few = pl.DataFrame({"race": "X", "y": [1, 0], "p": [1, 0], "job": "x", "n": [k, m]})
     before = failing(table, "race", baseline, limits)
-    if limits["significant"]:  # A test allows for the groups that are no smaller than its own.
-        before = before.filter(pl.col("n") > k + m)
     tables = (pl.concat([rows, few], how="diagonal_relaxed") for rows in (table, baseline))
     after = failing(next(tables), "race", next(tables), limits)
     assert set(before["race", "measure"].rows()) <= set(after["race", "measure"].rows())

@@ -43,6 +43,7 @@ def test_ratios_and_differences_are_inside_theirs(size, low, high):
     assert 0.93 <= coverage(pairs, "demographic_parity_difference", low - high) <= 0.975
 
 
+@pytest.mark.slow
 def test_the_correction_allows_for_picking_the_best_of_many_groups():
     audits = [audit(many_groups(30, 200, [0.4], seed), "g", "y").groups for seed in range(40)]
     assert sum(groups["p_value"].min() < 0.05 for groups in audits) > 35

@@ -58,6 +58,7 @@ def test_a_lucky_handful_does_not_lead_because_some_other_group_is_far_behind():
     assert "lucky (n = 3) is at 100.0%, but it is small" in " ".join(str(audit).split())
 
 
+@pytest.mark.slow
 def test_many_small_groups_seldom_fail_a_fair_table_that_lets_them_through():
     random, failed = np.random.default_rng(0), 0
     for _ in range(40):
@@ -72,6 +73,7 @@ sides = sizes.flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
 close = sizes.flatmap(lambda n: st.tuples(st.integers(n * 5 // 10, -(-n * 6 // 10)), st.just(n)))
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     known=st.lists(st.one_of(sides, close, close), min_size=2, max_size=7),
@@ -117,6 +119,7 @@ def test_unknown_groups_are_counted_but_neither_lead_nor_fail(unknown):
     assert not passes(ff.audit(table, "g", "y", count="n", unknown=[]))
 
 
+@pytest.mark.slow
 def test_missing_race_is_not_the_reference_in_the_diabetes_table(load):
     case = load(real_tables.diabetes)
     summary = ff.audit(case.data, **case.options | {"sensitive": "race"}).summary
