@@ -58,7 +58,7 @@ CHECKS = "Checks (exit with 1 if one fails)"
 GROUPS = section(
     "Groups",
     columns("--sensitive", "Whose values make the groups: race,sex.", required=True),
-    repeated("--bins", "Cut into bands: age=25,60.", values.bins, metavar="COLUMN=EDGES"),
+    repeated("--bins", "Cut a group or label: age=25,60.", values.bins, metavar="COLUMN=EDGES"),
     columns("--categorical", "Numbers that are codes, not amounts."),
     repeated("--unknown", "A group that is not known; repeat, or '' for none.", values.unknown),
     Option("--max-groups", "Refuse more groups.", default=default.MAX_GROUPS),

@@ -56,6 +56,8 @@ def plan_text(planned: "pl.DataFrame") -> str:
 
     from fairframe._output.render import table_text
 
+    if "is_reference" not in planned:  # A plan for several classes.
+        return table_text(planned.with_columns(pl.col("note").fill_null("")))
     reference = pl.when("is_reference").then(pl.lit("reference"))
     noted = planned.with_columns(note=pl.coalesce("note", reference, pl.lit("")))
     unused = [n for n in ("add_favorable", "add_unfavorable") if not planned[n].sum()][-1:]
@@ -128,8 +130,6 @@ def tune(source: "Source", output: "Place | None" = None, **given: Any) -> None:
 
     targets, plot = given.pop("targets", None), given.pop("plot", None)
     writing, showing = take(given, "partition_by", "mode"), take(given, "as_json", "html", "title")
-    _check_kinds(targets, plot)
-    _check_kinds(output, **writing)
     found = ff.tune(source.rows, **given)
     show(found, **showing)
     if targets:
@@ -163,7 +163,6 @@ def compare(source: "Source", output: "Place | None" = None, **given: Any) -> No
     from fairframe._tables.files.writing import save
 
     plot, pairs, as_json = (given.pop(name, None) for name in ("plot", "pairs", "as_json"))
-    _check_kinds(output, plot)
     found = ff.compare(source.rows, **given)
     click.echo(found.to_json(pairs=bool(pairs)).rstrip() if as_json else found)
     if pairs and not as_json:
@@ -172,18 +171,6 @@ def compare(source: "Source", output: "Place | None" = None, **given: Any) -> No
         save(found.summary.lazy(), output)
     if plot:
         found.plot(plot)
-
-
-def _check_kinds(rows: "Path | Place | None", plot: Path | None = None, **writing: Any) -> None:
-    """Refuse a file of the wrong kind now, rather than after minutes of training."""
-    from fairframe._tables.files.writing import output_format
-
-    if rows:
-        output_format(rows, **writing)
-    if plot:
-        from fairframe._tune.plots import check_picture
-
-        check_picture(plot)
 
 
 def _pairs_text(pairs: "pl.DataFrame") -> str:

@@ -65,6 +65,7 @@ def _run(
     inputs = {"data": locate(data, storage)} | {n: paths[n] for n in paths if n not in outputs}
     for path in inputs.values():
         check_outputs(list(outputs.values()), path)
+    _check_kinds(**given | outputs)
 
     reading = Reading(**take(given, *(str(o.name) for o in READING)), keys=as_spelled(**given))
     with _loading(function.__name__):
@@ -85,6 +86,20 @@ def _run(
         function(source, **given)
 
 
+def _check_kinds(partition_by: Any = (), mode: str | None = None, **given: Any) -> None:
+    """Refuse an output of the wrong kind now, rather than after minutes of work."""
+    from fairframe._tables.files.writing import output_format
+
+    if "output" in given:
+        output_format(given["output"], partition_by, mode)
+    if "targets" in given:
+        output_format(given["targets"])
+    if "plot" in given:
+        from fairframe._tune.plots import check_picture
+
+        check_picture(str(given["plot"]))
+
+
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
     """Import the library's function of a name on another thread, while the block reads a file."""
@@ -102,7 +117,8 @@ def _loading(name: str) -> Iterator[None]:
 @contextmanager
 def _uploaded(file: "Place") -> Iterator[Path]:
     """A path on this machine for a report, which goes to its URL even if a check then fails."""
-    with file.staging() as draft:
+    with file.staging() as folder:
+        draft = folder / file.path.name
         try:
             yield draft
         finally:

@@ -186,3 +186,23 @@ def test_rules_carried_columns_and_a_key(run):
     assert rows["id"].is_unique().all()
     assert (new["age"].min(), set(new["hours_per_week"])) == (30, {40, 50})
     assert set(new["fnlwgt"]) <= set(rows["fnlwgt"][:1_500])
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("--label region", {"label": "region"}),
+        (
+            "--label income --bins income=30000,5e4",
+            {"label": "income", "bins": {"income": [30000, 5e4]}},
+        ),
+    ],
+)
+def test_a_label_of_several_classes(run, loans, flags, options):
+    job = f"--sensitive sex {flags}"
+    plan = ff.plan(loans, "sex", **options)
+    assert len(run(f"plan loans.parquet {job}").stdout.splitlines()) == 1 + plan.height
+    run(f"rebalance loans.parquet -o fair.parquet {job}")
+    assert pl.read_parquet("fair.parquet")["is_synthetic"].sum() == plan["add"].sum() > 0
+    checked = json.loads(run(f"check-rows fair.parquet {job} --json").stdout)
+    assert len(checked["subgroups"]) == (plan["add"] > 0).sum()

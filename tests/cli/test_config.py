@@ -89,3 +89,21 @@ def test_a_bad_file(run, text, message):
     Path("job.toml").write_text(text)
     line = "plan loans.parquet --sensitive sex --label approved --config job.toml"
     assert message in run(line, code=2).stderr
+
+
+@pytest.mark.slow
+def test_a_key_of_two_columns_serves_every_command(run, loans):
+    keyed = loans.with_columns(
+        branch=pl.int_range(pl.len()) % 4, number=pl.int_range(pl.len()) // 4
+    )
+    keyed.write_parquet("loans.parquet")
+    Path("job.toml").write_text(
+        'sensitive = "sex"\nlabel = "approved"\nkey = ["branch", "number"]\nmove = ["income"]\n'
+        'output = "fair.parquet"\nmode = "overwrite"\nrepeats = 1\nmethods = ["none", "dbscan"]'
+    )
+    run("compare loans.parquet --config job.toml")
+    for command in ("tune --impact-ratio 0.9", "rebalance"):
+        run(f"{command} loans.parquet --config job.toml")
+        fair = pl.read_parquet("fair.parquet")
+        assert fair.height == fair.n_unique(["branch", "number"]) > loans.height
+    run("check-rows fair.parquet --config job.toml")

@@ -40,7 +40,7 @@ def snapshot():
 )
 def test_bad_input(run, loans, line, message):
     Path("old.csv").write_text("day,y\n01/02/2024,1\n")
-    Path("link.parquet").hardlink_to("loans.parquet")
+    Path("link.parquet").symlink_to("loans.parquet")
     Path("parts").mkdir()
     loans.write_parquet("parts/1.parquet")
     loans.drop("job").write_parquet("parts/2.parquet")

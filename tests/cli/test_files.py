@@ -50,7 +50,7 @@ def test_a_partitioned_folder_as_output(run):
     assert_frame_equal(
         parts, pl.read_parquet("fair.parquet"), check_row_order=False, check_column_order=False
     )
-    for output, message in (("fair", "holds the input"), ("fair/more", "would become part")):
+    for output, message in (("fair", "holds it"), ("fair/more", "would become part")):
         line = f"rebalance fair -o {output} --partition-by sex {GROUPS}"
         assert message in run(line, code=2).stderr
 

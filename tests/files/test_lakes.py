@@ -176,7 +176,7 @@ def test_a_night_on_the_command_line(lake):
     real = lake.scan("train.delta").collect().filter(~pl.col("is_synthetic")).drop("is_synthetic")
     same_rows(real, pl.concat(days))
     refused = command(*second, "--mode", "overwrite", "-o", lake / "loans.delta", code=2)
-    assert "holds the input" in refused.stderr
+    assert "is the input, or holds it" in refused.stderr
 
 
 @pytest.fixture

@@ -134,8 +134,8 @@ def test_a_mishap_in_mid_write_leaves_the_old_file(tmp_path, mishap, suffix, sta
 
 
 def test_binary_values_are_refused_by_name(tmp_path):
-    for values in ([b"\xff"], [[b"\xff"]]):
-        with pytest.raises(FairframeError, match="'photo'"):
+    for values, message in [([b"\xff"], "'photo'"), ([[b"\xff"]], "Cannot write")]:
+        with pytest.raises(FairframeError, match=message):
             write(pl.DataFrame({"photo": values}), tmp_path / "t.ndjson")
 
 

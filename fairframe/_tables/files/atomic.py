@@ -23,8 +23,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise FairframeError(f"Cannot write {path}: it is not a regular file. Name a file.")
     if not target.parent.is_dir():
         raise FairframeError(f"Cannot write {path}: its folder does not exist. Create it first.")
-    # Hidden, and with a suffix of its own, so that no glob takes what a kill leaves for data.
-    draft = target.with_name(f".{target.name[:40]}.{os.urandom(4).hex()}.partial")
+    draft = draft_beside(target)
     try:
         draft.touch(exist_ok=False)
         if target.exists():
@@ -40,10 +39,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def swap_in(draft: Path, target: Path) -> None:
-    """Give a staged folder the name of `target`, whose old content is deleted."""
+    """Give a finished folder the name of `target`, whose old content is deleted."""
     for file in filter(Path.is_file, draft.rglob("*")):
         flush(file)
-    old = draft.parent.with_suffix(".old")
+    old = draft.with_suffix(".old")
     try:
         if target.exists():  # No portable call swaps two folders.
             shutil.copymode(target, draft)
@@ -53,6 +52,11 @@ def swap_in(draft: Path, target: Path) -> None:
         if old.exists() and not target.exists():
             old.rename(target)
         shutil.rmtree(old, ignore_errors=True)
+
+
+def draft_beside(target: Path) -> Path:
+    """Hidden, and with a suffix of its own, so that no glob takes what a kill leaves for data."""
+    return target.with_name(f".{target.name[:40]}.{os.urandom(4).hex()}.partial")
 
 
 def flush(file: Path) -> None:

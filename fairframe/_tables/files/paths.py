@@ -159,21 +159,17 @@ def choose(option: str, name: str | None, tables: Sequence[str], file: Place) ->
 def check_outputs(outputs: Sequence[PathLike], given: PathLike) -> None:
     """Refuse to write over the input, into it, or twice to one file."""
     source, targets = _resolved(given), [_resolved(output) for output in outputs]
-    is_local = not isinstance(source, Remote)
     with blaming(locate(given)):
-        files = [file.local for file in source.files()] if is_local and outputs else []
+        files = source.files() if outputs and not isinstance(source, Remote) else {}
+    inputs = [source.path, *(file.local.resolve() for file in files)]
     for output, target in zip(map(locate, outputs), targets, strict=True):
         output.require_writable()
         if targets.count(target) > 1:
             raise FairframeError(f"{output} is named for two outputs. Give each its own file.")
         if target.root != source.root:
             continue
-        inputs = [source.path, *(file.resolve() for file in files)]
-        if any(target.path in path.parents for path in inputs):
-            raise FairframeError(f"{output} holds the input. Write to another folder.")
-        is_linked = is_local and target.is_file() and any(map(target.local.samefile, files))
-        if target == source or is_linked:
-            raise FairframeError(f"{output} is the input. Write to another file.")
+        if any(path.is_relative_to(target.path) for path in inputs):
+            raise FairframeError(f"{output} is the input, or holds it. Write to another place.")
         # The next run would take it for more rows.
         is_inside = source.path in target.path.parents or source.covers(target)
         if is_inside and suffix_of(target) in (*FORMATS, ".delta", ""):

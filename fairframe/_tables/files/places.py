@@ -13,14 +13,14 @@ from functools import cached_property, lru_cache, partial
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
-from tempfile import TemporaryDirectory, TemporaryFile, mkdtemp
+from tempfile import TemporaryFile, gettempdir, mkdtemp
 from typing import IO, Any, Self, TypeAlias
 from urllib.parse import unquote, urlsplit
 
 from polars.exceptions import PanicException
 
 from fairframe._errors import FairframeError
-from fairframe._tables.files.atomic import flush, replacing
+from fairframe._tables.files.atomic import draft_beside, flush, replacing
 
 PathLike: TypeAlias = "str | os.PathLike[str] | Place"
 StorageOptions: TypeAlias = Mapping[str, Any] | None
@@ -120,21 +120,20 @@ class Place:
         if self.root.startswith(("http://", "https://", "hf://")):
             raise FairframeError(f"Cannot write {self}: such an address can only be read.")
 
-    @property
-    def _workspace(self) -> Path | None:
-        """For drafts: the same disk, so that `put` is a rename, or else the temporary folder."""
-        return None if isinstance(self, Remote) else self.local.resolve().parent
-
     @contextmanager
     def staging(self) -> Iterator[Path]:
-        """A path for a draft of this file or folder, where no reader takes it for data."""
-        with TemporaryDirectory(".partial", f".{self.path.name[:40]}.", self._workspace) as folder:
-            yield Path(folder, self.path.name or "draft")
+        """An empty folder for drafts. Here it is on the same disk, so that `put` is a rename."""
+        is_remote = isinstance(self, Remote)
+        folder = draft_beside(Path(gettempdir(), "ff") if is_remote else self.local.resolve())
+        folder.mkdir(0o700 if is_remote else 0o777)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def scratch(self) -> IO[bytes]:
         """A file with no name, which even a kill cannot leave behind, for a write to here."""
-        with blaming(self, "write"):
-            return TemporaryFile(dir=self._workspace)
+        return TemporaryFile(dir=None if isinstance(self, Remote) else self.local.parent)
 
     def put(self, draft: Path) -> None:
         """Replace this file with a draft from `staging`, in one step."""
@@ -232,8 +231,8 @@ class Stored(Remote):
 
     @contextmanager
     def replacing(self) -> Iterator[Path]:
-        with self.staging() as draft:
-            yield draft
+        with self.staging() as folder:
+            yield (draft := folder / self.path.name)
             self.put(draft)
 
 
@@ -262,13 +261,13 @@ def library(name: str, extra: str) -> Any:
 
 
 @contextmanager
-def blaming(place: Place, verb: str = "read") -> Iterator[None]:
-    """Turns a library's error into ours. Readers and stores raise errors of any class."""
+def blaming(place: Place, verb: str = "read", kinds: Any = (Exception,)) -> Iterator[None]:
+    """Turns a library's error into ours. Readers and stores raise errors of all `kinds`."""
     try:
         yield
     except FairframeError:
         raise
-    except (Exception, PanicException) as error:
+    except (*kinds, PanicException) as error:
         message = re.sub(r"\x1b\[\d+m|\u21b3", "", str(error))  # deltalake draws its causes.
         if isinstance(place, Remote):
             cause = " ".join(place.hide_secrets(message).split()).rstrip(".: ")

@@ -7,7 +7,6 @@ import re
 import zipfile
 from collections import Counter
 from datetime import date, datetime
-from html import unescape
 from itertools import chain
 from typing import Any
 from xml.etree.ElementTree import fromstring
@@ -40,7 +39,7 @@ def read(path: Place, reading: Reading) -> Cells:
     for markup in markups.values():
         _check_markup(markup, path)
     name, grid = _load(path, reading.sheet)
-    _require_results(markups.get(name, b""), path)
+    _require_results(markups.get(name) or markups.get("", b""), path)
     columns = [column for column in zip(*grid, strict=True) if column.count("") < len(column)]
     n_top = (reading.header_row or 0) + TOP_ROWS
     top = zip(*(map(_text, column[:n_top]) for column in columns), strict=True)
@@ -52,17 +51,12 @@ def read(path: Place, reading: Reading) -> Cells:
 
 
 def _markups(path: Place) -> dict[str, bytes]:
-    """The XML of each sheet, by its name. It shows some things that the reader does not."""
+    """The XML of each sheet by its name, or of a whole `.ods` file. Not all of it is in cells."""
     if suffix_of(path) in (".xls", ".xlsb") or not zipfile.is_zipfile(path.local):
         return {}
     with zipfile.ZipFile(path.local) as package:
         if "content.xml" in package.namelist():
-            sheets = re.split(
-                rb'<table:table [^>]*?table:name="(.*?)"', package.read("content.xml")
-            )
-            return {
-                unescape(n.decode()): x for n, x in zip(sheets[1::2], sheets[2::2], strict=True)
-            }
+            return {"": package.read("content.xml")}
         links = fromstring(package.read("xl/_rels/workbook.xml.rels"))
         parts = {link.get("Id"): posixpath.join("/xl", link.attrib["Target"]) for link in links}
         return {

@@ -4,6 +4,7 @@ Each column is surveyed down to its last row, and judged by its own text. It bec
 dates only when nothing is lost.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -225,17 +226,15 @@ def _find_form(column: TextColumn, batches: FileBatches, delimiter: str | None) 
     dtype = common_dtype([*column.typed, form.dtype] if form else [*column.typed])
     if dtype is None:
         return
-    if column.name not in reading.numbers:
-        if form and _are_codes(
-            column, form, seen.filter(~seen.is_in(misfits.implode())), delimiter
-        ):
-            return
-        # What the other decimal mark or order of days would read is a slip, and never a word.
-        words = form.twin(seen).misfits(misfits) if len(misfits) and form and form.twin else misfits
-        if len(words) and _is_wordy(column, words, dtype, batches):
-            return
+    is_forced, fitting = column.name in reading.numbers, seen.filter(~seen.is_in(misfits.implode()))
+    if form and not is_forced and _are_codes(column, form, fitting, delimiter):
+        return
+    # What the other decimal mark or order of days would read is a slip, and never a word.
+    words = form.twin(seen).misfits(misfits) if len(misfits) and form and form.twin else misfits
+    if len(words) and not is_forced and _is_wordy(column, words, dtype, batches):
+        return
     column.form, column.dtype = form, dtype
-    if form and form.lost and column.name not in reading.numbers:
+    if form and form.lost and not is_forced:
         _keep_as_text(column, form.lost)
     elif len(misfits):
         column.doubt = _stray(column, misfits[0], batches)
@@ -311,15 +310,13 @@ def _is_wordy(
 
 
 def _stray(column: TextColumn, word: str, batches: FileBatches) -> str:
-    noun = "numbers" if column.dtype.is_numeric() else f"{column.dtype} values"
-    noun = column.form.noun if column.form else noun
-    place = file = column.found.filter(text=word)["file"][0]
-    n_above = 0
-    for cells in (cells for name, cells in batches() if name == file):
+    noun = column.form.noun if column.form else f"{column.dtype} values"
+    n_above = Counter[str]()
+    for file, cells in batches():
         if (at := cells[column.text].str.strip_chars().index_of(word)) is not None:
-            place = f"data row {n_above + at + 1:,} of {file}"
             break
-        n_above += cells.height
+        n_above[file] += cells.height
+    place = f"data row {n_above[file] + (at or 0) + 1:,} of {file}"
     formats = "date_format= once for each of its formats, " if noun == "dates" else ""
     return (
         f"holds {noun}, but {place} has {word!r}. Fix that cell, or pass {formats}"

@@ -3,8 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -34,6 +33,8 @@ from fairframe._tables.table import open_table
 from fairframe._types import FilePath, LocalData
 
 TABS = (".tsv", ".tab")
+# A sink runs the whole job, whose other errors are not the output's fault.
+failing = partial(blaming, verb="write", kinds=(pl.exceptions.PolarsError, OSError))
 _WRITABLE = ("parquet", "csv", "ipc", "ndjson", "excel")
 # Hive's escapes, and what Windows forbids in a name. Spark would misread an escaped accent.
 _UNSAFE = re.compile(r"""[\x00-\x20\x7f"#%'*/:=?\\{\[\]^<>|]|^\.|\.$""")
@@ -121,7 +122,7 @@ def save(
         if schema[key].is_nested() or schema[key] == pl.Binary or len(keys) == len(schema):
             raise FairframeError(f"partition_by={key!r} must name plain columns, and not all.")
     for name, dtype in schema.items() if kind in ("csv", "ndjson", "excel") else ():
-        if _has_bytes(dtype) or (dtype.is_nested() and kind != "ndjson"):
+        if dtype in (pl.Binary, pl.Object) or (dtype.is_nested() and kind != "ndjson"):
             raise FairframeError(
                 f"{path} cannot hold the nested or binary values in {name!r}. "
                 "Write a Parquet file instead."
@@ -159,12 +160,6 @@ def _write_file(
         cells.sink_csv(draft, separator=separator, **compressing(path))
 
 
-def _has_bytes(dtype: Any) -> bool:
-    if isinstance(dtype, pl.Struct):
-        return any(_has_bytes(field.dtype) for field in dtype.fields)
-    return _has_bytes(dtype.inner) if dtype.is_nested() else dtype in (pl.Binary, pl.Object)
-
-
 def csv_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """A column in a dtype that CSV can hold, with no formula among its text."""
     if dtype in (pl.String, pl.Categorical, pl.Enum):
@@ -175,16 +170,6 @@ def csv_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 def compressing(path: Place) -> dict[str, Any]:
     """The options of a sink of text, whose draft does not have the suffix of `path`."""
     return {"compression": compression_of(path) or "uncompressed", "check_extension": False}
-
-
-@contextmanager
-def failing(path: Place) -> Iterator[None]:
-    """A full disk, or an input that is damaged further down, shows only while the rows stream."""
-    try:
-        yield
-    except (pl.exceptions.PolarsError, OSError) as error:
-        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(".")
-        raise FairframeError(f"Cannot write {path}: {cause}.") from error
 
 
 def _write_folder(
@@ -204,7 +189,6 @@ def _write_folder(
         return f"{_hive_folder(held[-1])}/{file.index_in_partition:08x}.parquet"
 
     with path.staging() as draft:
-        draft.mkdir()
         layout = pl.PartitionBy(draft, key=keys, include_key=False, file_path_provider=name_file)
         rows.sink_parquet(layout, mkdir=True)
         _tighten(drafts := list(draft.rglob("*.parquet")), schema, required)
