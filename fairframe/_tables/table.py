@@ -100,8 +100,8 @@ def require_unchanged(holds: bool) -> None:
         )
 
 
-def open_table(data: Any, keys: Collection[str] = ()) -> Table:
-    """Wrap a table of any library, or a path, whose `keys` keep their spelling."""
+def open_table(data: Any, text: Collection[str] = (), keys: Collection[str] = ()) -> Table:
+    """Wrap a table of any library, or a path. `text` and `keys` are as in a file's `Reading`."""
     if isinstance(data, Table):
         return data
     if isinstance(data, pl.LazyFrame):
@@ -120,7 +120,10 @@ def open_table(data: Any, keys: Collection[str] = ()) -> Table:
         from fairframe._tables.files.reading import Reading
         from fairframe._tables.files.scan import open_source  # A frame needs no reader.
 
-        rows = open_source(data, Reading(keys=tuple(keys))).rows
+        source = open_source(data, Reading(keys=tuple(keys)))
+        if spelled := [name for name in text if name in source.schema]:
+            source = open_source(data, Reading(text=spelled, keys=tuple(keys)))
+        rows = source.rows
     elif "datasets" in libraries:
         rows, coded = _from_hugging_face(data)
     else:

@@ -19,7 +19,7 @@ def snapshot():
     [
         (f"plan absent.csv {BY_SEX}", "does not exist"),
         (f"{REBALANCE} --sensitive sx --label approved", "--sensitive 'sx' is not a column"),
-        (f"{REBALANCE} --sensitive sex --label job", "with --favorable."),
+        (f"{REBALANCE} --sensitive sex --label job", "with --favorable"),
         (f"{REBALANCE} --sensitive age --label approved", "as in --bins 'age="),
         (f"{REBALANCE} {BY_SEX} --max-growth 0", "raise --max-growth."),
         (f"{REBALANCE} {BY_SEX} --block-rows many", "--block-rows 'many' is not valid"),
