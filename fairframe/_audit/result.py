@@ -14,7 +14,6 @@ from fairframe._audit.features import RealRows
 from fairframe._audit.local_law import local_law_tables
 from fairframe._audit.proxies import proxies
 from fairframe._audit.report.sections import audit_report, row_sections
-from fairframe._audit.report.views import View
 from fairframe._audit.subgroups import MOST_SUBGROUPS, subgroups
 from fairframe._audit.tables import Tables
 from fairframe._errors import FairframeError, require
@@ -258,11 +257,12 @@ class Audit(Reported):
         made = local_law_tables(self._tables, min_share) if has_law else {}
         law = {title: checks.get(title, rows) for title, rows in made.items()}
 
-        def more(shown: list[View]) -> Iterator[Section]:
+        def more(is_withholding: bool) -> Iterator[Section]:
             if self._table is not None and self._tables.counts and self._tables.counts.n_real:
-                yield from row_sections(RealRows.of(*self._rows(), (), seed=0), shown)
+                yield from row_sections(RealRows.of(*self._rows(), (), seed=0), least)
             if last._tables.subject.has_label:
-                yield from new_rows_sections(last._table, last._tables.subject.spec, least)
+                sections = new_rows_sections(last._table, last._tables.subject.spec, least)
+                yield from sections[:1] if is_withholding else sections  # The rest count outcomes.
             for heading, rows in checks.items():
                 if heading not in law:
                     yield Section(heading, [report.Table.of(rows)])

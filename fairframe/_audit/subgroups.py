@@ -30,8 +30,9 @@ _SCHEMA = {"subgroup": pl.String, "n": pl.Int64} | dict.fromkeys(
 
 
 def subgroups(
-    real: RealRows, measure: str, most: int, without: Container[str] = ()
+    real: RealRows, measure: str, most: int, without: Container[str] = (), with_groups: bool = True
 ) -> pl.DataFrame:
+    """`without` names features to pass over. A group is a subgroup of sensitive columns alone."""
     require(measure in _MEASURES, "measure", measure, "'selection_rate', 'tpr' or 'accuracy'")
     if measure != "selection_rate" and not real.counts.subject.is_predicted:
         raise FairframeError(f"measure={measure!r} needs an audit with a prediction= column.")
@@ -43,6 +44,8 @@ def subgroups(
         columns = [replace(column, codes=column.codes[rows]) for column in columns]
     conditions = [condition for column in columns for condition in conditions_on(column)]
     picks = [[conditions[c] for c in sorted(p)] for p in search(conditions, hits, weights, most)]
+    names = real.counts.census.groups.names
+    picks = [p for p in picks if with_groups or any(c.column.name not in names for c in p)]
     if not picks:
         return pl.DataFrame(schema=_SCHEMA)
 

@@ -21,7 +21,7 @@ MOST_PRINTED = 20
 _MOST_FILES = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """By default its values are text or codes, which are shown as they are.
 

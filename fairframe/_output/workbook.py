@@ -76,7 +76,8 @@ class _Sheet:
         for at, width in enumerate(self._widths):
             self._sheet.set_column(at, at, width)
         self._sheet.hide_gridlines(2)
-        self._sheet.set_landscape()
+        if sum(widths) > 1.3 * _PROSE:  # Upright, it would be printed too small to read.
+            self._sheet.set_landscape()
         self._sheet.fit_to_pages(1, 0)
 
     def say(self, sentences: Iterable[str], **style: Any) -> None:
@@ -105,8 +106,9 @@ class _Sheet:
         self.add([(column.heading, column.kind) for column in columns], **_HEADING)
         for row in range(len(table)):
             values = [column.values[row] for column in columns]
-            if table.is_withheld(row) and None in values:
-                values[values.index(None)] = "withheld"
+            empty = [column for column in table.columns if column.values[row] is None]
+            if table.is_withheld(row) and empty:
+                values[columns.index(empty[0])] = "withheld"
             color = RED if table.is_flagged(row) else MUTED if table.is_withheld(row) else INK
             self.add(list(zip(values, (c.kind for c in columns), strict=True)), font_color=color)
         if is_alone and len(table) > 25:  # It is longer than a screen.

@@ -172,6 +172,31 @@ def test_a_failure_against_a_few_people_does_not_show_their_result(tmp_path):
     assert Page.of(audit(2), tmp_path).html == Page.of(audit(0), tmp_path).html
 
 
+def test_the_rate_of_everyone_else_does_not_show_one_persons_result(tmp_path):
+    def page(hired):
+        return Page.of(
+            ff.audit(with_counts(F=(5, 100), M=(30, 50), X=(hired, 1)), "g", "y"), tmp_path
+        )
+
+    assert page(0).html == page(1).html
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
+def test_the_check_of_new_rows_does_not_count_the_outcomes_of_a_withheld_group(tmp_path):
+    sizes = {("F", "W"): (37, 120), ("M", "W"): (19, 26), ("X", "W"): (1, 1), ("M", "B"): (60, 99)}
+    rows = crossed(sizes).select(pl.exclude("n").repeat_by("n").explode())
+    rows = rows.with_columns(skill=np.random.default_rng(0).normal(size=rows.height))
+    before, after = (
+        ff.audit(table, ["sex", "race"], "y")
+        for table in (rows, ff.rebalance(rows, ["sex", "race"], "y"))
+    )
+    assert "(7)" in Page.of(before, tmp_path, after=after, min_cell=1).text
+    page = Page.of(before, tmp_path, after=after)
+    assert "The new rows" in page.text
+    assert "(7)" not in page.text
+
+
 def test_a_person_with_many_rows_is_one_person(tmp_path):
     table = with_counts(a=(60, 120), b=(48, 120), c=(12, 24)).with_columns(id=pl.row_index() // 12)
     rows = Page.of(ff.audit(table, "g", "y", person="id"), tmp_path).rows
@@ -188,7 +213,7 @@ def test_the_rows_that_were_added_to_a_few_people_are_withheld(tmp_path):
 def test_error_rates_of_a_few_people_are_withheld(tmp_path):
     table = with_counts(a=(50, 100), b=(40, 100), c=(2, 60)).with_columns(p=pl.row_index() % 2)
     rows = sheets(ff.audit(table, "g", "y", prediction="p"), tmp_path)["Against the label"]
-    assert ["c", "60", "50.0%", "withheld"] in rows
+    assert ["c", "60", "withheld"] in rows
     assert ["a", "100", "50.0%", "50.0%", "50.0%", "50.0%"] in rows
 
 

@@ -39,7 +39,7 @@ _NOTES = {
     "0.05 means that the gap is more than chance. The shortfall is how many more would have had "
     "the outcome at the reference's rate.",
     "Each class": "The share of each group in the class. If it is unwanted, less is no harm.",
-    "Over time": "The green band runs from four fifths of each period's best rate up to that rate.",
+    "Over time": "A gap can come and go. Periods with few people are unsteady by chance alone.",
     "Within strata": "Among many strata, some gaps are wide by chance alone.",
     "At every cut-off": "A score can pass at the median and fail at the top.",
     "Calibration": "If a score means the same in every group, the lines coincide.",
@@ -76,9 +76,12 @@ def audit_report(
     min_cell: int | None,
     after: Tables | None = None,
     law: Mapping[str, pl.DataFrame] = {},
-    more: Callable[[list[View]], Iterable[Section]] = lambda _: (),
+    more: Callable[[bool], Iterable[Section]] = lambda _: (),
 ) -> Report:
-    """`law` has the tables of Local Law 144, and `more` makes the last sections."""
+    """`law` has the tables of Local Law 144, and `more` makes the last sections.
+
+    That is told whether any group is withheld.
+    """
     shown, later = views(tables, min_cell or 0), []
     answer, notes = findings.answer(tables, shown), findings.notes(tables, shown[0])
     scope, tiles = findings.scope(tables), findings.tiles(shown)
@@ -95,7 +98,7 @@ def audit_report(
         notes += [f"After: {said}" for said in findings.notes(after, later[0])]
         scope = f"Before: {scope} After: {findings.scope(after)}"
         tiles = [*findings.tiles(shown, "Before, by"), *findings.tiles(later, "After, by")]
-    if not all(view.groups["is_exact"].all() for view in shown):
+    if is_withholding := not all(view.groups["is_exact"].all() for view in [*shown, *later]):
         notes.append(
             f"No outcome of fewer than {min_cell} people is shown. Where subtraction would give "
             "one away, another group is withheld too, or has only an approximate rate."
@@ -103,7 +106,7 @@ def audit_report(
 
     def sections() -> list[Section]:
         first, *detail = group_sections(shown, later)
-        return [first, *_legal(law, shown), *detail, *more(shown)]
+        return [first, *_legal(law, shown), *detail, *more(is_withholding)]
 
     is_flagged = any(tile.is_flagged for tile in tiles)
     about = findings.title(tables), scope, answer, _printed(shown[0]), notes, tiles
@@ -342,13 +345,24 @@ def _withheld_from_law(
     return rows if (rows["note"] != "").any() else rows.drop("note"), ~is_exact
 
 
-def row_sections(real: RealRows, shown: list[View]) -> Iterator[Section]:
+def row_sections(real: RealRows, min_cell: int) -> Iterator[Section]:
     """What only the rows can tell. A column that is no true proxy makes no subgroup either."""
     if (found := proxies(real)).height:
         yield _proxies(found)
-    if real.counts.has_favorable:
-        echoes = set(found.drop_nulls("note")["column"])
-        yield from _subgroups(subgroups(real, "selection_rate", MOST_SUBGROUPS, echoes), shown)
+    if not real.counts.has_favorable:
+        return
+    # A group's rate beside everyone else's, or an exact size, could give a withheld one away.
+    echoes = set(found.drop_nulls("note")["column"])
+    rows = subgroups(real, "selection_rate", MOST_SUBGROUPS, echoes, with_groups=False)
+    rows = rows.filter(pl.col("n") >= min_cell)
+    columns = [
+        Column("Subgroup", rows["subgroup"]),
+        Column("Rows, roughly", rows["n"].round_sig_figs(1), count),
+        Column("Rate", rows["rate"].round(2), _PERCENT),
+        Column("Everyone else", rows["rate_elsewhere"].round(2), _PERCENT),
+    ]
+    if rows.height:
+        yield _section("Subgroups that do worst", [Table(columns)])
 
 
 def _proxies(found: pl.DataFrame) -> Section:
@@ -363,16 +377,3 @@ def _proxies(found: pl.DataFrame) -> Section:
         names = and_list(rows["column"].unique(maintain_order=True).to_list())
         blocks.append(f"A column that {rows['note'][0]} is not counted: {names}.")
     return _section("Proxies", blocks)
-
-
-def _subgroups(worst: pl.DataFrame, shown: list[View]) -> list[Section]:
-    """The figures are rounded, and a subgroup that may be just a withheld group is left out."""
-    hidden = pl.concat(view.groups.filter(~pl.col("is_exact"))["n"] for view in shown)
-    rows = worst.filter(~pl.col("n").is_in(hidden.implode()), pl.col("n") >= shown[0].min_cell)
-    columns = [
-        Column("Subgroup", rows["subgroup"]),
-        Column("Rows, roughly", rows["n"].round_sig_figs(1), count),
-        Column("Rate", rows["rate"].round(2), _PERCENT),
-        Column("Everyone else", rows["rate_elsewhere"].round(2), _PERCENT),
-    ]
-    return [_section("Subgroups that do worst", [Table(columns)])] if rows.height else []

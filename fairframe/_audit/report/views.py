@@ -20,7 +20,7 @@ _IS_LARGE, _FAILS, _IS_SURE = ~pl.col("is_small"), pl.col("is_flagged"), pl.col(
 # What a withheld row keeps: who is counted and, if it is large, whether it fails.
 _KEPT = "^(name|by|against|n|n_people|has_labels|is_.*)$"
 _AGAINST_REFERENCE = "^(impact_ratio|adverse_ratio|p_|shortfall).*$"
-_BY_LABEL = "^(base_rate|tpr|fpr|ppv|auc|calibration).*$"
+_BY_LABEL = "^(base_rate|tpr|fpr|ppv|accuracy|auc|calibration).*$"
 
 
 @dataclass(frozen=True)
