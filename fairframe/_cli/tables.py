@@ -65,7 +65,7 @@ def _run(
     inputs = {"data": locate(data, storage)} | {n: paths[n] for n in paths if n not in outputs}
     for path in inputs.values():
         check_outputs(list(outputs.values()), path)
-    _check_kinds(**given | outputs)
+    _check_kinds(given | outputs)
 
     reading = Reading(**take(given, *(str(o.name) for o in READING)), keys=as_spelled(**given))
     with _loading(function.__name__):
@@ -86,12 +86,12 @@ def _run(
         function(source, **given)
 
 
-def _check_kinds(partition_by: Any = (), mode: str | None = None, **given: Any) -> None:
+def _check_kinds(given: dict[str, Any]) -> None:
     """Refuse an output of the wrong kind now, rather than after minutes of work."""
     from fairframe._tables.files.writing import output_format
 
     if "output" in given:
-        output_format(given["output"], partition_by, mode)
+        output_format(given["output"], given.get("partition_by", ()), given.get("mode"))
     if "targets" in given:
         output_format(given["targets"])
     if "plot" in given:

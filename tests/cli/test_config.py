@@ -102,7 +102,7 @@ def test_a_key_of_two_columns_serves_every_command(run, loans):
         'output = "fair.parquet"\nmode = "overwrite"\nrepeats = 1\nmethods = ["none", "dbscan"]'
     )
     run("compare loans.parquet --config job.toml")
-    for command in ("tune --impact-ratio 0.9", "rebalance"):
+    for command in ("tune", "rebalance"):
         run(f"{command} loans.parquet --config job.toml")
         fair = pl.read_parquet("fair.parquet")
         assert fair.height == fair.n_unique(["branch", "number"]) > loans.height

@@ -113,10 +113,11 @@ def test_the_user_settles_rows_that_may_be_totals(read):
     assert read(content, totals="keep").height == 5
 
 
-def test_a_row_of_units_is_left_out_aloud(read):
+@pytest.mark.parametrize("units", [",,,years,%,,", ",,,-,-,,"])
+def test_a_row_of_units_is_left_out_aloud(read, units):
     with pytest.warns(FairframeWarning, match="units"):
-        assert_frame_equal(read(CLEAN.replace(HEADER, HEADER + ",,,years,%,-,\n")), TABLE)
-    assert read(CLEAN.replace(HEADER, HEADER + ",,,?,NA,-,\n")).height == 4
+        assert_frame_equal(read(CLEAN.replace(HEADER, f"{HEADER}{units}\n")), TABLE)
+    assert read(CLEAN.replace(HEADER, HEADER + ",F,,?,NA,,\n")).height == 4
 
 
 def test_a_repeated_header_is_left_out_aloud(read):

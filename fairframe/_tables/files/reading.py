@@ -176,6 +176,7 @@ class Layout:
     def _holds_units(self, row: list[str]) -> bool:
         """Whether a row has signs such as `$` or `kg` above numbers, and nothing above words."""
         filled = {at for at, cell in enumerate(row) if cell not in MARKS}
+        filled = filled or {at for at, cell in enumerate(row) if cell}  # Dashes, for no unit.
         is_worded = self._usual != self._numeric and not any(map(str.isdigit, "".join(row)))
         return is_worded and bool(filled) and filled <= set(self._numeric)
 

@@ -51,9 +51,10 @@ def rewrite(
         in_records = {CARRIER, *(column.name for column in stored)}
         added = [name for name in changed.collect_schema() if name not in in_records]
         spellers = {column: speller(column.form, column.seen, column.dtype) for column in stored}
+        header = writer.header(added)
 
         def lines() -> Batches:
-            yield from writer.header(added)
+            yield header
             for batch in changed.collect_batches(chunk_size=_BATCH_ROWS):
                 records, old_hashes = batch[CARRIER].struct.unnest()
                 records = records.fill_null(example)  # A user's method may make rows with none.
@@ -61,9 +62,9 @@ def rewrite(
                 if len(altered := values.hash_rows().ne_missing(old_hashes).arg_true()):
                     respelled = _respell(values[altered], records[altered], spellers, writer)
                     records.scatter(altered, respelled)
-                yield writer.extend(records, [batch[name] for name in added]).to_frame(RECORD)
+                yield writer.extend(records, [batch[name] for name in added])
 
-        text = deferred(lines, pl.Schema({RECORD: pl.String}))
+        text = deferred(lines, header.schema)
         options = writing.compressing(path) | writer.options
         text.sink_csv(draft, include_header=False, quote_style="never", **options)
 
@@ -118,14 +119,16 @@ class CsvRecords:
 
     def __init__(self, table: TextTable) -> None:
         self._names, self._dialect = table.cells.names, table.cells.dialect
-        # Excel takes a file with no byte-order mark for a Windows one.
-        bom, newline = self._dialect.has_bom, self._dialect.newline
-        self.options = {"include_bom": bom, "line_terminator": newline}
+        self.options = {
+            "separator": self._dialect.delimiter,
+            "line_terminator": self._dialect.newline,
+            "include_bom": self._dialect.has_bom,  # Or Excel takes the file for a Windows one.
+        }
 
-    def header(self, added: list[str]) -> Batches:
-        own = self._dialect.header
-        names = self._as_fields(pl.Series(added if own else self._names + added, dtype=pl.String))
-        yield pl.DataFrame({RECORD: self._dialect.delimiter.join([own, *names] if own else names)})
+    def header(self, added: list[str]) -> pl.DataFrame:
+        names = self._dialect.delimiter.join(self._as_fields(pl.Series(self._names)))
+        own = pl.Series([self._dialect.header or names])
+        return self.extend(own, [pl.Series(name, [name]) for name in added])
 
     def split(self, records: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The fields as they are written, and as cells to read."""
@@ -147,8 +150,8 @@ class CsvRecords:
     def join(self, fields: pl.DataFrame) -> pl.Series:
         return fields.select(pl.concat_str(pl.all(), separator=self._dialect.delimiter)).to_series()
 
-    def extend(self, records: pl.Series, added: list[pl.Series]) -> pl.Series:
-        return self.join(pl.DataFrame([records.alias(CARRIER), *map(self._as_fields, added)]))
+    def extend(self, records: pl.Series, added: list[pl.Series]) -> pl.DataFrame:
+        return pl.DataFrame([records.alias(CARRIER), *map(self._as_fields, added)])
 
     def _as_fields(self, column: pl.Series) -> pl.Series:
         text = writing.csv_text(pl.first(), column.dtype).cast(pl.String)
@@ -163,8 +166,8 @@ class JsonRecords:
         self._table, self.options = table, dict[str, object]()
         self._colon, self._comma = (": ", ", ") if '": ' in example else (":", ",")
 
-    def header(self, _added: list[str]) -> Batches:
-        return iter(())
+    def header(self, _added: list[str]) -> pl.DataFrame:
+        return pl.DataFrame(schema={RECORD: pl.String})
 
     def split(self, records: pl.Series) -> tuple[pl.DataFrame, pl.DataFrame]:
         keys = self._table.cells.dialect
@@ -189,11 +192,11 @@ class JsonRecords:
         inside = pl.concat_str(pairs, separator=self._comma, ignore_nulls=True)
         return fields.select("{" + inside + "}").to_series()
 
-    def extend(self, records: pl.Series, added: list[pl.Series]) -> pl.Series:
+    def extend(self, records: pl.Series, added: list[pl.Series]) -> pl.DataFrame:
         opened = pl.first().str.strip_suffix("}").str.strip_chars_end(", \t\r\n")
         pairs = [self._key(column.name) + pl.lit(_as_json(column)) for column in added]
         line = pl.concat_str(opened, *pairs, separator=self._comma).str.replace(r"^\{,", "{") + "}"
-        return records.to_frame().select(line).to_series()
+        return records.to_frame().select(line.alias(RECORD))
 
     def _key(self, name: str) -> str:
         return json.dumps(name, ensure_ascii=False) + self._colon
