@@ -310,7 +310,8 @@ def _is_wordy(
 
 
 def _stray(column: TextColumn, word: str, batches: FileBatches) -> str:
-    noun = column.form.noun if column.form else f"{column.dtype} values"
+    noun = "numbers" if column.dtype.is_numeric() else f"{column.dtype} values"
+    noun = column.form.noun if column.form else noun
     n_above = Counter[str]()
     for file, cells in batches():
         if (at := cells[column.text].str.strip_chars().index_of(word)) is not None:
