@@ -262,7 +262,7 @@ class Audit(Reported):
                 yield from row_sections(RealRows.of(*self._rows(), (), seed=0), least)
             if last._tables.subject.has_label:
                 sections = new_rows_sections(last._table, last._tables.subject.spec, least)
-                yield from sections[:1] if is_withholding else sections  # The rest count outcomes.
+                yield from sections[:1] if is_withholding else sections  # The rest tell counts.
             for heading, rows in checks.items():
                 if heading not in law:
                     yield Section(heading, [report.Table.of(rows)])

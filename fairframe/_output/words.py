@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 DIGITS = 14  # A value that sits on its limit passes, whatever floating point made of it.
 UNDEFINED = "\N{EN DASH}"
+_HEADINGS = {"auc": "AUC", "n": "Rows"}
 
 
 def ratio_text(ratio: float | None, limit: float = 0.8) -> str:
@@ -58,4 +59,4 @@ def and_list(names: Sequence[str]) -> str:
 
 def in_words(name: str) -> str:
     """A column's name as a heading."""
-    return name[:1].upper() + name[1:].replace("_", " ")
+    return _HEADINGS.get(name) or name[:1].upper() + name[1:].replace("_", " ")

@@ -191,10 +191,11 @@ def test_the_check_of_new_rows_does_not_count_the_outcomes_of_a_withheld_group(t
         ff.audit(table, ["sex", "race"], "y")
         for table in (rows, ff.rebalance(rows, ["sex", "race"], "y"))
     )
-    assert "(7)" in Page.of(before, tmp_path, after=after, min_cell=1).text
+    detail = "M / W, unfavorable"  # Its shares are sevenths, and 7 is how many were refused.
+    assert detail in Page.of(before, tmp_path, after=after, min_cell=1).text
     page = Page.of(before, tmp_path, after=after)
     assert "The new rows" in page.text
-    assert "(7)" not in page.text
+    assert detail not in page.text
 
 
 def test_a_person_with_many_rows_is_one_person(tmp_path):
