@@ -20,7 +20,7 @@ from benchmarks.process import run_python
 from benchmarks.shapes import SHAPES
 from benchmarks.synthetic import OPTIONS, people
 from benchmarks.timing import best_of, duration, print_table
-from fairframe._tune.study import plain_study
+from fairframe._tune.study import Study
 
 FORMATS = ["parquet", "arrow", "csv", "csv.gz", "ndjson", "xlsx", "duckdb"]
 
@@ -191,7 +191,7 @@ def models(folder):
 
     def measure(make, n, _):
         table = make(max(n // 10, 200))
-        study = plain_study(table, **OPTIONS, model="logistic")
+        study = Study.of(data=table, **OPTIONS, model="logistic")
         rows = study.cases().rows
         jobs = {
             "floor: one logistic fit": lambda: study.fit(rows),

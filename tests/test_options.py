@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import fairframe as ff
 from fairframe._cli import main
-from fairframe._tune.study import Study, plain_study
+from fairframe._tune.study import Study
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
 
@@ -155,7 +155,7 @@ def test_the_spellings_of_an_enum_merge_in_sql():
 
 def test_a_model_sees_the_spellings_of_one_group_as_one_category():
     table = applicants(spellings=("a", "b", "a.", "b"))
-    study = plain_study(table, "sex", "hired", favorable="hired")
+    study = Study.of(data=table, sensitive="sex", label="hired", favorable="hired")
     fitted = study.fit(table)
     one, other = (fitted.score(table.with_columns(sex=pl.lit(sex))) for sex in ("a", "a."))
     assert one.tolist() == other.tolist()

@@ -73,8 +73,8 @@ def _step(title: str) -> None:
 
 
 def _audit_model(train: "pl.DataFrame", test: "pl.DataFrame") -> "ff.Audit":
-    from fairframe._tune.study import plain_study
+    from fairframe._tune.study import Study
 
-    study = plain_study(train[test.columns], **_GROUPS)
+    study = Study.of(data=train[test.columns], **_GROUPS)
     decided = test.with_columns(decision=study.fit(study.cases.rows).predict(test))
     return ff.audit(decided, **_GROUPS, prediction="decision")

@@ -15,7 +15,8 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fairframe import _options as default
-from fairframe._columns.splitting import hold_out
+from fairframe._columns.amounts import Flags, Floats
+from fairframe._columns.splitting import draw_test_rows, hold_out
 from fairframe._decisions.api import fit_rule
 from fairframe._decisions.methods import METHODS as RULES
 from fairframe._decisions.methods import Costs
@@ -24,15 +25,15 @@ from fairframe._errors import FairframeError, require, suggestion
 from fairframe._groups.targets import Target
 from fairframe._groups.weights import WEIGHT_RULES
 from fairframe._growth.methods import find_method
-from fairframe._models.encoding import Encoding, Floats
-from fairframe._models.estimators import Fitted, Flags, Model, blaming_the_model, top_share
+from fairframe._models.encoding import Encoding
+from fairframe._models.estimators import Fitted, Model, blaming_the_model, top_share
 from fairframe._options import require_count
 from fairframe._tables.table import Table, open_table
 from fairframe._tune import SAMPLE, WEIGHTS, replaying
 from fairframe._tune.goals import GOALS, Goal
 from fairframe._tune.membership import Cases
 from fairframe._tune.search import Search, folds_of, judge
-from fairframe._tune.study import Study, sampled
+from fairframe._tune.study import Study
 from fairframe._tune.tuning import Tuning
 
 _MOMENTS = {
@@ -64,6 +65,14 @@ class Split:
     test: Cases
     select: float | None
 
+    @classmethod
+    def draw(cls, whole: Study, repeat: int, test_size: float, select: float | None) -> "Split":
+        """The one that `split` gives, with the seeds from the study's on."""
+        cases, seed = whole.cases, whole.job.seed + repeat
+        is_test = draw_test_rows(open_table(cases.rows), whole.job.spec, test_size, seed).to_numpy()
+        train = cases[~is_test]
+        return cls(repeat, whole, whole.on(train, seed), train, cases[is_test], select)
+
     @property
     def seed(self) -> int:
         return self.study.job.seed
@@ -77,41 +86,30 @@ class Split:
         """A model is too sure of its own training rows for a rule to be fitted on those scores."""
         return judge(folds_of(self.study), None)[0]
 
-    def decided_by(self, fitted: Fitted) -> Decisions:
+    def decided_by(self, fitted: Fitted, **findings: Any) -> Decisions:
         scores, selected = fitted.judge(self.test.rows, self.select, self.test.weights)
-        return Decisions(selected, scores)
+        return Decisions(selected, scores, **findings)
 
 
-def _none(split: Split) -> Decisions:
-    return split.decided_by(split.fitted)
-
-
-def _drop_sensitive(split: Split) -> Decisions:
-    return _masking(split, split.study.model.sensitive)
+def _drop_sensitive(split: Split, proxies: tuple[str, ...] = ()) -> Decisions:
+    model = replace(split.study.model, masked=(*split.study.model.sensitive, *proxies))
+    fitted = model.fit(split.train.rows, split.train.favorable, split.train.weights)
+    return split.decided_by(fitted, proxies=proxies)
 
 
 def _drop_proxies(split: Split, n_proxies: int = 2) -> Decisions:
     """The columns that give most away about any sensitive one, by `Audit.proxies`."""
     require_count("n_proxies", n_proxies, least=1)
-    model = split.study.model
     found = split.study.audit(split.train, split.train.favorable).proxies(seed=split.seed)
-    found = found.filter(
-        pl.col("column").is_in([*model.numbers, *model.categories]), pl.col("strength") > 0
-    )
+    found = found.filter(pl.col("column").is_in(split.study.model.columns), pl.col("strength") > 0)
     ranked = found.sort("strength", descending=True, maintain_order=True)["column"]
-    proxies = tuple(ranked.unique(maintain_order=True).head(n_proxies))
-    return _masking(split, (*model.sensitive, *proxies))._replace(proxies=proxies)
-
-
-def _masking(split: Split, names: tuple[str, ...]) -> Decisions:
-    model = replace(split.study.model, masked=names)
-    return split.decided_by(model.fit(split.train.rows, split.train.favorable, split.train.weights))
+    return _drop_sensitive(split, tuple(ranked.unique(maintain_order=True).head(n_proxies)))
 
 
 def _reweigh(split: Split, target: Any = WEIGHT_RULES[0]) -> Decisions:
     goal = Target.of(target, split.study.job.spec.groups, WEIGHT_RULES)
     require(not goal.is_tuned, "target", target, "no tuned one. Compare the method 'tune' instead")
-    return split.decided_by(split.study.fit_to(goal, by_weights=True))
+    return split.decided_by(split.study.using(WEIGHTS).fit_to(goal))
 
 
 def _rebalance(
@@ -121,21 +119,16 @@ def _rebalance(
     method, target = find_method(method, spec), Target.of(target, spec.groups)
     job = replace(split.study.job, method=method, target=target, **options)
     rows = OneMachine(table).rebalance(replaying(job))
-    return split.decided_by(split.study.fit(rows))._replace(rows_added=len(rows) - len(split.train))
+    return split.decided_by(split.study.fit(rows), rows_added=len(rows) - len(split.train))
 
 
 def _tune(
     split: Split, sample: int | None = SAMPLE, using: Any = default.METHOD, **goal: Any
 ) -> Decisions:
-    study, by_weights = split.study, using == WEIGHTS
-    method = find_method(default.METHOD if by_weights else using, study.job.spec)
-    rows = sampled(study.local, study.census, sample, split.seed)
-    cases = Cases.of(rows, study.census, weight=study.job.spec.roles.weight)
-    cases = cases.labelled(study.breakdown.people)
-    study = replace(study, job=replace(study.job, method=method), cases=cases)
-    tuning = Tuning(Search(study, Goal.of(select=split.select, **goal), by_weights).run())
-    fitted, added = tuning._fitted(), tuning.changes["added"]
-    return split.decided_by(fitted)._replace(rows_added=added, is_met=tuning.met)
+    """`using` is the `method` of `tune`, since that word names the contender here."""
+    study = split.study.using(using).sampled(sample)
+    tuning = Tuning(Search(study, Goal.of(select=split.select, **goal)).run())
+    return split.decided_by(tuning._fitted(), rows_added=tuning.changes["added"], is_met=tuning.met)
 
 
 def _rule(method: str, split: Split, **costs: Any) -> Decisions:
@@ -159,8 +152,7 @@ def _parity(split: Split, **costs: Any) -> Decisions:
     """At a set share, each group's threshold is the one that gave that share in training."""
     if split.select is None:
         return _rule("parity", split, **costs)
-    selected, scores = split.decided_by(split.fitted)[:2]
-    assert scores is not None
+    scores, selected = split.fitted.judge(split.test.rows, split.select, split.test.weights)
     standings = np.full(len(scores), 1 - split.select) + np.where(selected, 1e-9, -1e-9)
     for group in np.unique(split.train.groups):
         theirs = np.flatnonzero(split.train.groups == group)
@@ -193,9 +185,8 @@ def _threshold_optimizer(split: Split, constraints: str = "demographic_parity") 
 
     estimator, train, test = _by_position(split)
     rule = _fit(ThresholdOptimizer(estimator=estimator, constraints=constraints), train, split)
-    return Decisions(
-        rule.predict(test, sensitive_features=split.test.groups, random_state=split.seed) == 1
-    )
+    decided = rule.predict(test, sensitive_features=split.test.groups, random_state=split.seed)
+    return Decisions(decided == 1)
 
 
 def _adversarial(split: Split, **options: Any) -> Decisions:
@@ -224,19 +215,16 @@ def _prototypes(split: Split, **options: Any) -> Decisions:
     rows = hold_out(split.train.subgroups, None, min(1, _PROTOTYPE_ROWS / len(train)), split.seed)
     settings = {"n_prototypes": 5, "reconstruct_weight": 0.01, "max_iter": 50} | options
     learner = PrototypeRepresentationLearner(random_state=split.seed, **settings)
-    return Decisions(
-        _fit(learner, axes.transform(train), split, rows).predict(axes.transform(test)) == 1
-    )
+    _fit(learner, axes.transform(train), split, rows)
+    return Decisions(learner.predict(axes.transform(test)) == 1)
 
 
 def _fit(estimator: Any, inputs: Any, split: Split, rows: Any = slice(None)) -> Any:
     if split.train.weights is not None:
         raise FairframeError("Fairlearn's methods take no weights.")
-    labels = split.train.favorable.astype(int)
+    labels, groups = split.train.favorable.astype(int), split.train.groups
     with blaming_the_model("Fairlearn failed: {}."), config_context(enable_metadata_routing=False):
-        return estimator.fit(
-            inputs[rows], labels[rows], sensitive_features=split.train.groups[rows]
-        )
+        return estimator.fit(inputs[rows], labels[rows], sensitive_features=groups[rows])
 
 
 class _ByPosition(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -298,7 +286,7 @@ def _fairlearns(stage: str, run: Any, *options: str, also: tuple[str, ...] = ())
 
 _COSTS = ("cost_fp", "cost_fn", "equalize")
 CONTENDERS = {
-    "none": Contender("none", _none),
+    "none": Contender("none", lambda split: split.decided_by(split.fitted)),
     "drop-sensitive": Contender("data", _drop_sensitive),
     "drop-proxies": Contender("data", _drop_proxies, ("n_proxies",)),
     "reweigh": Contender("data", _reweigh, ("target",)),

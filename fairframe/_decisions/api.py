@@ -7,7 +7,7 @@ import polars as pl
 
 from fairframe import _options as default
 from fairframe._audit.doubts import is_one_sided
-from fairframe._decisions.methods import METHODS, Costs, Histogram, band_edges
+from fairframe._decisions.methods import METHODS, Costs, Error, Histogram, RuleName, band_edges
 from fairframe._decisions.rule import NEED_PROBABILITIES, DecisionRule, chance_of, check_scores
 from fairframe._engines.engine import choose_engine
 from fairframe._errors import FairframeError, warn
@@ -15,20 +15,21 @@ from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._options import Bins, Names, require_choice, require_count
 from fairframe._tables.base import AnyTable, column_name
+from fairframe._types import Data
 
 
 def thresholds(
-    data: Any,
+    data: Data,
     sensitive: Names,
     label: str,
     *,
-    method: str,
+    method: RuleName,
     score: str | None = None,
     risk: str | None = None,
     favorable: Any = None,
     cost_fp: float = Costs.cost_fp,
     cost_fn: float = Costs.cost_fn,
-    equalize: str = Costs.equalize,
+    equalize: Error = Costs.equalize,
     seed: int = 0,
     bins: Bins = None,
     categorical: Names = (),
@@ -78,9 +79,9 @@ def thresholds(
         raise FairframeError("Name the column to decide by with score= or risk=, and not both.")
     table = choose_engine(data, keys=as_spelled(**options)).table
     spec = Spec.of(table, **options)
-    name = column_name(table, "score", score, numeric=True)
-    name = name or column_name(table, "risk", risk, numeric=True)
-    return fit_rule(table, spec, str(name), method, costs, seed, is_risk=risk is not None)
+    kind = "risk" if score is None else "score"
+    name = column_name(table, kind, options[kind], numeric=True)
+    return fit_rule(table, spec, str(name), method, costs, seed, is_risk=score is None)
 
 
 def fit_rule(
@@ -99,9 +100,9 @@ def fit_rule(
     extremes = pl.concat([histogram.steps["lowest"], histogram.steps["highest"]])
     check_scores(extremes if mirror is None else mirror - extremes, column, method)
     sizes = histogram.steps.group_by("group", maintain_order=True).agg(n=pl.sum("rows"))
-    chances = METHODS[method](histogram, costs)
+    chances = sizes.hstack(METHODS[method](histogram, costs))
     if method != "cost":  # Its costs may well ask for that.
-        _warn_if_one_sided(histogram.steps, chances.hstack([sizes["group"]]), method)
+        _warn_if_one_sided(histogram.steps.join(chances, "group"), method)
     return DecisionRule(
         method=method,
         score=column,
@@ -109,9 +110,7 @@ def fit_rule(
         decisions=_decisions(histogram.census),
         _groups=spec.groups,
         _values=histogram.census.values(sizes["group"]),
-        _chances=sizes.select("n").hstack(
-            chances if mirror is None else _as_risks(chances, mirror)
-        ),
+        _chances=(chances if mirror is None else _as_risks(chances, mirror)).drop("group"),
     )
 
 
@@ -133,10 +132,10 @@ def _as_risks(chances: pl.DataFrame, mirror: float) -> pl.DataFrame:
     )
 
 
-def _warn_if_one_sided(steps: pl.DataFrame, chances: pl.DataFrame, method: str) -> None:
+def _warn_if_one_sided(steps: pl.DataFrame, method: str) -> None:
     selected = (pl.col("n") * chance_of(pl.col("highest"))).sum() / pl.sum("n")
     deserved = pl.sum("p") / (pl.sum("p") + pl.sum("u"))
-    share, base_rate = steps.join(chances, "group").select(selected, deserved).row(0)
+    share, base_rate = steps.select(selected, deserved).row(0)
     if is_one_sided(share, base_rate):
         warn(
             f"method={method!r} gives nearly everyone the same decision: it favors {share:.1%} of "

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._decisions.methods import Array
+from fairframe._columns.amounts import Flags, Numbers
 from fairframe._errors import FairframeError, listing, require
 from fairframe._groups.group_set import GroupSet
 from fairframe._groups.groups import Groups
@@ -20,6 +20,7 @@ from fairframe._models.situation import flips
 from fairframe._options import Bins, Names, as_names, as_tuple, require_count
 from fairframe._tables.pandas import is_pandas
 from fairframe._tables.table import Table, open_table
+from fairframe._types import Classifier, LocalData
 
 SAMPLE_ROWS = 100_000
 # Shuffled rows per group and column, which keep a gap's standard error under 0.005.
@@ -27,8 +28,8 @@ _DRAWS = 20_000
 
 
 def check_model(
-    model: Any,
-    data: Any,
+    model: Classifier | Callable[[Any], Any],
+    data: LocalData,
     sensitive: Names,
     *,
     favorable: Any = None,
@@ -77,16 +78,14 @@ def check_model(
     if not n_rows:
         raise FairframeError("The table is empty. Check the file or the filter that made it.")
     drawn = pl.Series(np.random.default_rng(seed).choice(n_rows, min(n_rows, SAMPLE_ROWS), False))
-    rows = table.rows.filter(pl.int_range(pl.len()).is_in(drawn.implode()))
-    people = rows.collect()
+    people = table.rows.filter(pl.int_range(pl.len()).is_in(drawn.implode())).collect()
     selected = probed.selects(people, is_all=True)
     found = GroupSet.find(sampled := open_table(people), definition)
     if len(found) < 2:
         raise FairframeError(f"{listing(definition.names)} make one group. A check needs two.")
+    flipped = flips(probed.selects, people, found)
     outcomes = found.by_row(sampled, pl.col("group")).collect()
-    outcomes = outcomes.with_columns(
-        selected=selected, flipped=flips(probed.selects, people, found)
-    )
+    outcomes = outcomes.with_columns(selected=selected, flipped=flipped)
     groups = outcomes.group_by("group").agg(
         n=pl.len().cast(pl.Int64),
         selection_rate=pl.mean("selected"),
@@ -95,7 +94,10 @@ def check_model(
         would_lose=(pl.col("flipped") & pl.col("selected")).mean(),
     )
     known = groups.filter(~pl.lit(pl.Series(found.is_unknown)).gather("group"))
-    pair = _extremes(known if known.height > 1 else groups, min_share)
+    known = known if known.height > 1 else groups
+    is_large = "FROM known QUALIFY _fair_is_large(n, sum(n) OVER (), $share)"
+    large = query(is_large, {"share": float(min_share)}, known=known)
+    pair = (large if large.height > 1 else known).sort("selection_rate", "group")[[-1, 0]]
     members = [np.flatnonzero(outcomes["group"] == group) for group in pair["group"]]
     gap = float(pair["selection_rate"][0] - pair["selection_rate"][1])
     shuffled = _shuffled_gaps(probed, people, members, seed)
@@ -111,18 +113,8 @@ def check_model(
     return {"Situation testing": found.show(groups), "Influence on the disparity": influence}
 
 
-def _extremes(groups: pl.DataFrame, min_share: float) -> pl.DataFrame:
-    """The groups with the highest and the lowest rate, among the large ones if there are two."""
-    large = query(
-        "FROM groups QUALIFY _fair_is_large(n, sum(n) OVER (), $share)",
-        {"share": float(min_share)},
-        groups=groups,
-    )
-    return (large if large.height > 1 else groups).sort("selection_rate", "group")[[-1, 0]]
-
-
 def _shuffled_gaps(
-    model: "ProbedModel", people: pl.DataFrame, members: list[Array], seed: int
+    model: "ProbedModel", people: pl.DataFrame, members: list[Numbers], seed: int
 ) -> pl.DataFrame:
     """The gap between two groups when each column in turn takes the values of random people."""
     # Every member appears equally often, so a column that the model ignores changes nothing.
@@ -165,8 +157,7 @@ class ProbedModel:
             )
 
         def call(rows: pl.DataFrame) -> Any:
-            frame = pl.DataFrame([rows.get_column(name) for name in names])
-            given = container(frame)
+            given = container(pl.DataFrame([rows.get_column(name) for name in names]))
             return predict(given if width is None else given.to_numpy())
 
         wanted = None if favorable is None else list(map(str, as_tuple(favorable)))
@@ -176,7 +167,7 @@ class ProbedModel:
             probed._favors(pl.Series(np.asarray(classes).tolist()), is_all=True)
         return probed
 
-    def selects(self, rows: pl.DataFrame, is_all: bool = False) -> Array:
+    def selects(self, rows: pl.DataFrame, is_all: bool = False) -> Flags:
         """Whether the model favors each row. `is_all` says that these are all the real rows."""
         answer = self.predict(rows)
         if not isinstance(answer, pl.Series):

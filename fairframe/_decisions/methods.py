@@ -6,7 +6,7 @@ read a score as a probability, and start from the threshold that costs least.
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
@@ -17,10 +17,16 @@ from fairframe._errors import FairframeError, listing, require, warn
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec
 from fairframe._groups.tally import count_cells
+from fairframe._options import require_choice
 from fairframe._tables.base import AnyTable
 
 Array: TypeAlias = NDArray[Any]
+RuleName = Literal[
+    "cost", "parity", "equal_opportunity", "equalized_odds", "reject_option", "calibrated_odds"
+]
+Error = Literal["fnr", "fpr", "weighted"]
 
+CHANCES = ("chance_below", "chance_between", "chance_above")
 _FEW_ROWS = 30
 _NOTABLE_LOSS = 0.005  # Per row. With equal costs, one point of accuracy.
 # Half the widths of the bands that `reject_option` tries. Narrow ones lie closest together.
@@ -149,15 +155,13 @@ class Costs:
 
     cost_fp: float = 1.0
     cost_fn: float = 1.0
-    equalize: str = "fnr"
+    equalize: Error = "fnr"
 
     def __post_init__(self) -> None:
         for option, value in {"cost_fp": self.cost_fp, "cost_fn": self.cost_fn}.items():
-            require(
-                isinstance(value, Real) and 0 < value < np.inf, option, value, "a number above 0"
-            )
-        is_error = self.equalize in ("fnr", "fpr", "weighted")
-        require(is_error, "equalize", self.equalize, "'fnr', 'fpr' or 'weighted'")
+            is_cost = isinstance(value, Real) and 0 < value < np.inf
+            require(is_cost, option, value, "a number above 0")
+        require_choice("equalize", self.equalize, get_args(Error))
 
     @property
     def threshold(self) -> float:
@@ -176,15 +180,8 @@ def chances(
     # Where the middle part decides as a neighbour does, one threshold says it all.
     high = np.where(between == above, low, high)
     low = np.where(between == below, high, low)
-    return pl.DataFrame(
-        {
-            "low": low,
-            "high": high,
-            "chance_below": below,
-            "chance_between": np.where(low == high, above, between),
-            "chance_above": above,
-        }
-    )
+    columns = low, high, below, np.where(low == high, above, between), above
+    return pl.DataFrame(dict(zip(("low", "high", *CHANCES), columns, strict=True)))
 
 
 def parity(histogram: Histogram, costs: Costs) -> pl.DataFrame:
@@ -250,9 +247,8 @@ def equalized_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     mixed = chances(*hull.bounds(at), between, below, above)
     # A group with one label has one of the two rates, and a threshold gives it that.
     plain = _take_top(steps, steps.p + steps.u, np.where(n_p > 0, tpr, fpr))
-    return pl.concat([plain, mixed])[
-        np.where(both, len(both) + both.cumsum() - 1, range(len(both)))
-    ]
+    places = np.where(both, len(both) + both.cumsum() - 1, range(len(both)))
+    return pl.concat([plain, mixed])[places]
 
 
 def _take_top(steps: StepArrays, counts: Array, share: Array | float) -> pl.DataFrame:
@@ -358,11 +354,5 @@ def _one_threshold(thresholds: Array) -> pl.DataFrame:
     return chances(thresholds, thresholds, np.ones(len(thresholds)))
 
 
-METHODS = {
-    "cost": cost,
-    "parity": parity,
-    "equal_opportunity": equal_opportunity,
-    "equalized_odds": equalized_odds,
-    "reject_option": reject_option,
-    "calibrated_odds": calibrated_odds,
-}
+_RULES = cost, parity, equal_opportunity, equalized_odds, reject_option, calibrated_odds
+METHODS = {rule.__name__: rule for rule in _RULES}

@@ -6,13 +6,12 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import partial
 from math import isinf
-from os import PathLike
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fairframe._decisions.methods import Array
+from fairframe._decisions.methods import CHANCES, Array
 from fairframe._engines.engine import choose_engine
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.groups import Groups
@@ -23,10 +22,10 @@ from fairframe._options import as_names
 from fairframe._output.stored import Format
 from fairframe._tables.base import AnyTable, column_name
 from fairframe._tables.table import Table, open_table
+from fairframe._types import EagerData, FilePath, Frame
 
 NEED_PROBABILITIES = ("cost", "reject_option", "calibrated_odds")
 RULE = Format("rule", version=1, noun="decision rule")
-_CHANCES = ("chance_below", "chance_between", "chance_above")
 _MICROSECOND = timedelta(microseconds=1)
 # What JSON lacks is written as {"$date": "2020-01-31"}. A datetime is a date, so it comes first.
 _TAGS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -76,7 +75,7 @@ class DecisionRule:
         shown = pl.DataFrame(dict(zip(names, self._values, strict=True)))
         return shown.hstack(self._chances)
 
-    def apply(self, data: Any, *, identifier: str | None = None) -> Any:
+    def apply(self, data: Frame | EagerData, *, identifier: str | None = None) -> Frame:
         """Add `prediction` to a table that has the score and the sensitive columns.
 
         A LazyFrame or a Spark frame gives one of its kind, and anything else a Polars DataFrame.
@@ -88,12 +87,11 @@ class DecisionRule:
         `identifier` column, and it follows from the seed and that value alone: a person then gets
         the same decision in any table.
         """
-        table = choose_engine(
-            data, keys=[name for name, edges in self.sensitive.items() if not edges]
-        ).table
+        keys = [name for name, edges in self.sensitive.items() if not edges]
+        table = choose_engine(data, keys=keys).table
         return self._applied(table, column_name(table, "identifier", identifier))
 
-    def to_json(self, path: str | PathLike[str] | None = None) -> str:
+    def to_json(self, path: FilePath | None = None) -> str:
         """The rule as JSON text, which is also saved if given a `path`. It holds nobody's row."""
         groups = zip(self._values.iter_rows(), self._chances.iter_rows(named=True), strict=True)
         record = {
@@ -110,7 +108,7 @@ class DecisionRule:
         return RULE.dump(_tagged(record), path)
 
     @classmethod
-    def from_json(cls, path: str | PathLike[str]) -> "DecisionRule":
+    def from_json(cls, path: FilePath) -> "DecisionRule":
         """Read a rule that `to_json` saved."""
         return RULE.load(path, lambda record: cls(**_fields(_untagged(record))))
 
@@ -143,9 +141,8 @@ class DecisionRule:
         draws = pl.Series("draw", (_scramble(tickets ^ salt) >> 11) / 2**53)
         own = self._chances[self._places(table, groups)].with_columns(scores, draws)
         score, draw = pl.col("score"), pl.col("draw")
-        added = {
-            "prediction": pl.lit(self.decisions).gather((draw < chance_of(score)).cast(pl.UInt32))
-        }
+        is_favored = draw < chance_of(score)
+        added = {"prediction": pl.lit(self.decisions).gather(is_favored.cast(pl.UInt32))}
         if self.method == "calibrated_odds":
             ends = pl.col("chance_below", "chance_above")
             withheld = (draw < pl.min_horizontal(ends)) | (draw >= pl.max_horizontal(ends))
@@ -167,9 +164,8 @@ class DecisionRule:
                 "on rows of every group, each with a score and a label, or filter these out."
             )
         found = distinct.with_columns(matches["known"])
-        return keys.join(found, keys.columns, "left", nulls_equal=True, maintain_order="left")[
-            "known"
-        ]
+        found = keys.join(found, keys.columns, "left", nulls_equal=True, maintain_order="left")
+        return found["known"]
 
 
 def chance_of(score: pl.Expr) -> pl.Expr:
@@ -224,11 +220,11 @@ def _scramble(bits: Array) -> Array:
 def _fields(record: dict[str, Any]) -> dict[str, Any]:
     """The fields of a `DecisionRule`, from its JSON."""
     groups, columns = record["groups"], record["sensitive"]
-    names = ["low", "high", *_CHANCES]
+    names = ["low", "high", *CHANCES]
     names += ["base_rate"] if record["method"] == "calibrated_odds" else []
     numbers = {name: [float(group[name]) for group in groups] for name in names}
     chances = pl.DataFrame({"n": [group["n"] for group in groups], **numbers})
-    sound = [pl.col("low") <= pl.col("high"), pl.col(_CHANCES).is_between(0, 1)]
+    sound = [pl.col("low") <= pl.col("high"), pl.col(CHANCES).is_between(0, 1)]
     if not groups or not chances.select(pl.all_horizontal(sound).all()).item():
         raise ValueError("each group needs low <= high, and chances from 0 to 1")
     values = {f"key{i}": [group["values"][i] for group in groups] for i in range(len(columns))}

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy import sparse
 
+from fairframe._columns.amounts import Floats, Hashes
 from fairframe._columns.roles import comparable, spread
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -109,7 +107,7 @@ def _keys(column: pl.Series) -> pl.Series:
     return (column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column).hash()
 
 
-def row_keys(columns: Sequence[pl.Series]) -> NDArray[np.uint64]:
+def row_keys(columns: Sequence[pl.Series]) -> Hashes:
     """One number for each combination of values."""
     keys = [_keys(column).alias(str(place)) for place, column in enumerate(columns)]
     return pl.DataFrame(keys).hash_rows().to_numpy()

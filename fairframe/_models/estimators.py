@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn import config_context
 from sklearn.base import clone, is_regressor
@@ -20,15 +19,15 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from fairframe._columns.amounts import Flags, Floats, Numbers
 from fairframe._columns.roles import Roles
 from fairframe._errors import FairframeError, listing, require
 from fairframe._groups.group_set import folded
 from fairframe._groups.spec import Spec
-from fairframe._models.encoding import Encoding, Floats, row_keys
+from fairframe._models.encoding import Encoding, row_keys
 from fairframe._options import MODELS, require_choice
 from fairframe._tables.pandas import is_pandas
 
-Flags = NDArray[np.bool_]
 Container = Callable[[pl.DataFrame], Any]
 
 _BUILT_IN = {
@@ -41,6 +40,7 @@ _FEEDS = {
     "boosting": (Encoding.codes, 254),
     "numbers": (Encoding.dense, 64),
 }
+_STOPS_EARLY = 10_000  # scikit-learn's own limit, in rows.
 _PROBE_ROWS = 1_000  # Enough for a model to fit, where its accuracy is beside the point.
 _MOST_PROBES = 12  # Fits, each to see whether one column can be read.
 _MODEL_FAILED = (
@@ -50,10 +50,19 @@ _MODEL_FAILED = (
 
 
 def make_model(model: Any, spec: Spec, roles: Roles, *, seed: int = 0) -> "Model":
-    """`"logistic"`, `"boosting"` or the caller's classifier, for a table with these roles.
+    """The `model` option, for a table with these roles.
 
-    None sees the label, an identifier, an ignored column, a key or a weight.
+    It never sees the label, an identifier, an ignored column, a key or a weight.
     """
+    numbers = (*roles.numbers, *roles.embeddings)
+    categories = (*roles.categories, *(key.name for key in spec.groups.keys if not key.edges))
+    weight = [] if spec.roles.weight is None else [spec.roles.weight]
+    hidden = (spec.outcome.name, *roles.identifiers, *roles.ignored, *spec.roles.key, *weight)
+    return Model(*estimator_of(model, seed), numbers, categories, tuple(spec.groups.names), hidden)
+
+
+def estimator_of(model: Any, seed: int = 0) -> tuple[Any, str]:
+    """A seeded copy of one of our own models or of the caller's classifier, and its feed."""
     if isinstance(model, str):
         require_choice("model", model, MODELS)
         feed, estimator = model, clone(_BUILT_IN[model])
@@ -63,15 +72,8 @@ def make_model(model: Any, spec: Spec, roles: Roles, *, seed: int = 0) -> "Model
         expected = '"logistic", "boosting", or a scikit-learn classifier or pipeline'
         require(fits and not regresses, "model", model, expected)
         feed, estimator = "frame", _copy(model)
-    for name, value in _settings(estimator).items():
-        if name.endswith("random_state") and value is None:
-            estimator.set_params(**{name: seed % 2**32})
-    numbers = (*roles.numbers, *roles.embeddings)
-    categories = (*roles.categories, *(key.name for key in spec.groups.keys if not key.edges))
-    hidden = [spec.outcome.name, *roles.identifiers, *roles.ignored, *spec.roles.key]
-    if spec.roles.weight is not None:
-        hidden.append(spec.roles.weight)
-    return Model(estimator, feed, numbers, categories, tuple(spec.groups.names), tuple(hidden))
+    _settle(estimator, "random_state", None, seed % 2**32)
+    return estimator, feed
 
 
 @dataclass(frozen=True)
@@ -87,15 +89,13 @@ class Model:
     masked: tuple[str, ...] = ()  # Given, since a pipeline may ask for them by name, but constant.
     container: Container = pl.DataFrame  # Makes the frame, if the estimator is given one.
 
-    @classmethod
-    def built_in(cls, name: str, numbers: tuple[str, ...], categories: tuple[str, ...]) -> "Model":
-        estimator = clone(_BUILT_IN[name]).set_params(random_state=0)
-        return cls(estimator, name, numbers, categories, sensitive=(), hidden=())
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return *self.numbers, *self.categories
 
     @property
     def is_linear(self) -> bool:
-        parts = [self.estimator, *_parts(self.estimator)]
-        return any(type(part).__module__.startswith("sklearn.linear_model") for part in parts)
+        return _has_part_from(self.estimator, "sklearn.linear_model")
 
     @property
     def seen(self) -> tuple[str, ...]:
@@ -113,6 +113,15 @@ class Model:
         if not numbers and not categories:
             raise FairframeError(f"Without {listing(names)}, no column is left to learn from.")
         return replace(self, numbers=numbers, categories=categories, hidden=(*self.hidden, *names))
+
+    def as_for(self, n_rows: int) -> "Model":
+        """The model, trained on a part of a table as it would be on all `n_rows`.
+
+        scikit-learn's boosting stops early only on a large table, and is then another model.
+        """
+        estimator = _copy(self.estimator)
+        _settle(estimator, "early_stopping", "auto", n_rows > _STOPS_EARLY)
+        return replace(self, estimator=estimator)
 
     def suited_to(self, data: Any, rows: pl.DataFrame, favorable: Flags) -> "Model":
         """The model, fed the first of these that it fits: the caller's frame, pandas, numbers."""
@@ -180,14 +189,13 @@ class Model:
             others = others.filter(np.isin(row_keys([others.get_column(name)]), known))
         others = others.head(_PROBE_ROWS)
         fitted = self.fit(rows, np.random.default_rng(0).random(rows.height) < 0.5)
-        names = (*self.numbers, *self.categories)
-        unread = [name for name in names if others.height and not fitted.reads(others, name)]
+        unread = [name for name in self.columns if others.height and not fitted.reads(others, name)]
         for name in sorted(unread, key=lambda name: name not in self.sensitive)[:_MOST_PROBES]:
             column = rows.get_column(name).alias("")
             ranks = (column if column.dtype.is_numeric() else column.hash()).arg_sort().arg_sort()
             if self.fit(rows, ranks.to_numpy() > len(ranks) / 2).reads(others, name):
                 unread.remove(name)
-        return unread if len(unread) < len(names) else []  # A constant score tells nothing.
+        return unread if len(unread) < len(self.columns) else []  # Or its score is constant.
 
 
 @dataclass(frozen=True)
@@ -275,15 +283,12 @@ def _as_pandas(original: Any, rows: pl.DataFrame) -> Any:
 
 def _aborts_on_polars(estimator: Any, rows: pl.DataFrame) -> bool:
     """LightGBM 4.7 raises no error for a Polars column of text: it ends the process."""
-    parts = [estimator, *_parts(estimator)]
-    return (
-        any(type(part).__module__.startswith("lightgbm") for part in parts)
-        and not any(hasattr(part, "fit_transform") for part in parts[1:])
-        and not all(dtype.is_numeric() for dtype in rows.dtypes)
-    )
+    is_encoded = any(hasattr(part, "fit_transform") for part in _parts(estimator)[1:])
+    has_text = not all(dtype.is_numeric() for dtype in rows.dtypes)
+    return has_text and not is_encoded and _has_part_from(estimator, "lightgbm")
 
 
-def _probe_rows(rows: pl.DataFrame, favorable: Flags) -> NDArray[np.int64]:
+def _probe_rows(rows: pl.DataFrame, favorable: Flags) -> Numbers:
     """The places of a few rows of either label, and of a missing value of each column."""
     random = np.random.default_rng(0)
     sides = [random.permutation(np.flatnonzero(side)) for side in (favorable, ~favorable)]
@@ -304,9 +309,24 @@ def _settings(estimator: Any) -> dict[str, Any]:
     return estimator.get_params() if hasattr(estimator, "get_params") else {}
 
 
+def _settle(estimator: Any, option: str, unset: object, value: object) -> None:
+    """Set an option in every part of an estimator where the caller has left it open."""
+    for name, given in _settings(estimator).items():
+        if name.endswith(option) and type(given) is type(unset) and given == unset:
+            estimator.set_params(**{name: value})
+
+
 def _parts(estimator: Any) -> list[Any]:
-    """The estimators inside one, at any depth."""
-    return [part for part in _settings(estimator).values() if hasattr(part, "fit")]
+    """An estimator, and then those inside it at any depth."""
+    return [estimator, *(part for part in _settings(estimator).values() if hasattr(part, "fit"))]
+
+
+def _has_part_from(estimator: Any, package: str) -> bool:
+    return any(type(part).__module__.startswith(package) for part in _parts(estimator))
+
+
+def _classifiers(estimator: Any) -> list[Any]:
+    return [part for part in _parts(estimator) if hasattr(part, "predict")]
 
 
 def _weight_keyword(estimator: Any) -> str | None:
@@ -316,18 +336,14 @@ def _weight_keyword(estimator: Any) -> str | None:
         inner = _weight_keyword(last)
         return inner and f"{name}__{inner}"
     # A calibrator takes weights, but keeps them to itself unless what it wraps does too.
-    models = [estimator, *(part for part in _parts(estimator) if hasattr(part, "predict"))]
-    return "sample_weight" if all(has_fit_parameter(m, "sample_weight") for m in models) else None
+    is_taken = all(has_fit_parameter(part, "sample_weight") for part in _classifiers(estimator))
+    return "sample_weight" if is_taken else None
 
 
 def _can_route(estimator: Any) -> bool:
     """Whether scikit-learn's metadata routing can take weights to every innermost classifier."""
-    innermost = [
-        part
-        for part in _parts(estimator)
-        if hasattr(part, "predict") and not any(hasattr(p, "predict") for p in _parts(part))
-    ]
-    return bool(innermost) and all(_takes_routed_weights(part) for part in innermost)
+    innermost = [part for part in _classifiers(estimator) if len(_classifiers(part)) == 1]
+    return all(map(_takes_routed_weights, innermost))
 
 
 def _takes_routed_weights(part: Any) -> bool:
@@ -337,7 +353,7 @@ def _takes_routed_weights(part: Any) -> bool:
 def _fit_weighted(estimator: Any, inputs: Any, labels: Any, weight: Floats) -> None:
     keyword = _weight_keyword(estimator)
     with config_context(enable_metadata_routing=keyword is None):
-        for part in [estimator, *_parts(estimator)] if keyword is None else []:
+        for part in _parts(estimator) if keyword is None else []:
             if _takes_routed_weights(part):  # A scaler gets none, as under a keyword.
                 part.set_fit_request(sample_weight=hasattr(part, "predict"))
             if hasattr(part, "set_score_request"):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from fairframe._columns.amounts import Flags
 from fairframe._groups.group_set import GroupSet
 from fairframe._tables.table import open_table
 
@@ -14,9 +14,7 @@ from fairframe._tables.table import open_table
 MOST_TRIED = 32
 
 
-def flips(
-    predict: Callable[[pl.DataFrame], Any], rows: pl.DataFrame, found: GroupSet
-) -> NDArray[np.bool_]:
+def flips(predict: Callable[[pl.DataFrame], Any], rows: pl.DataFrame, found: GroupSet) -> Flags:
     """Whether each row's prediction changes when the row moves to another observed group.
 
     A row that changes band takes the median value of its new group, and one that stays in its band
@@ -33,7 +31,7 @@ def flips(
         untried = pl.DataFrame(differs).max_horizontal().to_numpy() & ~flipped
         if untried.any():
             moved = rows.with_columns(
-                _middle(column[members]).zip_with(changes, column)
+                column[members].sort().slice(len(members) // 2, 1).zip_with(changes, column)
                 for column, changes in zip(columns, differs, strict=True)
             )
             flipped[untried] = np.asarray(predict(moved.filter(untried))).ravel() != actual[untried]
@@ -45,7 +43,3 @@ def _largest_groups(levels: pl.DataFrame) -> pl.Series:
     members = levels.with_row_index().group_by(levels.columns, maintain_order=True).agg("index")
     by_size = members.sort(pl.col("index").list.len(), descending=True, maintain_order=True)
     return by_size["index"].head(MOST_TRIED)
-
-
-def _middle(values: pl.Series) -> pl.Series:
-    return values.sort().slice(len(values) // 2, 1)

@@ -51,5 +51,6 @@ def plan(
 
         relabels = (goal.tuned_for or {}).get("replay_by") == "massage"
         job = Job.of(table, spec, target=target, method="massage" if relabels else default.METHOD)
-        return census.show(learn(table, job, census).plan(relabels))
+        replay = learn(table, job, census)
+        return replay.targets(replay.plan(relabels))
     return shown(goal.plan(census), census)

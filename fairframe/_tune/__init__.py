@@ -46,7 +46,5 @@ def as_recorded(options: dict[str, Any]) -> dict[str, Any]:
     target = options.get("target")
     if isinstance(target, Real) or (isinstance(target, str) and "." not in target):
         raise FairframeError("Probabilities go only with tuned targets. Get those from ff.tune.")
-    changed = {"sensitive": names, "carry": [*as_names(options.get("carry", ())), *columns]}
-    return (
-        options | changed | ({} if names else {"sensitive": columns[0], "bins": {columns[0]: [0]}})
-    )
+    keys = {"sensitive": names} if names else {"sensitive": columns[0], "bins": {columns[0]: [0]}}
+    return {**options, **keys, "carry": [*as_names(options.get("carry", ())), *columns]}

@@ -1,7 +1,8 @@
 """`tune`: change a training table until the caller's model meets a goal."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 from tqdm import tqdm
@@ -11,27 +12,26 @@ from fairframe._errors import FairframeError, listing, warn
 from fairframe._groups.census import Census
 from fairframe._groups.spec import as_spelled
 from fairframe._models.encoding import row_keys
-from fairframe._options import Bins, Names
+from fairframe._options import Bins, Distance, Names, Person, Sensitive, Tunable
 from fairframe._tables.table import open_table
-from fairframe._tune import SAMPLE, WEIGHTS, as_recorded
+from fairframe._tune import SAMPLE, as_recorded
 from fairframe._tune.goals import Goal
 from fairframe._tune.membership import Cases
 from fairframe._tune.search import Search
 from fairframe._tune.study import Study
 from fairframe._tune.tuning import Tuning
-
-__all__ = ["Tuning", "tune"]
+from fairframe._types import LocalData, Model, Rules
 
 _MOST_SHARED = 0.1  # Of the test rows. A few may match through a placeholder, or by luck.
 
 
 def tune(
-    data: Any,
-    sensitive: Any,
+    data: LocalData,
+    sensitive: Sensitive,
     label: str,
     *,
     favorable: Any = None,
-    model: Any = "logistic",
+    model: Model = "logistic",
     blind: bool = False,
     impact_ratio: float | None = None,
     equal_opportunity_ratio: float | None = None,
@@ -41,8 +41,8 @@ def tune(
     reference: Any = None,
     select: float | None = None,
     max_loss: float | None = None,
-    method: Any = default.METHOD,
-    test: Any = None,
+    method: Literal[Tunable, "weights"] | Callable[..., LocalData] = default.METHOD,
+    test: LocalData | None = None,
     sample: int | None = SAMPLE,
     seed: int = 0,
     bins: Bins = None,
@@ -54,9 +54,9 @@ def tune(
     carry: Names = (),
     move: Names | None = None,
     key: Names | None = None,
-    rules: Any = (),
-    person: str | None = None,
-    distance: str = default.DISTANCE,
+    rules: Rules = (),
+    person: Person = None,
+    distance: Distance = default.DISTANCE,
     min_share: float = default.MIN_SHARE,
     max_groups: int = default.MAX_GROUPS,
     max_growth: float = default.MAX_GROWTH,
@@ -69,7 +69,7 @@ def tune(
     Parameters
     ----------
     data
-        The training part of a table, in any form that `rebalance` takes.
+        The training part of a table, in any form that `rebalance` takes but a Spark frame.
     sensitive, intersect, reference
         As in `audit`: the goal must hold in every comparison that an audit would make. A dict such
         as `{"White": "p_white", ...}` names groups that are known as probabilities.
@@ -86,8 +86,8 @@ def tune(
     odds_gap
         Or the widest gap allowed in either the true or the false positive rates.
     select
-        The share of people that you accept, from the highest score down. By default the model's
-        own threshold decides.
+        The share of people that you accept, from the highest score down. Ties at the cut fall by
+        lot. By default the model's own threshold decides.
     max_loss
         The most accuracy to give up or, with `select`, the most AUC. With no goal given, the table
         is made as fair as that allows.
@@ -121,15 +121,14 @@ def tune(
     (True, True)
     """
     options = dict(locals())
-    goal, by_weights = Goal.of(**options), method == WEIGHTS
-    study = Study.of(**options | {"method": default.METHOD if by_weights else method})
-    if by_weights and weight != default.WEIGHT:
-        study.table.require_free(default.WEIGHT, "Rename it, since the weights get that name.")
-    if not by_weights:
+    goal, study = Goal.of(**options), Study.of(**options).using(method)
+    if not study.by_weights:
         study.table.require_free(default.RELABELED)
+    elif weight != default.WEIGHT:
+        study.table.require_free(default.WEIGHT, "Rename it, since the weights get that name.")
     tested = None if test is None else _test_cases(test, study, options)
     with tqdm(unit=" trials", leave=False, disable=not progress) as bar:
-        tuning = Tuning(Search(study, goal, by_weights).run(bar.update), tested)
+        tuning = Tuning(Search(study, goal).run(bar.update), tested)
     if not tuning.met:
         warn(tuning.notes[0])
     return tuning
@@ -147,7 +146,7 @@ def _test_cases(test: Any, study: Study, options: dict[str, Any]) -> Cases:
         raise FairframeError("test needs both favorable and unfavorable rows.")
 
     # Rows of few values may all be equal by chance, but then the training rows repeat as well.
-    names = [people.column] if people.column else [*study.model.numbers, *study.model.categories]
+    names = [people.column] if people.column else study.model.columns
     ours, theirs = (
         pl.Series(row_keys([part.get_column(name) for name in names]))
         for part in (study.cases.rows, cases.rows)

@@ -11,10 +11,8 @@ from sklearn.metrics import roc_auc_score
 
 from fairframe._audit.api import Audit
 from fairframe._audit.doubts import is_one_sided
-from fairframe._columns.amounts import is_whole
+from fairframe._columns.amounts import Flags, Floats, is_whole
 from fairframe._columns.roles import comparable
-from fairframe._models.encoding import Floats
-from fairframe._models.estimators import Flags
 from fairframe._tune.goals import GOALS, LEAST_PEOPLE, Goal, Verdict
 from fairframe._tune.membership import Cases
 from fairframe._tune.solver import Aim
@@ -55,7 +53,7 @@ class Trial:
     @cached_property
     def verdict(self) -> Verdict:
         """The audit's, unless the goal holds only because nearly everyone is treated the same."""
-        verdict, base_rate = self.goal.verdict(self.audit), self.cases.favorable @ self.cases.shares
+        verdict, base_rate = self.goal.verdict(self.audit), self.cases.base_rate
         is_alike = self.goal.select is None and is_one_sided(self.share, base_rate)
         if self.plain is not None and not self.plain.verdict.is_one_sided:
             # A model that refuses few may still be unfair, and then be right to refuse fewer.
@@ -75,6 +73,11 @@ class Trial:
         return self.goal.unfairness(value)
 
     @property
+    def before(self) -> "Trial":
+        """That of the table as it is."""
+        return self.plain or self
+
+    @property
     def is_evened(self) -> bool:
         """Whether its table only gives every group the same ratio of labels."""
         return self.plain is not None and self.aim is None
@@ -87,14 +90,15 @@ class Trial:
     @property
     def loss(self) -> float:
         """In the measure that `Goal.cost` names."""
-        return (self.plain or self).performance(self.goal.cost) - self.performance(self.goal.cost)
+        return getattr(self.before, self.goal.cost) - getattr(self, self.goal.cost)
 
-    def performance(self, measure: str) -> float:
-        """The `"accuracy"` or the `"auc"`."""
-        favorable, weights = self.cases.favorable, self.cases.weights
-        if measure == "auc":
-            return float(roc_auc_score(favorable, self.scores, sample_weight=weights))
-        return float(np.average(self.selected == favorable, weights=weights))
+    @property
+    def accuracy(self) -> float:
+        return float(np.average(self.selected == self.cases.favorable, weights=self.cases.weights))
+
+    @cached_property
+    def auc(self) -> float:
+        return roc_auc_score(self.cases.favorable, self.scores, sample_weight=self.cases.weights)
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
@@ -110,39 +114,37 @@ class Trial:
         everyone = self.study.audit(self.cases, self.selected, groups=0 * self.cases.groups).groups
         for name, rate in _OVERALL.items():
             found[name] = everyone[rate, f"{rate}_low", f"{rate}_high"].row(0)
-        return found | {"auc": (self.performance("auc"), None, None)}
+        return found | {"auc": (self.auc, None, None)}
 
 
-def side_by_side(before: Trial, after: Trial) -> pl.DataFrame:
+def side_by_side(trial: Trial) -> pl.DataFrame:
     """One row per measure, with three columns for each side."""
     names = [f"{side}{end}" for side in ("before", "after") for end in ("", "_low", "_high")]
-    rows = [(name, *before.estimates[name], *after.estimates[name]) for name in MEASURES]
+    rows = [(name, *trial.before.estimates[name], *trial.estimates[name]) for name in MEASURES]
     schema = {"measure": pl.String} | dict.fromkeys(names, pl.Float64)
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def calibration(before: Trial, after: Trial) -> pl.DataFrame:
+def calibration(trial: Trial) -> pl.DataFrame:
     """For each tenth of either model's scores: their mean, and the share that is favorable."""
-    cases, tenths = before.cases, {}
-    for side, trial in {"before": before, "after": after}.items():
-        order = np.argsort(trial.scores, kind="stable")
-        shares = cases.shares[order]
-        tenth = (10 * (np.cumsum(shares) - shares / 2)).astype(np.int64)
-        totals = np.bincount(tenth, shares, 10)
-        for name, values in {"score": trial.scores, "observed": cases.favorable * 1.0}.items():
-            sums = np.bincount(tenth, values[order] * shares, 10)
-            tenths[f"{name}_{side}"] = sums / np.where(totals > 0, totals, np.nan)
-    return pl.DataFrame({"tenth": range(1, 11), **tenths}).fill_nan(None)
+    tenths, share = pl.DataFrame({"tenth": range(1, 11)}), pl.col("share")
+    tenth = (10 * (share.cum_sum() - share / 2)).cast(pl.Int64) + 1
+    for side, scores in {"before": trial.before.scores, "after": trial.scores}.items():
+        values = {f"score_{side}": scores, f"observed_{side}": trial.cases.favorable}
+        rows = pl.DataFrame({"share": trial.cases.shares, **values})[scores.argsort(kind="stable")]
+        means = rows.group_by(tenth=tenth).agg((pl.col(values) * share).sum() / share.sum())
+        tenths = tenths.join(means, "tenth", "left", maintain_order="left")
+    return tenths
 
 
-def shifts(before: Trial, after: Trial) -> pl.DataFrame:
+def shifts(trial: Trial) -> pl.DataFrame:
     """The share accepted, for each value or band of each column. The surest change comes first.
 
     A value of fewer than `LEAST_PEOPLE` people is left out: it shows only noise, and may name one.
     """
-    cases, weight = before.cases, pl.col("weight")
+    cases, weight = trial.cases, pl.col("weight")
     people = np.arange(len(cases)) if cases.people is None else cases.people
-    sides = {"before": before.selected, "after": after.selected}
+    sides = {"before": trial.before.selected, "after": trial.selected}
     rows = pl.DataFrame({"weight": cases.shares, "person": people, **sides})
     parts = [
         rows.with_columns(column=pl.lit(name), value=values, is_band=is_band)
@@ -152,7 +154,7 @@ def shifts(before: Trial, after: Trial) -> pl.DataFrame:
             n=pl.len().cast(pl.Int64),
             people=pl.n_unique("person"),
         )
-        for name, values, is_band in _described_columns(before.study, cases.rows)
+        for name, values, is_band in _described_columns(trial.study)
     ]
     found = pl.concat(parts).filter(pl.col("people") >= LEAST_PEOPLE).drop_nans("before")
     # No change of a share has a standard error above this.
@@ -161,9 +163,9 @@ def shifts(before: Trial, after: Trial) -> pl.DataFrame:
     return found.select("column", "value", "n", "before", "after", "is_band")
 
 
-def _described_columns(study: Study, rows: pl.DataFrame) -> Iterator[tuple[str, pl.Series, bool]]:
+def _described_columns(study: Study) -> Iterator[tuple[str, pl.Series, bool]]:
     """Each column that describes people, as text, and whether that names bands of a number."""
-    spec = study.job.spec
+    spec, rows = study.job.spec, study.cases.rows
     for name, dtype in rows.schema.items():
         column = rows.get_column(name).alias("")
         column = column.dt.year() if dtype in (pl.Date, pl.Datetime) else column

@@ -55,7 +55,7 @@ class Goal:
     limit: float
     select: float | None = None  # The top share that is accepted. None leaves that to the model.
     max_loss: float | None = None
-    is_given: bool = True  # If not, `max_loss` is spent in full, even past the limit.
+    is_given: bool = True
 
     @classmethod
     def of(cls, **options: Any) -> "Goal":
@@ -81,6 +81,11 @@ class Goal:
     @property
     def is_ratio(self) -> bool:
         return self.name.endswith("_ratio")
+
+    @property
+    def spends_all(self) -> bool:
+        """Whether `max_loss` is spent in full, even past the limit."""
+        return self.max_loss is not None and not self.is_given
 
     @property
     def cost(self) -> str:

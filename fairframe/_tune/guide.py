@@ -4,28 +4,34 @@ Saved targets of version 2 are replayed through these models, so a change here m
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from threadpoolctl import ThreadpoolController
 
-from fairframe._models.encoding import Encoding, Floats, row_keys
-from fairframe._models.estimators import Flags
-from fairframe._tune.membership import Cases, Numbers, cell_matrix
+from fairframe._columns.amounts import Flags, Floats, Numbers
+from fairframe._models.encoding import Encoding, row_keys
+from fairframe._tune.membership import Cases, cell_matrix
 
 # Trees and their leaves, at the least and the most rows. They are few, since a guide that learns
 # the noise would pass it on to the model.
 _ROWS = 3_000, 30_000
 _FOR_LABEL = {"max_iter": (30, 70), "max_leaf_nodes": (6, 12)}
 _FOR_GROUP = {"max_iter": (20, 25), "max_leaf_nodes": (5, 8)}
+_BOOSTING = {"learning_rate": 0.2, "l2_regularization": 20, "early_stopping": False}
 _MOST_GUESSED = 50  # Each group to be guessed costs trees of its own. The smaller ones go as one.
 _OTHERS = -1
 THRESHOLDS = 0.02, 0.98  # Nearer to 0 or 1, it takes hundreds of new rows to outvote a real one.
 _OUTVOTING = np.exp(1.2)  # New rows take the odds of their label so far past the threshold's.
 _LEAST_CHANCE = 0.001  # A row's own threshold stays so far from 0 and 1, or a label would vanish.
 _MOST_WEIGHT = 20  # A model learns a heavier row by heart, and nothing about those like it.
+
+# Trees this small gain little from threads, and on a busy machine those wait for each other.
+_one_thread = partial(ThreadpoolController().limit, limits=1, user_api="openmp")
 
 
 class Features(NamedTuple):
@@ -35,6 +41,10 @@ class Features(NamedTuple):
     categories: tuple[str, ...]
     has_groups: bool  # Whether every sensitive column is among them,
     has_probabilities: bool = True  # and every column of probabilities.
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return *self.numbers, *self.categories
 
 
 class Guesses(NamedTuple):
@@ -54,8 +64,8 @@ class Guide:
     @classmethod
     def learn(cls, cases: Cases, features: Features, n_groups: int, by_label: bool) -> "Guide":
         # In an order of their own, so that every engine learns the same guide from the same rows.
-        columns = map(cases.rows.get_column, (*features.numbers, *features.categories))
-        cases = cases[np.lexsort((cases.subgroups, row_keys(list(columns))))]
+        keys = row_keys([cases.rows.get_column(name) for name in features.columns])
+        cases = cases[np.lexsort((cases.subgroups, keys))]
         encoding = Encoding.learn(cases.rows, features.numbers, features.categories, most=254)
         codes, is_category = encoding.codes(cases.rows), encoding.is_category
         weights = None if cases.weights is None else cases.shares * len(cases)
@@ -77,9 +87,10 @@ class Guide:
     def guess(self, cases: Cases) -> Guesses:
         """The cases' groups are read only where the model sees them too, and their labels never."""
         codes = self.encoding.codes(cases.rows)
-        favorable = self.of_label.predict_proba(codes) @ self.of_label.classes_.astype(float)
-        if_not, groups = self._given_label(codes, cases, 0)
-        if_so = self._given_label(codes, cases, 1)[0] if self.by_label else if_not
+        with _one_thread():
+            favorable = self.of_label.predict_proba(codes) @ self.of_label.classes_.astype(float)
+            if_not, groups = self._given_label(codes, cases, 0)
+            if_so = self._given_label(codes, cases, 1)[0] if self.by_label else if_not
         chance = favorable[:, None, None]
         shares = np.stack([if_not * (1 - chance), if_so * chance], axis=-1)
         return Guesses(favorable, cell_matrix(shares, groups, self.n_groups))
@@ -132,22 +143,12 @@ class Rule:
         return weights.clip(max=_MOST_WEIGHT)
 
 
-def _boosted(
-    inputs: Floats,
-    truth: Any,
-    weights: Floats | None,
-    is_category: list[bool],
-    size: dict[str, Any],
-) -> Any:
+def _boosted(inputs: Floats, truth: Any, weights: Any, is_category: list[bool], size: Any) -> Any:
     is_number = truth.dtype.kind == "f"
     if not is_number and (truth == truth[0]).all():
         return DummyClassifier().fit(inputs, truth)
     booster = HistGradientBoostingRegressor if is_number else HistGradientBoostingClassifier
-    return booster(
-        categorical_features=is_category,
-        l2_regularization=20,
-        early_stopping=False,
-        random_state=0,
-        learning_rate=0.2,
-        **{name: round(np.interp(len(inputs), _ROWS, ends)) for name, ends in size.items()},
-    ).fit(inputs, truth, sample_weight=weights)
+    trees = {name: round(np.interp(len(inputs), _ROWS, ends)) for name, ends in size.items()}
+    model = booster(categorical_features=is_category, random_state=0, **_BOOSTING, **trees)
+    with _one_thread():
+        return model.fit(inputs, truth, sample_weight=weights)

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy import sparse
 
+from fairframe._columns.amounts import Flags, Floats, Numbers
 from fairframe._columns.people import People
 from fairframe._errors import FairframeError
 from fairframe._groups.census import Census
@@ -21,13 +21,9 @@ from fairframe._groups.group_set import GroupSet
 from fairframe._groups.outcome import group_of, is_favorable
 from fairframe._groups.tally import as_weight
 from fairframe._growth.picks import subgroups_of
-from fairframe._models.encoding import Floats
-from fairframe._models.estimators import Flags
 from fairframe._tables.table import open_table
 from fairframe._verdicts.breakdown import Breakdown
 from fairframe._verdicts.chances import Chances, invert
-
-Numbers = NDArray[np.int64]
 
 # Each rate, and whether it is taken over unfavorable rows and over favorable ones.
 RATES = {"selection_rate": (1, 1), "tpr": (0, 1), "fpr": (1, 0)}
@@ -88,6 +84,10 @@ class Cases:
         weights = np.ones(len(self)) if self.weights is None else self.weights
         return weights / weights.sum()
 
+    @property
+    def base_rate(self) -> float:
+        return float(self.favorable @ self.shares)
+
     def cells(self, n_groups: int) -> sparse.csr_array:
         """(rows, cells): how much of each row is in each."""
         shares = [self.probabilities * side[:, None] for side in (~self.favorable, self.favorable)]
@@ -125,7 +125,7 @@ class Membership:
             comparison = breakdown.by(names)
             joined, reference = _joined_groups(census, comparison)
             classes = list(comparison.chances.columns) if comparison.chances else [None]
-            matrix = sparse.kron(_over_classes(cases, joined, comparison), _over_labels(kinds))
+            matrix = sparse.kron(_over_classes(cases, joined, comparison), over_labels(kinds))
             is_ceiling = np.ones((joined.shape[1], len(classes), len(kinds)), dtype=bool)
             if reference is not None and kinds[0] == "selection_rate":
                 is_ceiling[:] = False
@@ -137,9 +137,7 @@ class Membership:
             bands += [number * len(kinds) + at % len(kinds) for at in range(is_ceiling.size)]
             ceilings.append(is_ceiling.ravel())
         if not bands:
-            raise FairframeError(
-                "No row's group is known. Check the sensitive columns and unknown."
-            )
+            raise FairframeError("No row's group is known. Check sensitive and unknown.")
         matrix = sparse.hstack(matrices, format="csr")
         return cls(matrix, np.array(bands, dtype=np.int64), np.concatenate(ceilings), by_group)
 
@@ -202,6 +200,6 @@ def _over_classes(cases: Cases, joined: sparse.csr_array, comparison: Breakdown)
     return sparse.kron(joined, sparse.eye_array(n_classes, n_classes - 1)) @ unmixing
 
 
-def _over_labels(kinds: Sequence[str]) -> Floats:
+def over_labels(kinds: Sequence[str]) -> Floats:
     """(labels, kinds of rate)"""
     return np.array([RATES[kind] for kind in kinds], dtype=float).T

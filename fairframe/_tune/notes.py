@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import polars as pl
 
+from fairframe._columns.amounts import Floats
 from fairframe._errors import listing
-from fairframe._groups.outcome import by_subgroup
-from fairframe._models.encoding import Floats
-from fairframe._models.estimators import Model
 from fairframe._output.words import counted, percent
+from fairframe._tune import WEIGHTS
 from fairframe._tune.evidence import Trial
 from fairframe._tune.goals import GOALS, LEAST_PEOPLE
 from fairframe._tune.replay import GUIDE_ROWS
@@ -24,7 +23,8 @@ _MODELS = {"logistic": "a logistic regression", "boosting": "scikit-learn's grad
 def outcome(search: Search, tested: Trial | None) -> str:
     """The result in a sentence or two. `tested` is the chosen table's trial on the test rows."""
     goal, chosen, verdict = search.goal, search.chosen, search.chosen.verdict
-    start = f"The goal, {goal}, for {model_name(search.study.model)},"
+    yours = f"your {type(search.study.model.estimator).__name__}"
+    start = f"The goal, {goal}, for {_MODELS.get(search.study.model.feed, yours)},"
     left = " The table is left as it is." if chosen.plain is None else ""
     if verdict.is_one_sided:
         return (
@@ -57,7 +57,7 @@ def _obstacle(search: Search) -> str:
         return f"This is the fairest table found that costs at most {cost}."
     if search.obstacle:
         return "The search was held back by max_growth."
-    sizes = by_subgroup(census.by_group, "n").reshape(-1, 2)
+    sizes = census.subgroups["n"].to_numpy().reshape(-1, 2)
     is_lacking = (sizes.sum(axis=1) >= LEAST_PEOPLE) & (sizes.min(axis=1) < 3)
     if names := census.names((pl.Series(is_lacking) & ~census.is_unknown).arg_true()):
         return f"Too few rows of one label to learn from: {listing(names, most=5)}."
@@ -66,8 +66,23 @@ def _obstacle(search: Search) -> str:
     return "No table that was tried took this model further. A more flexible model may follow."
 
 
-def model_name(model: Model) -> str:
-    return _MODELS.get(model.feed, f"your {type(model.estimator).__name__}")
+def asked(search: Search) -> pl.DataFrame:
+    """The options that a reviewer needs."""
+    study, goal = search.study, search.goal
+    outcome, reference = study.job.spec.outcome, study.breakdown.reference
+    options = {
+        "Goal": goal,
+        "Accepted": f"the top {percent(goal.select)}" if goal.select else "as the model decides",
+        f"Most {goal.cost} to give up": "no limit" if goal.max_loss is None else goal.max_loss,
+        "Favorable label": f"{outcome.name} is {listing(outcome.favorable or [True])}",
+        "Compared by": "; ".join(map(" and ".join, study.breakdown.comparisons)),
+        "Reference": listing(reference.values()) if reference else "the best-off large group",
+        "Model": " ".join(repr(study.model.estimator).split()),
+        "Columns that it read": ", ".join(search.features.columns),
+        "Method": WEIGHTS if study.by_weights else study.job.method.name,
+        "Seed": study.job.seed,
+    }
+    return pl.DataFrame({"option": list(options), "value": list(map(str, options.values()))})
 
 
 def setting(search: Search) -> Iterator[str]:
@@ -78,13 +93,10 @@ def setting(search: Search) -> Iterator[str]:
             f"The model saw {listing(seen)}, and these figures hold only for one that does. "
             "For a model that is trained without the sensitive columns, tune with blind=True."
         )
-    elif search.chosen.plain is None:
-        yield f"The model did not see {listing(model.sensitive)}."
     else:
         yield (
-            f"The model did not see {listing(model.sensitive)}. The changes make it lean on other "
-            "columns that stand in for the groups, on purpose, so being blind does not make it "
-            "lawful."
+            f"The model did not see {listing(model.sensitive)}. Tuning makes such a model lean on "
+            "other columns that stand in for the groups, so being blind does not make it lawful."
         )
     if model.feed == "numbers":
         yield (
@@ -113,21 +125,14 @@ def changes(counts: Mapping[str, int], plan: pl.DataFrame, n_rows: int) -> Itera
             f"Of the table's {n_rows:,} real rows, {about}{counts['relabeled']:,} get another "
             "label. The column is_relabeled flags them."
         )
-    totals = plan.select("^(n|add|relabel)_.*$").sum().row(0, named=True)
-    favorable, n = totals["n_favorable"], totals["n_favorable"] + totals["n_unfavorable"]
-    gained = totals["add_favorable"] + totals.get("relabel_unfavorable", 0)
-    gained -= totals.get("relabel_favorable", 0)
-    after = (favorable + gained) / (n + totals["add_favorable"] + totals["add_unfavorable"])
-    if percent(after) != percent(favorable / n):
-        yield (
-            f"The favorable share moves from {percent(favorable / n)} to {percent(after)}, and the "
-            "model's scores follow it."
-        )
+    was, now = (percent(sizes[1::2].sum() / sizes.sum()) for sizes in plan["n", "aim"].to_numpy().T)
+    if was != now:
+        yield f"The favorable share moves from {was} to {now}, and the model's scores follow it."
 
 
-def weights(values: Floats) -> str:
+def weights(values: Floats) -> Iterator[str]:
     worth = values.mean() ** 2 / np.mean(values**2)
-    return (
+    yield (
         f"No row is added and no label changes. The weights run from {values.min():.2g} to "
         f"{values.max():.3g}, and leave as much evidence as {worth:.0%} of the rows would give."
     )
@@ -148,7 +153,7 @@ def shifts(found: pl.DataFrame) -> Iterator[str]:
             yield f"The share accepted {verb} most where {'; where '.join(largest)}."
 
 
-def worse(estimates: pl.DataFrame, calibration: pl.DataFrame) -> Iterator[str]:
+def worse(estimates: pl.DataFrame) -> Iterator[str]:
     """The measures that paid for the goal. They cannot all be met when base rates differ."""
     for name, before, after in estimates["measure", "before", "after"].drop_nulls().rows():
         loss = after - before if name.endswith("gap") else before - after
@@ -156,25 +161,16 @@ def worse(estimates: pl.DataFrame, calibration: pl.DataFrame) -> Iterator[str]:
             yield f"The {name} gets worse, from {before:.2f} to {after:.2f}."
         elif name not in (*GOALS, "selection_rate") and loss > _NOTABLE_LOSS:
             yield f"The {_word(name)} gets worse, from {before:.3f} to {after:.3f}."
-    errors = (pl.col(f"score_{side}") - pl.col(f"observed_{side}") for side in ("before", "after"))
-    before, after = calibration.select(error.abs().mean() for error in errors).row(0)
-    if after > before + _NOTABLE_LOSS:
-        yield (
-            f"The calibration gets worse: a score misses the share that is favorable by "
-            f"{after:.1%} on average, where it was {before:.1%}."
-        )
 
 
 def doubts(search: Search) -> Iterator[str]:
     census, n = search.study.census, len(search.study.cases)
-    if (
-        n_excused := len(search.chosen.verdict.excused)
-    ) and search.chosen.verdict.value is not None:
+    if excused := search.chosen.verdict.excused:
         yield (
             "Too small to count towards the goal, though the estimates include them: "
-            f"{counted(n_excused, 'group')} ({listing(search.chosen.verdict.excused, most=5)})."
+            f"{counted(len(excused), 'group')} ({listing(excused, most=5)})."
         )
-    if n < by_subgroup(census.by_group, "n").sum():
+    if n < census.subgroups["n"].sum():
         yield f"The search ran on a stratified sample of {n:,} rows."
 
 

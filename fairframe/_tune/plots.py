@@ -1,30 +1,22 @@
 """Fairness against accuracy, for the methods of a comparison and for the trials of a tuning."""
 
-from collections.abc import Iterable
-from itertools import product
-from os import PathLike
+from itertools import cycle
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from matplotlib.transforms import Bbox
 
-from fairframe._errors import FairframeError, printable, require, suggestion
-from fairframe._output.charts import BAND, BLUE, INK, MUTED, RED, RULE, chart_style
-from fairframe._output.stored import Saving
+from fairframe._errors import printable, require
+from fairframe._options import require_choice
+from fairframe._output.charts import BAND, BLUE, MUTED, RED, RULE, chart_style
 from fairframe._tables.files.atomic import replacing
 from fairframe._tune.goals import Goal
+from fairframe._types import FilePath
 
 _FORMATS = (".png", ".svg", ".pdf")
-_STAGES = {
-    "none": ("No mitigation", INK, "s"),
-    "data": ("Changes the data", BLUE, "o"),
-    "model": ("Changes the model", "#b7791f", "^"),
-    "decisions": ("Changes the decisions", "#3f8f6b", "D"),
-}
+_MARKERS = "so^Dv<>"  # Seven shapes and matplotlib's ten colours tell 70 methods apart.
 # Each measure's title, and the span that is commonly taken for fair.
 _MEASURES = {
     "worst_ratio": ("Lowest selection rate over the highest", (0.8, 1)),
@@ -34,61 +26,39 @@ _MEASURES = {
 }
 
 
-def plot_methods(summary: pl.DataFrame, measure: str, by_auc: bool, path: Saving) -> Figure:
-    if measure not in _MEASURES:
-        raise FairframeError(f"measure={measure!r} is unknown. {suggestion(measure, _MEASURES)}")
-    cost = "auc" if by_auc else "accuracy"
+def plot_methods(summary: pl.DataFrame, measure: str, cost: str, path: FilePath | None) -> Figure:
+    require_choice("measure", measure, _MEASURES)
     shown = summary.drop_nulls([measure, cost]).fill_null(0)
+    shown = shown["method", "is_one_sided", measure, cost, f"{measure}_std", f"{cost}_std"]
     with chart_style():
         axes = _plane(*_MEASURES[measure], cost)
-        for stage, (label, color, marker) in _STAGES.items():
-            if (rows := shown.filter(stage=stage)).height:
-                point = rows[measure], rows[cost]
-                spreads = rows[f"{cost}_std"], rows[f"{measure}_std"]
-                axes.errorbar(*point, *spreads, fmt="none", color=color, alpha=0.25, lw=1)
-                axes.plot(*point, marker, color=color, label=label)
-        if (rows := shown.filter("is_one_sided")).height:
-            label = "Accepts nearly everyone or no one"
-            axes.plot(rows[measure], rows[cost], "o", ms=13, mfc="none", c=RED, label=label)
-        return _finished(axes, shown["method", measure, cost].rows(), path)
+        for (name, is_one_sided, x, y, x_std, y_std), marker in zip(shown.rows(), cycle(_MARKERS)):
+            label = printable(name) + (" (decides nearly all alike)" if is_one_sided else "")
+            axes.errorbar(x, y, y_std, x_std, marker, elinewidth=0.6, label=label)
+        return _finished(axes, path)
 
 
-def plot_frontier(frontier: pl.DataFrame, goal: Goal, path: Saving, width: float = 8) -> Figure:
+def plot_frontier(frontier: pl.DataFrame, goal: Goal, path: FilePath | None) -> Figure:
     trials = frontier.drop_nulls(goal.name).sort(goal.name)
     title = goal.name.replace("_", " ").capitalize() + " (the goal is shaded)"
+    best, chosen = trials.filter("is_best"), trials.filter("is_chosen")
     with chart_style():
-        axes = _plane(
-            title, (goal.limit, 1) if goal.is_ratio else (0, goal.limit), goal.cost, width
-        )
-        marks = [
-            (trials, {"marker": "o", "ls": "", "c": MUTED, "mfc": "white", "label": "Trial"}),
-            (trials.filter("is_best"), {"marker": "o", "c": BLUE, "label": "Frontier"}),
-            (
-                trials.filter("is_chosen"),
-                {"marker": "*", "ls": "", "ms": 16, "c": RED, "label": "Chosen"},
-            ),
-        ]
-        for rows, style in marks:
-            axes.plot(rows[goal.name], rows[goal.cost], **style)  # type: ignore[arg-type]
-        points = trials["is_changed", "rows_added", "rows_relabeled", goal.name, goal.cost].rows()
-        return _finished(axes, [(_change(*change), x, y) for *change, x, y in points], path)
+        axes = _plane(title, (goal.limit, 1) if goal.is_ratio else (0, goal.limit), goal.cost)
+        axes.plot(trials[goal.name], trials[goal.cost], "o", c=MUTED, mfc="white", label="Trial")
+        axes.plot(best[goal.name], best[goal.cost], "o-", c=BLUE, label="Frontier")
+        axes.plot(chosen[goal.name], chosen[goal.cost], "*", ms=16, c=RED, label="Chosen")
+        return _finished(axes, path)
 
 
-def _change(is_changed: bool, added: int, relabeled: int) -> str:
-    if added or relabeled:
-        return f"+{added:,} rows" if added else f"{relabeled:,} labels"
-    return "" if is_changed else "as it is"
-
-
-def check_picture(path: str | PathLike[str]) -> str:
+def check_picture(path: FilePath) -> str:
     """The format that a path's suffix names."""
     suffix = Path(path).suffix.lower()
     require(suffix in _FORMATS, "plot", str(path), f"a file that ends in {', '.join(_FORMATS)}")
     return suffix[1:]
 
 
-def _plane(title: str, fair: tuple[float, float], cost: str, width: float = 8) -> Axes:
-    axes = Figure(figsize=(width, 5.2), dpi=130, layout="constrained").add_subplot()
+def _plane(title: str, fair: tuple[float, float], cost: str) -> Axes:
+    axes = Figure(figsize=(8, 5), dpi=130, layout="constrained").add_subplot()
     axes.axvspan(*fair, color=BAND, linewidth=0)
     axes.set(xlabel=title, ylabel="AUC" if cost == "auc" else "Accuracy", axisbelow=True)
     if cost == "accuracy":
@@ -98,34 +68,11 @@ def _plane(title: str, fair: tuple[float, float], cost: str, width: float = 8) -
     return axes
 
 
-def _finished(axes: Axes, labels: Iterable[tuple[str, float, float]], path: Saving) -> Figure:
-    """Name each point on the nearest spot that is free, and save."""
+def _finished(axes: Axes, path: FilePath | None) -> Figure:
+    """Add the legend, and save."""
     figure = axes.figure.figure
-    if axes.get_legend_handles_labels()[0]:
-        figure.legend(loc="outside upper center", ncols=3, frameon=False)
-    figure.draw_without_rendering()
-    labels = list(labels)
-    points = [axes.transData.transform((x, y)) for _, x, y in labels]
-    taken = [Bbox([point - 7, point + 7]) for point in points]
-    for name, x, y in (label for label in labels if label[0]):
-        line = {"arrowstyle": "-", "color": MUTED, "lw": 0.5, "shrinkA": 0, "shrinkB": 3}
-        for rise, side in product((0, 10, -10, 20, -20, 32, -32, 44, -44), (1, -1)):
-            place = {"xytext": (9 * side, rise), "ha": "left" if side > 0 else "right"}
-            style: dict[str, Any] = {
-                "textcoords": "offset points",
-                "va": "center",
-                "fontsize": 8.5,
-                **place,
-            }
-            text = axes.annotate(printable(name), (x, y), **style)
-            box = text.get_window_extent()
-            text.remove()
-            if not box.count_overlaps(taken) and box.x1 < axes.bbox.x1 and box.x0 > axes.bbox.x0:
-                break
-        taken.append(box)
-        axes.annotate(printable(name), (x, y), arrowprops=line if rise else None, **style)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", frameon=False)
     if path is not None:
-        kind = check_picture(path)
         with replacing(path) as draft:
-            figure.savefig(draft, format=kind)
+            figure.savefig(draft, format=check_picture(path))
     return figure

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fairframe._columns.amounts import Floats
 from fairframe._columns.roles import Roles
 from fairframe._errors import FairframeError, FairframeWarning, listing, require
 from fairframe._groups.census import Census
@@ -16,15 +17,13 @@ from fairframe._groups.spec import Spec
 from fairframe._groups.targets import DAMAGED, TUNED_COLUMNS, Target, look_up, require_same_groups
 from fairframe._groups.weights import weighted
 from fairframe._growth.job import Job
-from fairframe._models.encoding import Floats
-from fairframe._models.estimators import Model
-from fairframe._options import DISTANCE
+from fairframe._models.estimators import Model, estimator_of
 from fairframe._tables.base import AnyTable, Extension
 from fairframe._tune import WEIGHTS
 from fairframe._tune.goals import Goal
 from fairframe._tune.guide import THRESHOLDS, Features, Guide, Rule
-from fairframe._tune.membership import RATES, Membership
-from fairframe._tune.replay import Replay, TunedFor, guide_cases
+from fairframe._tune.membership import RATES
+from fairframe._tune.replay import GUIDE_ROWS, Replay, TunedFor, guide_cases
 from fairframe._tune.search import Search
 from fairframe._tune.solver import Steering, held_apart
 from fairframe._tune.study import Study, audit_options, breakdown_of, sensitive_columns
@@ -41,17 +40,14 @@ def learn(table: AnyTable, job: Job, census: Census, roles: Roles | None = None)
         return _of_version_2(table, job, census, roles or Roles.of(table, job.spec, census.n_rows))
     tuned = _tuned_for(job.target)
     study = _study(table, job, census, tuned)
-    membership = Membership.of(study.cases, census, study.breakdown, tuned.goal.rates)
-    by_rate = _by_rate(job.target, census, membership)
-    steering = Steering(
-        study.cases, tuned.features, tuned.goal, tuned.replay_by, membership, by_rate[1]
-    )
+    by_rate = _by_rate(job.target, study)
+    steering = Steering(study, study.cases, tuned.goal, tuned.features, by_rate[1])
     noise = 3 * steering.noise(steering.plain(tuned.threshold))
     if np.allclose(steering.standing(tuned.threshold), tuned.standing, _MOST_DRIFT, noise):
-        return Replay.of(study, steering, tuned, by_rate)
+        return Replay.of(steering, tuned, by_rate)
 
     with warnings.catch_warnings(action="ignore", category=FairframeWarning):
-        search = Search(study, tuned.goal, by_weights=tuned.replay_by == WEIGHTS).run()
+        search = Search(study, tuned.goal).run()
     if search.chosen.is_evened or (tuned.is_met and not search.chosen.verdict.holds):
         raise FairframeError(
             f"This table has drifted from the one that was tuned, and the targets cannot bring it "
@@ -74,8 +70,8 @@ def reweighed(
         replay = known or learn(table, Job(spec, target=target), Census.take(table, spec))
         return lambda rows, _: pl.DataFrame({name: replay.weights(rows, spec.roles.weight)})
 
-    needed = {*spec.names, *spec.roles.carry, *features.numbers, *features.categories}
-    reads = [column for column in table.schema if column in needed or column == spec.roles.weight]
+    needed = {*spec.names, *spec.roles.carry, *features.columns, spec.roles.weight}
+    reads = [column for column in table.schema if column in needed]
     return table.extended(reads, {name: pl.Float64()}, prepare)
 
 
@@ -93,17 +89,15 @@ def _study(table: AnyTable, job: Job, census: Census, tuned: TunedFor) -> Study:
     """That of a sample of the table, with one of our own models on the columns that were tuned."""
     _require_features(table, features := tuned.features)
     breakdown = breakdown_of(table, audit_options(job.spec, **tuned.compared))
-    cases = guide_cases(table, census, tuned.n_rows, breakdown.chances, job.spec.roles.weight)
-    hidden = tuple({*table.schema} - {*features.numbers, *features.categories})
-    model = Model.built_in(tuned.stand_in, features.numbers, features.categories)
-    model = replace(model, sensitive=sensitive_columns(breakdown), hidden=hidden)
-    job = replace(job, distance=DISTANCE, provenance=False)
-    return Study(table, job, census, breakdown, model, cases)
+    cases = guide_cases(table, census, tuned.n_rows, breakdown)
+    sensitive, hidden = sensitive_columns(breakdown), tuple({*table.schema} - {*features.columns})
+    model = Model(*estimator_of(tuned.stand_in), *features[:2], sensitive, hidden)
+    job, by_weights = replace(job, provenance=False), tuned.replay_by == WEIGHTS
+    return Study(table, job, census, breakdown, model, cases, by_weights, tuned.goal.rates)
 
 
 def _require_features(table: AnyTable, features: Features) -> None:
-    names = (*features.numbers, *features.categories)
-    if lost := [name for name in names if name not in table.schema]:
+    if lost := [name for name in features.columns if name not in table.schema]:
         raise FairframeError(
             f"The targets were tuned for a model that reads {listing(lost)}, which this table "
             "lacks. Bring back what is missing, or tune again."
@@ -115,11 +109,11 @@ def _require_features(table: AnyTable, features: Features) -> None:
         )
 
 
-def _by_rate(target: Target, census: Census, membership: Membership) -> Floats:
+def _by_rate(target: Target, study: Study) -> Floats:
     """(2, rates): the saved misses and sizes, which are 0 for a group that the targets lack."""
-    saved, table = np.zeros((2, len(membership.bands))), target.table
-    places = look_up(table.with_row_index("place"), "place", census).cast(pl.Int64)
-    for rates, text in zip(membership.by_group, table["misses"].gather(places), strict=True):
+    saved, table = np.zeros((2, len(study.membership.bands))), target.table
+    places = look_up(table.with_row_index("place"), "place", study.census).cast(pl.Int64)
+    for rates, text in zip(study.membership.by_group, table["misses"].gather(places), strict=True):
         try:
             if text is not None and rates:
                 saved[:, rates] = json.loads(text)
@@ -155,11 +149,10 @@ def _of_version_2(table: AnyTable, job: Job, census: Census, roles: Roles) -> Re
         tuple(name for name in categories if name not in hidden),
         has_groups=not set(groups.names) & set(hidden),
     )
-    cases = guide_cases(table, census, 0, None, None)
+    cases = guide_cases(table, census, GUIDE_ROWS)
     guide = Guide.learn(cases, features, len(census), by_label="tpr" in kinds)
     guesses = guide.guess(cases)
     if kinds:
-        over_labels = np.array([RATES[kind] for kind in kinds], dtype=float).T
-        pulls = held_apart(guesses, pulls, threshold, over_labels, pl.DataFrame(rates).to_numpy())
+        pulls = held_apart(guesses, Rule(pulls, threshold), kinds, pl.DataFrame(rates).to_numpy())
     replay = Replay(census, None, guide, Rule(pulls, threshold), saved=columns)
     return replay.counted(cases, guesses, job)

@@ -6,29 +6,28 @@ trial judges the whole procedure, on real rows that neither the guide nor the mo
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from fairframe._columns.amounts import Flags, Floats
 from fairframe._columns.splitting import deal_folds
 from fairframe._errors import FairframeError, FairframeWarning
 from fairframe._groups.targets import Target
 from fairframe._growth.block import Traits
 from fairframe._growth.driver import grow_frame
 from fairframe._growth.picks import new_labels
-from fairframe._models.encoding import Floats
-from fairframe._models.estimators import Fitted, Flags
-from fairframe._options import DISTANCE
-from fairframe._tune import MASSAGE, ROWS, WEIGHTS, replay_by
+from fairframe._models.estimators import Fitted
+from fairframe._tune import MASSAGE, ROWS, WEIGHTS
 from fairframe._tune.evidence import Trial
 from fairframe._tune.goals import Goal
 from fairframe._tune.guide import Features, Rule
-from fairframe._tune.membership import Cases, Membership
-from fairframe._tune.replay import DECIMALS, Replay, TunedFor, donors_in, guide_cases
+from fairframe._tune.membership import Cases
+from fairframe._tune.replay import DECIMALS, Replay, TunedFor, guide_cases
 from fairframe._tune.solver import Aim, Steering
 from fairframe._tune.study import Study
 
@@ -42,35 +41,10 @@ _LEAST_PROGRESS = 0.25  # Of the way to a goal that is missed. Less is not worth
 EVEN = Target("overall")
 
 
-@dataclass
-class Fold:
+class Fold(NamedTuple):
     study: Study
     training: Cases
     is_held_out: Flags
-
-    def trained(self, steering: Steering, rule: Rule, way: str) -> Fitted:
-        """The model of the table that a replay would make of the training rows."""
-        study, cases = self.study, self.training
-        if way == WEIGHTS:
-            own = 1 if cases.weights is None else cases.weights
-            return study.fit(cases.rows, own * rule.weights(steering.guesses, cases.favorable))
-        draws = rule.draws(steering.guesses)
-        if way == MASSAGE:
-            is_turned = new_labels(draws, cases.subgroups) != 0
-            return study.model.fit(cases.rows, cases.favorable ^ is_turned, cases.weights)
-        donors, parents = donors_in(cases, study.job.spec), cases[draws != 0]
-        replay = Replay(study.census, study.breakdown.chances, steering.guide, rule, donors)
-        new = grow_frame(study.job, self._traits, parents.rows, parents.subgroups, replay=replay)
-        return study.fit(pl.concat([cases.rows, new]))
-
-    @cached_property
-    def _traits(self) -> Traits:
-        """HVDM learns from the labels, and so must not see those that are held out."""
-        study = self.study
-        if study.job.distance == DISTANCE:
-            return study.traits
-        part = study.on(self.training, study.job.seed)
-        return part.job.with_distance(study.traits, part.local, part.census)
 
 
 def folds_of(study: Study) -> list[Fold]:
@@ -93,9 +67,8 @@ def judge(
     """Each case's score and decision, by its fold's model. By default those are plain ones."""
     study = folds[0].study
     scores, selected = np.zeros(len(study.cases)), np.zeros(len(study.cases), dtype=bool)
-    for fold, model in zip(
-        folds, models or [study.fit(f.training.rows) for f in folds], strict=True
-    ):
+    models = models or [study.fit(fold.training.rows) for fold in folds]
+    for fold, model in zip(folds, models, strict=True):
         cases, places = study.cases[fold.is_held_out], fold.is_held_out
         scores[places], selected[places] = model.judge(cases.rows, select, cases.weights)
     return scores, selected
@@ -104,23 +77,21 @@ def judge(
 class Search:
     """`trials` starts with the table as it is. `obstacle` names any limit that held it back."""
 
-    def __init__(self, study: Study, goal: Goal, by_weights: bool) -> None:
+    def __init__(self, study: Study, goal: Goal) -> None:
         study.job.method.require_tunable()
-        if by_weights and not study.model.takes_weights:
+        if study.by_weights and not study.model.takes_weights:
             raise FairframeError(f"method={WEIGHTS!r} needs a model whose fit takes sample_weight.")
-        self.study, self.goal, self.folds = study, goal, folds_of(study)
-        self.way, self.obstacle = WEIGHTS if by_weights else replay_by(study.job), ""
+        study = replace(study, rates=goal.rates, model=study.model.as_for(study.census.n_rows))
+        self.study, self.goal, self.folds, self.obstacle = study, goal, folds_of(study), ""
         self.chosen = Trial(study, goal, study.cases, *judge(self.folds, goal.select))
         self.trials = [self.chosen]
-        self._membership = Membership.of(study.cases, study.census, study.breakdown, goal.rates)
-        self._members = self._membership.members(study.cases)
-        self._sizes = self._membership.sizes(study.cases)
+        self._members = study.membership.members(study.cases)
+        self._sizes = study.membership.sizes(study.cases)
         self._replays: dict[Trial, Replay] = {}
 
     def run(self, tick: Callable[[], object] = tuple) -> "Search":
         """Settle which trial is `chosen`. `tick` is called after each."""
-        first = self.trials[0]
-        spends_all = self.goal.max_loss is not None and not self.goal.is_given
+        first, spends_all = self.trials[0], self.goal.spends_all
         if first.unfairness == np.inf or (first.verdict.has_margin and not spends_all):
             return self
         if not spends_all:
@@ -151,8 +122,7 @@ class Search:
     @property
     def seen(self) -> list[str]:
         """The sensitive columns that the model reads."""
-        read = {*self.features.numbers, *self.features.categories}
-        return [name for name in self.study.model.sensitive if name in read]
+        return [name for name in self.study.model.sensitive if name in self.features.columns]
 
     def replay(self, trial: Trial) -> Replay:
         """What a trial's aim does to the whole table."""
@@ -160,7 +130,7 @@ class Search:
             study, goal = self.study, self.goal
             aim = trial.aim or Aim(goal.allowance, 1, self._threshold, 0 * self._sizes)
             tuned = TunedFor(
-                *(goal, self.features, study.compared, self.way),
+                *(goal, self.features, study.compared, self.study.way),
                 *(aim.allowance, aim.caution, aim.threshold),
                 n_rows=len(study.cases),
                 is_met=trial.verdict.is_sure,
@@ -168,17 +138,15 @@ class Search:
                 stand_in="logistic" if study.model.is_linear else "boosting",
             )
             # The rows that a later replay of this table would draw, so that both give the same.
-            chances, weight = study.breakdown.chances, study.job.spec.roles.weight
-            cases = guide_cases(study.table, study.census, tuned.n_rows, chances, weight)
-            membership = Membership.of(cases, study.census, study.breakdown, goal.rates)
+            cases = guide_cases(study.table, study.census, tuned.n_rows, study.breakdown)
             by_rate = np.stack([aim.misses, self._sizes]).round(DECIMALS)
-            steering = Steering(cases, self.features, goal, self.way, membership, by_rate[1])
-            self._replays[trial] = Replay.of(replace(study, cases=cases), steering, tuned, by_rate)
+            steering = Steering(replace(study, cases=cases), cases, goal, self.features, by_rate[1])
+            self._replays[trial] = Replay.of(steering, tuned, by_rate)
         return self._replays[trial]
 
     def other_aims(self) -> Iterator[Trial]:
         """Weaker and stronger aims than the goal, which show what each step costs."""
-        has_climbed = self.obstacle or (self.goal.max_loss is not None and not self.goal.is_given)
+        has_climbed = self.obstacle or self.goal.spends_all
         return self._climb([] if has_climbed or not self.chosen.aim else [0.25, 0.5, 0.75, 1.5])
 
     def _to_the_goal(self) -> Iterator[Trial]:
@@ -194,8 +162,8 @@ class Search:
             aim = replace(aim, misses=aim.misses + surprise / self._following())
         # A model whose scores hardly differ, but by group, tips over at the least push. Only equal
         # base rates leave it level.
-        is_open = self.way != MASSAGE and self.study.breakdown.chances is None and not self.obstacle
-        if is_open and not any(trial.verdict.has_margin for trial in self.trials):
+        can_even = self.study.way != MASSAGE and self.study.breakdown.chances is None
+        if can_even and not self.obstacle and not any(t.verdict.has_margin for t in self.trials):
             yield self._evened()
 
     def _best(self) -> Trial:
@@ -224,25 +192,39 @@ class Search:
         """None if the table would grow too large."""
         aim = replace(aim, misses=aim.misses.round(DECIMALS))
         rules, rates = zip(*(steering.rule(aim) for steering in self._steerings), strict=True)
-        parts, changed = list(zip(self.folds, self._steerings, rules, strict=True)), 0.0
-        for fold, steering, rule in parts if self.way != WEIGHTS else []:
+        parts, changed, way = list(zip(self._steerings, rules, strict=True)), 0.0, self.study.way
+        for steering, rule in parts if way != WEIGHTS else []:
             draws = rule.draws(steering.guesses)
-            changes = draws if self.way == ROWS else new_labels(draws, fold.training.subgroups)
+            changes = draws if way == ROWS else new_labels(draws, steering.cases.subgroups)
             changed += np.abs(changes).mean() / len(parts)
-        if self.way == ROWS and changed > self.study.job.max_growth:
+        if way == ROWS and changed > self.study.job.max_growth:
             self.obstacle = "max_growth"
             return None
-        models = [fold.trained(steering, rule, self.way) for fold, steering, rule in parts]
+        models = [self._trained(steering, rule) for steering, rule in parts]
         return self._judged(models, aim=aim, rule_rates=np.mean(rates, axis=0), changed=changed)
+
+    def _trained(self, steering: Steering, rule: Rule) -> Fitted:
+        """The model of the table that a replay would make of a fold's training rows."""
+        study, cases = self.study, steering.cases
+        if study.by_weights:
+            own = 1 if cases.weights is None else cases.weights
+            return study.fit(cases.rows, own * rule.weights(steering.guesses, cases.favorable))
+        draws = rule.draws(steering.guesses)
+        if study.way == MASSAGE:
+            is_turned = new_labels(draws, cases.subgroups) != 0
+            return study.model.fit(cases.rows, cases.favorable ^ is_turned, cases.weights)
+        replay, parents = Replay.on(steering, rule), cases[draws != 0]
+        new = grow_frame(study.job, self._traits, parents.rows, parents.subgroups, replay=replay)
+        return study.fit(pl.concat([cases.rows, new]))
 
     def _evened(self) -> Trial:
         """The trial of giving every group the table's own ratio of labels, as `rebalance` does."""
         study = replace(self.study, job=replace(self.study.job, target=EVEN, max_growth=np.inf))
         with warnings.catch_warnings(action="ignore", category=FairframeWarning):
             parts = [study.on(fold.training, study.job.seed) for fold in self.folds]
-            models = [part.fit_to(EVEN, self.way == WEIGHTS) for part in parts]
-        added = EVEN.plan(study.census)["add"].sum()
-        return self._judged(models, changed=added / study.census.n_rows if self.way == ROWS else 0)
+            models = [part.fit_to(EVEN) for part in parts]
+        added = 0 if study.by_weights else int(EVEN.plan(study.census)["add"].sum())
+        return self._judged(models, changed=added / study.census.n_rows)
 
     def _judged(self, models: list[Fitted], **how: Any) -> Trial:
         scores, selected = judge(self.folds, self.goal.select, models)
@@ -253,14 +235,12 @@ class Search:
             spreads.append(steering.spread((selected & fold.is_held_out) @ self._members / shares))
         noise = 2 * steering.noise(rates) * np.sqrt(len(self.folds))
         is_steady = bool(np.mean(spreads) <= steering.spread(rates) + noise)
-        plain = self.trials[0]
-        return replace(
-            plain, scores=scores, selected=selected, plain=plain, is_steady=is_steady, **how
-        )
+        how |= {"plain": self.trials[0], "is_steady": is_steady}
+        return Trial(self.study, self.goal, self.study.cases, scores, selected, **how)
 
     def _is_allowed(self, trial: Trial) -> bool:
         """Whether it keeps to `max_loss` and `max_growth`. If not, that is the `obstacle`."""
-        growth, most = trial.changed if self.way == ROWS else 0, self.study.job.max_growth
+        growth, most = trial.changed if self.study.way == ROWS else 0, self.study.job.max_growth
         if trial.aim and growth > most / 3:  # The whole table may gain more than its folds do.
             growth = self.replay(trial).expected[:2].sum() / self.study.census.n_rows
         is_costly = self.goal.max_loss is not None and trial.loss > self.goal.max_loss
@@ -290,14 +270,19 @@ class Search:
             step = self._rule_rates(later) - self._rule_rates(earlier)
             following = (moved * step + following * noise) / (step**2 + noise)
             # What a model misses of the first new rows is an offset, and says nothing of a slope.
-            least = _LEAST_FOLLOWING if earlier.aim or self.way == WEIGHTS else 1
+            least = _LEAST_FOLLOWING if earlier.aim or self.study.way == WEIGHTS else 1
             following = following.clip(least, _MOST_FOLLOWING)
         return following
 
     @cached_property
     def _steerings(self) -> list[Steering]:
-        given = self.features, self.goal, self.way, self._membership, self._sizes
-        return [Steering(fold.training, *given) for fold in self.folds]
+        given = self.goal, self.features, self._sizes
+        return [Steering(self.study, fold.training, *given) for fold in self.folds]
+
+    @cached_property
+    def _traits(self) -> Traits:
+        """With Gower's distance, since HVDM would learn from the labels that are held out."""
+        return self.study.job.traits(self.study.table, self.study.census)
 
     @cached_property
     def _threshold(self) -> float:

@@ -14,11 +14,11 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from fairframe._models.encoding import Floats
-from fairframe._tune import WEIGHTS
+from fairframe._columns.amounts import Floats, Numbers
 from fairframe._tune.goals import LEAST_PEOPLE, Goal
 from fairframe._tune.guide import THRESHOLDS, Features, Guesses, Guide, Rule
-from fairframe._tune.membership import Cases, Membership, Numbers
+from fairframe._tune.membership import Cases, over_labels
+from fairframe._tune.study import Study
 
 _BLUR = 0.01  # In log-odds. A decision is smoothed over so much, to give it a gradient.
 _WEIGHTS_BLUR = 0.3  # Weights tilt the odds of every row, and draw no sharp line.
@@ -130,29 +130,23 @@ class Steering:
     """From an aim to the fair rule for some rows. `sizes` says how sure each rate is, in people."""
 
     def __init__(
-        self,
-        cases: Cases,
-        features: Features,
-        goal: Goal,
-        way: str,
-        membership: Membership,
-        sizes: Floats,
+        self, study: Study, cases: Cases, goal: Goal, features: Features, sizes: Floats
     ) -> None:
-        self._blur = _WEIGHTS_BLUR if way == WEIGHTS else _BLUR
-        self._goal, self.membership, self._sizes = goal, membership, sizes
-        self.guide = Guide.learn(cases, features, len(membership.by_group), "tpr" in goal.rates)
-        self.guesses, self._weights = self.guide.guess(cases), cases.shares
+        self.study, self.cases, self._goal, self._sizes = study, cases, goal, sizes
+        self._numbers, self._matrix = study.membership.bands, study.membership.matrix
+        self.guide = Guide.learn(cases, features, len(study.census), "tpr" in goal.rates)
+        self.guesses = self.guide.guess(cases)
 
     def threshold(self, share: float) -> float:
         """The chance above which the guide accepts a share of the rows."""
-        chances, weights = self.guesses.favorable, self._weights
+        chances, weights = self.guesses.favorable, self.cases.shares
         cut = np.quantile(chances, 1 - share, weights=weights, method="inverted_cdf")
         return float(np.clip(cut, *THRESHOLDS))
 
     def plain(self, threshold: float) -> Floats:
         """The rates where nobody is pulled."""
         solver = self._solver(threshold)
-        return solver.rates(solver.accepted(np.zeros(self.membership.matrix.shape[0])))
+        return solver.rates(solver.accepted(np.zeros(self._matrix.shape[0])))
 
     def rule(self, aim: Aim) -> tuple[Rule, Floats]:
         """The most accurate rule that should take the model to the aim, and its own rates."""
@@ -162,12 +156,12 @@ class Steering:
 
     def errors(self, rates: Floats) -> Floats:
         """The standard errors of rates that have each come to the level of their band."""
-        level = self._levels(rates)[self.membership.bands].clip(0.01, 0.99)
+        level = self._levels(rates)[self._numbers].clip(0.01, 0.99)
         return np.sqrt(level * (1 - level) / self._sizes.clip(min=1))
 
     def spread(self, rates: Floats) -> float:
         """How far the average person's rate lies from the level of its band."""
-        distances = np.abs(rates - self._levels(rates)[self.membership.bands])
+        distances = np.abs(rates - self._levels(rates)[self._numbers])
         return float(distances @ self._sizes / max(self._sizes.sum(), 1))
 
     def noise(self, rates: Floats) -> float:
@@ -183,16 +177,15 @@ class Steering:
     def _solver(self, threshold: float) -> Solver:
         select = self._goal.select
         threshold = threshold if select is None else self.threshold(select)
-        return Solver(
-            self.guesses, self._weights, self.membership.matrix, threshold, select, self._blur
-        )
+        blur = _WEIGHTS_BLUR if self.study.by_weights else _BLUR
+        return Solver(self.guesses, self.cases.shares, self._matrix, threshold, select, blur)
 
     def _levels(self, rates: Floats) -> Floats:
-        numbers, sizes = self.membership.bands, self._sizes
+        numbers, sizes = self._numbers, self._sizes
         return np.bincount(numbers, rates * sizes) / np.bincount(numbers, sizes).clip(min=1)
 
     def _bands(self, aim: Aim) -> Bands:
-        plain, numbers, sizes = self.plain(aim.threshold), self.membership.bands, self._sizes
+        plain, numbers, sizes = self.plain(aim.threshold), self._numbers, self._sizes
         levels, errors = self._levels(plain), self.errors(plain)
         ratio, gap = (1 - aim.allowance, 0.0) if self._goal.is_ratio else (1.0, aim.allowance)
         widths = gap + levels[numbers] * (1 - ratio) * 2 / (1 + ratio)
@@ -200,7 +193,7 @@ class Steering:
         # A tiny group is steered only to within a standard error of its band.
         margins = np.where(sizes >= LEAST_PEOPLE, aim.caution * margins, -errors)
         up = _STRONGEST_PULL * (sizes > 0)
-        is_ceiling = self.membership.is_ceiling
+        is_ceiling = self.study.membership.is_ceiling
         if self._goal.name == "impact_ratio":  # An audit holds nobody against a tiny group.
             is_ceiling = is_ceiling & (sizes >= LEAST_PEOPLE)
         strongest = np.stack([up, up * is_ceiling])
@@ -209,18 +202,16 @@ class Steering:
         return Bands(ratio, gap, numbers, levels, errors, strongest, margins, anchor)
 
 
-def held_apart(
-    guesses: Guesses, pulls: Floats, threshold: float, over_labels: Floats, rates: Floats
-) -> Floats:
+def held_apart(guesses: Guesses, rule: Rule, names: list[str], rates: Floats) -> Floats:
     """For targets of version 2: the pulls, corrected until groups lie as far apart as `rates`.
 
-    Those are by group and kind of rate, and NaN where a group is free.
+    Those are by group and by the `names` of rates, and NaN where a group is free.
     """
-    n_rows, (n_groups, n_kinds) = len(guesses.favorable), rates.shape
+    pulls, n_rows, (n_groups, n_kinds) = rule.pulls, len(guesses.favorable), rates.shape
     is_held, wanted = ~np.isnan(rates).ravel(), np.nan_to_num(rates).ravel()
     pulled = Guesses(guesses.favorable + guesses.cells @ pulls, guesses.cells)
-    matrix = sparse.kron(sparse.eye_array(n_groups), over_labels, format="csr")
-    solver = Solver(pulled, np.full(n_rows, 1 / n_rows), matrix, threshold, select=None)
+    matrix = sparse.kron(sparse.eye_array(n_groups), over_labels(names), format="csr")
+    solver = Solver(pulled, np.full(n_rows, 1 / n_rows), matrix, rule.threshold, select=None)
     sizes, kinds = (n_rows * solver.shares).clip(min=1), np.arange(len(wanted)) % n_kinds
     surpluses, weights = solver.rates(solver.accepted(0 * pulls)) - wanted, sizes * is_held + 1e-9
     middles = np.bincount(kinds, surpluses * weights) / np.bincount(kinds, weights)

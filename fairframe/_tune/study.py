@@ -1,6 +1,6 @@
 """What `compare` and `tune` share: a table's labelled rows, a model, and how to audit it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,25 +9,26 @@ import numpy as np
 import polars as pl
 
 from fairframe._audit.api import Audit, audit_table
+from fairframe._columns.amounts import Flags, Floats, Numbers
 from fairframe._columns.roles import Roles, comparable
 from fairframe._columns.splitting import hold_out
 from fairframe._engines.engine import OneMachine
 from fairframe._errors import listing, require, warn
 from fairframe._groups.census import Census
-from fairframe._groups.outcome import SUBGROUP
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._groups.targets import Target
 from fairframe._groups.weights import weighted
-from fairframe._growth.block import Traits
 from fairframe._growth.job import Job
-from fairframe._models.encoding import Floats, row_keys
-from fairframe._models.estimators import Fitted, Flags, Model, make_model
-from fairframe._options import MODELS, WEIGHT, Names, require_count
+from fairframe._growth.methods import find_method
+from fairframe._growth.picks import subgroups_of
+from fairframe._models.encoding import row_keys
+from fairframe._models.estimators import Fitted, Model, make_model
+from fairframe._options import METHOD, MODELS, WEIGHT, require_count
 from fairframe._tables.base import AnyTable
 from fairframe._tables.table import Table, open_table
-from fairframe._tune import as_recorded
+from fairframe._tune import WEIGHTS, as_recorded, replay_by
 from fairframe._tune.goals import LEAST_PEOPLE
-from fairframe._tune.membership import Cases, Membership, Numbers
+from fairframe._tune.membership import Cases, Membership
 from fairframe._verdicts.breakdown import Breakdown
 
 # Of the variance of being in a group, a copy explains nearly all, whatever its spelling. A column
@@ -45,15 +46,15 @@ class Study:
     breakdown: Breakdown
     model: Model
     cases: Cases
+    by_weights: bool = False  # If so, the job's method is not used.
+    rates: tuple[str, ...] = ("selection_rate",)  # Those that are compared between groups.
 
     @classmethod
     def of(cls, **options: Any) -> "Study":
         """From a public function's arguments. `sample` is about the most cases to take."""
-        data, blind, sample = options["data"], options.get("blind", False), options.get("sample")
+        data, blind = options["data"], options.get("blind", False)
         require(isinstance(blind, bool), "blind", blind, "True or False")
-        if sample is not None:
-            require_count("sample", sample, least=100)
-        recorded: dict[str, Any] = as_recorded(options) | {"progress": False}
+        recorded: dict[str, Any] = as_recorded(options) | {"progress": False, "method": METHOD}
         table = open_table(data, keys=as_spelled(**recorded))
         job = Job.of(table, Spec.of(table, **recorded), **recorded).on(table)
         breakdown, census = breakdown_of(table, options), Census.take(table, job.spec)
@@ -63,11 +64,8 @@ class Study:
                 f"Taken for identifiers, so hidden from the model: {listing(roles.identifiers)}. "
                 "Name them in ignore to agree, or in keep to use them as features."
             )
-        rows = sampled(table, census, sample, job.seed)
-        cases = Cases.of(rows, census, breakdown.chances, job.spec.roles.weight)
-        cases = cases.labelled(breakdown.people)
-
-        model = make_model(options["model"], job.spec, roles, seed=job.seed)
+        cases = _sampled(table, job, census, breakdown, options.get("sample"))
+        model = make_model(options.get("model", MODELS[0]), job.spec, roles, seed=job.seed)
         sensitive = sensitive_columns(breakdown)
         probabilities = sensitive[len(breakdown.recorded.keys) :]
         model = replace(model, numbers=(*model.numbers, *probabilities), sensitive=sensitive)
@@ -75,16 +73,26 @@ class Study:
         model = model.suited_to(data, cases.rows, cases.favorable)
         job = replace(job, spec=roles.pinned(job.spec))
         study = cls(table, job, census, breakdown, model, cases)
-        if blind and (names := list(study._stand_ins())):
+        if blind and (names := study._stand_ins()):
             warn(
                 f"The model is not blind while it reads {listing(names)}: that is the group, or "
                 "its probability, under another name. Put it in ignore."
             )
         return study
 
-    @cached_property
-    def traits(self) -> Traits:
-        return self.job.traits(self.table, self.census)
+    def using(self, method: Any) -> "Study":
+        """The study under one of the methods of `tune`."""
+        if method == WEIGHTS:
+            return replace(self, by_weights=True)
+        return replace(self, job=replace(self.job, method=find_method(method, self.job.spec)))
+
+    def sampled(self, sample: int | None) -> "Study":
+        cases = _sampled(self.local, self.job, self.census, self.breakdown, sample)
+        return replace(self, cases=cases)
+
+    @property
+    def way(self) -> str:
+        return WEIGHTS if self.by_weights else replay_by(self.job)
 
     @property
     def compared(self) -> dict[str, Any]:
@@ -94,8 +102,7 @@ class Study:
 
     @cached_property
     def membership(self) -> Membership:
-        """That of the selection rates."""
-        return Membership.of(self.cases, self.census, self.breakdown, ["selection_rate"])
+        return Membership.of(self.cases, self.census, self.breakdown, self.rates)
 
     def on(self, cases: Cases, seed: int) -> "Study":
         """The study of other cases, with the same roles and model."""
@@ -121,9 +128,9 @@ class Study:
         cases = cases if (cases.subgroups >= 0).all() else cases[cases.subgroups >= 0]
         return self.model.fit(cases.rows, cases.favorable, cases.weights)
 
-    def fit_to(self, target: Target, by_weights: bool) -> Fitted:
+    def fit_to(self, target: Target) -> Fitted:
         """Train on the table, rebalanced or reweighed to a target that is not tuned."""
-        if not by_weights:
+        if not self.by_weights:
             return self.fit(OneMachine(self.local).rebalance(replace(self.job, target=target)))
         name = self.table.spare_name(WEIGHT)
         rows = weighted(self.table, self.job.spec, target, name)
@@ -154,7 +161,7 @@ class Study:
         held = cases.rows.get_column(spec.outcome.name).filter(cases.favorable).unique().sort()
         return replace(spec, outcome=replace(spec.outcome, favorable=tuple(held)))
 
-    def _stand_ins(self) -> Iterator[str]:
+    def _stand_ins(self) -> list[str]:
         """The model's columns that give a sensitive one away."""
         cases, members = self.cases, self.cases.probabilities[:, :-1]
         # The first bands are those of each recorded column alone.
@@ -162,16 +169,8 @@ class Study:
         is_large = self.membership.counts(cases) >= max(LEAST_PEOPLE, _LEAST_SHARE * len(cases))
         recorded = self.membership.members(cases)[:, np.flatnonzero(is_alone & is_large)]
         members = np.column_stack([members, recorded.toarray() > 0])
-        for name in (*self.model.numbers, *self.model.categories):
-            if _gives_away(cases.rows.get_column(name).alias(""), members):
-                yield name
-
-
-def plain_study(
-    data: Any, sensitive: Names, label: str, model: Any = MODELS[0], favorable: Any = None
-) -> Study:
-    """A study with no other option, to train the library's own models by hand."""
-    return Study.of(**locals())
+        columns = map(cases.rows.get_column, self.model.columns)
+        return [column.name for column in columns if _gives_away(column.alias(""), members)]
 
 
 def audit_options(
@@ -226,9 +225,9 @@ def following_columns(cases: Cases, spec: Spec) -> list[str]:
 
 def _without_following(model: Model, cases: Cases, spec: Spec) -> Model:
     """A model that reads such a column only copies the label, and no table can move it."""
-    read = {*model.numbers, *model.categories} - {*spec.roles.keep}
+    read = {*model.columns} - {*spec.roles.keep}
     names = [name for name in following_columns(cases, spec) if name in read]
-    if not names or len(names) == len(model.numbers) + len(model.categories):
+    if not names or len(names) == len(model.columns):
         return model
     warn(
         f"Taken to follow from the label, so hidden from the model: {listing(names)}. "
@@ -254,12 +253,17 @@ def _gives_away(column: pl.Series, members: Floats) -> bool:
     return bool((errors < (1 - _AS_A_PROBABILITY) * variances).any())
 
 
-def sampled(table: Table, census: Census, sample: int | None, seed: int) -> pl.DataFrame:
-    """All rows, or about `sample` of the labelled ones with each subgroup's share kept."""
-    if sample is None or census.n_rows <= sample:
-        return table.rows.collect()
-    strata = census.by_row(table, SUBGROUP).collect().to_series()
-    is_kept = strata.is_not_null().to_numpy().copy()
-    share = min(1, sample / is_kept.sum())
-    is_kept[is_kept] = hold_out(strata.drop_nulls().to_numpy(), None, share, seed)
-    return table.filter(pl.LazyFrame({"keep": is_kept})).collect()
+def _sampled(
+    table: Table, job: Job, census: Census, breakdown: Breakdown, sample: int | None
+) -> Cases:
+    """All labelled rows, or about `sample` of them with each subgroup's share kept."""
+    rows = table.rows
+    if sample is not None:
+        require_count("sample", sample, least=100)
+    if sample is not None and census.n_rows > sample:
+        strata = subgroups_of(table, census)
+        is_kept = strata >= 0
+        is_kept[is_kept] = hold_out(strata[is_kept], None, min(1, sample / is_kept.sum()), job.seed)
+        rows = table.filter(pl.LazyFrame({"keep": is_kept}))
+    cases = Cases.of(rows.collect(), census, breakdown.chances, job.spec.roles.weight)
+    return cases.labelled(breakdown.people)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -14,24 +13,23 @@ import polars as pl
 from fairframe._audit.api import Audit
 from fairframe._audit.report.sections import group_sections
 from fairframe._audit.report.views import views
-from fairframe._engines.engine import OneMachine, choose_engine
-from fairframe._errors import FairframeError, listing
-from fairframe._groups.targets import TARGETS_VERSION, Target, by_group, look_up
-from fairframe._growth.job import Job
+from fairframe._engines.engine import Engine, OneMachine, choose_engine
+from fairframe._errors import FairframeError
+from fairframe._groups.targets import TARGETS_VERSION, Target, look_up, shown
 from fairframe._models.estimators import Fitted
 from fairframe._options import WEIGHT
 from fairframe._output.render import Reported
 from fairframe._output.report import Chart, Column, Report, Section, Table
-from fairframe._output.stored import Format, Saving
+from fairframe._output.stored import Format
 from fairframe._output.words import count, number, percent
-from fairframe._tables.base import AnyTable
 from fairframe._tables.files.writing import write
-from fairframe._tune import MASSAGE, ROWS, WEIGHTS, evidence, notes, replaying
+from fairframe._tune import MASSAGE, evidence, notes, replaying
 from fairframe._tune.evidence import MEASURES, Trial
 from fairframe._tune.membership import Cases
 from fairframe._tune.replay import Replay
 from fairframe._tune.saved import reweighed
 from fairframe._tune.search import EVEN, Search
+from fairframe._types import EagerData, FilePath, Frame
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,7 +43,7 @@ class Tuning(Reported):
 
     def __init__(self, search: Search, test: Cases | None = None) -> None:
         self._search, self._study, self._test = search, search.study, test
-        self._plain, self._chosen = search.trials[0], search.chosen
+        self._chosen = search.chosen
 
     @property
     def met(self) -> bool:
@@ -65,36 +63,33 @@ class Tuning(Reported):
     @cached_property
     def data(self) -> Any:
         """The whole table, changed as `targets` say. A LazyFrame if `tune` was given one."""
-        table = self._study.local
-        if self._search.way == WEIGHTS:
-            return self._weighted(table, self._replay)
-        return OneMachine(table).rebalance(replace(self._job, learned=self._replay))
+        return self._changed(OneMachine(self._study.local), self._replay)
 
     @cached_property
     def targets(self) -> pl.DataFrame:
         """A plan with what was tuned. `rebalance` takes it as `target`, or `reweigh` does."""
-        return self._study.census.show(self._plan)
+        if self._replay is None:
+            return shown(self._plan, self._study.census)
+        return self._replay.targets(self._plan)
 
     @cached_property
     def changes(self) -> dict[str, int]:
         """The rows `added`, those of them `turned` from their parent's label, and `relabeled`."""
-        way, plan = self._search.way, self._plan
-        changed = int(plan.select("^(add|relabel)_.*$").to_numpy().sum())
+        if self._study.way == MASSAGE:
+            return {"added": 0, "turned": 0, "relabeled": int(self._plan["relabel"].sum())}
+        added = 0 if self._study.by_weights else int(self._plan["add"].sum())
         turned = 0 if self._replay is None else int(self._replay.expected[1].sum())
-        none = {"added": 0, "turned": 0, "relabeled": 0}
-        by_way = {ROWS: {"added": changed, "turned": turned}, MASSAGE: {"relabeled": changed}}
-        return none | by_way.get(way, {})
+        return {"added": added, "turned": turned, "relabeled": 0}
 
     @cached_property
     def estimates(self) -> pl.DataFrame:
         """One row per measure: its value `before` and `after`, each with a 95% interval."""
-        return evidence.side_by_side(self._plain, self._chosen)
+        return evidence.side_by_side(self._chosen)
 
     @cached_property
     def test_estimates(self) -> pl.DataFrame | None:
         """`estimates` on the `test` rows, for models of the whole table and of `data`."""
-        tested = self._tested
-        return None if tested is None else evidence.side_by_side(tested.plain or tested, tested)
+        return None if self._tested is None else evidence.side_by_side(self._tested)
 
     @cached_property
     def shifts(self) -> pl.DataFrame:
@@ -104,7 +99,7 @@ class Tuning(Reported):
     @cached_property
     def calibration(self) -> pl.DataFrame:
         """For each tenth of the scores, before and after: their mean, and the share observed."""
-        return evidence.calibration(self._plain, self._chosen)
+        return evidence.calibration(self._chosen)
 
     @cached_property
     def frontier(self) -> pl.DataFrame:
@@ -113,14 +108,13 @@ class Tuning(Reported):
         The first use trains some more models, at weaker and stronger aims than the goal.
         """
         trials = [*self._search.trials, *self._search.other_aims()]
-        frontier = pl.DataFrame(map(self._described, trials), infer_schema_length=None)
+        trials.sort(key=lambda trial: -trial.unfairness)
         losses = np.array([(min(trial.unfairness, 2), trial.loss) for trial in trials])
         behind = losses[:, None] - losses
         is_beaten = np.any(np.all(behind >= 0, axis=2) & np.any(behind > 0, axis=2), axis=1)
-        frontier = frontier.cast(dict.fromkeys(MEASURES, pl.Float64)).with_columns(
-            is_best=~is_beaten
-        )
-        return frontier[np.argsort(-losses[:, 0], kind="stable")]
+        floats = dict.fromkeys(MEASURES, pl.Float64)
+        frontier = pl.DataFrame(map(self._described, trials), schema_overrides=floats)
+        return frontier.with_columns(is_best=~is_beaten)
 
     @property
     def audit(self) -> Audit:
@@ -129,35 +123,30 @@ class Tuning(Reported):
 
     @property
     def test_audit(self) -> Audit | None:
-        """That of the `test` rows, as a model of `data` decides them."""
+        """The audit of the `test` rows, as a model of `data` decides them."""
         return None if self._tested is None else self._tested.audit
 
     @cached_property
     def notes(self) -> list[str]:
         """The outcome in a sentence, then whatever else a reader should know."""
-        search = self._search
-        changes: list[str] = []
-        if search.way != WEIGHTS:
-            changes += notes.changes(self.changes, self._plan, self._study.census.n_rows)
-        elif self._chosen.plain is not None:
-            changes += [notes.weights(self.data.lazy().select(WEIGHT).collect().to_numpy())]
+        if self._study.by_weights:
+            changes = notes.weights(self.data.lazy().select(WEIGHT).collect().to_numpy())
+        else:
+            changes = notes.changes(self.changes, self._plan, self._study.census.n_rows)
         return [
-            notes.outcome(search, self._tested),
-            *notes.setting(search),
-            *changes,
+            notes.outcome(self._search, self._tested),
+            *notes.setting(self._search),
+            *(changes if self._chosen.plain else ()),
             *notes.shifts(self._shifts),
-            *notes.worse(self.estimates, self.calibration),
-            *notes.doubts(search),
+            *notes.worse(self.estimates),
+            *notes.doubts(self._search),
         ]
 
-    def apply(self, data: Any) -> Any:
+    def apply(self, data: Frame | EagerData) -> Frame:
         """Change another table as `targets` say, with the method and options that were tuned."""
-        engine, job = choose_engine(data), self._job
-        if self._search.way == WEIGHTS:
-            return self._weighted(engine.table, None)
-        return engine.rebalance(replaying(job))
+        return self._changed(choose_engine(data), None)
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Save `targets` as a table, for `rebalance(target=path)` or `reweigh(target=path)`."""
         census = self._study.census
         version = pl.lit(TARGETS_VERSION).alias(self._study.table.spare_name("format_version"))
@@ -171,26 +160,35 @@ class Tuning(Reported):
                 )
         write(stored, path)
 
-    def to_json(self, path: Saving = None) -> str:
+    def to_json(self, path: FilePath | None = None) -> str:
         """The outcome and the tables as JSON text, which is also saved if given a `path`."""
         names = ["met", "blind", "select", "changes", "notes", "targets", "estimates", "frontier"]
         names += ["test_estimates", "shifts", "calibration"]
         return TUNING.dump({name: getattr(self, name) for name in names}, path)
 
-    def plot(self, path: Saving = None) -> "Figure":
+    def plot(self, path: FilePath | None = None) -> "Figure":
         """The frontier as a matplotlib figure, which is also saved if given a `path`."""
         from fairframe._tune.plots import plot_frontier
 
         return plot_frontier(self.frontier, self._search.goal, path)
 
-    def _weighted(self, table: AnyTable, replay: Replay | None) -> Any:
-        """If the table's own weights have the name of the new ones, their product takes it."""
-        spec, name = self._study.job.spec.on(table), table.spare_name(WEIGHT)
-        rows = reweighed(table, spec, self._job.target, name, replay)
-        if spec.roles.weight == WEIGHT and isinstance(rows, pl.DataFrame | pl.LazyFrame):
-            return rows.drop(WEIGHT).rename({name: WEIGHT})
+    def _changed(self, engine: Engine, replay: Replay | None) -> Any:
+        """A table under the targets. `replay` is theirs on this very table, if that is known."""
+        job, table = self._study.job, engine.table
+        target = Target.of(self.targets, job.spec.groups)
+        if not self._study.by_weights:
+            return engine.rebalance(replaying(replace(job, target=target, learned=replay)))
+        name = table.spare_name(WEIGHT)
+        rows = reweighed(table, job.spec.on(table), target, name, replay)
+        if job.spec.roles.weight == WEIGHT and isinstance(rows, pl.DataFrame | pl.LazyFrame):
+            return rows.drop(WEIGHT).rename({name: WEIGHT})  # The product replaces the table's own.
         table.require_free(WEIGHT)
         return rows
+
+    def _fitted(self) -> Fitted:
+        """The model of `data`."""
+        rows = self.data.lazy().collect()
+        return self._study.fit(rows, rows[WEIGHT].to_numpy() if self._study.by_weights else None)
 
     @cached_property
     def _replay(self) -> Replay | None:
@@ -200,17 +198,12 @@ class Tuning(Reported):
     @cached_property
     def _plan(self) -> pl.DataFrame:
         if self._replay is None:
-            return by_group(EVEN.plan(self._study.census))
-        return self._replay.plan(relabels=self._search.way == MASSAGE)
+            return EVEN.plan(self._study.census)
+        return self._replay.plan(relabels=self._study.way == MASSAGE)
 
     @cached_property
     def _shifts(self) -> pl.DataFrame:
-        return evidence.shifts(self._plain, self._chosen)
-
-    @cached_property
-    def _job(self) -> Job:
-        job = self._study.job
-        return replace(job, target=Target.of(self.targets, job.spec.groups))
+        return evidence.shifts(self._chosen)
 
     @cached_property
     def _tested(self) -> Trial | None:
@@ -225,18 +218,9 @@ class Tuning(Reported):
         scores, selected = self._fitted().judge(test.rows, goal.select, test.weights)
         return Trial(study, goal, test, scores, selected, plain)
 
-    def _fitted(self) -> Fitted:
-        """The model of `data`."""
-        study, name = self._study, self._study.table.spare_name(WEIGHT)
-        if self._search.way != WEIGHTS:
-            return study.fit(self.data.lazy().collect())
-        rows = reweighed(study.table, study.job.spec, self._job.target, name, self._replay)
-        rows = rows.lazy().collect()
-        return study.fit(rows, rows[name].to_numpy())
-
     def _described(self, trial: Trial) -> dict[str, Any]:
         """A row of the frontier. For a table that was never made, the folds count the rows."""
-        is_chosen, relabels = trial is self._chosen, self._study.job.method.relabels
+        is_chosen, relabels = trial is self._chosen, self._study.way == MASSAGE
         n = round(trial.changed * self._study.census.n_rows)
         if is_chosen:
             n = self.changes["relabeled" if relabels else "added"]
@@ -251,38 +235,31 @@ class Tuning(Reported):
     def _report(self, min_cell: int | None) -> Report:
         study, (outcome, *others) = self._study, self.notes
         tested = "" if self._test is None else f", and {len(self._test):,} test rows"
-        shown = self.estimates.select("measure", "before", "after", "after_low", "after_high")
-        if (on_test := self.test_estimates) is not None:
-            shown = shown.with_columns(test_before=on_test["before"], test_after=on_test["after"])
+        sides = [_side_by_side(self.estimates, "In cross-validation, which also chose the table.")]
+        if self.test_estimates is not None:
+            sides.insert(0, _side_by_side(self.test_estimates, "On the test rows."))
         return Report(
             title=f"Tuning a model of {study.job.spec.outcome.name}",
             scope=f"{len(study.cases):,} real rows in {len(self._search.folds)} folds{tested}.",
             findings=[outcome],
-            table=Table.of(shown),
+            table=sides[0],
             notes=others,
-            sections=lambda: self._sections(min_cell),
+            sections=lambda: [Section("Before and after", sides), *self._sections(min_cell or 0)],
             is_flagged=not self.met,
             caveat="This records a search. It is not a legal verdict.",
         )
 
-    def _sections(self, min_cell: int | None) -> Iterator[Section]:
-        from fairframe._tune.plots import plot_frontier
-
-        note = "Each row was decided by a model that did not train on it."
-        sides = [_side_by_side(self.estimates, "In cross-validation, which also chose the table")]
-        if self.test_estimates is not None:
-            sides.insert(0, _side_by_side(self.test_estimates, "On the test rows"))
-        yield Section("Before and after", sides, note)
-        yield Section("What was asked", [Table.of(self._asked)])
-        shifts = self.shifts.filter(pl.col("n") >= (min_cell or 0))
+    def _sections(self, min_cell: int) -> Iterator[Section]:
+        yield Section("What was asked", [Table.of(notes.asked(self._search))])
+        shifts = self.shifts.filter(pl.col("n") >= min_cell)
         kinds = {"n": count, "before": percent, "after": percent}
         note = "The share accepted, from the change that is furthest beyond chance."
         yield Section("Who gains and loses", [Table.of(shifts, kinds, most=_MOST_SHIFTS)], note)
         note = "The mean of each tenth of the scores, and the share with the favorable label."
         kinds = dict.fromkeys(self.calibration.columns[1:], percent)
         yield Section("Calibration", [Table.of(self.calibration, kinds)], note)
-        before = views(self._plain.audit._tables, min_cell or 0)
-        yield from group_sections(before, views(self.audit._tables, min_cell or 0, before=before))
+        before = views(self._chosen.before.audit._tables, min_cell)
+        yield from group_sections(before, views(self.audit._tables, min_cell, before=before))
 
         verdict = pl.concat_str(
             pl.when(~pl.col("is_changed")).then(pl.lit("as it is")),
@@ -291,40 +268,17 @@ class Tuning(Reported):
             separator=", ",
             ignore_nulls=True,
         )
-        goal, frontier = self._search.goal, self.frontier
+        frontier = self.frontier
         counts = {name: count for name in ("rows_added", "rows_relabeled") if frontier[name].sum()}
         trials = Table.of(frontier.select(verdict.alias("table"), *counts, *MEASURES), counts)
-        chart = Chart(
-            lambda width: plot_frontier(frontier, goal, None, width).axes[0],
-            "Fairness against its cost. The table below has the same figures.",
-        )
+        chart = Chart(lambda _: self.plot().axes[0], "Fairness against its cost, for each table.")
         note = "The frontier joins the tables that no other beats on both fairness and cost."
         yield Section("Every alternative tried", [chart, trials], note)
 
-    @property
-    def _asked(self) -> pl.DataFrame:
-        search, study, features = self._search, self._study, self._search.features
-        goal, outcome, reference = search.goal, study.job.spec.outcome, study.breakdown.reference
-        asked = {
-            "Goal": goal,
-            "Accepted": f"the top {percent(goal.select)}"
-            if goal.select
-            else "as the model decides",
-            f"Most {goal.cost} to give up": "no limit" if goal.max_loss is None else goal.max_loss,
-            "Favorable label": f"{outcome.name} is {listing(outcome.favorable or [True])}",
-            "Compared by": "; ".join(map(" and ".join, study.breakdown.comparisons)),
-            "Reference": listing(reference.values()) if reference else "the best-off large group",
-            "Model": " ".join(repr(study.model.estimator).split()),
-            "Columns that it read": ", ".join((*features.numbers, *features.categories)),
-            "Method": WEIGHTS if search.way == WEIGHTS else study.job.method.name,
-            "Seed": study.job.seed,
-        }
-        return pl.DataFrame({"option": list(asked), "value": list(map(str, asked.values()))})
 
-
-def _side_by_side(estimates: pl.DataFrame, title: str) -> Table:
+def _side_by_side(estimates: pl.DataFrame, note: str) -> Table:
     columns = [Column("Measure", estimates["measure"])]
     for side in ("before", "after"):
         columns.append(Column(side.title(), estimates[side], number))
         columns.append(Column.interval(estimates, side, number))
-    return Table(columns, title)
+    return Table(columns, note=note)

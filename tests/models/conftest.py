@@ -1,12 +1,13 @@
 import numpy as np
 import polars as pl
 import pytest
+import sklearn.ensemble  # noqa: F401  Only the threads of a library that is loaded can be limited.
 from threadpoolctl import threadpool_limits
 
 from tests.cli.conftest import loans, run  # noqa: F401
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")
 def _one_thread():
     """On tables this small, OpenMP's threads only wait for each other."""
     with threadpool_limits(1):

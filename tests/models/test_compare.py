@@ -65,8 +65,8 @@ def test_every_mitigation_runs_and_most_are_fairer_than_none(tmp_path):
     assert list(impact) == list(methods)
     unmoved = {name for name in impact if impact[name] < impact["none"] + 0.1}
     assert unmoved <= {"none", "cost", "calibrated_odds", "reject_option"}
-    labels = [text.get_text() for text in found.plot(tmp_path / "all.svg").axes[0].texts]
-    assert labels == list(methods)
+    labels = [text.get_text() for text in found.plot(tmp_path / "all.svg").legends[0].texts]
+    assert [label.split()[0] for label in labels] == list(methods)
 
 
 def test_dropping_the_sensitive_columns_works_with_a_pipeline_that_names_them():

@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 
 import fairframe as ff
 from fairframe import FairframeError, FairframeWarning
-from fairframe._tune.study import Study, plain_study
+from fairframe._tune.study import Study
 from tests.models.conftest import applicants
 from tests.strategies import tables
 
@@ -42,7 +42,7 @@ def test_logistic_is_scikit_learns_one_hot_pipeline():
 @given(tables())
 def test_any_dtype_gives_a_chance_for_every_row(table):
     for model in ("logistic", "boosting"):
-        study = plain_study(table, "group", "label", model)
+        study = Study.of(data=table, sensitive="group", label="label", model=model)
         scores = study.fit(study.cases.rows[:6]).score(table)
         assert ((scores >= 0) & (scores <= 1)).sum() == table.height
 

@@ -1,11 +1,14 @@
 """`tune` as a lender needs it: real labels, the groups of the law, its own model, and evidence."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
 from fairlearn import metrics
 from polars.testing import assert_frame_equal
 from scipy.special import softmax
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import fairframe as ff
@@ -341,3 +344,34 @@ def test_an_embedding_is_a_feature(method):
 def test_the_first_note_names_the_model():
     assert "for a logistic regression," in ff.tune(PEOPLE, *KEYS).notes[0]
     assert "for your Pipeline," in ff.tune(PEOPLE, *KEYS, model=pipeline("district")).notes[0]
+
+
+def test_folds_train_the_model_that_the_whole_table_would():
+    """scikit-learn's boosting stops early above 10,000 rows, and these folds have 8,000."""
+    stops_early = set()
+
+    class Spy(HistGradientBoostingClassifier):
+        def fit(self, X, y, sample_weight=None):
+            super().fit(X, y, sample_weight)
+            if len(y) > 5_000:
+                stops_early.add(self.do_early_stopping_)
+            return self
+
+    ff.tune(applicants(12_000, bias=0).drop("town"), *KEYS, model=Spy(max_iter=15), blind=True)
+    assert stops_early == {True}
+
+
+def test_an_embedding_is_found_to_be_a_proxy():
+    values = np.column_stack([PEOPLE["skill"], PEOPLE["district"] == "d1"])
+    found = ff.audit(PEOPLE.select(*KEYS, text=pl.Series(values)), *KEYS).proxies()
+    assert found.filter(column="text")["strength"].item() > 0.2
+
+
+@pytest.mark.parametrize(
+    "call",
+    [ff.tune, ff.compare, partial(ff.thresholds, score="skill", method="parity")],
+    ids=["tune", "compare", "thresholds"],
+)
+def test_a_label_of_many_classes_needs_a_favorable_one(call):
+    with pytest.raises(ff.FairframeError, match=r"3 values \('x', 'y'.*with favorable="):
+        call(applicants(600), "group", "town")
