@@ -40,7 +40,7 @@ _FEEDS = {
     "boosting": (Encoding.codes, 254),
     "numbers": (Encoding.dense, 64),
 }
-_STOPS_EARLY = 10_000  # scikit-learn's own limit, in rows.
+_STOPS_EARLY = 10_000  # On more rows than this, scikit-learn's boosting stops early by default.
 _PROBE_ROWS = 1_000  # Enough for a model to fit, where its accuracy is beside the point.
 _MOST_PROBES = 12  # Fits, each to see whether one column can be read.
 _MODEL_FAILED = (
@@ -88,6 +88,7 @@ class Model:
     hidden: tuple[str, ...]
     masked: tuple[str, ...] = ()  # Given, since a pipeline may ask for them by name, but constant.
     container: Container = pl.DataFrame  # Makes the frame, if the estimator is given one.
+    scale: float = 1  # For a fold: how many rows of the whole table each training row stands for.
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -113,15 +114,6 @@ class Model:
         if not numbers and not categories:
             raise FairframeError(f"Without {listing(names)}, no column is left to learn from.")
         return replace(self, numbers=numbers, categories=categories, hidden=(*self.hidden, *names))
-
-    def as_for(self, n_rows: int) -> "Model":
-        """The model, trained on a part of a table as it would be on all `n_rows`.
-
-        scikit-learn's boosting stops early only on a large table, and is then another model.
-        """
-        estimator = _copy(self.estimator)
-        _settle(estimator, "early_stopping", "auto", n_rows > _STOPS_EARLY)
-        return replace(self, estimator=estimator)
 
     def suited_to(self, data: Any, rows: pl.DataFrame, favorable: Flags) -> "Model":
         """The model, fed the first of these that it fits: the caller's frame, pandas, numbers."""
@@ -151,6 +143,8 @@ class Model:
         estimator, inputs, labels = fitted.estimator, fitted.encode(rows), favorable.astype(int)
         if self.feed == "boosting" and fitted.encoding:
             estimator.set_params(categorical_features=fitted.encoding.is_category)
+        if self.scale != 1:  # Or a fold would judge another model than the whole table gives.
+            _settle(estimator, "early_stopping", "auto", rows.height * self.scale > _STOPS_EARLY)
         with blaming_the_model():
             if weight is None:
                 estimator.fit(inputs, labels)

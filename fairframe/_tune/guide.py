@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit, logit
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from threadpoolctl import ThreadpoolController
@@ -27,7 +28,7 @@ _MOST_GUESSED = 50  # Each group to be guessed costs trees of its own. The small
 _OTHERS = -1
 THRESHOLDS = 0.02, 0.98  # Nearer to 0 or 1, it takes hundreds of new rows to outvote a real one.
 _OUTVOTING = np.exp(1.2)  # New rows take the odds of their label so far past the threshold's.
-_LEAST_CHANCE = 0.001  # A row's own threshold stays so far from 0 and 1, or a label would vanish.
+CHANCES = 0.0001, 0.9999  # Within these, log-odds are finite, and no row's weight vanishes.
 _MOST_WEIGHT = 20  # A model learns a heavier row by heart, and nothing about those like it.
 
 # Trees this small gain little from threads, and on a busy machine those wait for each other.
@@ -132,15 +133,15 @@ class Rule:
         return needed * (is_accepted.astype(np.int64) - (chance > threshold))
 
     def weights(self, guesses: Guesses, favorable: Flags) -> Floats:
-        """They multiply a row's odds by what takes its own threshold to the common one.
+        """They move a row's log-odds by its pull, which counts as it would at the threshold.
 
         Among rows that look alike they average 1, so no kind of person gains or loses weight.
         """
-        chance, common = guesses.favorable, self.threshold
-        own = (common - guesses.cells @ self.pulls).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
-        factor = common / (1 - common) * (1 - own) / own
-        weights = np.where(favorable, factor, 1) / (chance * factor + 1 - chance)
-        return weights.clip(max=_MOST_WEIGHT)
+        tilt = guesses.cells @ self.pulls / (self.threshold * (1 - self.threshold))
+        chance = guesses.favorable.clip(*CHANCES)
+        wanted = expit(logit(chance) + tilt)
+        weights = np.where(favorable, wanted / chance, (1 - wanted) / (1 - chance))
+        return weights.clip(CHANCES[0], _MOST_WEIGHT)
 
 
 def _boosted(inputs: Floats, truth: Any, weights: Any, is_category: list[bool], size: Any) -> Any:

@@ -52,6 +52,8 @@ def folds_of(study: Study) -> list[Fold]:
     cases = study.cases
     n_folds = 2 if len(cases) >= _LARGE_TABLE else 3
     homes = deal_folds(cases.subgroups, cases.people, n_folds, study.job.seed)
+    scale = study.census.n_rows / len(cases) * n_folds / (n_folds - 1)
+    study = replace(study, model=replace(study.model, scale=scale))
     folds = [Fold(study, cases[homes != n], homes == n) for n in range(n_folds)]
     if any(len(np.unique(f.training.favorable)) < 2 or not f.is_held_out.any() for f in folds):
         raise FairframeError(
@@ -81,12 +83,12 @@ class Search:
         study.job.method.require_tunable()
         if study.by_weights and not study.model.takes_weights:
             raise FairframeError(f"method={WEIGHTS!r} needs a model whose fit takes sample_weight.")
-        study = replace(study, rates=goal.rates, model=study.model.as_for(study.census.n_rows))
-        self.study, self.goal, self.folds, self.obstacle = study, goal, folds_of(study), ""
+        self.study, self.goal = replace(study, rates=goal.rates), goal
+        self.folds, self.obstacle = folds_of(self.study), ""
         self.chosen = Trial(study, goal, study.cases, *judge(self.folds, goal.select))
         self.trials = [self.chosen]
-        self._members = study.membership.members(study.cases)
-        self._sizes = study.membership.sizes(study.cases)
+        membership = self.folds[0].study.membership
+        self._members, self._sizes = membership.members(study.cases), membership.sizes(study.cases)
         self._replays: dict[Trial, Replay] = {}
 
     def run(self, tick: Callable[[], object] = tuple) -> "Search":
@@ -205,7 +207,7 @@ class Search:
 
     def _trained(self, steering: Steering, rule: Rule) -> Fitted:
         """The model of the table that a replay would make of a fold's training rows."""
-        study, cases = self.study, steering.cases
+        study, cases = steering.study, steering.cases
         if study.by_weights:
             own = 1 if cases.weights is None else cases.weights
             return study.fit(cases.rows, own * rule.weights(steering.guesses, cases.favorable))
@@ -219,7 +221,7 @@ class Search:
 
     def _evened(self) -> Trial:
         """The trial of giving every group the table's own ratio of labels, as `rebalance` does."""
-        study = replace(self.study, job=replace(self.study.job, target=EVEN, max_growth=np.inf))
+        study = replace(self.folds[0].study, job=replace(self.study.job, max_growth=np.inf))
         with warnings.catch_warnings(action="ignore", category=FairframeWarning):
             parts = [study.on(fold.training, study.job.seed) for fold in self.folds]
             models = [part.fit_to(EVEN) for part in parts]
@@ -277,7 +279,7 @@ class Search:
     @cached_property
     def _steerings(self) -> list[Steering]:
         given = self.goal, self.features, self._sizes
-        return [Steering(self.study, fold.training, *given) for fold in self.folds]
+        return [Steering(fold.study, fold.training, *given) for fold in self.folds]
 
     @cached_property
     def _traits(self) -> Traits:

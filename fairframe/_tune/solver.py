@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from fairframe._columns.amounts import Floats, Numbers
 from fairframe._tune.goals import LEAST_PEOPLE, Goal
-from fairframe._tune.guide import THRESHOLDS, Features, Guesses, Guide, Rule
+from fairframe._tune.guide import CHANCES, THRESHOLDS, Features, Guesses, Guide, Rule
 from fairframe._tune.membership import Cases, over_labels
 from fairframe._tune.study import Study
 
@@ -53,11 +53,14 @@ class Solver:
         matrix: sparse.csr_array,
         threshold: float,
         select: float | None,
-        blur: float = _BLUR,
+        by_weights: bool = False,
     ) -> None:
         self._cells, self._weights, self._matrix = guesses.cells, weights, matrix
         self.threshold, self._leads, self._select = threshold, guesses.favorable - threshold, select
-        self._blur = blur * threshold * (1 - threshold)
+        slope = threshold * (1 - threshold)  # Of a chance against its log-odds.
+        self._blur = slope * (_WEIGHTS_BLUR if by_weights else _BLUR)
+        if by_weights:  # They cannot move a model where one label is absent, so that costs more.
+            self._leads = slope * (logit(guesses.favorable.clip(*CHANCES)) - logit(threshold))
         self._to_cells, self._to_rates = guesses.cells.T, matrix.T
         self.shares = (self._to_rates @ (self._to_cells @ weights)).clip(min=1e-9)
 
@@ -177,8 +180,8 @@ class Steering:
     def _solver(self, threshold: float) -> Solver:
         select = self._goal.select
         threshold = threshold if select is None else self.threshold(select)
-        blur = _WEIGHTS_BLUR if self.study.by_weights else _BLUR
-        return Solver(self.guesses, self.cases.shares, self._matrix, threshold, select, blur)
+        given = self.cases.shares, self._matrix, threshold, select, self.study.by_weights
+        return Solver(self.guesses, *given)
 
     def _levels(self, rates: Floats) -> Floats:
         numbers, sizes = self._numbers, self._sizes
