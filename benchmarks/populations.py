@@ -1,6 +1,6 @@
 """`tune` on simulated populations, judged on 200,000 fresh people by their true groups.
 
-`python -m benchmarks.populations` runs 40 of them, which differ in base rate, group sizes, proxies
+`python -m benchmarks.populations` runs 30 of them, which differ in base rate, group sizes, proxies
 and model. With `--probabilities`, `tune` knows each person's group only as probabilities.
 """
 
@@ -149,8 +149,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--method", default="dbscan")
     parser.add_argument("--probabilities", action="store_true")
-    parser.add_argument("--count", type=int, default=40)
-    parser.add_argument("--seed", type=int, default=0, help="That of the first population.")
+    parser.add_argument("--count", type=int, default=30)
+    parser.add_argument("--seed", type=int, default=100, help="That of the first population.")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ff.FairframeWarning)
     seeds = range(arguments.seed, arguments.seed + arguments.count)

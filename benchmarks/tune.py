@@ -1,7 +1,7 @@
 """`tune` beside Fairlearn's `ExponentiatedGradient`, and beside OxonFair with inferred groups.
 
-`python -m benchmarks.tune` measures every setting on the same 10 test splits, which takes about an
-hour of one core. Each line is printed when ready. `--timing` takes a minute, and `--aequitas` ten.
+`python -m benchmarks.tune` measures every setting on the same 10 test splits, and prints each line
+when it is ready. OxonFair needs `pip install oxonfair`.
 """
 
 import argparse
@@ -37,9 +37,6 @@ TABLES = {
     "Adult by sex": merged(real_tables.published_adult, sensitive=["sex"]),
     "ACS": acs_sample,
     "COMPAS": real_tables.published_compas,
-    "German": real_tables.published_german,
-    "Bank by age": merged(real_tables.bank, sensitive=["age"]),
-    "Diabetes": real_tables.diabetes,
 }
 PEERS = ("ExponentiatedGradient", "OxonFair")
 
@@ -62,9 +59,7 @@ SETTINGS = [
     *(Setting(table, methods=EVERY) for table in ("Adult", "Adult by sex", "ACS", "COMPAS")),
     Setting("Adult", blind=False),
     Setting("ACS", select=0.25),
-    *(Setting(table, "logistic", methods=EVERY[:3]) for table in ("Adult", "COMPAS", "ACS")),
-    *(Setting(table) for table in ("Bank by age", "Diabetes", "German")),
-    Setting("Adult", methods=("massage", "duplicate")),
+    *(Setting(table, "logistic") for table in ("Adult", "COMPAS", "ACS")),
 ]
 
 

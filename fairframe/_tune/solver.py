@@ -26,7 +26,6 @@ _GIVE = 60  # An edge gives way: leaving it by a standard error costs like 1 err
 _ANCHOR = 0.1  # Holds a band near the table's own rates where moving it gains next to nothing.
 _MARGIN = 1.4  # In standard errors. A rate is aimed so far inside its band, or at its middle.
 _STRONGEST_PULL = 10  # A blind model needs more than 1, where few look like a group's members.
-_LOW_RATE = 0.2  # Below it, a band is anchored in proportion to its level.
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,6 @@ class Bands:
     errors: Floats  # Each rate's standard error. The surer it is, the more firmly it is held.
     strongest: Floats  # (2, rates): the greatest pull up, and down.
     margins: Floats | float = 0  # How far inside its edges each rate is aimed.
-    anchor: Floats | float = _ANCHOR
 
 
 class Solver:
@@ -102,7 +100,7 @@ class Solver:
         # The top of a band goes where the prices of its two edges balance.
         surplus = np.bincount(bands.numbers, down - bands.ratio * up, len(bands.middles))
         usual_tops = (2 * bands.middles + bands.gap) / (1 + bands.ratio)
-        tops = usual_tops + surplus / bands.anchor
+        tops = usual_tops + surplus / _ANCHOR
         value += surplus @ (usual_tops + tops) / 2
 
         edges, give = np.stack([up, down]), _GIVE * bands.errors**2
@@ -200,9 +198,7 @@ class Steering:
         if self._goal.name == "impact_ratio":  # An audit holds nobody against a tiny group.
             is_ceiling = is_ceiling & (sizes >= LEAST_PEOPLE)
         strongest = np.stack([up, up * is_ceiling])
-        # The fewer are accepted, the less a band may sink, or a model would end with nobody.
-        anchor = _ANCHOR * (_LOW_RATE / levels.clip(min=0.005)).clip(min=1) ** 2
-        return Bands(ratio, gap, numbers, levels, errors, strongest, margins, anchor)
+        return Bands(ratio, gap, numbers, levels, errors, strongest, margins)
 
 
 def held_apart(guesses: Guesses, rule: Rule, names: list[str], rates: Floats) -> Floats:
