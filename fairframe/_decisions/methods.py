@@ -17,7 +17,6 @@ from fairframe._errors import FairframeError, listing, require, warn
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec
 from fairframe._groups.tally import count_cells
-from fairframe._options import require_choice
 from fairframe._tables.base import AnyTable
 
 Array: TypeAlias = NDArray[Any]
@@ -161,7 +160,8 @@ class Costs:
         for option, value in {"cost_fp": self.cost_fp, "cost_fn": self.cost_fn}.items():
             is_cost = isinstance(value, Real) and 0 < value < np.inf
             require(is_cost, option, value, "a number above 0")
-        require_choice("equalize", self.equalize, get_args(Error))
+        is_error = self.equalize in get_args(Error)
+        require(is_error, "equalize", self.equalize, "'fnr', 'fpr' or 'weighted'")
 
     @property
     def threshold(self) -> float:
