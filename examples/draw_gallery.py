@@ -1,5 +1,6 @@
 """Redraws the pictures in docs/reports.md with Chromium: python examples/draw_gallery.py"""
 
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -19,7 +20,9 @@ def draw(name, result, height, top=0, **options):
     with tempfile.TemporaryDirectory() as scratch:
         page, picture = Path(scratch, "page.html"), Path(scratch, "page.png")
         result.to_html(page, **options)
-        browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars"]
+        browser = ["chromium", "--headless", "--hide-scrollbars", "--disable-background-networking"]
+        if hasattr(os, "geteuid") and os.geteuid() == 0:  # Chromium has no sandbox for root.
+            browser.append("--no-sandbox")
         window = [f"--window-size=1000,{top + height + 200}", f"--screenshot={picture}"]
         subprocess.run([*browser, *window, page.as_uri()], check=True, capture_output=True)
         stretch = Image.open(picture).convert("RGB").crop((0, top, 1000, top + height))

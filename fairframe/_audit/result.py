@@ -249,11 +249,12 @@ class Audit(Reported):
         after: "Audit | None",
         checks: Mapping[str, pl.DataFrame],
     ) -> Report:
-        last, names, least = after or self, self._tables.sensitive.names, self._least(min_cell)
+        names, least = self._tables.sensitive.names, self._least(min_cell)
+        last = self if after is None else after
         if not isinstance(last, Audit) or last._tables.sensitive.names != names:
             raise FairframeError(f"after must be an audit by the same columns: {names}.")
         # Given among the `checks`, the law's tables are still named, placed and withheld as such.
-        has_law |= any("applicants" in table for table in checks.values())
+        has_law = has_law or any("applicants" in table for table in checks.values())
         made = local_law_tables(self._tables, min_share) if has_law else {}
         law = {title: checks.get(title, rows) for title, rows in made.items()}
 

@@ -365,7 +365,7 @@ def _rows(tables: Tables, lead: View) -> Iterator[str]:
             "The groups' sizes and rates are estimated from probabilities. If those tell of the "
             "outcome within a group too, gaps tend to be overstated."
         )
-    columns = (tables.origin["input"] or {}).get("columns", ())
     # `reweigh` changes no row, so without its weights an audit shows the old gap.
-    if "weight" in columns and "weight" not in (*subject.outcomes, tables.options["count"]):
+    unused = {*(tables.origin["input"] or {}).get("columns", ())} - {*subject.spec.names}
+    if "weight" in unused and not (tables.options["weight"] or tables.options["count"]):
         yield "The column 'weight' was not used. If it holds sample weights, pass weight='weight'."
