@@ -48,19 +48,20 @@ END;
 CREATE OR REPLACE TEMP MACRO _fair_gap_slack(value, reference, value_off, reference_off) AS
     sqrt(value_off ** 2 + (value / nullif(reference, 0) * reference_off) ** 2) / abs(reference);
 
--- Whether some of the values is no multiple of `unit`, even allowing for a 32-bit float.
-CREATE OR REPLACE TEMP MACRO _fair_is_unround(marks, unit) AS
-    list_max(list_transform(marks, lambda y: abs(y - unit * round(y / unit)))) > 2e-6;
+-- How far a value is from a multiple of `unit`. Up to 2e-6 may be the error of a 32-bit float.
+CREATE OR REPLACE TEMP MACRO _fair_unround(y, unit) AS abs(y - unit * round(y / unit));
 
--- What kind of amounts a group has. Logarithms of money are small, lie close together and are not
--- round, but so are a few plain amounts: only the column's `name` settles it. `magnitude` is the
--- mean of the amounts without their signs, and a few refunds leave it near the mean.
-CREATE OR REPLACE TEMP MACRO _fair_scale(name, mean, magnitude, deviation, marks) AS CASE
-    WHEN regexp_matches(lower(name), '(^|[^a-z])(log|ln)([^a-z]|$|pay|wage|sal|inc|earn|price)|^lwage')
-        AND magnitude < 30 AND _fair_is_unround(marks, 0.5) IS NOT FALSE THEN 'log'
+-- What kind of amounts a group has. Logarithms of money are small, lie close together and have
+-- fractions other than halves. So do rates and scores, which are known by their name and by having
+-- whole cents at the `marks`. `magnitude` is the mean of the amounts without their signs.
+CREATE OR REPLACE TEMP MACRO _fair_scale(name, mean, magnitude, deviation, has_fractions, marks) AS CASE
+    WHEN regexp_matches(name, '(?i)(^|[^a-z])(log|ln)([^a-z]|$|pay|wage|sal|inc|earn|price)|^lwage')
+        AND magnitude < 30 AND has_fractions THEN 'log'
     WHEN mean < 0.9 * magnitude THEN 'signed'
-    WHEN name IS NOT NULL AND mean BETWEEN 1 AND 20 AND deviation < 1.5
-        AND _fair_is_unround(marks, 0.005) THEN 'maybe log'
+    WHEN mean BETWEEN 1 AND 20 AND deviation < 1.5 AND has_fractions AND (
+        NOT regexp_matches(name, '(?i)rate|apr|percent|pct|score|rating|gpa|hour')
+        OR name IS NOT NULL AND list_max([_fair_unround(y, 0.005) FOR y IN marks]) > 2e-6
+    ) THEN 'maybe log'
     WHEN mean IS NOT NULL THEN 'ratio'
 END;
 
@@ -90,7 +91,8 @@ CREATE OR REPLACE TEMP MACRO _fair_amounts(cells) AS TABLE
 WITH _ff_means AS (
     SELECT _ff_part, _ff_group, sum(_ff_n)::BIGINT AS n, fsum(_ff_w) AS total, fsum(_ff_w2) AS w2,
            fsum(_ff_w * y + _ff_wd) / total AS mean, round(total / w2 * total, 9) AS size,
-           fsum(abs(_ff_w * y + _ff_wd)) / total AS magnitude
+           fsum(abs(_ff_w * y + _ff_wd)) / total AS magnitude,
+           max(_fair_unround(y + _ff_wd / _ff_w, 0.5)) > 2e-6 AS has_fractions
     FROM query_table(cells) GROUP BY ALL
 ), _ff_spreads AS (
     SELECT _ff_part, _ff_group,
@@ -103,7 +105,7 @@ WITH _ff_means AS (
     JOIN _fair_marks(cells) USING (_ff_part, _ff_group)
     WINDOW part AS (PARTITION BY _ff_part)
 )
-SELECT _ff_part, _ff_group, n, mean, magnitude, nullif(size - 1, 0) AS freedom,
+SELECT _ff_part, _ff_group, n, mean, magnitude, has_fractions, nullif(size - 1, 0) AS freedom,
        noise / total ** 2 * size / freedom AS variance, sqrt(spread / total) AS own_deviation,
        0 AS fit, 0 AS place, NULL::DOUBLE[] AS covariances,
        sqrt(sum(spread + total * (mean - overall) ** 2) OVER everyone
@@ -122,8 +124,8 @@ WITH _ff_sized AS (
     SELECT *, NOT _fair_is_large(n_people, sum(n_people) OVER (PARTITION BY _ff_part), min_share)
                   AS is_small,
            _fair_t(greatest(freedom, 1)) * sqrt(variance) AS margin,
-           _fair_scale(name::VARCHAR, mean, magnitude, own_deviation, [median, median_low, median_high])
-               AS scale
+           _fair_scale(name::VARCHAR, mean, magnitude, own_deviation, has_fractions,
+                       [median, median_low, median_high]) AS scale
     FROM query_table(amounts)
 ), _ff_bids AS (
     SELECT *, coalesce(is_named, NOT is_unknown) AND mean IS NOT NULL AS may_lead,
@@ -180,8 +182,8 @@ FROM _ff_tested;
 ---------------------------------------------------------------------------------------- Checks
 
 -- Rows for `_fair_verdicts`. Reads those of `_fair_judged`, each with a `level` and its interval,
--- `low` to `high`, the `freedom` of that, and `blur`: how far a saved level may be off, or null if
--- figures of it are withheld. `kind` is 'gap', 'ratio' or 'difference' between levels, or 'own'.
+-- `low` to `high`, and the `freedom` of that.
+-- `kind` is 'gap', 'ratio' or 'difference' between levels, or 'own'.
 --
 -- Where the named reference is not there to judge by, every two groups are compared. Which of them
 -- is the standard goes by their own `standing`, so that no third group can hide their gap.
@@ -198,11 +200,8 @@ WITH _ff_placed AS (
     QUALIFY if(bool_or(is_standard) OVER (PARTITION BY _ff_part), is_standard, size <= 30 OR is_reference)
 ), _ff_pairs AS (
     SELECT if(is_turned, hub, one) AS a, if(is_turned, one, hub) AS b, false AS is_self
-    FROM (SELECT one, hub, one.may_lead AND NOT hub.is_standard AND coalesce(
-                     nullif(sign(if(one.standing.is_small = hub.standing.is_small,
-                                    one.standing.level - hub.standing.level,
-                                    one.standing.bid - hub.standing.bid)), 0),
-                     sign(hub._ff_group - one._ff_group)) > 0 AS is_turned
+    FROM (SELECT one, hub, one.may_lead AND NOT hub.is_standard AND one.standing > hub.standing
+                     AS is_turned
           FROM _ff_placed AS one JOIN _ff_hubs AS hub
               ON one._ff_part = hub._ff_part AND one._ff_group <> hub._ff_group AND kind <> 'own')
     UNION ALL
@@ -221,38 +220,22 @@ WITH _ff_placed AS (
            if(is_self, 0, _fair_t(welch) * sqrt((a_unit * a_error) ** 2 + (b_unit * b_error) ** 2)) AS reach,
            if(b.is_standard OR kind = 'own', greatest(a.n_peers, b.n_peers) - paired,
               _fair_n_pairs(a.n_peers, b.n_peers)) * least(a.n_parts, b.n_parts) AS n_tests,
-           round(if(kind = 'ratio', 1 - apart, apart), 12) AS value,
-           a.blur + b.blur IS DISTINCT FROM 0 AND NOT is_self AS is_blurred,
-           -- A blurred pair may have been the other way round, which makes a gap that much wider.
-           if(is_blurred, (a_unit * coalesce(a.blur, 0) + b_unit * coalesce(b.blur, 0))
-               / greatest(1 - is_share::INT * a_unit * coalesce(b.blur, 0), 1e-9)
-               + if(is_share AND NOT b.is_standard, (most - (kind = 'ratio')::INT) ** 2, 0), 0) AS slack
+           round(if(kind = 'ratio', 1 - apart, apart), 12) AS value
     FROM _ff_sides
-), _ff_held AS (
-    SELECT *, CASE WHEN kind = 'gap' THEN abs(value) - slack >= most AND value <> 0
-                   ELSE abs(value) - slack > most END AS is_over,
-           slack > 0 AND abs(value) + slack >= most AS is_unclear,
-           kind = 'gap' AND (abs(value) + slack) * log_level >= most AND value <> 0 AS could_be_over,
-           significant AND NOT is_blurred AND (n_tests * _fair_t_test(
-               a.level - paired * b.level, sqrt(a_error ** 2 + paired * b_error ** 2), welch
-           ) < 0.05) IS NOT TRUE AS is_chance
-    FROM _ff_measured
 ), _ff_judged AS (
-    SELECT *, CASE WHEN is_over AND significant AND is_blurred THEN NULL
-                   WHEN is_over OR (could_be_over AND is_chance) THEN true
-                   WHEN is_unclear OR could_be_over THEN NULL ELSE is_over END AS is_beyond,
-           CASE WHEN is_beyond IS NOT NULL THEN NULL
-                WHEN could_be_over AND NOT is_over AND NOT is_unclear
-                    THEN 'the amounts may be logarithms, and then the gap is wider. Undo the '
-                        || 'logarithm, or limit mean_difference instead'
-                WHEN value IS NULL AND a.level + b.level IS NOT NULL
-                    THEN if(b.scale = 'log', 'the amounts are logarithms. Undo the logarithm, or',
-                            'a percentage means nothing for amounts that reach down to 0 or below:')
-                        || ' limit mean_difference instead'
-                WHEN a.blur + b.blur IS DISTINCT FROM 0
-                    THEN 'the saved figures are withheld or rounded. Check before saving'
-           END AS note
-    FROM _ff_held
+    SELECT *, if(kind = 'gap', abs(value) >= most AND value <> 0, abs(value) > most) AS is_over,
+           kind = 'gap' AND abs(value) * log_level >= most AND value <> 0 AS could_be_over,
+           significant AND (n_tests * _fair_t_test(
+               a.level - paired * b.level, sqrt(a_error ** 2 + paired * b_error ** 2), welch
+           ) < 0.05) IS NOT TRUE AS is_chance,
+           CASE WHEN could_be_over AND NOT is_over AND NOT is_chance THEN NULL
+                ELSE is_over OR could_be_over END AS is_beyond,
+           CASE WHEN is_beyond IS NOT NULL OR a.level + b.level IS NULL THEN NULL
+                WHEN could_be_over THEN 'the amounts may be logarithms. If so, undo that. If not,'
+                WHEN b.scale = 'log' THEN 'the amounts are logarithms. Undo the logarithm, or'
+                ELSE 'a percentage means nothing for amounts that reach down to 0 or below:'
+           END || ' limit mean_difference instead' AS note
+    FROM _ff_measured
 )
 SELECT a._ff_part AS _ff_part, a._ff_group AS _ff_group, a.is_unknown AS is_unknown, a.n AS n,
        a.n_rows AS n_rows, CASE WHEN NOT is_self THEN b._ff_group END AS against, value,

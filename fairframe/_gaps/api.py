@@ -21,6 +21,7 @@ from fairframe._options import Bins, Names, Person, Sensitive, as_names
 from fairframe._output.render import Reported
 from fairframe._output.report import Report
 from fairframe._output.stored import Format, Saving
+from fairframe._types import Data, FilePath
 from fairframe._verdicts.checks import as_frame, raise_failures, refuse_unknown_limits
 
 FORMAT = Format("gaps", version=2)
@@ -28,7 +29,7 @@ _CHECKED = ("groups", "strata", "periods", "explained", "errors")
 
 
 def gaps(
-    data: Any,
+    data: Data,
     sensitive: Sensitive,
     outcome: Names,
     *,
@@ -44,7 +45,7 @@ def gaps(
     person: Person = None,
     strata: str | None = None,
     over: str | None = None,
-    period: str | None = None,
+    period: Literal["day", "week", "month", "quarter", "year"] | None = None,
     unknown: Any = None,
     bins: Bins = None,
     categorical: Names = (),
@@ -131,7 +132,7 @@ class Gaps(Reported):
         self._safe = figures if figures.record else Shown(figures, self._min_cell)
 
     @classmethod
-    def from_json(cls, path: str | PathLike[str]) -> "Gaps":
+    def from_json(cls, path: FilePath) -> "Gaps":
         """Open what `to_json` saved, in this release or an earlier one."""
         return cls(FORMAT.load(path, Figures.opened))
 
@@ -153,7 +154,7 @@ class Gaps(Reported):
         bias: float | None = None,
         mae: float | None = None,
         rmse: float | None = None,
-        baseline: "Gaps | str | PathLike[str] | None" = None,
+        baseline: "Gaps | FilePath | None" = None,
         min_rows: int = 0,
         significant: bool = False,
     ) -> pl.DataFrame:
@@ -199,7 +200,7 @@ class Gaps(Reported):
     def _verdicts(
         self,
         mean_gap: Any,
-        baseline: "Gaps | str | PathLike[str] | None" = None,
+        baseline: "Gaps | FilePath | None" = None,
         min_rows: int = 0,
         significant: bool = False,
         **given: float | None,

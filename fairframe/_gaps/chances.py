@@ -1,14 +1,14 @@
 """Each group's mean, where a row's group is known only as probabilities.
 
-`_verdicts/chances.py` has the estimator. One fit is made for each part of a view, and in it for
-each group of any ordinary sensitive columns. A second read gives the robust errors (HC1).
+`_verdicts/chances.py` has the estimator. One fit is made for each part, and in it for each group
+of any ordinary sensitive columns. A second read gives the robust errors (HC1).
 """
 
 import numpy as np
 import polars as pl
 
-from fairframe._gaps.places import Places
-from fairframe._gaps.question import Reader, weights
+from fairframe._gaps.places import CELL, Places
+from fairframe._gaps.question import Reader
 from fairframe._verdicts.chances import Chances, invert
 
 _PLACED = "_ff_placed"
@@ -17,17 +17,16 @@ _PLACED = "_ff_placed"
 def count_chances(reader: Reader, amount: pl.Expr, chances: Chances) -> pl.DataFrame:
     """Sums by the keys, and by whether a row has probabilities. Faulty ones are refused."""
     names, y = _names(chances), pl.col("y")
-    by, p, w = [*reader.keys, _PLACED], pl.col(names), pl.col("weight")
+    by, p, w = [*reader.keys, _PLACED], pl.col(names), pl.col("weight") * y.is_not_null()
 
     def count(rows: pl.LazyFrame) -> pl.DataFrame:
-        rows = rows.with_columns(weight=weights(rows) * y.is_not_null(), own=weights(rows))
         cells = rows.group_by(by).agg(
             (p * y.is_not_null()).sum().name.prefix("n_"),
             (p * y.is_null()).sum().name.prefix("missing_"),
             (p * w * y).sum().name.prefix("sum_"),
             **chances.products("pp", w),
             _ff_n=pl.len().cast(pl.Int64),
-            _ff_w2=(pl.col("own") ** 2).sum(),
+            _ff_w2=(pl.col("weight") ** 2).sum(),
             size=(w * y.abs()).sum(),
             top_highest=(w * y.abs()).max(),
             not_binary=((y != 0) & (y != 1)).cast(pl.Int64).sum(),
@@ -40,24 +39,19 @@ def count_chances(reader: Reader, amount: pl.Expr, chances: Chances) -> pl.DataF
 
 
 def fit_chances(
-    reader: Reader, amount: pl.Expr, places: Places, cells: pl.DataFrame, view: str
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The amounts, with a `weighted_mean`, and the counts that `Places.compared` reads."""
-    breakdown = places.question.breakdown
-    chances = breakdown.chances
-    assert chances
-    names, by = _names(chances), [*reader.keys, _PLACED]
-    place = pl.col(breakdown.groups.aliases[-1]).replace_strict(
-        list(chances.columns), range(len(names))
+    reader: Reader, kind: str, places: Places, cells: pl.DataFrame, chances: Chances
+) -> pl.DataFrame:
+    """What `Amounts.summary` gives, with a `weighted_mean` and no medians."""
+    by, amount = [*reader.keys, _PLACED], places.question.amount(kind)
+    order = {name: place for place, name in enumerate(chances.columns)}
+    numbers = places.numbers.with_columns(pl.lit(True).alias(_PLACED)).with_columns(
+        place=pl.col(places.question.breakdown.groups.aliases[-1]).replace_strict(order),
+        fit=pl.struct("_ff_part", pl.min("group").over(by)).rank("dense").cast(pl.Int64) - 1,
     )
-    numbers = places.numbers.with_columns(pl.lit(True).alias(_PLACED), place=place, _ff_part=view)
-    fit = pl.struct(view, pl.min("group").over(by)).rank("dense").cast(pl.Int64) - 1
-    numbers = numbers.with_columns(fit=fit)
-    own = {
-        name: pl.concat_list(f"^{prefix}_p.*$").list.get(pl.col("place"))
-        for name, prefix in {"n": "n", "n_missing": "missing"}.items()
-    }
-    counts = numbers.join(cells, by, "left", nulls_equal=True).select("group", *places.views, **own)
+    counts = numbers.join(cells, by, "left", nulls_equal=True).with_columns(
+        n=pl.concat_list("^n_p.*$").list.get(pl.col("place")).fill_null(0),
+        n_missing=pl.concat_list("^missing_p.*$").list.get(pl.col("place")).fill_null(0),
+    )
     fits = numbers.select(*by, "fit").unique()
     by_fit = fits.join(cells, by, "left", nulls_equal=True).drop(by).group_by("fit")
     sums = by_fit.agg(pl.exclude("top_highest").sum(), pl.max("top_highest")).sort("fit")
@@ -73,7 +67,7 @@ def fit_chances(
         spare = (n - np.einsum("fgh,fhg->f", inverse, products)).round()
         covariances = inverse @ chances.matrices(noise, "rr") @ inverse
         covariances *= np.where(spare > 0, n / spare, np.nan)[:, None, None]
-        rows = numbers.select("_ff_part", "group", "fit", "place").unique(["_ff_part", "group"])
+        rows = numbers.select(*CELL, "fit", "place").unique(CELL)
         f, g = rows["fit"].to_numpy(), rows["place"].to_numpy()
         mean = np.where(is_told, means, np.nan)[f, g]
         figures = {
@@ -93,10 +87,11 @@ def fit_chances(
         covariances=pl.Series(np.nan_to_num(covariances[f, g]).tolist()),
         place=pl.col("place") + 1,  # DuckDB counts from 1.
         own_deviation="deviation",
+        has_fractions=True,
         n_people="n",
         _ff_rows_each=1.0,
     )
-    return rows, counts.fill_null(0)
+    return places.sized(rows, counts)
 
 
 def _residuals(
@@ -109,7 +104,7 @@ def _residuals(
     miss = w * (y - pl.sum_horizontal(pl.col(p) * pl.col(f"mean_{p}") for p in names))
 
     def count(rows: pl.LazyFrame) -> pl.DataFrame:
-        rows = rows.with_columns(weight=weights(rows)).join(known.lazy(), by, nulls_equal=True)
+        rows = rows.join(known.lazy(), by, nulls_equal=True)
         sums = (rows.with_columns(miss=miss).group_by("fit")).agg(
             **chances.products("rr", pl.col("miss") ** 2),
             spread=(w * (y - pl.col("centre")) ** 2).sum(),

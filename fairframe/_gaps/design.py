@@ -6,7 +6,7 @@ column has three levels or three hundred.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations_with_replacement, product
 from math import isqrt
 
 import numpy as np
@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from fairframe._columns.people import PERSON
 from fairframe._errors import FairframeError
-from fairframe._gaps.question import Reader, weights
+from fairframe._gaps.question import PAY, Question, Reader
 from fairframe._groups.group_set import folded
 from fairframe._verdicts.chances import Floats
 
 ONE, OUTCOME, LOG = range(3)  # The first terms. The explaining columns' own terms follow.
-_MOST_TERMS = 2_000
+_MOST_GROUPS, _MOST_TERMS = 200, 2_000  # Each group has fits of its own, cubic in the terms.
 _MOST_PRODUCTS = 20_000_000  # Each group holds the products of every two terms.
 _MOST_GRADES = 20  # A number with no more values than this is a grade, whose steps may differ.
 _CHUNK_ROWS, _CHUNK_PEOPLE = 1 << 16, 1 << 13
@@ -35,8 +35,7 @@ class Chunk:
     weights: Floats
     is_positive: NDArray[np.bool_]  # Whether a row's outcome has a logarithm.
     numbers: Floats  # (terms, rows)
-    codes: list[NDArray[np.intp]]  # For each category, each row's level.
-    blocks: list[slice]  # For each category, its levels' places among the terms.
+    levels: NDArray[np.intp]  # (categories, rows): the term that stands for each row's level.
     starts: NDArray[np.intp] | None
 
     def by_sign(self) -> Iterator[tuple[bool, "Chunk"]]:
@@ -45,43 +44,35 @@ class Chunk:
             if (own := self.is_positive == sign).all():
                 yield sign, self
             elif own.any():
-                numbers, codes = self.numbers[:, own], [codes[own] for codes in self.codes]
-                yield sign, replace(self, weights=self.weights[own], numbers=numbers, codes=codes)
+                numbers, levels = self.numbers[:, own], self.levels[:, own]
+                yield sign, replace(self, weights=self.weights[own], numbers=numbers, levels=levels)
 
     def by_person(self, values: Floats) -> Floats:
         """Values that go by row, along their last axis, added up."""
         return values if self.starts is None else np.add.reduceat(values, self.starts, axis=-1)
 
-    def products(self, n_terms: int) -> Floats:
-        """The weighted sum of the products of every two terms."""
-        sums, dense = np.zeros((n_terms, n_terms)), len(self.numbers)
-        weighted = self.numbers * self.weights
-        sums[:dense, :dense] = weighted @ self.numbers.T
-        categories = list(zip(self.codes, self.blocks, strict=True))
-        for codes, block in categories:
-            size = block.stop - block.start
-            sums[:dense, block] = [np.bincount(codes, term, size) for term in weighted]
-            sums[block, block] = np.diag(sums[ONE, block])
-        for (codes, block), (other_codes, other) in combinations(categories, 2):
-            pairs = sums[block, other]
-            counts = np.bincount(codes * pairs.shape[1] + other_codes, self.weights, pairs.size)
-            pairs[:] = counts.reshape(pairs.shape)
-        return np.triu(sums) + np.triu(sums, 1).T
+    def add_products(self, sums: Floats, n_terms: int) -> None:
+        """Add the weighted product of every two terms to the upper half of a flat matrix."""
+        square, weighted = sums.reshape(n_terms, n_terms), self.numbers * self.weights
+        square[: len(weighted), : len(weighted)] += weighted @ self.numbers.T
+        for levels, (term, values) in product(self.levels, enumerate(weighted)):
+            np.add.at(square[term], levels, values)
+        for one, other in combinations_with_replacement(self.levels, 2):
+            np.add.at(sums, one * n_terms + other, self.weights)
 
     def times(self, coefficients: Floats) -> Floats:
         """Each row's value under each set of `coefficients`: (sets, terms) gives (sets, rows)."""
-        values = self.numbers.T @ coefficients[:, : len(self.numbers)].T
-        for codes, block in zip(self.codes, self.blocks, strict=True):
-            values += np.ascontiguousarray(coefficients[:, block].T).take(codes, axis=0)
-        return np.ascontiguousarray(values.T)
+        values = coefficients[:, : len(self.numbers)] @ self.numbers
+        for levels in self.levels:
+            values += coefficients.take(levels, axis=1)
+        return values
 
     def squares(self, form: Floats) -> Floats:
         """Each row's terms, times the symmetric `form`, times its terms again."""
         values = (self.times(form[: len(self.numbers)]) * self.numbers).sum(axis=0)
-        places = [codes + block.start for codes, block in zip(self.codes, self.blocks, strict=True)]
-        for place in places:
-            values += (form[: len(self.numbers), place] * self.numbers).sum(axis=0)
-            values += sum(form[place, other] for other in places)
+        for levels in self.levels:
+            values += (form[: len(self.numbers), levels] * self.numbers).sum(axis=0)
+            values += form[levels, self.levels].sum(axis=0)
         return values
 
 
@@ -93,18 +84,16 @@ class Design:
     amount: pl.Expr
     groups: pl.DataFrame  # The sensitive keys, then `group`. Rows of other groups are left out.
     numbers: list[pl.Expr]
-    codes: list[pl.Expr]
-    blocks: list[slice]
+    levels: list[pl.Expr]
     owners: NDArray[np.intp]  # The explaining column that each term comes from, or -1.
 
     @classmethod
-    def of(
-        cls, reader: Reader, amount: pl.Expr, groups: pl.DataFrame, names: list[str]
-    ) -> "Design":
+    def of(cls, reader: Reader, question: Question, groups: pl.DataFrame) -> "Design":
         """Read the table once, for each number's centre and each category's levels.
 
         Centring keeps a large number's products from rounding.
         """
+        amount, names = question.amount(PAY), [key.name for key in question.columns]
         columns = [f"x{place}" for place in range(len(names))]
         found = reader.tally(amount, lambda rows: _survey(rows, columns), columns, ["x", "level"])
         y, sizes, categories = pl.col("y"), {}, {}
@@ -124,44 +113,44 @@ class Design:
                     numbers.append(x.is_null().cast(pl.Float64))
                 owners += [place] * (len(numbers) - len(owners))
             sizes[names[place]] = len(levels) if place in categories else 1
-        _refuse_many_terms(sizes, groups["group"].n_unique())
-        blocks = []
-        for place, (_, n_levels) in categories.items():
-            blocks.append(slice(len(owners), len(owners) + n_levels))
+        _refuse_large_fits(sizes, groups["group"].n_unique())
+        terms = []
+        for place, (code, n_levels) in categories.items():
+            terms.append(code.cast(pl.Int64) + len(owners))
             owners += [place] * n_levels
-        codes = [code for code, _ in categories.values()]
-        return cls(reader, amount, groups, numbers, codes, blocks, np.array(owners))
+        return cls(reader, amount, groups, numbers, terms, np.array(owners))
 
     def add_up(
         self, shape: tuple[int, ...], add: Callable[[Floats, Chunk], None], by_person: bool = False
     ) -> Floats:
         """An array to which `add` has added each chunk's sums, on whichever engine has the rows."""
         # Spark ships `count`, which must therefore not hold `self`.
-        groups, blocks, n_numbers = self.groups, self.blocks, len(self.numbers)
-        terms = [term.alias(f"t{i}") for i, term in enumerate([*self.numbers, *self.codes])]
-        keys, y = groups.columns[:-1], pl.col("y")
+        groups, keys, n_numbers = self.groups, self.groups.columns[:-1], len(self.numbers)
+        terms = [term.alias(f"t{i}") for i, term in enumerate([*self.numbers, *self.levels])]
+        beside = [f"x{place}" for place in range(self.owners.max() + 1)]
+        person = [PERSON] if by_person else []
 
         def count(rows: pl.LazyFrame) -> pl.DataFrame:
-            sums, weight = np.zeros(shape), weights(rows).alias("weight")
+            sums = np.zeros(shape)
             for batch in _batches(rows.drop_nulls("y"), by_person):
-                group = batch[keys].join(
-                    groups, keys, "left", nulls_equal=True, maintain_order="left"
-                )
-                more = [batch[PERSON]] if by_person else []
-                coded = batch.select(weight, y > 0, *terms, *more).with_columns(group["group"])
-                for (number,), part in coded.partition_by("group", as_dict=True).items():
-                    if number is not None:
-                        w, is_positive, *values = (c.to_numpy() for c in part[:, : len(terms) + 2])
-                        codes = [code.astype(np.intp) for code in values[n_numbers:]]
-                        starts = part[PERSON].arg_unique().to_numpy() if by_person else None
-                        numbers = np.array(values[:n_numbers])
-                        add(sums, Chunk(number, w, is_positive, numbers, codes, blocks, starts))
+                coded = batch.select(*terms, "weight", pl.col("y") > 0, *person, *keys)
+                coded = coded.join(groups, keys, nulls_equal=True, maintain_order="left")
+                for part in coded.partition_by("group"):
+                    values = [column.to_numpy() for column in part[:, : len(terms)]]
+                    chunk = Chunk(
+                        part["group"][0],
+                        part["weight"].to_numpy(),
+                        part["y"].to_numpy(),
+                        np.array(values[:n_numbers]),
+                        np.array(values[n_numbers:], np.intp).reshape(-1, part.height),
+                        part[PERSON].arg_unique().to_numpy() if by_person else None,
+                    )
+                    add(sums, chunk)
             slots = np.flatnonzero(sums)
             return pl.DataFrame({"slot": slots, "total": sums.ravel()[slots]})
 
-        beside = [f"x{place}" for place in range(self.owners.max() + 1)]
-        beside += [PERSON] if by_person else []
-        found, sums = self.reader.tally(self.amount, count, beside, ["slot"]), np.zeros(shape)
+        found = self.reader.tally(self.amount, count, beside + person, ["slot"])
+        sums = np.zeros(shape)
         sums.ravel()[found["slot"].to_numpy()] = found["total"].to_numpy()
         return sums
 
@@ -207,7 +196,12 @@ def _coded(column: pl.Expr, levels: pl.Series) -> tuple[pl.Expr, int]:
     return pl.lit(codes).gather(place.fill_null(len(levels) - 1)), int(codes.to_numpy().max()) + 1
 
 
-def _refuse_many_terms(sizes: dict[str, int], n_groups: int) -> None:
+def _refuse_large_fits(sizes: dict[str, int], n_groups: int) -> None:
+    if n_groups > _MOST_GROUPS:
+        raise FairframeError(
+            f"There are {n_groups:,} groups, and at most {_MOST_GROUPS} are explained. "
+            "Use fewer sensitive columns or wider bins."
+        )
     if sum(sizes.values()) > (most := min(_MOST_TERMS, isqrt(_MOST_PRODUCTS // n_groups))):
         widest = max(sizes, key=sizes.__getitem__)
         raise FairframeError(

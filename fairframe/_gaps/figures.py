@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._gaps.question import ANNUAL, ERRORS, PAY, PERIODS, STRATA, VARIABLE, WHOLE, Question
+from fairframe._gaps.question import ERRORS, PAY, VARIABLE, WITH_MEDIANS, Question
 from fairframe._groups.keys import Key
 from fairframe._output.stored import stored_frame
 from fairframe._verdicts.breakdown import ALPHA
@@ -15,12 +15,12 @@ LIMIT = 0.05  # Where the EU asks for a joint pay assessment.
 MOST_ERROR_RATIO = 1.25  # Four fifths, the other way round.
 # Each table that users get, and what it needs.
 TABLES = {
-    WHOLE: "",
+    "groups": "",
     "quartiles": "a column of groups as sensitive=",
     "explained": "explain= or background=",
     "contributions": "explain= or background=",
-    STRATA: "strata=",
-    PERIODS: "over=",
+    "strata": "strata=",
+    "periods": "over=",
     "variable": "variable=",
     "pay_report": "the men as reference=, and a column of groups as sensitive=",
     "errors": "prediction=",
@@ -29,7 +29,7 @@ MARKS = {
     "is_wide": pl.col("mean_gap").abs().round(12) >= LIMIT,  # Whatever floating point made of it.
     "is_significant": pl.col("p_adjusted") < ALPHA,
 }
-_LEADING = {PERIODS: 1, "pay_report": 2}  # How many columns stand before the sensitive ones.
+_LEADING = {"periods": 1, "pay_report": 2}  # How many columns stand before the sensitive ones.
 
 
 class Figures:
@@ -48,7 +48,7 @@ class Figures:
     @staticmethod
     def opened(record: Mapping[str, Any]) -> "Figures":
         """From the JSON of any release."""
-        options, groups = record["options"], stored_frame(record[WHOLE])
+        options, groups = record["options"], stored_frame(record["groups"])
         if groups["n"].sum() < 0 or groups["mean_gap"].dtype != pl.Float64:
             raise ValueError("its groups have no gaps")
         dtypes = dict(zip(options["sensitive"], groups.dtypes, strict=False))
@@ -61,12 +61,12 @@ class Figures:
 
     def get(self, name: str, of: str = PAY) -> pl.DataFrame | None:
         """A table, if there is one. Groups and strata can be `of` any kind of amount."""
-        key = (WHOLE, VARIABLE) if name == "variable" else (name, of)
+        key = ("groups", VARIABLE) if name == "variable" else (name, of)
         if key not in self._tables:
             self._tables[key] = self._make(*key)
         return self._tables[key]
 
-    def table(self, name: str = WHOLE, of: str = PAY) -> pl.DataFrame:
+    def table(self, name: str = "groups", of: str = PAY) -> pl.DataFrame:
         """A table with each group's `name`. It is empty if there is none."""
         if (rows := self.get(name, of)) is None:
             return pl.DataFrame()
@@ -81,8 +81,8 @@ class Figures:
         if name not in _LEADING:
             rows = rows.sort(self.values[rows["group"]], nulls_last=True, maintain_order=True)
         columns = rows.select(pl.exclude("group", "^_ff_.*$")).get_columns()
-        if name in (STRATA, PERIODS):
-            heading = "stratum" if name == STRATA else self.question.part_names[name]
+        if name in ("strata", "periods"):
+            heading = "stratum" if name == "strata" else self.question.part_names[name]
             heading += "_" if heading in rows else ""
             columns.insert(0, rows["_ff_value"].alias(heading))
         keys, at = self.values[rows["group"]], _LEADING.get(name, 0)
@@ -114,7 +114,7 @@ class Figures:
 
     def _errors(self) -> pl.DataFrame:
         """Each figure is the mean of a prediction's error, of its size or of its square."""
-        bias, mae, mse = (self.table(WHOLE, kind) for kind in ERRORS)
+        bias, mae, mse = (self.table("groups", kind) for kind in ERRORS)
         figures = {}
         for end, other_end in {"": "", "_low": "_high", "_high": "_low"}.items():
             figures[f"bias{end}"] = bias[f"mean{end}"]
@@ -130,15 +130,15 @@ class Figures:
         has_men = (is_men & pl.col("is_reference")).any().over("_ff_within")
         asked = []  # Each figure's name, rows and column, and whether the UK asks for it too.
         for kind in self.question.kinds:
-            for middle in ("mean", "median") if kind in (PAY, ANNUAL, VARIABLE) else ("mean",):
-                rows, is_uk = self.table(WHOLE, kind), kind in (PAY, VARIABLE)
+            for middle in ("mean", "median") if kind in WITH_MEDIANS else ("mean",):
+                rows, is_uk = self.table("groups", kind), kind in (PAY, VARIABLE)
                 asked.append((f"{middle} gap in {kind}", rows, f"{middle}_gap", is_uk))
         asked.append(("share who get variable pay", self.table("variable"), "share", True))
         if (quarters := self.get("quartiles")) is not None:
             for rows in quarters.partition_by("quarter"):
                 asked.append((f"share of the {rows['quarter'][0]} quarter", rows, "share", True))
         for kind in self.question.kinds:
-            asked.append((f"mean gap in {kind}", self.table(STRATA, kind), "mean_gap", False))
+            asked.append((f"mean gap in {kind}", self.table("strata", kind), "mean_gap", False))
         found = []
         for name, rows, value, is_uk in (figure for figure in asked if figure[1].height):
             if value != "share":
@@ -157,14 +157,14 @@ class Figures:
 def _restored(question: Question, facts: Mapping[str, Any], record: Mapping[str, Any]) -> Figures:
     """Turns the stored tables back into what `public` made them from."""
     aliases = question.breakdown.groups.aliases
-    values = pl.DataFrame(list(map(pl.Series.alias, stored_frame(record[WHOLE]), aliases)))
+    values = pl.DataFrame(list(map(pl.Series.alias, stored_frame(record["groups"]), aliases)))
     figures, numbers = Figures(question, facts, values), {k: g for g, k in enumerate(values.rows())}
     figures.record = record
     for name in filter(record.get, TABLES):
         columns, at = stored_frame(record[name]).get_columns(), _LEADING.get(name, 0)
         keys = [columns.pop(at) for _ in aliases]
         within = [""] * len(keys[0])
-        if name in (STRATA, PERIODS):
+        if name in ("strata", "periods"):
             part = columns.pop(0)
             within = list(map(Key(question.part_names[name], part.dtype).describe, part))
         rows = pl.DataFrame(columns).with_columns(
@@ -181,5 +181,5 @@ def _restored(question: Question, facts: Mapping[str, Any], record: Mapping[str,
                 n_people="n",
                 scale=pl.lit("ratio"),
             )
-        figures._tables[(WHOLE, VARIABLE) if name == "variable" else (name, PAY)] = rows
+        figures._tables[("groups", VARIABLE) if name == "variable" else (name, PAY)] = rows
     return figures

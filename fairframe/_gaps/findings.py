@@ -7,8 +7,6 @@ from typing import Any
 import polars as pl
 
 from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, Figures
-from fairframe._gaps.question import PERIODS, STRATA, WHOLE
-from fairframe._gaps.split import LEAST_OVERLAP
 from fairframe._options import FLAG
 from fairframe._output.report import Kind
 from fairframe._output.words import and_list, counted, percent
@@ -21,25 +19,25 @@ FAIR = {"mean_gap": (-LIMIT, LIMIT), "mae_ratio": (1 / MOST_ERROR_RATIO, MOST_ER
 IS_WIDE = pl.coalesce(
     "^is_wide$", ~pl.col("^mae_ratio$").is_between(*FAIR["mae_ratio"]), "is_significant", False
 )
+SIZE = pl.coalesce(pl.col("^mean_(gap|difference)$"), pl.col("^mae_ratio$").log()).abs()
 
 
 def findings(figures: Figures) -> tuple[list[str], list[str]]:
     """The answer for each comparison, a real gap first. Then what lies behind, or was left out."""
     if stored := figures.record.get("findings"):
         return stored[: len(figures.comparisons)], stored[len(figures.comparisons) :]
-    table, answer, answers, notes = WHOLE, _gap, [], []
-    if figures.question.prediction:
-        table, answer, notes = "errors", _errors, [_gap(figures)]
+    table, answers = figures.question.subject, []
+    notes = [] if table == "groups" else [_answer(figures, "groups")]
     for each in sorted(figures.comparisons, key=lambda c: not ranked(c, table)["is_real"].any()):
         by = f"By {and_list(each.sensitive.names)}. " if len(figures.sensitive.keys) > 1 else ""
-        answers.append(by + answer(each))
+        answers.append(by + _answer(each, table))
     for worst in ranked(figures).head(1).iter_rows(named=True):
-        answers += [*_variable(figures, worst), *_strata(figures)]
-        notes += [*_quarters(figures, worst), *_explained(figures), *_periods(figures, worst)]
+        answers += [*_variable(figures, worst), *_parts(figures)]
+        notes += [*_quarters(figures, worst), *_explained(figures)]
     return answers, [*notes, *_caveats(figures)]
 
 
-def amount_kind(figures: Figures, table: str = WHOLE, sign: str = "") -> Kind:
+def amount_kind(figures: Figures, table: str = "groups", sign: str = "") -> Kind:
     """Writes amounts as finely as the means, or the errors, call for."""
     if figures.facts["is_binary"] and table != "errors":
         return lambda value: f"{value:{sign}z.1%}"
@@ -54,16 +52,14 @@ def rough_percent(gap: float) -> str:
     return percent(gap).replace(".0%", "%")
 
 
-def ranked(figures: Figures, table: str = WHOLE) -> pl.DataFrame:
+def ranked(figures: Figures, table: str = "groups") -> pl.DataFrame:
     """The known groups that have a gap. A wide one comes first if it is real or its group large."""
-    size = pl.coalesce(pl.col("^mean_(gap|difference)$"), pl.col("^mae_ratio$").log())
-    rows = figures.table(table).filter(_IS_KNOWN, ~pl.col("is_reference"), size.is_not_null())
-    is_real = IS_WIDE & pl.col("is_significant").fill_null(False)
-    rows = rows.with_columns(is_flagged=IS_WIDE, is_real=is_real)
-    return rows.sort(~pl.col("is_real"), ~IS_WIDE | pl.col("is_small"), -size.abs(), "group")
+    rows = figures.table(table).filter(_IS_KNOWN, ~pl.col("is_reference"), SIZE.is_not_null())
+    rows = rows.with_columns(is_real=IS_WIDE & pl.col("is_significant").fill_null(False))
+    return rows.sort(~pl.col("is_real"), ~IS_WIDE | pl.col("is_small"), -SIZE, "group")
 
 
-def reference(figures: Figures, table: str = WHOLE) -> Row:
+def reference(figures: Figures, table: str = "groups") -> Row:
     return figures.table(table).filter("is_reference").row(0, named=True)
 
 
@@ -83,70 +79,62 @@ def _span(row: Row, name: str, write: Kind, sign: int = 1) -> str:
 
 def _lower(figures: Figures, row: Row, name: str = "mean_gap", has_span: bool = False) -> str:
     """A gap as `13.6% lower` or `2.0% higher`. It is in units if it has no share, or a huge one."""
-    write: Kind = percent
+    is_rounded = name != "adjusted_gap" and row["rounded_to"] not in (None, 0.001)
+    write: Kind = rough_percent if is_rounded else percent
     sides = ("lower", "higher")
     is_no_share = row[name] is None or row[name] < -1
     if name == "mean_gap" and is_no_share and row["mean_difference"] is not None:
         name, write, sides = "mean_difference", amount_kind(figures), ("higher", "lower")
     if (gap := row[name]) is None:
         return "undefined"
-    is_rounded = name != "adjusted_gap" and row["rounded_to"] not in (None, 0.001)
-    write = rough_percent if is_rounded and write is percent else write
     said = f"{write(abs(gap))} {sides[0] if gap > 0 else sides[1]}" if gap else "the same"
     said = f"about {said}" if is_rounded else said
     return said + _span(row, name, write, 1 if gap >= 0 else -1) if has_span else said
 
 
-def _compared(figures: Figures, table: str, what: str, level: str, how: str) -> str:
+def _answer(figures: Figures, table: str) -> str:
     """Such as: The mean pay is 9 for F, against 10 for M: 10% lower. That could be chance."""
-    worst, best = ranked(figures, table).row(0, named=True), reference(figures, table)
+    if (others := ranked(figures, table)).is_empty():
+        if table == "errors" and 0.0 in figures.table(table)["mae"]:
+            return "The prediction is exact for a group."
+        return "There are not two known groups with figures, and large enough to show them."
+    worst, best = others.row(0, named=True), reference(figures, table)
+    if table == "errors":
+        level, what = "mae", f"mean absolute error of {figures.question.prediction}"
+        how = f"{worst['mae_ratio']:.2f} times as large{_span(worst, 'mae_ratio', '{:.2f}'.format)}"
+    else:
+        what = f"{'rate of' if figures.facts['is_binary'] else 'mean'} {figures.question.noun}"
+        level, how = "mean", _lower(figures, worst, has_span=True)
     said, write = f"{how} for {worst['name']}, against {best['name']}", amount_kind(figures, table)
     if worst[level] is not None:
         own, other = (f"{write(row[level])} for {row['name']}" for row in (worst, best))
         said = f"{own}, against {other}: {how}"
     chance = "is more than" if worst["is_significant"] else "could be"
-    return f"The {what} is {said}. That {chance} chance."
+    more = _bias(figures) if table == "errors" else _beside_the_mean(figures, others)
+    return " ".join([f"The {what} is {said}. That {chance} chance.", *more])
 
 
-def _nothing(figures: Figures) -> str:
-    is_withheld = figures.table().filter(_IS_KNOWN)["is_withheld"].any()
-    why = "large enough to show" if is_withheld else "to compare"
-    return f"There are not two known groups {why}."
-
-
-def _gap(figures: Figures) -> str:
-    if (others := ranked(figures)).is_empty():
-        return _nothing(figures)
-    worst, is_binary = others.row(0, named=True), figures.facts["is_binary"]
-    what = f"{'rate of' if is_binary else 'mean'} {figures.question.noun}"
-    said = _compared(figures, WHOLE, what, "mean", _lower(figures, worst, has_span=True))
-    if worst["median_gap"] is not None and not is_binary:
-        said += f" The median is {_lower(figures, worst, 'median_gap')}."
+def _beside_the_mean(figures: Figures, others: pl.DataFrame) -> Iterator[str]:
+    worst = others.row(0, named=True)
+    if worst["median_gap"] is not None and not figures.facts["is_binary"]:
+        yield f"The median is {_lower(figures, worst, 'median_gap')}."
     scale, apart = reference(figures)["scale"], worst["mean_difference"]
     if scale in ("log", "maybe log") and apart is not None:
-        said += f" The amounts {'look like' if scale == 'log' else 'may be'} logarithms: if they "
-        said += f"are natural ones, the gap is {percent(-expm1(apart))}."
+        yield f"The amounts {'look like' if scale == 'log' else 'may be'} logarithms:"
+        yield f"if they are natural ones, the gap is {percent(-expm1(apart))}."
     if others["is_wide"].count() > 1:
         wide = others.filter("is_wide")
-        said += f" The gap is {LIMIT:.0%} or more for {wide.height:,} of {others.height:,} groups, "
-        said += f"and more than chance for {wide['is_significant'].sum():,} of those."
-    return said
+        yield f"The gap is {LIMIT:.0%} or more for {wide.height:,} of {others.height:,} groups,"
+        yield f"and more than chance for {wide['is_significant'].sum():,} of those."
 
 
-def _errors(figures: Figures) -> str:
+def _bias(figures: Figures) -> Iterator[str]:
     rows, write = figures.table("errors"), amount_kind(figures, "errors")
-    if (others := ranked(figures, "errors")).is_empty():
-        return "The prediction is exact for a group." if 0.0 in rows["mae"] else _nothing(figures)
-    worst = others.row(0, named=True)
-    how = f"{worst['mae_ratio']:.2f} times as large{_span(worst, 'mae_ratio', '{:.2f}'.format)}"
-    what = f"mean absolute error of {figures.question.prediction}"
-    said = _compared(figures, "errors", what, "mae", how)
     known = rows.filter(_IS_KNOWN).drop_nulls("bias").sort("is_small", -pl.col("bias").abs())
     for row in known.head(1).iter_rows(named=True):
         sign, side = (1, "high") if row["bias"] > 0 else (-1, "low")
-        said += f" The bias is widest for {row['name']}: on average the prediction is "
-        said += f"{write(abs(row['bias']))} too {side}{_span(row, 'bias', write, sign)}."
-    return said
+        yield f"The bias is widest for {row['name']}: on average the prediction is"
+        yield f"{write(abs(row['bias']))} too {side}{_span(row, 'bias', write, sign)}."
 
 
 def _variable(figures: Figures, worst: Row) -> Iterator[str]:
@@ -157,6 +145,24 @@ def _variable(figures: Figures, worst: Row) -> Iterator[str]:
         if own["mean_gap"] is not None:
             said += f" Among those who get any, the mean is {_lower(figures, own)} for "
             said += f"{own['name']}, and the median {_lower(figures, own, 'median_gap')}."
+        yield said
+
+
+def _parts(figures: Figures) -> Iterator[str]:
+    """The wide gaps within strata, and those within periods."""
+    for view, name in figures.question.part_names.items():
+        within = pl.col("_ff_within")  # A bare number does not speak for itself.
+        within = pl.when(within.str.contains(r"[^\d.]")).then(within).otherwise(f"{name} " + within)
+        rows = ranked(figures, view).with_columns(within)
+        wide = rows.filter(IS_WIDE).iter_rows(named=True)
+        cases = [f"{_lower(figures, row)} for {row['name']} in {row['_ff_within']}" for row in wide]
+        bar = f"{LIMIT:.0%} or more" if rows["is_wide"].count() else "more than chance"
+        said = f"the gap is {bar} in {len(cases):,} of the {counted(len(rows), 'comparison')} shown"
+        said += f": the mean is {_joined(cases)}" if cases else ""
+        said = f"Within the same {name}, {said if rows.height else 'there is no gap to show'}."
+        hidden = figures.table(view).filter(_IS_KNOWN, "is_withheld").select(within).to_series()
+        if len(hidden):
+            said += f" Some figures are withheld in {_joined(hidden.unique(maintain_order=True))}."
         yield said
 
 
@@ -193,50 +199,13 @@ def _explained(figures: Figures) -> Iterator[str]:
             f"drives both them and {question.noun}. A column can account for a gap and still be "
             "unfair in itself."
         )
-    unsplit = parts.filter(pl.col("direct").is_null(), ~pl.col("is_withheld"))
-    if (apart := unsplit.filter(pl.col("overlap") < LEAST_OVERLAP)).height:
+    if (unsplit := parts.filter(pl.col("direct").is_null(), ~pl.col("is_withheld"))).height:
         yield (
-            f"No split is given for {_joined(apart['name'])}, whose rows hardly overlap with the "
-            f"reference's on {_joined(apart['most_apart'].unique().sort())}: it would be a guess."
+            f"No split is given for {_joined(unsplit['name'])}, whose rows are too few, or hardly "
+            f"overlap with the reference's on {_joined(unsplit['most_apart'].unique().sort())}."
         )
-    if few := [name for name in unsplit["name"] if name not in apart["name"]]:
-        yield f"No split is given for {_joined(few)}, with too few rows for so many columns."
-    if "_ff_not_positive" in parts and (n := parts["_ff_not_positive"][0]):
+    if n := parts["_ff_not_positive"][0]:
         yield f"Rows with an amount of 0 or less, left out of the adjusted gap alone: {n:,}."
-
-
-def _strata(figures: Figures) -> Iterator[str]:
-    if (name := figures.question.part_names.get(STRATA)) is None:
-        return
-    rows = ranked(figures, STRATA)
-    bar = f"{LIMIT:.0%} or more" if rows["is_wide"].count() else "more than chance"
-    within = pl.col("_ff_within")  # A number does not speak for itself, but "Grade 10" does.
-    within = pl.when(within.str.contains(r"^\D")).then(within).otherwise(f"{name} " + within)
-    wide = rows.filter("is_flagged").with_columns(within).iter_rows(named=True)
-    cases = [f"{_lower(figures, row)} for {row['name']} in {row['_ff_within']}" for row in wide]
-    said = f"the gap is {bar} in {len(cases):,} of the {counted(rows.height, 'comparison')} shown"
-    said += f": the mean is {_joined(cases)}" if cases else ""
-    said = f"Within the same {name}, {said if rows.height else 'there is no gap to show'}."
-    hidden = figures.table(STRATA).filter(_IS_KNOWN, "is_withheld").select(within).to_series()
-    if len(hidden):
-        said += f" Some figures are withheld in {_joined(hidden.unique(maintain_order=True))}."
-    yield said
-
-
-def _periods(figures: Figures, worst: Row) -> Iterator[str]:
-    if (periods := figures.question.breakdown.periods) is None:
-        return
-    is_like_whole = pl.col("is_reference") & (pl.col("group") == reference(figures)["group"])
-    is_dated = pl.col("_ff_within") != periods.key.describe(None)
-    rows = figures.table(PERIODS).filter(is_like_whole.any().over("_ff_within"), is_dated)
-    if (rows := rows.filter(group=worst["group"]).drop_nulls("mean_gap")).height > 1:
-        verb = "goes"
-        if periods.key.is_text:  # The order of words is only a guess.
-            verb, rows = "ranges", rows.sort("mean_gap", maintain_order=True)
-        ends = rows[[0, -1], ["mean_gap", "_ff_within"]].rows()
-        first, last = (f"{rough_percent(gap)} in {name}" for gap, name in ends)
-        about = "about " if rows["rounded_to"].count() else ""
-        yield f"The mean gap for {worst['name']} {verb} from {about}{first} to {last}."
 
 
 def _caveats(figures: Figures) -> Iterator[str]:

@@ -4,7 +4,6 @@ from functools import cached_property
 from math import isclose, isfinite
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from fairframe._errors import FairframeError
@@ -13,24 +12,13 @@ from fairframe._gaps.chances import count_chances, fit_chances
 from fairframe._gaps.design import Design
 from fairframe._gaps.figures import TABLES, Figures
 from fairframe._gaps.places import Places
-from fairframe._gaps.question import (
-    ANNUAL,
-    ERRORS,
-    PAY,
-    PERIODS,
-    STRATA,
-    VARIABLE,
-    WHOLE,
-    Question,
-    Reader,
-)
+from fairframe._gaps.question import ERRORS, PAY, VARIABLE, WITH_MEDIANS, Question, Reader
 from fairframe._gaps.split import split
 from fairframe._groups.tally import require_weights
 from fairframe._tables.base import AnyTable
 from fairframe._tables.origin import origin
 from fairframe._tables.table import require_unchanged
 
-_MOST_EXPLAINED_GROUPS = 200
 _SEX_COLUMN = r"(?i)sex|gender|geschlecht|genre|g.nero|sesso|geslacht"
 _SEXES = r"(?i)^\s*(f|m|(fe)?male|(wo)?m[ae]n)\s*$"
 
@@ -51,16 +39,12 @@ class Measured(Figures):
         else:
             facts["is_binary"] = cells["y"].is_in([0.0, 1.0]).all() and not cells["_ff_wd2"].sum()
         super().__init__(question, facts, self._places.groups.values())
-        if self.table()["is_reference"].any():
-            return
-        if self._chances and self.table()["n"].sum():
-            raise FairframeError(
-                "The probabilities are the same in every row, so they cannot tell the groups apart."
-            )
-        who = "The reference" if question.is_named else "Every known group"
-        raise FairframeError(
-            f"{who} lacks values of {question.noun}. Check the column, and any filter."
-        )
+        if not self.table()["is_reference"].any():
+            who = "The reference" if question.is_named else "Every known group"
+            why = f"{who} lacks values of {question.noun}. Check the column, and any filter."
+            if self._chances and self.table()["n"].sum():
+                why = "The probabilities are the same in every row, so they tell no groups apart."
+            raise FairframeError(why)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle has every table of every comparison, and no rows."""
@@ -77,11 +61,11 @@ class Measured(Figures):
 
     def _make(self, name: str, of: str) -> pl.DataFrame | None:
         question, is_plain = self.question, self._chances is None
-        if name in self._places.views and (of in question.kinds or of in ERRORS):
+        if name in self._places.parts and (of in question.kinds or of in ERRORS):
             self._compare_amounts(of)
             return self._tables[name, of]
-        if name == PERIODS and name in question.part_names:  # They go by row, as payslips do.
-            rows = Measured(self._table, question, by_employee=False).table(PERIODS).drop("group")
+        if name == "periods" and name in question.part_names:  # They go by row, as payslips do.
+            rows = Measured(self._table, question, by_employee=False).table("periods").drop("group")
             numbers = self.table().select("name", "group")
             return rows.join(numbers, "name", maintain_order="left").drop("name")
         if name == "quartiles" and is_plain:
@@ -107,7 +91,7 @@ class Measured(Figures):
 
     @cached_property
     def _pay(self) -> Amounts:
-        return Amounts(self._reader, self.question.amount(PAY), self._places, self._cells)
+        return Amounts(self._reader, PAY, self._places, self._cells)
 
     @cached_property
     def _ranked(self) -> pl.Series:
@@ -115,73 +99,44 @@ class Measured(Figures):
 
         The women are the group that is spelled so, or else the largest other.
         """
-        found, group, is_sex = self._places.groups, pl.col("group"), self.names.str.contains(_SEXES)
-        people = self._pay.people[WHOLE].filter(~pl.lit(found.is_unknown).gather(group))
+        found, is_sex = self._places.groups, self.names.str.contains(_SEXES)
+        sizes = found.cells.group_by("group").agg(n=pl.sum("_ff_n")).sort("group")
+        known = sizes.with_columns(is_sex=is_sex).filter(~found.is_unknown)
         is_by_sex = pl.Series(self.sensitive.names).str.contains(_SEX_COLUMN).all()
         if not (self.question.is_named and (is_by_sex or is_sex.sum() > 1)):
-            return people["group"]
-        men = self.question.breakdown.reference_in(found)
-        first = [group != men, ~pl.lit(is_sex).gather(group), -pl.col("n_people"), group]
-        return people.sort(first)["group"].head(2)
+            return known["group"]
+        is_men = pl.col("group") == self.question.breakdown.reference_in(found)
+        return known.sort(~is_men, ~pl.col("is_sex"), -pl.col("n"), "group")["group"].head(2)
 
     def _compare_amounts(self, kind: str) -> None:
         """In each view. Strata share the whole table's reference, and periods have their own."""
-        question, places, amount = self.question, self._places, self.question.amount(kind)
-        views = [WHOLE] if kind in ERRORS else places.views
+        places = self._places.whole if kind in ERRORS else self._places
         cells = self._cells if kind == PAY else self._count(kind)
         if self._chances:
-            found = {view: fit_chances(self._reader, amount, places, cells, view) for view in views}
+            summary = fit_chances(self._reader, kind, places, cells, self._chances)
         else:
-            amounts = self._pay if kind == PAY else Amounts(self._reader, amount, places, cells)
-            if kind == PAY:
-                amounts.refine(views, self._ranked)
-            elif kind in (ANNUAL, VARIABLE):  # The others are wanted only for their means.
-                amounts.refine([WHOLE])
-            found = {view: (amounts.summary(view), amounts.counts) for view in views}
-        named = question.breakdown.reference_in(places.groups)
-        whole = places.compared(WHOLE, kind, *found.pop(WHOLE), named)
-        leader = next(iter(whole.filter("is_reference")["group"]), named)
-        for view, given in found.items():
-            reference = leader if view == STRATA else named
-            self._tables[view, kind] = places.compared(view, kind, *given, reference)
-        if kind == VARIABLE:  # It is compared among those who get any.
-            weight = pl.col("_ff_w")
-            share = weight.filter(pl.col("y").is_not_null()).sum() / weight.sum()
-            shares = amounts.cells.group_by("group").agg(share=share).sort("group")
-            whole = whole.drop("n_missing").insert_column(2, shares["share"])
-        self._tables[WHOLE, kind] = whole
+            amounts = self._pay if kind == PAY else Amounts(self._reader, kind, places, cells)
+            if kind in WITH_MEDIANS:
+                amounts.refine(self._ranked if kind == PAY else None)
+            summary = amounts.summary()
+        named = leader = self.question.breakdown.reference_in(places.groups)
+        for view in places.parts:
+            rows = places.compared(view, kind, summary, leader if view == "strata" else named)
+            if view == "groups":
+                leader = next(iter(rows.filter("is_reference")["group"]), named)
+            if (view, kind) == ("groups", VARIABLE):  # It is compared among those who get any.
+                rows = rows.drop("n_missing").insert_column(2, amounts.share_paid())
+            self._tables[view, kind] = rows
 
     @cached_property
     def _split(self) -> dict[str, pl.DataFrame]:
         """Fits the known groups, which are numbered afresh for it."""
-        question, difference = self.question, pl.col("difference")
         fitted = self.table().filter(~pl.col("is_unknown"), pl.col("n") > 0)
-        if fitted.height > _MOST_EXPLAINED_GROUPS:
-            raise FairframeError(
-                f"There are {fitted.height:,} groups, and at most {_MOST_EXPLAINED_GROUPS} are "
-                "explained. Use fewer sensitive columns or wider bins."
-            )
         numbers = self._places.numbers.join(fitted, "group", how="semi")
         numbers = numbers.select(*self.sensitive.aliases, pl.col("group").rank("dense") - 1)
-        names, n_background = [key.name for key in question.columns], len(question.background)
-        design = Design.of(self._reader, question.amount(PAY), numbers.unique(), names)
-        people, reference = fitted["n_people"].to_numpy(), fitted["is_reference"].arg_true()[0]
-        has_zero = fitted["scale"][reference] not in ("signed", "log")
-        has_log = has_zero and not self.facts["is_binary"]
-        parts, amounts = split(design, people, reference, n_background, question.pooled, has_log)
-        most_apart = pl.Series(names).gather(parts["most_apart"])
-        parts = parts.with_columns(fitted["group"], most_apart=most_apart)
-        shares = pl.concat(
-            parts.select("group", difference, column=pl.lit(names[place])).with_columns(
-                part=pl.lit("spurious" if place < n_background else "indirect"),
-                amount=pl.Series(amounts[:, place]).fill_nan(None),
-            )
-            for place in np.roll(range(len(names)), -n_background)
-        )
-        share = pl.when(difference != 0).then(pl.col("amount") / difference)
-        shares = shares.with_columns(share=share).drop("difference")
-        is_other = pl.col("group") != fitted["group"][reference]
-        return {"explained": parts.filter(is_other), "contributions": shares.filter(is_other)}
+        design = Design.of(self._reader, self.question, numbers.unique())
+        has_zero = fitted.filter("is_reference")["scale"].item() not in ("signed", "log")
+        return split(design, self.question, fitted, has_zero and not self.facts["is_binary"])
 
 
 def _size(cells: pl.DataFrame) -> float:

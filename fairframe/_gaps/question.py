@@ -17,11 +17,10 @@ from fairframe._tables.base import AnyTable, Count, column_name
 from fairframe._tables.table import Table, open_table
 from fairframe._verdicts.breakdown import Breakdown, is_synthetic
 
-# The ways to cut a table into parts, by the names of the tables that they give.
-WHOLE, STRATA, PERIODS = "groups", "strata", "periods"
 # The amounts that are compared. The outcome is called pay, as it is in a pay report.
 PAY, BASIC, VARIABLE = "pay", "basic pay", "variable pay"
 ANNUAL, ANNUAL_BASIC, HOURLY_VARIABLE = "annual pay", "annual basic pay", "hourly variable pay"
+WITH_MEDIANS = (PAY, ANNUAL, VARIABLE)  # Of the others, the law wants only means.
 ERRORS = ("bias", "mae", "mse")  # Of a prediction: its error, and the size and square of that.
 _STORED = ("outcome", "variable", "prediction", "hours", "pooled", "min_cell", "is_duration")
 _ADDED_UP = ("first", "rest", "basic", "variable", "hours", "prediction")
@@ -49,12 +48,13 @@ class Question:
         prediction = column_name(table, "prediction", options["prediction"])
         measured = (*outcome, prediction) if prediction else outcome
         is_duration = all(table.schema.get(name) == pl.Duration for name in measured)
-        for name in () if is_duration else (*measured, *variable):
-            option = "outcome" if name in outcome else "variable" if name in variable else None
-            _require_amounts(table, option or "prediction", name)
+        amounts = {"outcome": outcome, "variable": variable, "prediction": measured[len(outcome) :]}
+        for option, columns in {} if is_duration else amounts.items():
+            for name in columns:  # A column of a file that is empty has no dtype.
+                column_name(table, option, name, numeric=table.schema.get(name) != pl.Null)
         hours = column_name(table, "hours", options["hours"], numeric=True)
         background, explain = (_keys(table, role, options) for role in ("background", "explain"))
-        fitted = [key.name for key in (*background, *explain)]
+        fitted = [key.name for key in (*explain, *background)]
         if isinstance(bins := options["bins"], Mapping):
             unshared = set(fitted) - {options["strata"]}
             options["bins"] = {name: bins[name] for name in bins if str(name) not in unshared}
@@ -109,13 +109,13 @@ class Question:
     def part_names(self) -> dict[str, str]:
         """The columns of the strata and of the periods, where there are any."""
         options = self.breakdown.options()
-        names = {STRATA: options["strata"], PERIODS: options["over"]}
+        names = {"strata": options["strata"], "periods": options["over"]}
         return {view: name for view, name in names.items() if name is not None}
 
     @property
     def columns(self) -> tuple[Key, ...]:
         """The explaining columns, in the order of a fit."""
-        return (*self.background, *self.explain)
+        return (*self.explain, *self.background)
 
     @property
     def kinds(self) -> list[str]:
@@ -134,6 +134,11 @@ class Question:
     def is_named(self) -> bool:
         """Whether the caller has named the reference, in every column."""
         return len(self.breakdown.reference or ()) == len(self.breakdown.groups.keys)
+
+    @property
+    def subject(self) -> str:
+        """The table that a report leads with."""
+        return "errors" if self.prediction else "groups"
 
     @property
     def noun(self) -> str:
@@ -211,7 +216,7 @@ class Reader:
     def tally(
         self, amount: pl.Expr, count: Count, beside: Sequence[str] = (), by: Sequence[str] = ()
     ) -> pl.DataFrame:
-        """What `count` makes of the keys, any `weight`, the columns `beside`, and `amount` as `y`.
+        """What `count` makes of the keys, `weight`, the columns `beside`, and `amount` as `y`.
 
         Its sums may go by those, and by columns of its own that are named in `by`.
         """
@@ -224,19 +229,12 @@ class Reader:
             rows = rows.drop(*by)
             if "weight" in rows.collect_schema():
                 rows = rows.filter(pl.col("weight") != 0)
+            else:
+                rows = rows.with_columns(weight=1.0)
             return count((_merged(rows) if merges else rows).with_columns(y=amount))
 
         columns = [column.alias(name) for name, column in self.columns.items() if name in wanted]
         return table.tally([*columns, *(pl.lit(0).alias(name) for name in by)], prepared)
-
-
-def weights(rows: pl.LazyFrame) -> pl.Expr:
-    """Of the rows that `Reader.tally` gives."""
-    return (
-        pl.col("weight")
-        if "weight" in rows.collect_schema()
-        else pl.repeat(1.0, pl.len(), dtype=pl.Float64)
-    )
 
 
 def _merged(rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -277,13 +275,3 @@ def _term(key: Key, column: pl.Expr) -> pl.Expr:
         )
     number = (column.to_physical() if dtype.is_temporal() else column).cast(pl.Float64)
     return pl.when(number.is_finite()).then(number)
-
-
-def _require_amounts(table: AnyTable, option: str, name: str) -> None:
-    """A column must hold numbers, or nothing at all, as an empty column of a file does."""
-    table.column(name, option)
-    if not ((dtype := table.schema[name]).is_numeric() or dtype in (pl.Boolean, pl.Null)):
-        raise FairframeError(
-            f"{option}={name!r} holds {dtype}, not numbers. In a file, look for a cell with a "
-            "word in it. A label such as 'hired' is for audit, or can be made 0 and 1."
-        )

@@ -8,7 +8,7 @@ to the figure, so it is the coarser the fewer the people.
 import polars as pl
 
 from fairframe._gaps.figures import LIMIT, MARKS, Figures
-from fairframe._gaps.question import ANNUAL, ERRORS, PAY, STRATA, VARIABLE, WHOLE, Question
+from fairframe._gaps.question import ANNUAL, ERRORS, PAY, VARIABLE, Question
 
 # Steps, in units of what one person adds. The coarse one swallows a person whole, and is for
 # figures that may differ by one person. The fine one is wider than a tenth of them on either side.
@@ -56,7 +56,7 @@ class Shown(Figures):
 
     def _amounts(self, rows: pl.DataFrame, view: str, of: str) -> pl.DataFrame:
         rows = rows.with_columns(is_withheld=_PEOPLE.is_between(1, self.least - 1))
-        rows = rows if view == WHOLE else self._covered(rows, view)
+        rows = rows if view == "groups" else self._covered(rows, view)
         rows = _nulled(rows, _SPREADS, _IS_LOPSIDED)
         rows = _nulled(rows, "^median_(low|high)$", _CELLS_FOR_A_MEDIAN * self.least > _PEOPLE)
         rows = _nulled(rows, "^median_gap_.*$", _or_reference(pl.col("median_low").is_null()))
@@ -66,8 +66,8 @@ class Shown(Figures):
         rows = _nulled(rows, pl.exclude(_COUNTS, "share"), _HIDDEN)
         if "share" in rows:  # It is a count, and tells of a person only where all are few.
             rows = _nulled(rows, "share", pl.lit(self.table()["is_withheld"]))
-        if view != WHOLE:
-            return self._parts(rows, is_fine=view == STRATA and not self._crossed)
+        if view != "groups":
+            return self._parts(rows, is_fine=view == "strata" and not self._crossed)
         if of in (PAY, VARIABLE, *ERRORS):
             return _as_gaps(rows, _COARSE) if self._is_exposed(of) else rows
         if of == ANNUAL:
@@ -90,7 +90,7 @@ class Shown(Figures):
         """Whether these groups, less what is shown of the combinations, leave what is not."""
         if self._crossed is None:
             return False
-        return self._crossed.table(WHOLE, of).select((_HIDDEN | _IS_LOPSIDED).any()).item()
+        return self._crossed.table("groups", of).select((_HIDDEN | _IS_LOPSIDED).any()).item()
 
     def _covered(self, rows: pl.DataFrame, view: str) -> pl.DataFrame:
         """A group's total less its shown parts must leave nobody, or enough people.
@@ -105,10 +105,8 @@ class Shown(Figures):
         rows = rows.with_row_index().with_columns(is_told=is_enough & has_gap.over("_ff_within"))
         rows = rows.join(parts, "_ff_part").sort(~is_told, "_ff_wide", "_ff_size", "index")
         # Where the same people may be in several parts, only the most in one surely differ.
-        left, may_recur = (
-            _PEOPLE.filter(~is_told),
-            self.table().filter(pl.col("n") > _PEOPLE).height,
-        )
+        may_recur = self.table().filter(pl.col("n") > _PEOPLE).height > 0
+        left = _PEOPLE.filter(~is_told)
         is_few = (left.max() if may_recur else left.sum()).is_between(1, self.least - 1)
         is_cover = is_few.over("group") & is_told & pl.col("group").is_first_distinct()
         rows = rows.with_columns(_HIDDEN | is_cover.fill_null(False))

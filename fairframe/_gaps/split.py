@@ -18,6 +18,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairframe._gaps.design import LOG, ONE, OUTCOME, Chunk, Design
+from fairframe._gaps.question import Question
 from fairframe._groups.sql import query
 from fairframe._verdicts.chances import Floats
 
@@ -65,7 +66,8 @@ class _Moments:
     """From each group's count of rows, followed by the weighted sums of their terms' products."""
 
     def __init__(self, sums: Floats, n_terms: int, reference: int) -> None:
-        self.n, self.products = sums[:, 0], sums[:, 1:].reshape(-1, n_terms, n_terms)
+        self.n, upper = sums[:, 0], sums[:, 1:].reshape(-1, n_terms, n_terms)
+        self.products = np.triu(upper) + np.triu(upper, 1).mT
         totals = self.products[:, ONE, ONE]
         self.per_weight = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
         self.means, self.reference = self.products[:, ONE] * self.per_weight[:, None], reference
@@ -163,29 +165,23 @@ class _Fits:
 
 
 def split(
-    design: Design,
-    people: Floats,
-    reference: int,
-    n_background: int,
-    is_pooled: bool,
-    has_log: bool,
-) -> tuple[pl.DataFrame, Floats]:
-    """One row per group, and for each group what each column accounts for.
-
-    `people` counts each group's. The first `n_background` explaining columns are the background.
-    """
+    design: Design, question: Question, groups: pl.DataFrame, has_log: bool
+) -> dict[str, pl.DataFrame]:
+    """The tables `explained` and `contributions`, from the fitted rows of the table of groups."""
+    people, reference = groups["n_people"].to_numpy(), groups["is_reference"].arg_true()[0]
     owners, n_terms = design.owners, len(design.owners)
 
     def add(sums: Floats, chunk: Chunk) -> None:
         for is_positive, rows in chunk.by_sign():
             sums[int(is_positive), rows.group, 0] += len(rows.weights)
-            sums[int(is_positive), rows.group, 1:] += rows.products(n_terms).ravel()
+            rows.add_products(sums[int(is_positive), rows.group, 1:], n_terms)
 
     others, positive = design.add_up((2, len(people), 1 + n_terms**2), add)
     every, logged = (_Moments(sums, n_terms, reference) for sums in (others + positive, positive))
-    plain, amounts = _plain_fits(every, owners, n_background, is_pooled)
-    terms, logs = np.flatnonzero(owners >= 0), _log_fit(logged, np.flatnonzero(owners >= 0))
-    blend, by_column = 0.5 if is_pooled else _BLEND, owners[:, None] == np.unique(owners[terms])
+    terms, names = np.flatnonzero(owners >= 0), np.array([key.name for key in question.columns])
+    plain, amounts = _plain_fits(every, terms, owners >= len(question.explain), question.pooled)
+    logs, by_column = _log_fit(logged, terms), owners[:, None] == np.arange(len(names))
+    blend = 0.5 if question.pooled else _BLEND
     distances = np.array([every.distances(g, terms, blend) for g in range(len(people))]) @ by_column
 
     overlap = 1 / (1 + distances.sum(axis=1))
@@ -193,30 +189,38 @@ def split(
     has_logs = has_log & (logged.n > 0) & (logged.n[reference] > 0) & (logs.spare[:, 0] > 0)
     estimates, amounts = np.column_stack([plain.gaps @ _STEPS.T, logs.gaps]), amounts @ by_column
     estimates[~has_split, 1:] = estimates[~has_logs, -1] = amounts[~has_split] = np.nan
-    shares = np.hstack([np.ones((len(people), 1)), *(every.means[:, b] for b in design.blocks)])
+    shares = every.means[:, len(design.numbers) :]
     rarest = (shares.min(axis=1, where=shares > _ROUNDING, initial=1) * every.n).round(6)
-    left_out = (every.n - logged.n if has_log else 0 * every.n).astype(np.int64)
-    figures = _with_intervals(estimates, *_variances(design, plain, logs, people))
-    first = {
-        "n": every.n.astype(np.int64),
-        **{name: figures[name] for name in (*PARTS, "adjusted_gap")},
-    }
-    parts = pl.DataFrame(first | {"overlap": overlap, "n_not_positive": left_out} | figures)
-    return parts.fill_nan(None).with_columns(
-        most_apart=distances.argmax(axis=1),
-        _ff_not_positive=left_out.sum(),
+    parts = groups["group", "n"].with_columns(
+        **_with_intervals(estimates, *_variances(design, plain, logs, people)),
+        overlap=overlap,
+        n_not_positive=((every.n - logged.n) * has_log).astype(np.int64),
+        most_apart=names[distances.argmax(axis=1)],
         _ff_rarest=np.minimum(rarest, rarest[reference]),  # The rows of the rarest level.
-    ), amounts
+    )
+    columns = pl.concat(
+        parts.select(
+            "group",
+            column=pl.lit(key.name),
+            part=pl.lit("indirect" if key in question.explain else "spurious"),
+            amount=pl.Series(own),
+            share=pl.Series(own) / pl.col("difference").replace(0, None),
+        )
+        for key, own in zip(question.columns, amounts.T, strict=True)
+    )
+    parts = parts.with_columns(_ff_not_positive=pl.sum("n_not_positive"))
+    is_other = pl.col("group") != groups["group"][reference]
+    tables = {"explained": parts, "contributions": columns}
+    return {name: rows.fill_nan(None).filter(is_other) for name, rows in tables.items()}
 
 
 def _plain_fits(
-    moments: _Moments, owners: NDArray[np.intp], n_background: int, is_pooled: bool
+    moments: _Moments, fitted: NDArray[np.intp], is_background: NDArray[np.bool_], is_pooled: bool
 ) -> tuple[_Fits, Floats]:
     """Each group's three fits, and how much of its difference each term accounts for."""
-    is_background = (owners >= 0) & (owners < n_background)
-    choices = np.flatnonzero(is_background), np.flatnonzero(owners >= 0)
+    choices = np.flatnonzero(is_background), fitted
     pooled = [_LeastSquares(moments.pooled, terms) for terms in choices]
-    outcome = np.eye(1, len(owners), OUTCOME)[0]
+    outcome = np.eye(1, len(is_background), OUTCOME)[0]
     residuals, levers, ranks, amounts, forms = [], [], [], [], {}
     for group, apart in enumerate(moments.apart):
         back, full = pooled
@@ -266,9 +270,8 @@ def _variances(design: Design, plain: _Fits, logs: _Fits, people: Floats) -> tup
         spare[np.arange(len(n)), np.arange(len(n)), 1:-1] = plain.spare[:, -1:]
     spare *= (people / n)[:, None, None]
     # The influences allow for the number of rows, and clusters must allow for their own number.
-    together *= np.where(people > 1, (1 - 1 / n) * people / np.maximum(people - 1, 1), 1)[
-        :, None, None
-    ]
+    growth = np.where(people > 1, (1 - 1 / n) * people / np.maximum(people - 1, 1), 1)
+    together *= growth[:, None, None]
     # A variance that rests on a few people has few degrees of freedom. The plain difference keeps
     # Welch's, as in the table of groups.
     fourths[..., 0] = 0

@@ -1,6 +1,7 @@
 """What passes: live, against a baseline, and from a saved file."""
 
 import json
+import re
 from pathlib import Path
 
 import duckdb
@@ -16,7 +17,7 @@ from tests.gaps.tables import failure, opened, paid, said, staff
 
 PAY = np.linspace(90, 110, 40)
 TABLES = ["groups", "quartiles", "explained", "contributions", "strata", "periods", "variable"]
-VERSION_1 = Path(__file__).with_name("gaps_v1.json")
+VERSION_1, VERSION_2 = (Path(__file__).with_name(f"gaps_v{n}.json") for n in (1, 2))
 
 
 def test_each_gap_is_held_in_either_direction():
@@ -242,6 +243,27 @@ def test_version_1_opens_whole_and_serves_as_a_baseline(tmp_path):
     assert "fell behind" in failure(ff.gaps(fallen, "sex", "pay"), None, baseline=VERSION_1)
 
 
+def test_version_2_opens_whole_and_serves_as_a_baseline(tmp_path):
+    stored, old = json.loads(VERSION_2.read_text(encoding="utf-8")), ff.Gaps.from_json(VERSION_2)
+    assert json.loads(old.to_json()) == stored
+    for name in [*TABLES, "pay_report", "errors"]:
+        assert getattr(old, name).to_dicts() == stored[name]
+    assert old.by("sex").groups.to_dicts() == stored["by"][0]["groups"]
+    assert all(sentence in said(old) for sentence in stored["findings"])
+    old.to_html(tmp_path / "old.html")
+    old.to_excel(tmp_path / "old.xlsx")
+    assert not failure(old, mae_ratio=2)
+    assert "withheld or rounded" in failure(old, strata_gap=0.5)
+
+    def tonight(women):
+        miss = pl.col("grade") * pl.when(sex="F").then(women).otherwise(1)
+        table = staff(600, 1).with_columns(guess=pl.col("pay") + miss)
+        return failure(ff.gaps(table, "sex", "pay", prediction="guess"), mae=99, baseline=VERSION_2)
+
+    assert not tonight(1)
+    assert "fell behind M" in tonight(2)
+
+
 def test_the_tables_keep_every_figure_of_version_1():
     stored = json.loads(VERSION_1.read_text(encoding="utf-8"))
     options = {"variable": "bonus", "strata": "site", "explain": ["grade", "site"], "over": "month"}
@@ -253,19 +275,32 @@ def test_the_tables_keep_every_figure_of_version_1():
             assert {key: new[key] for key in old} == pytest.approx(old)
 
 
-@pytest.mark.parametrize("name", ["log_pay", "LnWage", "y"])
-@pytest.mark.parametrize("typical", [18, 50_000])
-def test_a_logarithm_never_passes_as_an_amount(name, typical):
+@pytest.mark.parametrize(
+    ("name", "typical", "digits"),
+    [
+        ("log_pay", 50_000, 12),
+        ("LnWage", 18, 2),
+        ("hourly_rate", 18, 12),
+        ("y", 50_000, 2),
+        ("salary", 50_000, 1),
+    ],
+)
+def test_a_logarithm_never_passes_as_an_amount(name, typical, digits):
     pay = np.random.default_rng(0).lognormal(np.log(typical), 0.4, 500)
-    found = ff.gaps(paid(M=np.log(pay), F=np.log(0.9 * pay)).rename({"pay": name}), "sex", name)
-    assert "logarithms: if they are natural ones, the gap is 10.0%" in said(found)
+    logs = paid(M=np.log(pay), F=np.log(0.9 * pay)).select("sex", pl.col("pay").round(digits))
+    found = ff.gaps(logs.rename({"pay": name}), "sex", name)
+    gap = re.search(r"logarithms: if they are natural ones, the gap is ([\d.]+)%", said(found))
+    assert float(gap[1]) == pytest.approx(10, abs=0.3)
     assert "logarithms" in failure(found)
     assert not failure(found, mean_difference=0.11)
 
 
 def test_small_plain_amounts_are_not_taken_for_logarithms():
     wages = np.random.default_rng(0).normal(12, 0.5, 500)
-    assert not failure(ff.gaps(paid(M=wages.round(2), F=wages.round(2) - 0.3), "sex", "pay"))
+    table = paid(M=wages.round(2), F=wages.round(2) - 0.3)
+    assert not failure(ff.gaps(table.rename({"pay": "hourly_pay"}), "sex", "hourly_pay"))
+    assert not failure(ff.gaps(table.with_columns(hours=1), "sex", "pay", hours="hours"))
+    assert not failure(ff.gaps(paid(M=[3, 4.5, 5] * 9, F=[3, 4, 5] * 9), "sex", "pay"))
     counts = paid(M=[9, 10, 11] * 9, F=[9, 10, 11] * 9).rename({"pay": "log_ins"})
     assert not failure(ff.gaps(counts, "sex", "log_ins"))
 

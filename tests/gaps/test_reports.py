@@ -307,10 +307,23 @@ def test_a_stratum_that_is_a_number_is_named_with_its_column():
     assert "lower for F in grade 2" in said(ff.gaps(table, "sex", "pay", strata="grade"))
 
 
-def test_periods_in_words_make_no_trend():
-    pay = {"jan": 9.0, "feb": 8.0, "apr": 7.0}
+def test_the_findings_name_the_periods_with_a_wide_gap():
+    pay = {"jan": 10.0, "feb": 8.0, "apr": 7.0}
     rows = [(m, s, p if s == "F" else 10.0) for m, p in pay.items() for s in "FM" * 100]
-    table = pl.DataFrame(rows, ["month", "sex", "pay"], orient="row")
-    assert "ranges from about 10% in jan to 30% in apr" in said(
-        ff.gaps(table, "sex", "pay", over="month")
+    found = ff.gaps(
+        pl.DataFrame(rows, ["month", "sex", "pay"], orient="row"), "sex", "pay", over="month"
     )
+    assert "in 2 of the 3 comparisons shown: the mean is about 30% lower for F in apr" in said(
+        found
+    )
+
+
+def test_the_page_shows_how_each_group_is_distributed(tmp_path):
+    found = ff.gaps(paid(F=range(10), M=range(10, 40)), "sex", "pay")
+    rows = Page.of(found, tmp_path).rows
+    assert [row for row in rows if row[0] in ("lower", "upper")] == [
+        ["lower", "0.0%", "0.0%"],
+        ["upper", "33.3%", "100.0%"],
+        ["lower", "100.0%", "100.0%"],
+        ["upper", "0.0%", "0.0%"],
+    ]
