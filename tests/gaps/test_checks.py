@@ -195,6 +195,7 @@ def test_a_withheld_gap_fails_without_its_figure_and_stops_once_saved(tmp_path):
     assert not failure(opened(found, tmp_path), min_rows=5)
 
 
+@pytest.mark.slow
 def test_a_baseline_lets_a_known_gap_and_a_general_rise_through(tmp_path):
     base = ff.gaps(staff(4_000), ["sex", "site"], "pay")
     base.to_json(path := tmp_path / "base.json")

@@ -52,6 +52,7 @@ def test_the_uk_example_of_a_tie_across_a_quarter():
     assert found.filter(sex="F")["share"].to_list() == [0.09, 0.27, 0, 0]
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(payrolls(least=3))
 def test_groups_agree_with_numpy_and_welchs_test(table):
@@ -72,6 +73,7 @@ def test_groups_agree_with_numpy_and_welchs_test(table):
         )
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(payrolls(least=1))
 def test_the_sql_macro_gives_the_same_groups(table):

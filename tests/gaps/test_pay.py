@@ -67,6 +67,7 @@ def test_a_bonus_gap_from_payslips_counts_employees():
     assert "40 employees" in said(found)
 
 
+@pytest.mark.slow
 def test_payslips_give_the_report_of_one_row_for_each_employee():
     random = np.random.default_rng(0)
     once = staff(200).with_columns(who=pl.format("E{}", pl.row_index()))

@@ -97,6 +97,7 @@ def test_people_are_found_however_few_and_however_their_pay_varies(n, name, spel
     assert ff.gaps(slips, "sex", "pay", person=False).groups["n_people"].sum() == 12 * n
 
 
+@pytest.mark.slow
 def test_payslips_with_no_true_gap_seldom_show_one():
     slips = payslips(40 * 200, np.random.default_rng(0)).with_columns(draw=pl.col("who") // 40)
     found = ff.gaps(slips, "sex", "pay", reference="M", person="who", over="draw").periods
@@ -158,6 +159,7 @@ SPELLINGS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.sampled_from(SPELLINGS), st.integers(0, 99))
 def test_audit_gaps_and_split_count_the_same_people(spelling, seed):

@@ -40,6 +40,7 @@ def test_the_first_page_holds_the_answer_and_the_workbook_reads_as_it_does(tmp_p
     assert ["Mean gap", gap, "F against M"] in book["Summary"]
 
 
+@pytest.mark.slow
 def test_no_saved_form_changes_with_the_pay_of_a_small_group(tmp_path):
     def forms(pay, **options):
         few = staff(4, seed=1).with_columns(sex=pl.lit("X"), pay=pl.col("pay") + pay, bonus=pay / 7)
@@ -122,11 +123,13 @@ def test_least_squares_on_a_saved_report_recovers_nobodys_amount(seed, place, am
     assert not all(is_recovered(rows, amount * times, by, person=person) for times in (1, 1.3, 1.7))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["site", "month", "race"])
 def test_the_same_reader_does_recover_an_amount_where_nothing_is_withheld(place):
     assert is_recovered(payroll(0, place), 30_000, ["sex", "race"], min_cell=0)
 
 
+@pytest.mark.slow
 def test_pages_and_workbooks_hold_no_figure_that_the_json_lacks(tmp_path):
     table = payroll(1, "race").with_columns(pay=pl.col("steady") * pl.col("rate"), bonus="who")
     crossed = ff.gaps(
@@ -272,6 +275,7 @@ def test_users_text_stays_text(tmp_path):
     assert name in [row[0] for row in forms["workbook"]["Groups"] if row]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

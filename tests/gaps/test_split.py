@@ -39,6 +39,7 @@ def test_the_two_fold_example_of_statsmodels():
     ]
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(payrolls(least=25))
 def test_pooled_coefficients_and_robust_errors_agree_with_statsmodels(table):
@@ -57,6 +58,7 @@ def test_pooled_coefficients_and_robust_errors_agree_with_statsmodels(table):
         assert 1.96 < (row["direct_high"] - row["direct"]) / levels.bse[term] < 2.8
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(payrolls(least=40))
 def test_the_parts_are_the_groups_own_fits_applied_to_the_reference(table):
@@ -86,6 +88,7 @@ def test_planted_effects_are_recovered_column_by_column():
     assert amounts == pytest.approx({"grade": -6, "site": 0, "age": -4.4}, abs=0.2)
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_planted_effects():
     """Each draw is a group of its own, against one large reference. benchmarks/ draws both."""
     table = staff(100_000)
@@ -100,6 +103,7 @@ def test_intervals_cover_the_planted_effects():
         )
 
 
+@pytest.mark.slow
 def test_intervals_cover_where_a_few_women_hold_the_top_grades():
     random, rates = np.random.default_rng(0), np.array([20, 23, 27, 32, 38, 46, 58, 80])
     men = np.array([0.2, 0.15, 0.15, 0.15, 0.12, 0.1, 0.08, 0.05])
