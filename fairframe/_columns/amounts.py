@@ -53,9 +53,8 @@ class Amount:
         is_regular = not is_written and _is_regular(column, usual, step)
         # Whole numbers that repeat may be codes. Other values must repeat far more to be a set.
         repeats = len(usual) + n_hidden <= (0.9 if step >= 1 else 0.5) * n_usual
-        divisors = (
-            _divisors(usual / step, counts[~is_spike]) if step and column.dtype.is_numeric() else []
-        )
+        has_divisors = step and column.dtype.is_numeric()
+        divisors = _divisors(usual / step, counts[~is_spike]) if has_divisors else []
         held = None
         if len(levels) and (is_discrete or repeats or divisors or not is_regular):
             rows = np.empty(len(levels), dtype=np.uint32)
@@ -110,18 +109,29 @@ class Amount:
             found *= values != spike
         return found
 
+    def is_odd(self, values: Floats) -> Flags:
+        """Marks values that are off the grid, in a wide gap, or between a few levels."""
+        if len(self.levels) < 2:
+            return np.zeros(len(values), dtype=bool)
+        is_inside = (self.levels[0] < values) & (values < self.levels[-1])
+        if len(self.levels) <= min(FEW_LEVELS, self.counts.sum() / 10):
+            return is_inside & ~np.isin(values, self.levels)
+        steps = (values - self.levels[self.counts.argmax()]) / self.step
+        is_off_grid = abs(steps - np.rint(steps)) > 1e-3 + 1e-7 * abs(values / self.step)
+        is_in_gap = is_inside & (self.stretch_of(values) == 0)
+        return (is_off_grid | is_in_gap) & ~np.isin(values, self.spikes)
+
 
 def as_floats(column: pl.Series) -> Floats:
     """Numbers as they are, and dates and times as ticks. NaN where null or infinite."""
     values = column.cast(pl.Float64).to_numpy()
-    return np.where(np.isinf(values), np.nan, values) if column.dtype.is_float() else values
+    is_infinite = np.isinf(values)
+    return np.where(is_infinite, np.nan, values) if is_infinite.any() else values
 
 
 def is_whole(column: pl.Series) -> bool:
     """Whether no finite number has a fraction."""
-    if column.dtype.is_integer():
-        return True
-    numbers = column.cast(pl.Float64).to_numpy()
+    numbers = np.empty(0) if column.dtype.is_integer() else as_floats(column)
     return not (numbers > np.floor(numbers)).any()
 
 
@@ -153,7 +163,8 @@ def _spikes(levels: Floats, counts: NDArray[np.intp]) -> Flags:
     """Values far commoner than those around them, and those that stand for "none" by their sign."""
     if len(levels) < 3:
         return np.zeros(len(levels), dtype=bool)
-    beside = np.minimum(np.append(counts[1:], counts[-2]), np.append(counts[1], counts[:-1]))
+    padded = np.concatenate([counts[1:2], counts, counts[-2:-1]])
+    beside = np.minimum(padded[2:], padded[:-2])
     excess = counts - beside
     is_spike = (counts >= 3 * beside) & (excess >= min(5, counts.sum() / 8) * np.sqrt(beside))
     is_spike &= counts >= counts.sum() / 200
@@ -179,11 +190,12 @@ def _stretches(levels: Floats) -> Floats:
         return np.array([levels[:1], levels[-1:]])
     halves = levels / 2  # The gap between two finite floats can overflow.
     n_beside = min(10, len(levels) - 2)
-    widths, none = halves[n_beside:] - halves[:-n_beside], np.zeros(n_beside)
-    around = np.maximum(np.append(none, widths[:-1]), np.append(widths[1:], none))
+    widths = np.zeros(len(levels) + n_beside)
+    widths[n_beside:-n_beside] = halves[n_beside:] - halves[:-n_beside]
+    around = np.maximum(widths[: len(levels) - 1], widths[n_beside + 1 :])
     factor = max(3, 1000 ** (1 / n_beside))  # So that chance seldom makes such a gap.
     cuts = np.flatnonzero((np.diff(halves) / factor > around) & (around > 0))
-    return np.array([levels[np.append(0, cuts + 1)], levels[np.append(cuts, -1)]])
+    return np.array([levels[[0, *cuts + 1]], levels[[*cuts, -1]]])
 
 
 def _grid(column: pl.Series, levels: Floats) -> tuple[float, int | None]:
@@ -194,17 +206,18 @@ def _grid(column: pl.Series, levels: Floats) -> tuple[float, int | None]:
         return float(np.gcd.reduce(ticks, initial=ticks_per_day(dtype))), 0
     scale = dtype.scale if isinstance(dtype, pl.Decimal) else 0
     precision = 1e-3 if dtype == pl.Float16 else 1.2e-7 if dtype == pl.Float32 else 1e-15
-    for decimals in range(_MOST_DECIMALS + 1 if dtype.is_float() else scale + 1):
-        if not len(levels) or max(-levels[0], levels[-1]) >= EXACT / 10**decimals:
-            break
-        scaled = levels * 10**decimals
-        whole = np.rint(scaled)
-        fits = np.abs(scaled - whole) <= np.minimum(2 * precision * np.abs(scaled), 0.1)
-        if np.count_nonzero(fits) >= 0.97 * len(levels):
-            points = whole[fits].astype(np.int64)
-            # A few values can share any difference by chance, but seldom a round one.
-            step = np.gcd.reduce(np.diff(points) if len(points) > 5 else np.append(points, 10**15))
-            return max(int(step), 1) / 10**decimals, decimals
+    decimals = np.arange(_MOST_DECIMALS + 1 if dtype.is_float() else scale + 1)
+    decimals = decimals[np.abs(levels).max(initial=0) < EXACT / 10.0**decimals]
+
+    def fits(scaled: Floats) -> Flags:
+        return abs(scaled - np.rint(scaled)) <= np.minimum(2 * precision * abs(scaled), 0.1)
+
+    some = levels[:: len(levels) // 256 + 1]
+    for n in decimals[fits(some * 10.0 ** decimals[:, None]).mean(axis=1) >= 0.97].tolist():
+        points = np.rint(levels * 10**n)[fits(levels * 10**n)].astype(np.int64)
+        # A few values can share any difference by chance, but seldom a round one.
+        step = np.gcd.reduce(np.diff(points) if len(points) > 5 else np.append(points, 10**15))
+        return max(int(step), 1) / 10**n, n
     return (0.0, None) if dtype.is_float() else (10.0**-scale, scale)
 
 
@@ -229,4 +242,4 @@ def _is_regular(column: pl.Series, levels: Floats, step: float) -> bool:
     n_possible = 100 // math.gcd(round(step / unit), 100)
     by_chance = n_possible * -math.expm1(-len(levels) / n_possible)
     is_clock = step == 1 and endings.max() < 60
-    return not is_clock and len(np.unique(endings)) > 0.65 * by_chance
+    return not is_clock and int(np.count_nonzero(np.bincount(endings))) > 0.65 * by_chance

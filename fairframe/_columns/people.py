@@ -9,14 +9,15 @@ import polars as pl
 from fairframe._columns.amounts import Numbers, are_written_dates, is_whole
 from fairframe._columns.identifiers import (
     GLANCE_ROWS,
+    KEY,
+    MOST_ROWS_EACH,
+    PART_OF_A_NAME,
+    PERSON_ID,
     WRITTEN_VALUES,
-    Hint,
     Judge,
     Repeats,
     Spacing,
-    hint_of,
-    is_named_as_part_of_a_name,
-    is_named_as_person_id,
+    is_named,
 )
 from fairframe._columns.sample import draw_sample, first_rows, objects_as_text
 from fairframe._groups.groups import Groups
@@ -28,7 +29,6 @@ from fairframe._tables.table import open_table
 PERSON = "_ff_person"
 _MOST_JOINED = 0.1  # Of the rows. Two identifiers can chain everyone into one cluster.
 _READ_WHOLE = 50_000  # Rows. Only a whole table shows that everyone has the same number of them.
-_MOST_ROWS_EACH = 60  # A year of weekly payslips. With more, the name must say "person".
 _LEAST_REPEATS = 20  # With fewer, any column might keep to the groups by luck.
 
 
@@ -146,45 +146,30 @@ def _repeats(judge: Judge, column: pl.Series) -> tuple[Repeats, tuple[tuple[str,
 
 def _likeness_to_a_person(name: str, repeats: Repeats) -> int:
     """0 for a column that is no person's id. Of two that could be, the higher is likelier."""
-    n_values, hint = len(repeats.counts), hint_of(name)
-    n_repeats = len(repeats.rows) - n_values
-    if n_values < 2 or not n_repeats or repeats.crosses_groups:
+    n_values, n_repeats = len(repeats.counts), len(repeats.rows) - len(repeats.counts)
+    if n_values < 2 or not n_repeats or repeats.crosses_groups or is_named(name, PART_OF_A_NAME):
         return 0
-    if is_named_as_person_id(name):
+    if is_named(name, PERSON_ID):
         return 4
-    if is_named_as_part_of_a_name(name) and "full" not in name.lower():
-        return 0
-    if n_repeats < _LEAST_REPEATS or repeats.rows_each > _MOST_ROWS_EACH:
+    if n_repeats < _LEAST_REPEATS or repeats.rows_each > MOST_ROWS_EACH:
         return 0
     # As with payslips. It takes ten values to tell that from a table that was made balanced.
-    is_regular = np.bincount(repeats.counts)[2:].max() > n_values / 2
-    has_enough = n_values >= 10 or hint > Hint.NONE
-    dtype = repeats.column.dtype
-    if dtype.is_numeric():
-        return _likeness_of_numbers(repeats, hint, is_regular) if has_enough else 0
-    if dtype == pl.Binary or repeats.mostly(r"[\d@]"):
-        is_id = (is_regular or n_values > _LEAST_REPEATS) and not repeats.mostly(WRITTEN_VALUES)
-        return 3 if hint > Hint.FEATURE and (is_id or repeats.mostly("@")) else 0
-    # Strangers share a name or a job title, so words count only if they recur like payslips.
-    return 2 if is_regular and has_enough and hint > Hint.FEATURE else 0
-
-
-def _likeness_of_numbers(repeats: Repeats, hint: Hint, is_regular: bool) -> int:
-    if hint == Hint.FEATURE or not is_whole(repeats.column):
+    is_regular, is_key = np.bincount(repeats.counts)[2:].max() > n_values / 2, is_named(name, KEY)
+    is_many, has_enough = is_regular or n_values > _LEAST_REPEATS, n_values >= 10 or is_key
+    if repeats.column.dtype == pl.Binary or repeats.mostly(r"[\d@]"):
+        return 3 * ((is_many and not repeats.mostly(WRITTEN_VALUES)) or repeats.mostly("@"))
+    if not repeats.column.dtype.is_numeric():
+        return 2 if is_regular and has_enough else 0  # Strangers share a name or a job title.
+    if not (has_enough and is_whole(repeats.column)):
         return 0
     spacing = Spacing(repeats)
-    if hint > Hint.NONE:
-        return 3
-    if spacing.is_like_amounts or spacing.collides or are_written_dates(spacing.values):
-        return 0
     first, last = spacing.values[[0, -1]]
     could_be_ages = 1 < first < last < 120 or 1900 < first < last < 2100  # Or years of birth.
-    if spacing.is_banded and (could_be_ages or not is_regular):
+    is_measured = spacing.is_like_amounts or spacing.collides or are_written_dates(spacing.values)
+    is_measured |= spacing.is_banded and (could_be_ages or not is_regular)
+    if not is_key and (is_measured or not is_many):
         return 0
-    if not is_regular and len(repeats.counts) <= _LEAST_REPEATS:
-        return 0
-    is_serial = spacing.places[-1] < 2 * len(spacing.places)
-    return 3 if is_serial or spacing.is_long else 1
+    return 3 if is_key or spacing.is_long or spacing.places[-1] < 2 * n_values else 1
 
 
 def _first_with_same(keys: pl.Series) -> Numbers:

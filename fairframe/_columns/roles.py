@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from fairframe._columns.amounts import Floats, is_whole
-from fairframe._columns.identifiers import Judge, is_named_as_code
+from fairframe._columns.identifiers import Judge, Repeats, is_named_as_code
 from fairframe._columns.people import People
 from fairframe._columns.sample import draw_sample, rare_rows
 from fairframe._groups.spec import Spec
@@ -47,16 +48,19 @@ class Roles:
         columns = [column for column in sample if column.name not in skipped]
         suspects = [c for c in columns if c.name not in coded and c.name not in kept]
 
-        judge = Judge.of(sample, spec.groups, n_rows, values_of(sample, spec.outcome.name))
-        people = People(named.person or None)
+        judge, people = Judge.of(sample, spec.groups, n_rows), People(named.person or None)
         if named.person is None:
             hidden = {*named.ignore, *named.key, *named.carry} & {*sample.columns} - {*spec.names}
-            people = People.among(judge, {*hidden, *(column.name for column in suspects)})
-        if people.column is not None and named.person is None and not judge.vouches(people.column):
-            people = People()
+            people = _vouched(People.among(judge, {*hidden, *(c.name for c in suspects)}), judge)
         judge.people = people.numbers(sample)
-        identifiers, fractional = _judge(table, spec, judge, suspects)
-        identifiers |= {column.name for column in suspects if column.name == people.column}
+        identifiers = {column.name for column in suspects if column.name == people.column}
+        rare = rare_rows(table, suspects, spec.names) if judge.share < 1 else pl.DataFrame()
+        scarce = {column.name: column for column in rare if len(column)}
+        of_rare = Judge.of(rare, spec.groups, rare.height) if scarce else judge
+        for column in suspects:
+            own = of_rare if column.name in scarce else judge
+            if own.is_identifier(scarce.get(column.name, column)):
+                identifiers.add(column.name)
 
         numbers, categories, whole, embeddings = [], [], [], {}
         for column in columns:
@@ -65,7 +69,7 @@ class Roles:
                 continue
             if name in coded or dtype in (pl.Boolean, pl.String, pl.Categorical, pl.Enum):
                 categories.append(name)
-            elif dtype.is_numeric() and name not in fractional and is_whole(column.alias("")):
+            elif dtype.is_numeric() and is_whole(scarce.get(name, column).alias("")):
                 if name not in kept and is_named_as_code(name):
                     categories.append(name)
                 else:
@@ -86,6 +90,10 @@ class Roles:
             people=people,
         )
 
+    @cached_property
+    def features(self) -> set[str]:
+        return {*self.numbers, *self.categories, *self.embeddings}
+
     def pinned(self, spec: Spec) -> Spec:
         """A spec under which any part of the table, or a later one, has these same roles."""
         hidden, kept = (*self.ignored, *self.identifiers), (*self.numbers, *self.embeddings)
@@ -93,20 +101,12 @@ class Roles:
         return replace(spec, roles=roles)
 
 
-def _judge(
-    table: AnyTable, spec: Spec, judge: Judge, suspects: list[pl.Series]
-) -> tuple[set[str], set[str]]:
-    """The identifiers, and the columns that have fractions in rows beyond the sample."""
-    rare = rare_rows(table, suspects, spec.names) if judge.share < 1 else None
-    if rare is None or rare.is_empty():
-        return {column.name for column in suspects if judge.is_identifier(column)}, set()
-    second = Judge.of(rare, spec.groups, rare.height, values_of(rare, spec.outcome.name))
-    scarce = {column.name: column for column in rare}
-    identifiers = {c.name for c in suspects if c.name not in scarce and judge.is_identifier(c)}
-    identifiers |= {
-        c.name for c in suspects if c.name in scarce and second.is_identifier(scarce[c.name])
-    }
-    return identifiers, {c.name for c in rare if c.dtype.is_numeric() and not is_whole(c.alias(""))}
+def _vouched(people: People, judge: Judge) -> People:
+    """Nobody, if a person's id merely has nothing against it. It would be null in new rows."""
+    if people.column is None or judge.is_identifier(column := judge.sample[people.column]):
+        return people
+    repeats = Repeats.of(column.alias(""), judge.groups, judge.share)
+    return people if repeats.follows_a_group else People()
 
 
 def _repeats(column: pl.Series) -> bool:

@@ -8,7 +8,7 @@ import polars as pl
 from fairframe._tables.base import AnyTable
 from fairframe._tables.table import Table
 
-_LEAST_ROWS = 4_096  # What a tie may miss in so many is under one row in a thousand.
+LEAST_ROWS = 4_096  # What a tie may miss in so many is under one row in a thousand.
 _MOST_ROWS = 200_000  # They come to the driver of a cluster.
 _OURS = "_ff_"  # Columns that fairframe adds for a while, which new rows copy.
 _RARE = 20  # A sample with fewer of a column's real values says too little of them.
@@ -22,7 +22,7 @@ def draw_sample(
     By the birthday problem, 20 √n of n rows hold 200 pairs from one person if each person has two
     rows, however large the table.
     """
-    size = size or min(max(_LEAST_ROWS, 20 * isqrt(n_rows)), _MOST_ROWS)
+    size = size or min(max(LEAST_ROWS, 20 * isqrt(n_rows)), _MOST_ROWS)
     names = _readable(table, (name for name in table.schema if name not in without))
     return without_objects(table.sample(names, min(size, n_rows), n_rows))
 
@@ -43,9 +43,8 @@ def objects_as_text(column: pl.Series) -> pl.Series:
 def _readable(table: AnyTable, names: Iterable[str]) -> list[str]:
     """On a cluster, Object stands for a type that cannot be fetched."""
     unread = set() if isinstance(table, Table) else {pl.Object}
-    return [
-        n for n in names if not n.startswith(_OURS) and table.schema[n].base_type() not in unread
-    ]
+    own = (name for name in names if not name.startswith(_OURS))
+    return [name for name in own if table.schema[name].base_type() not in unread]
 
 
 def without_objects(rows: pl.DataFrame) -> pl.DataFrame:
@@ -57,7 +56,7 @@ def without_objects(rows: pl.DataFrame) -> pl.DataFrame:
 
 def rare_rows(
     table: AnyTable, columns: Iterable[pl.Series], beside: Collection[str]
-) -> pl.DataFrame | None:
+) -> pl.DataFrame:
     """The rows that a sample misses in those of its columns that are nearly all null or "unknown".
 
     The frame has those columns, and the ones in `beside`.
@@ -73,7 +72,7 @@ def rare_rows(
         elif (filler := _filler(present)) is not None:
             conditions[column.name] = table.column(column.name) != pl.lit(filler).first()
     if not conditions:
-        return None
+        return pl.DataFrame()
     return table.where([*conditions, *beside], pl.any_horizontal(conditions.values()), _MOST_ROWS)
 
 

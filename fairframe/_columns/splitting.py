@@ -97,10 +97,7 @@ def _hold_out_people(
     starts = np.flatnonzero(np.diff(people[by_person], prepend=-1))
     ends, chance = np.append(starts[1:], len(people)), chances[by_person[starts]]
     is_held, strata = chance < share, strata[by_person]
-    sizes, owners = (
-        np.bincount(strata).clip(min=1),
-        np.repeat(np.arange(len(starts)), ends - starts),
-    )
+    sizes, owners = np.bincount(strata).clip(min=1), np.repeat(np.arange(len(ends)), ends - starts)
     surplus = np.bincount(strata, is_held[owners], len(sizes)) - share * sizes
     allowed = np.maximum(_TOLERANCE * sizes, np.minimum(len(people) / len(starts), 0.1 * sizes))
 
@@ -114,9 +111,8 @@ def _hold_out_people(
             surplus[own], is_held[person] = after, not is_held[person]
         return bool(new < old)
 
-    queues = np.split(
-        owners[np.argsort(strata + abs(chance - share)[owners])], np.cumsum(np.bincount(strata))
-    )
+    nearest_first = owners[np.argsort(strata + abs(chance - share)[owners])]
+    queues = np.split(nearest_first, np.cumsum(np.bincount(strata)))
     for stratum in np.tile(np.argsort(sizes, kind="stable"), 2):  # One may upset an earlier one.
         queue, n_refusals = queues[stratum], 0
         for person in queue[is_held[queue] == (surplus[stratum] > 0)]:

@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from fairframe._columns.amounts import Flags
-from fairframe._columns.ties import Tie, Values
-from fairframe._columns.ties.pairs import Limits
+from fairframe._columns.ties import Limits, Tie, Values
 from fairframe._errors import FairframeError, listing, suggestion, warn
 from fairframe._growth.block import Block, Draft
 from fairframe._tables.base import AnyTable

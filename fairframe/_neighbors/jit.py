@@ -3,12 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from contextvars import ContextVar
 from threading import Event
 from typing import Any, Generic, TypeVar, cast
 
 import numba
 import polars as pl
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Job = TypeVar("Job")
@@ -21,16 +23,23 @@ _SHARED: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 _stops = ContextVar[tuple[Event, ...]]("stops", default=())
 
 
+class _Cache(FunctionCache):
+    """numba's own first imports all of its library, and SciPy. That is 0.3 s, for nothing here."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the result on disk.
 
     No fastmath: NaN marks a missing value, and sums must not depend on the processor.
     """
-    options = {**_SHARED, "nogil": True}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # Neither the package's folder nor the home folder is writable.
-        return cast(Function, numba.njit(**options)(function))
+    compiled: Any = numba.njit(**_SHARED, nogil=True)(function)
+    with suppress(RuntimeError):  # Neither the package's folder nor the home folder is writable.
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
 
 
 def step(function: Function) -> Function:
@@ -85,8 +94,3 @@ class lazily(Generic[Result]):
             return cast(Result, self)
         value = owner.__dict__[self.compute.__name__] = self.compute(owner)
         return value
-
-
-@kernel
-def warm_up() -> None:
-    """Does nothing. Whichever kernel runs first makes numba load the rest of itself."""

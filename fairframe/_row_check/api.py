@@ -9,10 +9,11 @@ from fairframe._options import Bins, Names, require_count
 from fairframe._row_check.findings import Findings
 from fairframe._row_check.result import RowCheck
 from fairframe._tables.table import open_table
+from fairframe._types import LocalData, Rules
 
 
 def check_rows(
-    balanced: Any,
+    balanced: LocalData,
     sensitive: Names,
     label: str,
     *,
@@ -25,7 +26,7 @@ def check_rows(
     key: Names | None = None,
     person: str | Literal[False] | None = None,
     weight: str | None = None,
-    rules: Any = (),
+    rules: Rules = (),
     unknown: Any = None,
     max_groups: int = default.MAX_GROUPS,
     seed: int = 0,
@@ -34,7 +35,8 @@ def check_rows(
 
     `balanced` is the whole result of `rebalance`, or any table whose Boolean `is_synthetic` column
     marks its new rows. It is read into memory. The other options are those of `rebalance`. Each
-    figure stands beside the same figure for the real rows of the subgroup.
+    figure stands beside the same figure for the real rows of the subgroup. With no
+    `favorable`, each class of the label, or each of its `bins`, is a subgroup of its own.
 
     >>> import fairframe as ff
     >>> groups = {"sensitive": "sex", "label": "income", "favorable": ">50K"}
@@ -45,7 +47,7 @@ def check_rows(
     options = dict(locals())
     require_count("seed", seed)
     table = open_table(balanced, keys=as_spelled(**options))
-    spec = Spec.of(table, **options)
+    spec = Spec.of(table, any_label=True, **options)
     found = Findings.of(table, spec, read_rules(rules, table.schema), seed)
     found.census.checked()
     return RowCheck(found)

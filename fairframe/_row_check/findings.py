@@ -15,7 +15,6 @@ from fairframe._columns.ties.trees import BINS, Lesson, boost
 from fairframe._columns.ties.values import Ranks, ranked
 from fairframe._errors import printable
 from fairframe._groups.census import Census
-from fairframe._groups.outcome import group_of, is_favorable
 from fairframe._groups.spec import Spec
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.jit import in_parallel
@@ -60,7 +59,7 @@ class Drift:
 @dataclass(frozen=True)
 class Findings:
     census: Census
-    subgroups: pl.DataFrame  # The most grown first.
+    subgroups: pl.DataFrame  # The most grown first, by `group` and then `favorable` or `label`.
     shifts: list[list[Drift]]  # For the first subgroups, the furthest beyond chance first.
     ties: pl.DataFrame
     blank: list[str]
@@ -80,8 +79,7 @@ class Findings:
         studies = list(in_parallel(partial(_study, mixed, seed), counts["subgroup"][:MOST_STUDIED]))
         figures = [own for own, _ in studies] + [{}] * (counts.height - len(studies))
         studied = (pl.Series(n, [own.get(n) for own in figures], t) for n, t in _STUDY.items())
-        subgroup = pl.col("subgroup")
-        named = counts.select(group=group_of(subgroup), favorable=is_favorable(subgroup))
+        named = mixed.census.parts_of(counts["subgroup"])
         return cls(
             census=mixed.census,
             subgroups=named.hstack(counts.drop("subgroup")).with_columns(studied),
@@ -96,8 +94,9 @@ class Findings:
     def names(self) -> list[str]:
         """The subgroups in words."""
         groups = self.census.names(self.subgroups["group"])
-        sides = ("favorable" if side else "unfavorable" for side in self.subgroups["favorable"])
-        return [f"{group}, {side}" for group, side in zip(groups, sides, strict=True)]
+        classes, sides = self.subgroups[:, 1], ("unfavorable", "favorable")
+        names = [printable(own) if self.census.is_by_class else sides[own] for own in classes]
+        return [f"{group}, {own}" for group, own in zip(groups, names, strict=True)]
 
 
 def _n_borrowed(mixed: Mixed, name: str) -> int:
@@ -108,7 +107,7 @@ def _n_borrowed(mixed: Mixed, name: str) -> int:
 def _shares(mixed: Mixed, is_broken: Flags) -> pl.DataFrame:
     """What is counted over every row, for each subgroup that grew, the most grown first."""
     # In a tiny table, an amount has few values too, but they do not repeat.
-    few = min(FEW_LEVELS, np.count_nonzero(~mixed.is_new) / 10)
+    few = min(FEW_LEVELS, mixed.n_real / 10)
     discrete = [name for name in mixed.roles.numbers if len(mixed.ties.amounts[name].levels) <= few]
     flags = {
         "broken_ties": is_broken,
@@ -243,10 +242,8 @@ def _bars(levels: pl.Series, is_text: bool, real: Numbers, new: Numbers) -> list
     if is_text or real.sum() < MIN_CELL or (len(real) <= _MOST_BARS and real.min() >= MIN_CELL):
         order = np.argsort(-real, kind="stable") if is_text else known
         named = order[:_MOST_BARS][real[order[:_MOST_BARS]] >= MIN_CELL]
-        words, runs = (
-            [*map(_words, levels[named]), "other"],
-            np.split(order, known[: len(named)] + 1),
-        )
+        words = [*map(_words, levels[named]), "other"]
+        runs = np.split(order, known[: len(named)] + 1)
     else:
         ends = np.unique(real.cumsum().searchsorted(real.sum() * np.arange(0.1, 1, 0.2)))
         edges = levels[ends]

@@ -19,7 +19,7 @@ from fairframe._neighbors.features import Features, factorize
 from fairframe._neighbors.leaves import Points, sort_into_leaves
 from fairframe._neighbors.search import Neighbors, search
 from fairframe._options import FLAG, PROVENANCE
-from fairframe._tables.table import Table, open_table, values_of
+from fairframe._tables.table import Table, open_table
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Mixed:
     census: Census
     subgroups: Numbers  # -1 without a label.
     is_new: Flags
+    n_real: int
     roles: Roles
     identifiers: list[str]
     blank: list[str]  # Features that are null in every new row, so of no use in judging one.
@@ -47,33 +48,23 @@ class Mixed:
         if not (n_real := rows.height - new.height):
             raise FairframeError("The table has no real rows. Pass the result of rebalance, whole.")
         census = Census.count(open_table(rows), spec)
-        subgroups = census.by_row(open_table(rows), SUBGROUP.fill_null(-1)).collect().to_series()
+        subgroups = census.by_row(open_table(rows), SUBGROUP.fill_null(-1).cast(pl.Int64)).collect()
         sample = draw_sample(real, n_real)
         roles = Roles.of(real, spec, n_real, sample)
-        empty = [
-            c.name for c in new if len(c) and not c.count() and values_of(sample, c.name).count()
-        ]
-        features = {*roles.numbers, *roles.categories, *roles.embeddings}
+        empty = [c.name for c in sample if c.count() and new.height and not new[c.name].count()]
         named = [name for name in roles.ignored if name == spec.roles.person]
+        identifiers = [name for name in (*roles.identifiers, *named) if name not in empty]
+        blank = [name for name in empty if name in roles.features]
         roles = replace(
             roles,
             numbers=tuple(name for name in roles.numbers if name not in empty),
             categories=tuple(name for name in roles.categories if name not in empty),
-            embeddings={
-                name: width for name, width in roles.embeddings.items() if name not in empty
-            },
+            embeddings={name: n for name, n in roles.embeddings.items() if name not in empty},
             ignored=(*roles.ignored, *empty),
         )
-        return cls(
-            rows=rows,
-            census=census,
-            subgroups=subgroups.to_numpy().astype(np.int64),
-            is_new=is_new.to_numpy(),
-            roles=roles,
-            identifiers=[name for name in (*roles.identifiers, *named) if name not in empty],
-            blank=[name for name in empty if name in features],
-            ties=Ties.find(sample, roles, spec),
-        )
+        by_row = subgroups.to_series().to_numpy(), is_new.to_numpy()
+        ties = Ties.find(sample, roles, spec)
+        return cls(rows, census, *by_row, n_real, roles, identifiers, blank, ties)
 
     @cached_property
     def values(self) -> Values:
@@ -81,8 +72,7 @@ class Mixed:
 
     @cached_property
     def features(self) -> list[str]:
-        described = {*self.roles.numbers, *self.roles.categories, *self.roles.embeddings}
-        return [name for name in self.rows.columns if name in described]
+        return [name for name in self.rows.columns if name in self.roles.features]
 
     @cached_property
     def contents(self) -> Numbers:

@@ -15,13 +15,7 @@ from fairframe._output.words import count, counted, percent
 from fairframe._row_check.findings import MOST_STUDIED, Drift, Findings
 
 _FORMAT = Format("row-check", version=1)
-_COLUMNS = {
-    "group": pl.Int64,
-    "favorable": pl.Boolean,
-    "column": pl.String,
-    "moved": pl.Float64,
-    "moved_real": pl.Float64,
-}
+_COLUMNS = {"column": pl.String, "moved": pl.Float64, "moved_real": pl.Float64}
 _CHANCE = 4  # Times the usual shift of a draw. One column of very many may come near that.
 
 
@@ -39,13 +33,11 @@ class RowCheck(Reported):
     @cached_property
     def columns(self) -> pl.DataFrame:
         """One row for each such subgroup and column: how far the distribution moved."""
-        subgroups = self._found.subgroups.select("group", "favorable").rows()
-        rows = [
-            (*subgroup, shift.column, shift.moved, shift.moved_real)
-            for subgroup, shifts in zip(subgroups, self._found.shifts, strict=False)
-            for shift in shifts
-        ]
-        return self._found.census.show(pl.DataFrame(rows, _COLUMNS, orient="row"))
+        found = self._found
+        places = [place for place, shifts in enumerate(found.shifts) for _ in shifts]
+        rows = [(s.column, s.moved, s.moved_real) for shifts in found.shifts for s in shifts]
+        subgroups = found.subgroups[pl.Series(places, dtype=pl.UInt32), :2]
+        return found.census.show(subgroups.hstack(pl.DataFrame(rows, _COLUMNS, orient="row")))
 
     @property
     def ties(self) -> pl.DataFrame:
@@ -122,14 +114,11 @@ def share(part: float, decimals: int = 0) -> str:
 
 def _table(found: Findings, min_cell: int) -> Table:
     is_small = found.subgroups["n_real"] < min_cell
-    rows = found.subgroups.with_columns(pl.when(~is_small).then(pl.exclude("group", "favorable")))
+    rows = found.subgroups[:, 2:].select(pl.when(~is_small).then(pl.all()))
 
     def pair(heading: str, name: str, kind: Kind = share, other: str = "") -> Column:
-        beside = Column(
-            f"{heading}, {'even' if 'even' in other else 'real'}",
-            rows[other or f"{name}_real"],
-            kind,
-        )
+        other = other or f"{name}_real"
+        beside = Column(f"{heading}, {other.rpartition('_')[2]}", rows[other], kind)
         return Column(heading, rows[name], kind, beside)
 
     note = (

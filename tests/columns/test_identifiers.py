@@ -53,6 +53,7 @@ def test_made_up_columns(name, request):
 
 
 @pytest.mark.parametrize("load", real_tables.WHOLE, ids=lambda load: load.__name__)
+@pytest.mark.slow
 def test_every_column_of_the_public_tables(load):
     if load is not real_tables.adult and not real_tables.FOLDER.exists():
         pytest.skip("The public tables are not here.")

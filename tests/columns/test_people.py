@@ -41,6 +41,7 @@ def people():
 
 
 @pytest.mark.skipif(not real_tables.FOLDER.exists(), reason="The public tables are not here.")
+@pytest.mark.slow
 def test_no_diabetes_patient_is_in_both_parts():
     case = real_tables.diabetes()
     parts = ff.split(case.data, **case.options)

@@ -62,6 +62,7 @@ def test_a_carried_column_binds_an_amount_too():
     assert not broken(new_rows(table, carry="shown"), checks)
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 4)
 @given(st.lists(st.sampled_from([*PLANTS, *BOUND]), min_size=1, max_size=3, unique=True), st.data())
 def test_the_order_of_the_columns_changes_no_role_and_no_tie(tmp_path_factory, names, data):
@@ -168,7 +169,13 @@ def shuffled(balanced, name):
     )
 
 
-@pytest.mark.parametrize("name", [*BOUND, "due_date", "age_band", "city", "dummies"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(pytest.param(name, marks=pytest.mark.slow) for name in BOUND),
+        *("due_date", "age_band", "city", "dummies"),
+    ],
+)
 def test_check_rows_objects_to_a_shuffled_column_and_not_to_the_rows_as_made(name):
     table, checks = table_with([name], 3_000, seed=11, n_free=1)
     balanced = ff.rebalance(table, "sex", "good")

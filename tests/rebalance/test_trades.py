@@ -7,7 +7,11 @@ import fairframe as ff
 from tests.rebalance.trades import TRADES, school_admissions
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
-every_trade = pytest.mark.parametrize("make", TRADES, ids=lambda make: make.__name__)
+every_trade = pytest.mark.parametrize(
+    "make",
+    [TRADES[0], *(pytest.param(make, marks=pytest.mark.slow) for make in TRADES[1:])],
+    ids=lambda make: make.__name__,
+)
 
 
 def groups(trade):

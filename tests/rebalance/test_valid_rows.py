@@ -44,6 +44,7 @@ def test_each_kind_of_tie_is_kept(name):
     assert copies(new, table) < 0.01
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.sampled_from(list(PLANTS)), min_size=1, max_size=4, unique=True),
     st.sampled_from([100, 400, 3_000]),
@@ -189,6 +190,7 @@ def test_adult_s_dummies_stay_whole():
     assert new.select(pl.sum_horizontal(col("^occupation_.*$")) == 1).to_series().all()
 
 
+@pytest.mark.slow
 def test_medication_follows_from_the_drugs(load):
     case = load(real_tables.diabetes)
     table = case.data.head(15_000)

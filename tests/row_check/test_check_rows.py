@@ -205,6 +205,7 @@ def test_near_copies_agree_with_a_count_over_all_pairs():
 
 
 @pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
+@pytest.mark.slow
 def test_new_diabetes_rows_are_said_to_be_near_copies(load):
     case = load(real_tables.diabetes)
     check = ff.check_rows(ff.rebalance(case.data.head(8_000), **case.options), **case.options)
@@ -246,3 +247,27 @@ def test_values_that_never_go_together_and_values_off_their_grid_are_counted():
     ties = dict(ff.check_rows(joined(new, real), **GROUPS).ties["tie", "n_broken"].rows())
     assert ties["some values of car rule out some of city"] == new.filter("car", city="Rome").height
     assert ties["base holds values of one kind"] == new.height
+
+
+@pytest.mark.parametrize(
+    ("label", "options"), [("country", {}), ("base", {"bins": {"base": [35_000, 45_000]}})]
+)
+def test_each_class_of_a_label_is_held_against_its_own_real_rows(label, options):
+    real = REAL.filter((pl.col("sex") == "M") | (pl.col("city") != "Rome") & (pl.col("base") > 3e4))
+    balanced = ff.rebalance(real, "sex", label, **options)
+    check = ff.check_rows(balanced, "sex", label, **options)
+    of_row = pl.col("base").cut([34_999, 44_999]) if options else pl.col("country")
+    sizes = balanced.group_by("sex", of_row).agg(pl.len(), pl.sum("is_synthetic"))
+    grown = sizes.filter(pl.col("is_synthetic") > 0).select("sex", "is_synthetic", "len")
+    found = check.subgroups.select("sex", "n_new", n=pl.col("n_new") + pl.col("n_real"))
+    assert sorted(found.rows()) == sorted(grown.rows())
+    assert check.ties["n_broken"].sum() == 0
+    assert set(check.columns["label"]) == set(check.subgroups["label"])
+    sex, name = check.subgroups["sex", "label"].row(0)
+    assert f"{sex}, {name} " in str(check)
+
+
+def test_a_class_that_contradicts_its_row_breaks_a_tie():
+    new = FRESH.filter(city="Rome").with_columns(country=pl.lit("UK"))
+    found = figures(ff.check_rows(joined(new), "sex", "country"))
+    assert (found["label"], found["broken_ties"]) == ("UK", 1)

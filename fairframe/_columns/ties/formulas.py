@@ -1,28 +1,30 @@
 """Finds formulas: sums lie in the null space of the numbers, and products in that of their logs.
 
-Points are (columns, rows).
+A small batch of rows suggests a formula, and all rows then judge it. A batch seldom holds a dirty
+row, and it can be drawn from one category. Points are (columns, rows).
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
-from itertools import permutations
-from math import comb
-from typing import ClassVar
+from itertools import permutations, product
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 
 from fairframe._columns.amounts import Amount, Flags, Floats, Places
-from fairframe._columns.ties.values import DIRT, Quantity, Sample, Tie, Values, written
-from fairframe._neighbors.jit import kernel
+from fairframe._columns.ties.lines import (
+    LOOSE,
+    correlations_of,
+    least_squares,
+    relation,
+    unexplained,
+    unit_weights,
+)
+from fairframe._columns.ties.values import DIRT, Quantity, Sample, Tie, Values, kind_of, written
 
-Names = NDArray[np.object_]
-
-_LOOSE = 1e-3  # The share of a column's variance that rounding may leave unexplained.
+_SPARE_ROWS = 16  # Of a batch, beyond one for each column. Then chance seldom fits so closely.
+_BATCHES = 8  # Of the whole sample, so that one is likely to have no dirty row.
 _MOST_BY_CATEGORY = 48  # Columns. Each value of each category costs their cube.
-_TIGHT = 1e-11  # And the share that floats themselves do.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,21 +32,17 @@ class Formula(Tie):
     """The last of `columns` is the result, and the others are its inputs."""
 
     weights: tuple[float, ...]  # In a product, the powers.
-    constant: float
     is_product: bool
     fills_nulls: bool  # Whether a null input counts as 0.
+    result: Amount
     tolerance: float
-    placeholders: Floats  # Among the results. No formula gives them.
-    # Whether it gives the real results to the last digit, so that new ones can be computed.
-    is_exact: bool = False
+    constant: float
+    is_exact: bool = False  # Whether it gives real results to the last digit, and so new ones.
     decimals: int | None = None  # What results are rounded to.
-    knows_halves: bool = True  # Whether a half is rounded as NumPy would.
     kind: ClassVar[str] = "formula"
 
     def __str__(self) -> str:
         *inputs, result = self.columns
-        if not self.is_exact and any(round(weight, 4) != weight for weight in self.weights):
-            return f"{result} follows from {', '.join(sorted(inputs))}"
         text = written(inputs, self.weights, self.is_product)
         if self.is_product and self.constant != 1:
             text = f"{self.constant:g} * {text}"
@@ -57,23 +55,22 @@ class Formula(Tie):
         return () if self.is_exact else self.columns
 
     def breaks(self, rows: Values) -> Flags:
-        results = rows.numbers(self.columns[-1])
-        is_off = np.abs(self.unrounded(rows) - results) > self.tolerance + 1e-9 * np.abs(results)
-        return is_off & ~np.isin(results, self.placeholders)
+        results = self.result.usual(rows.numbers(self.columns[-1]))
+        return abs(self.unrounded(rows) - results) > self.tolerance + 1e-9 * abs(results)
 
     def keeps(self, new: Values, donors: Values) -> Flags:
         results = new.numbers(self.columns[-1])
-        is_near = np.abs(self.compute(new) - results) <= 1e-12 * np.abs(results)
+        is_near = abs(self.compute(new) - results) <= 1e-12 * abs(results)
         is_right = is_near & ~self.breaks(new) & ~self.breaks(donors)  # An exception stays one.
         return np.isnan(results) | (is_right & self.is_exact)
 
     def compute(self, rows: Values) -> Floats:
-        """NaN where an input is null, or where the rounding could go either way."""
+        """NaN where an input is null, or where a half could be rounded either way."""
         results = self.unrounded(rows)
         if self.decimals is None:
             return results
-        is_half = np.abs(results * 10**self.decimals % 1 - 0.5) < 1e-4
-        return np.where(is_half & (not self.knows_halves), np.nan, results.round(self.decimals))
+        is_half = abs(results * 10**self.decimals % 1 - 0.5) < 1e-4
+        return np.where(is_half, np.nan, results.round(self.decimals))
 
     def unrounded(self, rows: Values) -> Floats:
         total = np.full(rows.height, float(self.is_product))
@@ -88,234 +85,157 @@ class Formula(Tie):
 
 
 @dataclass(frozen=True, eq=False)
-class Cases(Tie):
-    """Formulas that each hold for one value of the first column, as a rate of tax does."""
+class Case(Tie):
+    """A formula that holds for one value of the first column, as a rate of tax does."""
 
     source: Quantity
-    formulas: dict[float, Formula]
+    value: float
+    formula: Formula
     kind: ClassVar[str] = "formula"
 
     def __str__(self) -> str:
-        *inputs, result = self.columns[1:]
+        *inputs, result = self.formula.columns
         return f"{result} follows from {', '.join(sorted(inputs))}, depending on {self.source}"
 
     def breaks(self, rows: Values) -> Flags:
-        values = rows.measure(self.source)
-        return np.any(
-            [(values == v) & tie.breaks(rows) for v, tie in self.formulas.items()], axis=0
-        )
+        return (rows.measure(self.source) == self.value) & self.formula.breaks(rows)
+
+
+class _View(NamedTuple):
+    """The numbers of a sample, in a form that makes one kind of formula a sum."""
+
+    points: Floats
+    rows: Places  # The fullest first, since a null takes its column out of a batch.
+    is_product: bool
+    fills_nulls: bool
+
+    @classmethod
+    def of(cls, points: Floats, is_product: bool = False, fills_nulls: bool = False) -> "_View":
+        rows = np.argsort(np.isnan(points).sum(axis=0, dtype=np.int16), kind="stable")
+        return cls(points, rows, is_product, fills_nulls)
 
 
 class Formulas:
-    """The search for formulas among the numbers of a sample."""
+    """The search for formulas among the numbers of a sample. Each holds a `wanted` column."""
 
     def __init__(self, values: Values, amounts: Mapping[str, Amount], wanted: set[str]) -> None:
-        """A formula must hold one of the `wanted` columns."""
-        self.values, self.amounts, self.wanted = values, amounts, wanted
-        self.found: list[Formula] = []
-        self.near: list[Quantity] = []  # Sums and products that hardly vary, such as paid / owed.
-        self._parts: list[tuple[Names, Floats, Places, bool]] = []
-        names = [name for name in values.columns if name in amounts]
+        self.values, self.amounts, self.found, self.views = values, amounts, list[Formula](), []
+        self.names = names = np.array([n for n in values.columns if n in amounts], dtype=object)
+        self.is_wanted = np.array([name in wanted for name in names], dtype=bool)
+        self.is_live = np.ones_like(self.is_wanted)  # A result adds nothing to its inputs.
+        # With fewer rows than that, any column is a sum of others.
+        if not (wanted and 1 < len(names) <= max(values.height // 2, 24)):
+            return
         points = np.array([amounts[name].usual(values.numbers(name)) for name in names])
-        if len(names) < 2:
+        # A date has no ratio to anything, and a flag is either 1 or without a log.
+        has_log = [[values[n].dtype.is_numeric() and len(amounts[n].levels) > 2] for n in names]
+        logs = np.log(np.where((points != 0) & has_log, abs(points), np.nan))
+        self.views = [_View.of(points), _View.of(logs, is_product=True)]
+        filled = [_View.of(np.nan_to_num(points), False, True)] if np.isnan(points).any() else []
+        size = min(2 * len(names) + _SPARE_ROWS, values.height)
+        for view in self.views + filled:
+            batches = view.rows[: min(_BATCHES, values.height // size) * size].reshape(-1, size)
+            for at, related in self._suggested(view, batches, self.found):
+                fits = list(self._fits(view, related, batches[at]))
+                # Any column may be the result. One that is given exactly lets the others move.
+                for formula in [*filter(None, (_exact(fit, values) for fit in fits)), *fits][:1]:
+                    self.found.append(formula)
+                    self.is_live &= names != formula.columns[-1]
+
+    def cases(self, sample: Sample) -> Iterator[Case]:
+        """For each set of columns, the first category found in whose rows they have a formula."""
+        size, known = int(self.is_live.sum()) + _SPARE_ROWS, list(self.found)
+        is_fresh = (sample.evidence == sample.codes).all(axis=0)  # A few people fit any formula.
+        for view in self.views if self.is_live.sum() <= _MOST_BY_CATEGORY else ():
+            rows = view.rows[is_fresh[view.rows]]
+            codes = {at: sample.codes[at, rows] for at in np.flatnonzero(sample.is_discrete)}
+            firsts = [(at, rows[own]) for at in codes for own in _firsts(codes[at], size)]
+            for case, related in self._suggested(view, [batch for _, batch in firsts], known):
+                at, batch = firsts[case]
+                source, value = sample.quantities[at], sample.measures[at, batch[0]]
+                own = np.where(sample.measures[at] == value, view.points, np.nan)
+                if formula := next(self._fits(view._replace(points=own), related, batch), None):
+                    known.append(formula)
+                    yield Case(source.columns + formula.columns, source, value, formula)
+
+    def near_misses(self) -> Iterator[Quantity]:
+        """Sums and ratios that hardly vary, such as paid / owed. Limits and flags are on those."""
+        n = min(max(384, 6 * len(self.names)), self.values.height)  # For a correlation of 0.25.
+        for view in self.views if n >= 3 * len(self.names) else ():
+            # A column with nulls, such as a spouse's pension, can hide what the full ones show.
+            first, fullest = np.arange(n), view.rows[:n]
+            for rows in [first] if (first == fullest).all() else [first, fullest]:
+                is_used = self.is_live & ~np.isnan(view.points[:, rows]).any(axis=1)
+                for signs in unit_weights(view.points[is_used][:, rows]):
+                    places, signs = np.flatnonzero(is_used)[signs != 0], signs[signs != 0]
+                    kinds = {kind_of(self.values.columns[n].dtype) for n in self.names[places]}
+                    if len(kinds) == 1 and self.is_wanted[places].any():
+                        part = "product" if view.is_product else "sum"
+                        yield Quantity(tuple(self.names[places]), part, tuple(signs * signs[0]))
+
+    def _suggested(
+        self, view: _View, batches: Sequence[Places] | Places, known: list[Formula]
+    ) -> Iterator[tuple[int, Places]]:
+        """Batches, each with a few columns of which one is nearly a weighted sum of the rest."""
+        if not len(batches):
             return
-        self._search(names, points, is_product=False)
-        # A date has no ratio to anything, and a flag would leave only the rows in which it is set.
-        has_log = [
-            values[n].dtype.is_numeric() and len(amounts[n].levels) > 1 + (0 in amounts[n].levels)
-            for n in names
-        ]
-        logs = np.log(np.where((points != 0) & np.array(has_log)[:, None], np.abs(points), np.nan))
-        self._search(names, logs, is_product=True)
-        if np.isnan(points).any():
-            self._search(names, np.nan_to_num(points), is_product=False, fills_nulls=True)
+        live = np.flatnonzero(self.is_live)
+        correlations = correlations_of(view.points[:, batches][live].swapaxes(0, 1))
+        for batch, at in np.argwhere((unexplained(correlations) < LOOSE) & self.is_wanted[live]):
+            is_allowed, n_rows = self.is_live[live] & (live != live[at]), len(batches[batch])
+            related = live[relation(correlations[batch], at, is_allowed, n_rows)]
+            is_known = any({*tie.columns} <= {*self.names[related]} for tie in known)
+            # That a column is null where a flag is off makes no sum.
+            is_idle = view.fills_nulls and self.is_wanted[related].sum() < 2
+            if len(related) > 1 and self.is_live[related].all() and not (is_known or is_idle):
+                yield batch, related
 
-    def by_category(self, sample: Sample) -> list[Cases]:
-        """Formulas that hold among the rows of one value of some column."""
-        found: dict[tuple[int, frozenset[str]], dict[float, Formula]] = {}
-        for part in self._parts:
-            for at, value, formula in self._cases(sample, *part):
-                found.setdefault((at, frozenset(formula.columns)), {}).setdefault(value, formula)
-        best: dict[frozenset[str], Cases] = {}
-        for (at, tied), formulas in sorted(found.items(), key=lambda item: len(item[1])):
-            source, columns = sample.quantities[at], next(iter(formulas.values())).columns
-            if not any({*tie.columns} <= tied for tie in self.found):
-                best[tied] = Cases(source.columns + columns, source, formulas)
-        return list(best.values())
-
-    def _cases(
-        self, sample: Sample, names: Names, points: Floats, rows: Places, is_product: bool
-    ) -> Iterator[tuple[int, float, Formula]]:
-        """Each with the quantity and the value that it holds for. A few rows of each tell."""
-        names, points = names[self._is_live(names)], points[self._is_live(names)]
-        n_rows, is_wanted = len(names) + 16, np.array([name in self.wanted for name in names])
-        sources = np.flatnonzero(sample.is_discrete) if 1 < len(names) <= _MOST_BY_CATEGORY else ()
-        cases = [
-            (at, rows[own]) for at in sources for own in _firsts(sample.codes[at, rows], n_rows)
-        ]
-        if not cases:
+    def _fits(self, view: _View, related: Places, batch: Places) -> Iterator[Formula]:
+        """With each column as the result, if it is missed by no more than its own rounding."""
+        points = view.points[related] - view.points[related][:, batch].mean(axis=1, keepdims=True)
+        rough = least_squares(points[:-1, batch], points[-1, batch], slack=0)
+        misses = abs(rough @ points[:-1] - points[-1])
+        is_clean = misses <= 10 * misses[batch].max() + 1e-9 * abs(points[-1])
+        if not is_clean.sum() > np.isfinite(misses).sum() / 2:
             return
-        correlations = _correlations(points[:, [own for _, own in cases]].swapaxes(0, 1))
-        for case in np.flatnonzero((_unexplained(correlations)[:, is_wanted] < _LOOSE).any(axis=1)):
-            at, own = cases[case]
-            value = sample.measures[at, own[0]]
-            among = rows[sample.measures[at, rows] == value]
-            for related in _relations(correlations[case], is_wanted, n_rows):
-                values = Values(pl.Series(n, self.values.numbers(n)[among]) for n in names[related])
-                # Only the true result is off by no more than its own rounding.
-                orders = (np.roll(related, turn) for turn in range(len(related)))
-                fits = (
-                    self._fit(values, [*names[o]], points[o][:, among], is_product, slack=5)
-                    for o in orders
-                )
-                if formula := next(filter(None, fits), None):
-                    yield int(at), value, formula
-
-    def _is_live(self, names: Iterable[str]) -> Flags:
-        """A result adds nothing to its inputs."""
-        results = {tie.columns[-1] for tie in self.found}
-        return np.array([name not in results for name in names], dtype=bool)
-
-    def _search(
-        self, names: list[str], points: Floats, is_product: bool, fills_nulls: bool = False
-    ) -> None:
-        for columns, rows in _complete_parts(points):
-            own = np.array(names, dtype=object)[columns]
-            # With fewer rows than that, any column is a sum of others.
-            if self.wanted.isdisjoint(own) or len(own) > max(len(rows) // 2, 24):
-                continue
-            whole = points[columns][:, rows[: max(384, 6 * len(columns))]]
-            for part in _ever_cleaner(whole):
-                live, part = own[self._is_live(own)], part[self._is_live(own)]
-                is_wanted = np.array([name in self.wanted for name in live], dtype=bool)
-                for related in _relations(_correlations(part), is_wanted, part.shape[1]):
-                    tied = list(live[related])
-                    is_known = any({*tie.columns} <= {*tied} for tie in self.found)
-                    # That a column is null where a flag is off makes no sum.
-                    if not (is_known or (fills_nulls and is_wanted[related].sum() < 2)):
-                        self._add(tied, part[related], is_product, fills_nulls)
-            if not fills_nulls:
-                self._parts.append((own, points[columns], rows, is_product))
-                is_live = self._is_live(own)
-                self.near += _near_constants(own[is_live], whole[is_live], is_product)
-
-    def _add(self, names: list[str], points: Floats, is_product: bool, fills_nulls: bool) -> None:
-        """Any column may be the result. One that the formula gives exactly lets the rest move."""
-        inexact = list[Formula]()
+        points = points[:, is_clean] - points[:, is_clean].mean(axis=1, keepdims=True)
         for at in np.argsort(-points.std(axis=1), kind="stable"):  # A total varies most.
-            order = [*np.delete(np.arange(len(names)), at), at]
-            tied, part = [names[place] for place in order], points[order]
-            # Rounding blurs the weights, so the simplest ones may lie some way off.
-            fits = [self._fit(self.values, tied, part, is_product, fills_nulls, n) for n in (40, 5)]
-            exact = next((form for fit in fits if fit for form in self._exact_forms(fit)), None)
-            amount, dtype = self.amounts[names[at]], self.values[names[at]].dtype
-            can_change = amount.moves and amount.is_regular and not dtype.is_temporal()
-            if exact and can_change and self._is_live([names[at]]):
-                self.found.append(exact)
-                return
-            if fit := exact or fits[0] or fits[1]:
-                inexact.append(replace(fit, is_exact=False))
-        self.found += inexact[:1]
-
-    def _fit(
-        self,
-        values: Values,
-        names: list[str],
-        points: Floats,
-        is_product: bool,
-        fills_nulls: bool = False,
-        slack: float = 0,
-    ) -> Formula | None:
-        """The last column by least squares, if that misses by no more than its own rounding.
-
-        Weights are made as simple as they can be within `slack` standard errors.
-        """
-        means = points.mean(axis=1)
-        inputs, results = points[:-1] - means[:-1, None], points[-1] - means[-1]
-        scales = np.linalg.norm(inputs, axis=1)
-        if not (np.isfinite(scales) & (scales > 0)).all():  # Their squares overflow, or vanish.
-            return None
-        inverse = np.linalg.pinv(inputs.T / scales) / scales[:, None]
-        weights = inverse @ results
-        noise = np.linalg.norm(results - weights @ inputs) / np.sqrt(
-            max(len(results) - len(names), 1)
-        )
-        weights = np.array(
-            list(map(_simplest, weights, slack * noise * np.linalg.norm(inverse, axis=1)))
-        )
-        constant = means[-1] - weights @ means[:-1]
-        error = slack * noise / np.sqrt(len(results)) + 1e-13 * np.abs(means).max()
-        if (
-            is_product
-        ):  # Large results say most about the constant, since rounding blurs them least.
-            given, products = np.exp(points[-1]), np.exp(weights @ points[:-1])
-            constant = given @ products / (products @ products)
-            error = slack * np.std(given - constant * products) / np.linalg.norm(products)
-        amount, real = self.amounts[names[-1]], values.numbers(names[-1])
-        tolerance = amount.step or 1e-6 * float(
-            np.nanmedian(np.abs(real))
-        )  # A Float32's precision.
-        tolerance *= (
-            1 if amount.moves else 0.6
-        )  # With few values, a whole step off is another value.
-        form = _simplest(constant, error), is_product, fills_nulls, tolerance, amount.placeholders
-        formula = Formula(tuple(names), tuple(weights.tolist()), *form)
-        n_judged = np.count_nonzero(~np.isnan(formula.compute(values) + real))
-        holds = n_judged >= len(results) and formula.breaks(values).sum() <= DIRT * n_judged
-        return formula if holds and weights.all() else None
-
-    def _exact_forms(self, formula: Formula) -> Iterator[Formula]:
-        """The ways of rounding, if any, in which a formula gives every clean row's very result."""
-        values, (*inputs, result) = self.values, formula.columns
-        real, decimals = (
-            self.amounts[result].usual(values.numbers(result)),
-            self.amounts[result].decimals,
-        )
-        is_clean = ~formula.breaks(values) & ~np.isnan(real)
-        # A few rows can fit a wrong fraction to the cent.
-        if is_clean.sum() < 30 and any(
-            round(n, 2) != n for n in (*formula.weights, formula.constant)
-        ):
-            return
-        # The last digit of a float depends on the order of its terms.
-        terms = sorted(zip(inputs, formula.weights, strict=True))
-        orders = permutations(terms) if decimals is None and len(terms) <= 4 else [tuple(terms)]
-        for names, weights in (zip(*order, strict=True) for order in orders):
-            for digits, knows_halves in [(None, True), (decimals, True), (decimals, False)]:
-                form = replace(formula, columns=(*names, result), weights=weights, is_exact=True)
-                form = replace(form, decimals=digits, knows_halves=knows_halves)
-                computed = form.compute(values)
-                is_judged = is_clean & ~np.isnan(computed)
-                if is_judged.any() and (computed == real)[is_judged].all():
-                    # New rows may be rounded no further than real ones are.
-                    most = 1.2 * np.abs(form.unrounded(values) - real)[is_judged].max()
-                    half = formula.tolerance if decimals is None else 0.5001 * 10.0**-decimals
-                    yield replace(form, tolerance=min(most + 1e-6 * half, half))
+            names = (*np.delete(self.names[related], at), self.names[related[at]])
+            result, real = self.amounts[names[-1]], self.values.numbers(names[-1])[is_clean]
+            weights = least_squares(np.delete(points, at, axis=0), points[at])
+            weights = np.rint(2 * weights) / 2 if view.is_product else weights
+            # Without a grid, a Float32's precision. With few values, a step off is another value.
+            tolerance = (result.step or 1e-6 * np.median(abs(real))) * (1 if result.moves else 0.6)
+            form = Formula(names, tuple(weights), *view[2:], result, tolerance, view.is_product)
+            given = form.unrounded(self.values)[is_clean]
+            term, rest = (given, real) if view.is_product else (np.ones_like(real), real - given)
+            form = replace(form, constant=least_squares(term[None], rest)[0])
+            n_broken = (form.breaks(self.values) & ~np.isnan(misses)).sum()
+            if weights.all() and np.isfinite(given).all() and n_broken <= DIRT * len(real):
+                yield form
 
 
-def _simplest(value: float, error: float) -> float:
-    """The decimal or fraction with the fewest digits that lies within `error` of a value."""
-    for digits in range(9 if np.isfinite(value) and error else 0):
-        fraction = Fraction(value).limit_denominator(max(10**digits // 30, 1))
-        for simple in (round(float(value), digits), float(fraction)):
-            if abs(simple - value) <= error + 1e-10 * abs(value):
-                return simple + 0.0
-    return float(value)
-
-
-def _near_constants(names: Names, points: Floats, is_product: bool) -> Iterator[Quantity]:
-    """Where one column is about the sum of some others, less some more: what is left of it."""
-    if len(names) < 2 or points.shape[1] < 3 * len(names):
-        return
-    inverse = np.linalg.inv(_correlations(points) + _TIGHT * np.eye(len(names)))
-    spreads, own = points.std(axis=1), np.diagonal(inverse)[:, None]
-    weights = np.rint(inverse / own * spreads[:, None] / spreads)  # Each row's regression, negated.
-    # A weight counts if it is 1 or -1, and five standard errors from 0.
-    is_clear = inverse**2 / (own * own.T) * points.shape[1] > 25
-    for signs in np.where(is_clear & (abs(weights) == 1), weights, 0):
-        if len(used := np.flatnonzero(signs)) > 1:
-            signs = signs[used] * signs[used[0]]
-            yield Quantity(tuple(names[used]), "product" if is_product else "sum", tuple(signs))
+def _exact(formula: Formula, values: Values) -> Formula | None:
+    """With the rounding that gives every clean row's very result, if that is free to change."""
+    (*inputs, name), result = formula.columns, formula.result
+    real, is_clean = result.usual(values.numbers(name)), ~formula.breaks(values)
+    misses = np.where(is_clean, abs(formula.unrounded(values) - real), np.nan)
+    # A few rows can fit a wrong fraction to the cent.
+    is_simple = all(round(n, 2) == n for n in (*formula.weights, formula.constant))
+    can_change = result.moves and result.is_regular and not values[name].dtype.is_temporal()
+    if not (can_change and (is_simple or np.isfinite(misses).sum() >= 30)):
+        return None
+    # New rows may be rounded no further than real ones are.
+    tolerance = min(1.2 * np.nanmax(misses) + 1e-6 * formula.tolerance, formula.tolerance)
+    # The last digit of a float depends on the order of its terms.
+    terms = sorted(zip(inputs, formula.weights, strict=True))
+    orders = permutations(terms) if result.decimals is None and len(terms) <= 4 else [tuple(terms)]
+    for order, decimals in product(orders, [None, result.decimals]):
+        names, weights = zip(*order, strict=True)
+        form = replace(formula, columns=(*names, name), weights=weights, decimals=decimals)
+        if np.fmax.reduce(abs(form.compute(values) - real)[is_clean]) == 0:
+            return replace(form, is_exact=True, tolerance=tolerance)
+    return None
 
 
 def _firsts(codes: np.ndarray, n: int) -> Places:
@@ -323,131 +243,3 @@ def _firsts(codes: np.ndarray, n: int) -> Places:
     counts = np.bincount(codes + 1)
     starts = (np.cumsum(counts) - counts)[1:][counts[1:] >= n]
     return np.argsort(codes, kind="stable")[starts[:, None] + np.arange(n)]
-
-
-def _complete_parts(points: Floats) -> Iterator[tuple[Places, Places]]:
-    """Up to eight sets of columns, each with the rows in which none of them is null."""
-    is_present = ~np.isnan(points)
-    counts = is_present.sum(axis=1)
-    least = min(max(60, 3 * len(points)), points.shape[1] // 3)
-    is_left, n_parts = counts >= 4, 0
-    if (
-        is_full := counts >= 0.97 * points.shape[1]
-    ).sum() > 1:  # They need not lose rows to the rest.
-        yield np.flatnonzero(is_full), np.flatnonzero(is_present[is_full].all(axis=0))
-        is_left &= ~is_full
-    while is_left.any() and n_parts < 8:
-        rows = is_present[np.flatnonzero(is_left)[counts[is_left].argmin()]]
-        n_shared = np.count_nonzero(is_present & rows, axis=1)
-        is_in = n_shared == np.count_nonzero(rows)
-        for at in np.argsort(-n_shared, kind="stable")[is_in.sum() :]:
-            if np.count_nonzero(rows & is_present[at]) >= least:
-                rows, is_in[at] = rows & is_present[at], True
-        is_left, n_parts = is_left & ~is_in, n_parts + 1
-        if is_in.sum() > 1:
-            yield np.flatnonzero(is_in), np.flatnonzero(rows)
-
-
-def _ever_cleaner(points: Floats) -> Iterator[Floats]:
-    """All rows, then fewer. A row that breaks a relation lies far out along its null space."""
-    yield points
-    n_rows = points.shape[1]
-    if n_rows < 20:
-        return
-    middles = np.partition(points, n_rows // 2)[:, [n_rows // 2]]
-    for share in (0.87, 0.75):  # In two steps, since the oddest rows hide the odd ones.
-        scaled = _standardized(points)
-        inverse = np.linalg.inv(scaled @ scaled.T + _TIGHT * np.eye(len(scaled)))
-        leverage = ((inverse @ scaled) * scaled).sum(axis=0)
-        points = points[:, np.argsort(leverage)[: int(share * n_rows)]]
-    # Two columns that are left with one odd row each would seem related.
-    yield points * ((points != middles).sum(axis=1, keepdims=True) >= min(20, n_rows / 4))
-
-
-def _standardized(points: Floats) -> Floats:
-    """Each column with mean 0 and length 1, or all 0 if it is constant."""
-    centred = points / 2 - points[..., :1] / 2
-    centred /= np.maximum(np.abs(centred).max(axis=-1, keepdims=True), 1e-300)
-    centred -= centred.mean(axis=-1, keepdims=True)
-    return centred / np.maximum(np.sqrt((centred * centred).sum(axis=-1, keepdims=True)), 1e-300)
-
-
-def _correlations(points: Floats) -> Floats:
-    """A constant column is related to nothing."""
-    scaled, diagonal = _standardized(points), np.arange(points.shape[-2])
-    correlations = scaled @ scaled.swapaxes(-1, -2)
-    correlations[..., diagonal, diagonal] = 1
-    return correlations
-
-
-def _unexplained(correlations: Floats) -> Floats:
-    """The share of each column's variance that the others leave."""
-    inverse = np.linalg.inv(correlations + _TIGHT * np.eye(correlations.shape[-1]))
-    return 1 / np.abs(np.diagonal(inverse, axis1=-2, axis2=-1))
-
-
-def _relations(correlations: Floats, is_wanted: Flags, n_rows: int) -> Iterator[Places]:
-    """Small sets of columns in which a wanted one is nearly a weighted sum of the others."""
-    left = np.where(is_wanted, _unexplained(correlations), 1)
-    is_live = np.ones(len(left), dtype=bool)
-    for at in sorted(np.flatnonzero(left < _LOOSE), key=lambda at: max(left[at], 100 * _TIGHT)):
-        is_live[at] = False
-        # Once a sum is nearly complete, a further term must still stand out from the rounding.
-        inputs, residual = regress(correlations, correlations[at], is_live, n_rows, _LOOSE)
-        while len(inputs) and residual < _LOOSE:
-            inverse = np.linalg.inv(correlations[np.ix_(inputs, inputs)])
-            losses = (inverse @ correlations[at, inputs]) ** 2 / np.diagonal(inverse)
-            if losses.min() > residual * max(20 / n_rows, 0.05) + 10 * _TIGHT:
-                break
-            inputs, residual = np.delete(inputs, losses.argmin()), residual + losses.min()
-        n_sets = comb(len(left), min(len(inputs) + 1, 8))
-        if residual < _LOOSE and residual ** ((n_rows - len(inputs) - 1) / 2) * n_sets < 1e-4:
-            yield np.append(inputs, at)
-        else:
-            is_live[at] = True
-
-
-def regress(
-    correlations: Floats, shared: Floats, is_allowed: Flags, n_rows: int, strict_below: float = 2
-) -> tuple[Places, float]:
-    """Columns added greedily to explain a target, and the share of its variance that they leave.
-
-    `shared` has each one's correlation with the target. Once less than `strict_below` is left, a
-    column must explain more than chance would.
-    """
-    most = min(len(shared), n_rows // 2, 64)
-    inputs, basis = np.empty(most, dtype=np.intp), np.empty((most, len(shared)))
-    free, least = is_allowed.astype(np.float64), min(20 / n_rows, 0.5)
-    n, left = _regress(correlations, shared.copy(), free, least, strict_below, basis, inputs)
-    return inputs[:n], max(left, _TIGHT)
-
-
-@kernel
-def _regress(
-    correlations: Floats,
-    shared: Floats,
-    free: Floats,
-    least: float,
-    strict_below: float,
-    basis: Floats,
-    inputs: Places,
-) -> tuple[int, float]:
-    """Gram-Schmidt. `free` is the share of each column that the inputs so far leave."""
-    left = 1.0
-    for n in range(len(inputs)):
-        best, gain = -1, least * left if left < strict_below else 0.0
-        for at in range(len(free)):
-            if free[at] > 100 * _TIGHT and shared[at] ** 2 > gain * free[at]:
-                best, gain = at, shared[at] ** 2 / free[at]
-        if best < 0 or left <= _TIGHT:
-            return n, left
-        length, along = np.sqrt(free[best]), shared[best]
-        for at in range(len(free)):
-            axis = correlations[best, at]
-            for earlier in range(n):
-                axis -= basis[earlier, best] * basis[earlier, at]
-            basis[n, at] = axis / length
-            free[at] -= basis[n, at] ** 2
-            shared[at] -= basis[n, at] * along / length
-        inputs[n], left = best, left - gain
-    return len(inputs), left

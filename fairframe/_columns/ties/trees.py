@@ -39,12 +39,9 @@ class _Tree(NamedTuple):
 
     @classmethod
     def empty(cls, lesson: Lesson, depth: int) -> "_Tree":
-        n, width = 2 << depth, len(lesson.features)
-        cells = np.empty((n // 4, width, BINS, 2), dtype=np.float32)
-        nodes = np.ones(len(lesson.rows), dtype=np.intp)
-        return cls(
-            np.full(n, -1), np.zeros(n, np.uint64), np.zeros((n, 3)), nodes, np.zeros(width), cells
-        )
+        n, width, nodes = 2 << depth, len(lesson.features), np.ones(len(lesson.rows), np.intp)
+        masks, cells = np.zeros(n, np.uint64), np.empty((n // 4, width, BINS, 2), np.float32)
+        return cls(np.full(n, -1), masks, np.zeros((n, 3)), nodes, np.zeros(width), cells)
 
 
 def boost(lesson: Lesson, misses: Floats, rounds: int = ROUNDS, goal: float = np.inf) -> Floats:
@@ -59,11 +56,8 @@ def boost(lesson: Lesson, misses: Floats, rounds: int = ROUNDS, goal: float = np
         _grow(stump, lesson, misses.copy(), 0, gains.copy())
         best = np.argsort(-stump.merits, kind="stable")[:_MOST_FEATURES]
         lesson = lesson._replace(features=lesson.features[np.sort(best)])
-    unseen, n_stalls, is_stuck = (
-        misses[lesson.n_seen % lesson.n_judged : lesson.n_judged],
-        0,
-        rounds > 1,
-    )
+    unseen = misses[lesson.n_seen % lesson.n_judged : lesson.n_judged]
+    n_stalls, is_stuck = 0, rounds > 1
     first = error = float(unseen @ unseen)
     for done in range(rounds):
         # |a - b| shows only two splits down. So the first of several trees goes so far, as does

@@ -24,7 +24,7 @@ from fairframe._neighbors.jit import kernel
 Ranks = NDArray[np.int16]
 
 DIRT = 0.05  # An exact tie holds in all but this share of the rows.
-_CALENDAR = ("weekday", "day", "week", "month")
+_FIXED = ("null", "is", "gap", "exception")  # The parts that no move changes.
 
 
 class Quantity(NamedTuple):
@@ -37,7 +37,8 @@ class Quantity(NamedTuple):
     | "weekday", ...    | that part of a date, or "time" of day        |                          |
     | "remainder"       | what a number of steps leaves when divided   | the step and the divisor |
     | "sum", "product"  | that of several columns                      | a weight or power each   |
-    | "inner"           | a number inside text, or a nested value      | which one                |
+    | "gap"             | the sum for two moments that move together   | a weight each            |
+    | "inner"           | a number inside text, or a nested value      | whether it is text       |
     | "exception"       | whether the column breaks an exact tie       |                          |
     """
 
@@ -69,9 +70,8 @@ def written(names: Sequence[str], weights: Sequence[float], is_product: bool) ->
             text += f" * {name}" if weight > 0 else f" / {name}"
         else:
             text += f" + {name}" if weight > 0 else f" - {name}"
-    return (
-        f"1{text}" if text.startswith(" /") else text.strip().removeprefix("+ ").removeprefix("* ")
-    )
+    text = text.removeprefix(" + ").removeprefix(" * ")
+    return f"1{text}" if text.startswith(" /") else text.strip()
 
 
 class Values:
@@ -100,7 +100,7 @@ class Values:
     def numbers(self, name: str) -> Floats:
         """NaN for null. Text gives hashes, which are the same in every frame and process."""
         if name not in self._numbers:
-            self._numbers[name] = _numbers(self[name])
+            self._numbers[name] = _numbers(self.columns[name])
         return self._numbers[name]
 
     def comparable(self, name: str) -> Floats:
@@ -120,12 +120,11 @@ class Values:
             return (values == detail[0] if detail else np.isnan(values)).astype(np.float64)
         if part == "remainder":
             return np.rint(values / detail[0]) % detail[1]
-        if part in ("sum", "product"):
-            terms = np.array([self.comparable(name) for name in quantity.columns])
-            weights = np.array(detail)[:, None]
-            total = (
-                (terms * weights).sum(axis=0) if part == "sum" else (terms**weights).prod(axis=0)
-            )
+        if part in ("sum", "gap", "product"):
+            terms = zip(map(self.comparable, quantity.columns), detail, strict=True)
+            if part != "product":
+                return np.sum([numbers * weight for numbers, weight in terms], axis=0)
+            total = np.prod([numbers**power for numbers, power in terms], axis=0)
             return np.where(np.isinf(total), np.nan, total)
         return as_floats(getattr(self[name].dt, part)())
 
@@ -175,75 +174,58 @@ class Sample:
         values: Values,
         amounts: Mapping[str, Amount],
         keys: Sequence[str],
-        more: Iterable[Quantity] = (),
+        more: Iterable[tuple[Quantity, Floats | Flags]] = (),
         people: Numbers | None = None,
-        fixed: Sequence[Quantity] = (),
-        exceptions: Sequence[tuple[str, Flags]] = (),
     ) -> None:
-        """`keys` are the label and the sensitive columns. No move changes the `fixed` of `more`."""
+        """`keys` are the label and the sensitive columns. `more` is beside each column's parts."""
         self.values, self.amounts, self.keys = values, amounts, keys
         self.movers = {name for name, amount in amounts.items() if amount.moves}
-        measured = [(quantity, values.measure(quantity)) for quantity in more]
-        measured += [
-            (Quantity((name,), "exception"), flags.astype(float)) for name, flags in exceptions
-        ]
-        measured = [*(pair for name in values.columns for pair in self._parts(name)), *measured]
+        measured = [*(pair for name in values.columns for pair in self._parts(name)), *more]
         self.quantities = [quantity for quantity, _ in measured]
-        self.measures = np.array([measures for _, measures in measured])
+        self.measures = np.array([measures for _, measures in measured], dtype=np.float64)
         self.orders, self.codes, self.below, self.above = ranked(self.measures)
         self.n_levels = self.codes.max(axis=1) + 1
-        self.n_filled = np.count_nonzero(self.codes >= 0, axis=1)
-        self.changes = np.array([self._changes(q) and q not in fixed for q in self.quantities])
+        self.n_filled = (self.codes >= 0).sum(axis=1)
+        self.changes = np.array([self._changes(quantity) for quantity in self.quantities])
         self.is_text = np.array([self._is_text(quantity) for quantity in self.quantities])
         self.is_plain = np.array([q.part in ("", "null", "is") for q in self.quantities])
+        self.is_discrete = ~self.changes & self.is_plain & (self.n_levels > 1)
         # As evidence, a person's date of birth counts once, however many rows they have.
-        self.evidence = self.codes
+        self.evidence = self.codes.copy()
         if people is not None:
-            self.evidence = self.codes.copy()
             for at in np.flatnonzero(self.changes):
                 self.evidence[at, ~first_of_each(people, pl.Series(self.codes[at]))] = -1
 
-    @property
-    def is_discrete(self) -> Flags:
-        """The quantities that sort rows into categories, which no move changes."""
-        return ~self.changes & self.is_plain & (self.n_levels > 1)
-
     def _changes(self, quantity: Quantity) -> bool:
-        """Whether a move could change it. A null or a spike stays as it is."""
-        return quantity.part not in ("null", "is", "exception") and not self.movers.isdisjoint(
-            quantity.columns
-        )
+        """Whether a move could change it."""
+        return quantity.part not in _FIXED and not self.movers.isdisjoint(quantity.columns)
 
     def _is_text(self, quantity: Quantity) -> bool:
-        """Whether its values are in no order. Inside a nested value, those have a detail of 0."""
-        if quantity.part == "inner":
-            return quantity.detail == (0,)
-        return quantity.part in ("", "first item") and not self.values.is_number(
-            quantity.columns[0]
-        )
+        """Whether its values are in no order."""
+        (name, *_), part, detail = quantity
+        if part == "inner":
+            return bool(detail[0])
+        return part in ("", "first item") and not self.values.is_number(name)
 
     def _parts(self, name: str) -> Iterator[tuple[Quantity, Floats]]:
         column, own = self.values[name], (name,)
         if column.dtype.is_nested() or _holds_numbers(column):
-            yield from ((Quantity(own, "inner", (at,)), inner) for at, inner in _inner(column))
-        if column.dtype == pl.List(pl.String):
-            yield Quantity(own, "first item"), self.values.measure(Quantity(own, "first item"))
-        if column.dtype.is_nested():
-            return
-        spikes = tuple(self.amounts[name].spikes) if name in self.movers else ()
-        if len(spikes) > 3:  # Then those in between are round numbers, and as good as any others.
-            spikes = spikes[0], spikes[-1]
-        parts = [Quantity(own, "", spikes), *(Quantity(own, "is", (spike,)) for spike in spikes)]
-        if np.isnan(self.values.numbers(name)).any():
-            parts.append(Quantity(own, "null"))
-        if name in self.movers and column.dtype in (pl.Date, pl.Datetime):
-            has_time = self.amounts[name].step < ticks_per_day(column.dtype)
-            parts += [
-                Quantity(own, part) for part in (*_CALENDAR, "time") if part != "time" or has_time
-            ]
-        elif name in self.movers and (step := self.amounts[name].step):
-            divisors = self.amounts[name].divisors
-            parts += [Quantity(own, "remainder", (step, divisor)) for divisor in divisors]
+            yield from ((Quantity(own, "inner", (kind,)), inner) for kind, inner in _inner(column))
+        parts = [Quantity(own, "first item")] if column.dtype == pl.List(pl.String) else []
+        if not column.dtype.is_nested():
+            spikes = tuple(self.amounts[name].spikes) if name in self.movers else ()
+            if len(spikes) > 3:  # Then those in between are round numbers, as good as any others.
+                spikes = spikes[0], spikes[-1]
+            parts += [Quantity(own, "", spikes), *(Quantity(own, "is", (one,)) for one in spikes)]
+            if np.isnan(self.values.numbers(name)).any():
+                parts.append(Quantity(own, "null"))
+        if name in self.movers:
+            amount = self.amounts[name]
+            parts += [Quantity(own, "remainder", (amount.step, n)) for n in amount.divisors]
+            if column.dtype in (pl.Date, pl.Datetime):
+                parts += [Quantity(own, part) for part in ("weekday", "day", "week", "month")]
+                if amount.step < ticks_per_day(column.dtype):
+                    parts.append(Quantity(own, "time"))
         yield from ((quantity, self.values.measure(quantity)) for quantity in parts)
 
 
@@ -272,6 +254,13 @@ def _rank(filled: Floats, orders: Places, codes: Ranks, below: Ranks, above: Ran
                 start, code = end, code + 1
 
 
+def kind_of(dtype: pl.DataType) -> str:
+    """Only columns of one kind can be compared."""
+    if dtype in (pl.Date, pl.Datetime):
+        return "moment"
+    return str(dtype.base_type()) if dtype.is_temporal() else "number"
+
+
 def _is_number(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean
 
@@ -279,6 +268,7 @@ def _is_number(dtype: pl.DataType) -> bool:
 def _numbers(column: pl.Series) -> Floats:
     if _is_number(column.dtype):
         return as_floats(column)
+    column = column.alias("")
     text = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
     hashes = (text.to_frame().hash_rows().to_numpy() >> np.uint64(11)).astype(np.float64)
     return np.where(column.is_null().to_numpy(), np.nan, hashes) if column.has_nulls() else hashes
@@ -292,37 +282,21 @@ def _holds_numbers(column: pl.Series) -> bool:
     return sum(any(map(str.isdigit, text)) for text in specimens) > min(FEW_LEVELS, len(column) / 4)
 
 
-def _inner(column: pl.Series) -> Iterator[tuple[int, Floats]]:
-    """The numbers inside text or a nested value, counted from 1. Nested text, as a hash, is 0."""
-    n, items = len(column), list[tuple[Floats, Numbers]]()
-    for _, leaf, rows in leaves("", column, np.arange(n)):
-        if _is_number(leaf.dtype):
-            items.append((as_floats(leaf), rows))
-        elif _holds_numbers(leaf):
-            text = leaf.cast(pl.String).str.head(1_000)
-            found = text.str.replace_all(r"(\d),(\d{3})", "$1$2").str.extract_all(r"\d+(\.\d+)?")
-            for numbers in (text.str.replace_all(r"\D", ""), found):
-                items += [
-                    (as_floats(part.cast(pl.Float64, strict=False)), at)
-                    for _, part, at in leaves("", numbers, rows)
-                ]
-        elif column.dtype.is_nested():
-            yield 0, np.bincount(rows, np.nan_to_num(_numbers(leaf)), n).astype(np.float64)
-    yield from enumerate((found for pair in items for found in _summaries(*pair, n)), start=1)
+def _inner(column: pl.Series) -> Iterator[tuple[bool, Floats]]:
+    """What lies inside text or a nested value, each with whether it is text.
 
-
-def _summaries(values: Floats, rows: Numbers, n: int) -> Iterator[Floats]:
-    """Of each row's items: the first six, then the last, the extremes, the sum and the count."""
-    counts = np.bincount(rows, minlength=n)
-    starts, padded = np.cumsum(counts) - counts, np.append(values, np.nan)
-    for place in range(min(counts.max(), 6)):
-        yield padded[np.where(place < counts, starts + place, -1)]
-    if counts.max() > 1:
-        yield padded[np.where(counts > 0, starts + counts - 1, -1)]
-        for reduce in (np.fmin, np.fmax, np.add):
-            yield np.where(
-                counts > 0,
-                reduce.reduceat(np.nan_to_num(padded) if reduce is np.add else padded, starts),
-                np.nan,
-            )
-        yield counts.astype(np.float64)
+    Of several items: the first six, the extremes, the sum and the count.
+    """
+    for _, leaf, rows in leaves("", column, np.arange(len(column))):
+        if _holds_numbers(leaf):
+            text = leaf.cast(pl.String).str.head(1_000).str.replace_all(r"(\d),(\d{3})", "$1$2")
+            numbers = text.str.extract_all(r"\d+(\.\d+)?").cast(pl.List(pl.Float64), strict=False)
+            [(_, leaf, rows)] = leaves("", numbers, rows)
+        is_text, places = not _is_number(leaf.dtype), np.arange(len(rows)) - rows.searchsorted(rows)
+        items = np.full((places.max(initial=0) + 1, len(column)), np.nan)
+        items[places, rows] = _numbers(leaf)
+        found = list(items[:6])
+        if len(items) > 1:
+            found += [np.fmin.reduce(items), np.fmax.reduce(items), np.nansum(items, axis=0)]
+            yield False, np.isfinite(items).sum(axis=0, dtype=np.float64)
+        yield from ((is_text, values) for values in found)

@@ -1,0 +1,185 @@
+"""The range that an amount keeps to within a category, or within a stretch of another amount.
+
+No form has to be known for these. A new row merely stays within the ranges that real rows do.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from fairframe._columns.amounts import Flags, Floats, Numbers, Places
+from fairframe._columns.ties.lines import normal_scores
+from fairframe._columns.ties.values import Quantity, Ranks, Sample, Tie, Values
+from fairframe._neighbors.jit import kernel
+
+# A surprise is the number of a range's rows that chance would have put beyond its edge.
+_LIKELY = 4  # An edge is kept: chance gives 1 in 50 such, and a false one costs few moves.
+_SURE = 14  # And it is reported: 1 in a million.
+_STRETCHES = 64  # Of an amount that sets limits. A threshold is blurred by one of them.
+_NONE = 2**15 - 1  # In place of a rank.
+
+
+@dataclass(frozen=True, eq=False)
+class Limit(Tie):
+    """Names one quantity of `Limits`, after the columns that set its limits."""
+
+    quantity: Quantity
+    kind: ClassVar[str] = "limits"
+
+    def __str__(self) -> str:
+        setters = ", ".join(self.columns[: -len(self.quantity.columns)])
+        return f"{self.quantity} has limits" + (f" that depend on {setters}" if setters else "")
+
+
+class Ranges(NamedTuple):
+    """Those that one source sets."""
+
+    source: Quantity | None  # None sets one range for all rows.
+    spans: Floats  # (2, ranges): the first and last value of the source that each is for.
+    edges: Floats  # (2, ranges, quantities): the lowest and highest value, or infinity.
+    is_sure: Flags  # By quantity.
+
+
+@dataclass(frozen=True)
+class Limits:
+    quantities: list[Quantity]
+    n_rows: Numbers  # Of the sample, that have each.
+    ranges: list[Ranges]
+
+    @classmethod
+    def find(cls, sample: Sample, wanted: Flags, correlations: Floats) -> "Limits | None":
+        own = np.flatnonzero(wanted)
+        ranges = list(_ranges(sample, own, correlations[:, own].clip(-0.99, 0.99)))
+        quantities = [sample.quantities[at] for at in own]
+        return cls(quantities, sample.n_filled[own], ranges) if ranges else None
+
+    def outside(self, rows: Values) -> tuple[Flags, Flags]:
+        """(quantities, rows): where one is beyond a limit. And (sources, rows): whose that is."""
+        measures = np.column_stack([rows.measure(quantity) for quantity in self.quantities])
+        is_outside = np.zeros(measures.shape, dtype=bool)
+        is_passed = np.zeros((len(self.ranges), rows.height), dtype=bool)
+        for (source, spans, edges, _), own in zip(self.ranges, is_passed, strict=True):
+            values = rows.measure(source).copy() if source else np.zeros(rows.height)
+            _mark_outside(measures, values, spans, edges, is_outside, own)
+        return is_outside.T, is_passed
+
+    def culprits(self, rows: Values) -> dict[str, Flags]:
+        """By column, the rows in which it may be why a limit is passed."""
+        quantities = [*self.quantities, *(ranges.source for ranges in self.ranges)]
+        found: dict[str, Flags] = {}
+        for quantity, is_passed in zip(quantities, np.vstack(self.outside(rows)), strict=True):
+            for name in quantity.columns if quantity else ():
+                found[name] = is_passed | found.get(name, False)
+        return found
+
+    def ties(self) -> Iterator[tuple[int, Limit]]:
+        """With the place of each quantity whose limits are beyond doubt."""
+        for at, quantity in enumerate(self.quantities):
+            if sources := [ranges.source for ranges in self.ranges if ranges.is_sure[at]]:
+                setters = sorted({source.columns[0] for source in sources if source})
+                yield at, Limit((*setters, *quantity.columns), quantity)
+
+
+def _ranges(sample: Sample, own: Places, correlations: Floats) -> Iterator[Ranges]:
+    """Of the quantities `own`, wherever one is narrower than chance would leave it."""
+    quantities, n_filled = [sample.quantities[at] for at in own], sample.n_filled[own].clip(min=1)
+    beyond = np.where(sample.evidence[own] < 0, _NONE, [sample.below[own], sample.above[own]])
+    beyond = np.ascontiguousarray(beyond.reshape(-1, sample.values.height).T)
+
+    def count(cells: Ranks) -> Ranks:
+        """The rows beyond each edge, and those of its cell: (2, cells, low or high, quantities)."""
+        found = np.zeros((2, cells.max() + 1, 2 * len(own)), dtype=np.int16)
+        found[0] = _NONE
+        _count(beyond, cells, found[0], found[1])
+        return found.reshape(2, -1, 2, len(own))
+
+    def ranges(source: Quantity | None, spans: Floats, found: Ranks, surprises: Floats) -> Ranges:
+        is_kept, (n_below, n_above) = surprises >= _LIKELY, found[0].swapaxes(0, 1)
+        places = np.clip([n_below, n_filled - 1 - n_above], 0, n_filled - 1)
+        edges = sample.measures[own, sample.orders[own, places]]
+        edges = np.where(is_kept.swapaxes(0, 1), edges, [[[-np.inf]], [[np.inf]]]).copy("C")
+        is_sure = surprises.max(axis=(0, 1)) >= _SURE
+        return Ranges(source, spans, edges, is_sure)
+
+    # A sum, a ratio or a time of day has limits over all rows, if enough rows show them.
+    found = count(np.zeros(sample.values.height, dtype=np.int16))
+    kinds = [_SURE if len(q.columns) > 1 else _LIKELY if q.part else 0 for q in quantities]
+    if (surprises := (found[1] >= 100) * kinds).any():
+        yield ranges(None, np.zeros((2, 1)), found, surprises)
+
+    for at in np.flatnonzero(sample.is_discrete):
+        n_beyond, counts = found = count(sample.codes[at])
+        surprises = -np.log1p(-np.minimum(n_beyond / n_filled, 0.999)) * counts * (counts > 2)
+        # If a third of a column's edges are narrow, the rest only lack the rows to show it.
+        is_narrow = (surprises >= _LIKELY).sum(axis=(0, 1)) > max(len(counts) * 2 / 3, 2)
+        surprises = np.maximum(surprises, _LIKELY * (is_narrow & (counts > 0)))
+        if surprises.max() >= _LIKELY:
+            levels = np.empty(len(counts) + 1)  # The last is for null.
+            levels[sample.codes[at]] = sample.measures[at]
+            yield ranges(sample.quantities[at], np.array([levels[:-1]] * 2), found, surprises)
+
+    # Two amounts can leave a corner empty, as the young work no long hours. So a stretch of one
+    # takes the range of all rows up to it, or of all rows from it on, whichever is narrower.
+    for at in np.flatnonzero(sample.changes & sample.is_plain & (sample.n_filled > 0)):
+        source, n = sample.quantities[at], int(sample.n_filled[at])
+        stretches = sample.below[at].astype(np.int32) * _STRETCHES // n
+        n_beyond, counts = count(stretches.astype(np.int16))
+        # An amount's size can set only its own rounding.
+        is_other = [q.columns != source.columns or q.part == "remainder" for q in quantities]
+        is_sharp = _is_sharp(n_beyond / n_filled, counts, correlations[at]) & is_other
+        if not is_sharp.any():
+            continue
+        up = np.array([np.minimum.accumulate(n_beyond), counts.cumsum(axis=0)])
+        down = np.array([np.minimum.accumulate(n_beyond[::-1]), counts[::-1].cumsum(axis=0)])
+        n_beyond, counts = found = np.where(up[0] > down[0, ::-1], up, down[:, ::-1])
+        surprises = n_beyond * counts / n_filled * is_sharp
+        surprises *= surprises.max(axis=0) >= _SURE
+        if surprises.any():
+            rows = sample.orders[at, :n]
+            firsts = rows[stretches[rows].searchsorted(np.arange(1, len(counts)))]
+            cuts = np.array([-np.inf, *sample.measures[at, firsts], np.inf])
+            yield ranges(source, np.array([cuts[:-1], cuts[1:]]), found, surprises)
+
+
+def _is_sharp(shares: Floats, counts: Ranks, correlations: Floats) -> Flags:
+    """Whether more of a corner is empty than two normal amounts with that correlation leave."""
+    middles = (counts.cumsum(axis=0) - counts / 2) / counts.sum(axis=0)
+    means = normal_scores(middles) * correlations * [[1], [-1]]
+    edges = (normal_scores(shares.clip(max=1)) - means) / np.sqrt(1 - correlations**2)
+    surprises = counts * np.exp(-0.416 * edges**2 - 0.717 * abs(edges)) / 2  # Lin's (1989) tail.
+    surprises = np.where(edges < 0, surprises, counts - surprises)
+    return (surprises.max(axis=0) >= _SURE) | (surprises.sum(axis=0) > 2 * (counts > 0).sum(axis=0))
+
+
+@kernel
+def _count(beyond: Ranks, cells: Ranks, least: Ranks, counts: Ranks) -> None:
+    """For each cell and column of `beyond`: its least entry, and how many entries there are."""
+    for row, cell in enumerate(cells):
+        entries, lowest, count = beyond[row], least[cell], counts[cell]
+        for at in range(len(entries) if cell >= 0 else 0):
+            lowest[at] = entries[at] if entries[at] < lowest[at] else lowest[at]
+            count[at] += entries[at] < _NONE
+
+
+@kernel
+def _mark_outside(
+    measures: Floats,
+    sources: Floats,
+    spans: Floats,
+    edges: Floats,
+    is_outside: Flags,
+    is_passed: Flags,
+) -> None:
+    for row, source in enumerate(sources):
+        place, size = 0, spans.shape[1]
+        while size > 1:  # NumPy's search branches, and so takes several times as long.
+            place += size // 2 * (spans[0, place + size // 2] <= source)
+            size -= size // 2
+        values, low, high, n_passed = measures[row], edges[0, place], edges[1, place], 0
+        for at in range(len(values) if spans[0, place] <= source <= spans[1, place] else 0):
+            n_passed += (values[at] < low[at]) | (values[at] > high[at])
+        for at in range(len(values) if n_passed else 0):
+            is_outside[row, at] |= (values[at] < low[at]) | (values[at] > high[at])
+        is_passed[row] = n_passed > 0
