@@ -20,7 +20,7 @@ from fairframe._tune.study import Study
 
 # The measures of all rows together, and what an audit calls each in a group.
 _OVERALL = {"accuracy": "accuracy", "precision": "ppv", "selection_rate": "selection_rate"}
-MEASURES = (
+MEASURES = (  # In the order in which releases added them, since programs may go by position.
     *("impact_ratio", "opportunity_gap", "odds_gap", "accuracy", "auc", "precision"),
     *("selection_rate", "equal_opportunity_ratio"),
 )
@@ -147,38 +147,38 @@ def shifts(trial: Trial) -> pl.DataFrame:
     sides = {"before": trial.before.selected, "after": trial.selected}
     rows = pl.DataFrame({"weight": cases.shares, "person": people, **sides})
     parts = [
-        rows.with_columns(column=pl.lit(name), value=values, is_band=is_band)
-        .group_by("column", "value", "is_band")
+        rows.with_columns(column=pl.lit(name), value=values.cast(pl.String))
+        .group_by("column", "value")
         .agg(
             (pl.col(sides) * weight).sum() / weight.sum(),
             n=pl.len().cast(pl.Int64),
             people=pl.n_unique("person"),
         )
-        for name, values, is_band in _described_columns(trial.study)
+        for name, values in _described_columns(trial.study)
     ]
     found = pl.concat(parts).filter(pl.col("people") >= LEAST_PEOPLE).drop_nans("before")
     # No change of a share has a standard error above this.
     beyond_noise = (pl.col("after") - pl.col("before")).abs() - 1 / pl.col("people").sqrt()
     found = found.sort(beyond_noise.round(9), "column", "value", descending=[True, False, False])
-    return found.select("column", "value", "n", "before", "after", "is_band")
+    return found.select("column", "value", "n", "before", "after")
 
 
-def _described_columns(study: Study) -> Iterator[tuple[str, pl.Series, bool]]:
-    """Each column that describes people, as text, and whether that names bands of a number."""
+def _described_columns(study: Study) -> Iterator[tuple[str, pl.Series]]:
+    """Each column that describes people, with bands in place of a number that has many values."""
     spec, rows = study.job.spec, study.cases.rows
-    for name, dtype in rows.schema.items():
+    others = spec.outcome.name, spec.roles.weight
+    for name in (name for name in rows.columns if name not in others):
         column = rows.get_column(name).alias("")
-        column = column.dt.year() if dtype in (pl.Date, pl.Datetime) else column
+        column = column.dt.year() if column.dtype in (pl.Date, pl.Datetime) else column
         if name in study.breakdown.recorded.names:
             values = study.census.values().to_series(spec.groups.names.index(name))
-            yield name, values.cast(pl.String).gather(study.cases.groups), False
-        elif name in (spec.outcome.name, spec.roles.weight):
-            continue
-        elif column.dtype.is_numeric() and name not in spec.roles.categorical:
-            has_many = column.n_unique() > (_MOST_CODES if is_whole(column) else _BANDS)
-            yield name, _bands(column) if has_many else column.cast(pl.String), has_many
-        elif dtype.is_numeric() or dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean):
-            yield name, column.cast(pl.String), False
+            yield name, values.gather(study.cases.groups)
+        elif column.dtype.is_numeric():
+            most = _MOST_CODES if is_whole(column) else _BANDS
+            is_code = name in spec.roles.categorical or column.n_unique() <= most
+            yield name, column if is_code else _bands(column)
+        elif column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean):
+            yield name, column
 
 
 def _bands(column: pl.Series) -> pl.Series:

@@ -141,13 +141,14 @@ def weights(values: Floats) -> Iterator[str]:
 def shifts(found: pl.DataFrame) -> Iterator[str]:
     """The surest losses and gains. Bands near the cut always move, so one at most is named."""
     change = pl.col("after") - pl.col("before")
+    is_band = pl.col("value").str.contains(r"^>=-?\d|<-?\d").fill_null(False)
     sides = {"falls": change < -_NOTABLE_SHIFT, "rises": change > _NOTABLE_SHIFT}
     for verb, has_moved in sides.items():
-        moved = found.filter(has_moved).filter(~pl.col("is_band") | (pl.int_range(pl.len()) == 0))
+        moved = found.filter(has_moved).filter(~is_band | (pl.int_range(pl.len()) == 0))
         largest = [
             f"{column} is {'missing' if value is None else value} "
             f"({before:.0%} to {after:.0%}, of {n:,} rows)"
-            for column, value, n, before, after, _ in moved.head(_MOST_SHIFTS).rows()
+            for column, value, n, before, after in moved.head(_MOST_SHIFTS).rows()
         ]
         if largest:
             yield f"The share accepted {verb} most where {'; where '.join(largest)}."

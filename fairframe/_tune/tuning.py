@@ -94,7 +94,7 @@ class Tuning(Reported):
     @cached_property
     def shifts(self) -> pl.DataFrame:
         """Who gains and loses: the share accepted `before` and `after`, by `column` and `value`."""
-        return self._shifts.drop("is_band")
+        return evidence.shifts(self._chosen)
 
     @cached_property
     def calibration(self) -> pl.DataFrame:
@@ -137,7 +137,7 @@ class Tuning(Reported):
             notes.outcome(self._search, self._tested),
             *notes.setting(self._search),
             *(changes if self._chosen.plain else ()),
-            *notes.shifts(self._shifts),
+            *notes.shifts(self.shifts),
             *notes.worse(self.estimates),
             *notes.doubts(self._search),
         ]
@@ -200,10 +200,6 @@ class Tuning(Reported):
         if self._replay is None:
             return EVEN.plan(self._study.census)
         return self._replay.plan(relabels=self._study.way == MASSAGE)
-
-    @cached_property
-    def _shifts(self) -> pl.DataFrame:
-        return evidence.shifts(self._chosen)
 
     @cached_property
     def _tested(self) -> Trial | None:

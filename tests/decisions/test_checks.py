@@ -90,6 +90,7 @@ def test_direct_discrimination_flips_people_both_ways():
     assert influence["column"][0] == "sex"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "convert",
     [

@@ -52,6 +52,7 @@ def test_the_constraint_holds_with_ties_and_groups_of_one_label(method, data):
     assert max(spread(rates[rate]) for rate in EQUAL[method]) < 1e-6
 
 
+@pytest.mark.slow
 @given(data=SMALL)
 def test_no_rule_with_equalized_odds_is_more_accurate(data):
     """A linear program over every chance of favor that rises with the score."""

@@ -56,6 +56,7 @@ def test_the_figures_are_those_of_doing_it_by_hand():
     assert found.summary["accuracy_std"][1] == pytest.approx(abs(first - second) / 2**0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:fairlearn")
 def test_every_mitigation_runs_and_most_are_fairer_than_none(tmp_path):
     methods = {name: name for name in CONTENDERS if name != "adversarial"}
@@ -92,6 +93,7 @@ def test_blind_at_a_set_share():
         assert words in " ".join(found.notes)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:fairlearn")
 @pytest.mark.parametrize("model", ["logistic", by_name()], ids=["built in", "pipeline"])
 def test_metadata_routing_changes_nothing(model):
@@ -101,6 +103,7 @@ def test_metadata_routing_changes_nothing(model):
         assert_frame_equal(compare(PEOPLE[:400], *KEYS, **options).runs.drop("seconds"), plain)
 
 
+@pytest.mark.slow
 def test_a_rare_favorable_value_need_not_be_in_every_part():
     grades = pl.Series("hired", ["top", *("good" if one else "bad" for one in PEOPLE["hired"][1:])])
     options = {"favorable": ["top", "good"], "methods": ["dbscan", "tune"], "repeats": 3}
@@ -124,6 +127,7 @@ def test_pairs_keep_their_sides_and_a_tiny_group_is_not_the_worst():
     assert pair["disparate_impact"][0] == pytest.approx(found.summary["worst_ratio"][0])
 
 
+@pytest.mark.slow
 def test_column_names_that_clash_or_look_like_patterns_change_nothing():
     methods = ["drop-sensitive", "reweigh", "tune", "parity"]
     plain = compare(PEOPLE, *KEYS, methods=methods, repeats=1).runs.drop("seconds")
@@ -133,6 +137,7 @@ def test_column_names_that_clash_or_look_like_patterns_change_nothing():
         assert_frame_equal(found.runs.drop("seconds"), plain)
 
 
+@pytest.mark.slow
 def test_a_weight_counts_in_training_and_in_every_figure():
     people = PEOPLE.with_columns(w=1.0 + 4 * (pl.col("hired") & (pl.col("group") == "b")))
     methods = {name: name for name in ("none", "reweigh", "dbscan", "parity")}

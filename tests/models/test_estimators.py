@@ -37,6 +37,7 @@ def test_logistic_is_scikit_learns_one_hot_pipeline():
     assert fit(by_name()).score(PEOPLE) == pytest.approx(theirs)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
 @settings(max_examples=25)
 @given(tables())

@@ -41,6 +41,7 @@ def test_weights_change_no_row_and_no_label():
     assert 0.8 < on_new_people(tuning.data) < 0.92
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_the_tables_own_weights_count(method):
     """Hired members of the second group were sampled three times as often as others."""
@@ -65,6 +66,7 @@ def test_the_ratio_of_true_positive_rates():
     assert on_new_people(PEOPLE, measure) < 0.8 < 0.88 < on_new_people(tuning.data, measure)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_a_model_that_refuses_few_can_be_made_to_refuse_fewer(method):
     def drawn(n, seed):
@@ -108,6 +110,7 @@ def withholding(n, seed):
     return pl.DataFrame({"sex": sex, "is_black": is_black, "skill": skill, "hired": hired})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("intersect", [True, False])
 def test_each_column_is_held_to_the_goal_over_every_row_where_it_is_known(intersect):
     people, new = withholding(8_000, 0), withholding(40_000, 1)
@@ -132,6 +135,7 @@ def test_a_named_reference_is_the_only_ceiling():
     assert rates["white"] / rates["top"] < 0.7 < 0.8 < rates["low"] / rates["white"]
 
 
+@pytest.mark.slow
 @quietly
 def test_a_gap_beyond_chance_is_never_excused():
     random = np.random.default_rng(0)
@@ -165,6 +169,7 @@ def with_surnames(n, seed):
     return people.hstack(pl.DataFrame(softmax(1.2 * signs, axis=1), ["p_a", "p_b"]))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The favorable share moves")
 @pytest.mark.parametrize("method", METHODS)
 def test_groups_that_are_known_as_probabilities(method, tmp_path):
@@ -315,6 +320,7 @@ class Scorecard:
         return np.column_stack([rows["skill"].to_numpy(), rows["district"].cat.codes])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [lightgbm_with_constraints, catboost_with_categories, Scorecard])
 def test_a_model_that_fits_the_frame_gets_the_frame(make):
     people, features = with_proxy(8_000), ["skill", "district"]
@@ -328,6 +334,7 @@ def test_a_model_that_fits_the_frame_gets_the_frame(make):
     assert ratio(NEW, model.predict(as_pandas(NEW)[features]), "group") > 0.76
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_an_embedding_is_a_feature(method):
     def embedded(people):
@@ -341,6 +348,7 @@ def test_an_embedding_is_a_feature(method):
     assert tuning.test_estimates["after"][0] > 0.8
 
 
+@pytest.mark.slow
 def test_the_first_note_names_the_model():
     assert "for a logistic regression," in ff.tune(PEOPLE, *KEYS).notes[0]
     assert "for your Pipeline," in ff.tune(PEOPLE, *KEYS, model=pipeline("district")).notes[0]

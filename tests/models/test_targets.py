@@ -22,6 +22,7 @@ def coded():
     return people.with_columns(age=18 + pl.int_range(1_500) % 50)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"method": "massage"}], ids=str)
 def test_saved_targets_give_the_same_table(options, tmp_path):
     tuning = ff.tune(coded(), **CODED, **options)
@@ -85,6 +86,7 @@ def test_a_version_1_file_gives_the_counts_that_it_was_saved_with():
     assert fair["is_synthetic"].sum() == saved["add_favorable"].sum() + 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "groups",
     [("NA", "EU"), ("=1", "yes"), (True, False), (date(2020, 1, 2), date(2020, 2, 1))],
@@ -134,18 +136,21 @@ def replay(request, tmp_path_factory):
     return lambda table: call(table, *KEYS, target=path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("drift", [{}, {"bar": 2.2}, {"bar": -2.5}, {"gap": 1.1}], ids=str)
 def test_a_replay_keeps_the_goal_when_the_table_drifts(replay, drift):
     tonight, new = drawn(12_000, 3, **drift), drawn(40_000, 4, **drift)
     assert on_new_people(tonight, new=new) < 0.76 < on_new_people(replay(tonight), new=new) < 0.95
 
 
+@pytest.mark.slow
 def test_a_replay_leaves_a_fair_table_alone(replay):
     fair = replay(drawn(12_000, 3, gap=0.05))
     assert fair.height == 12_000
     assert "weight" not in fair or (fair["weight"] - 1).abs().max() < 1e-9
 
 
+@pytest.mark.slow
 def test_a_replay_reads_only_the_columns_that_were_tuned(replay):
     tonight = drawn(6_000, 3)
     with_more = replay(tonight.with_columns(branch=pl.col("group") + " branch"))
@@ -153,6 +158,7 @@ def test_a_replay_reads_only_the_columns_that_were_tuned(replay):
     assert_frame_equal(with_more[columns], replay(tonight)[columns], check_row_order=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -166,6 +172,7 @@ def test_a_replay_that_cannot_keep_the_goal_stops(replay, change, message):
         replay(drawn(3_000, 3).with_columns(change))
 
 
+@pytest.mark.slow
 def test_a_replay_stops_where_the_goal_is_out_of_reach():
     people = drawn(3_000, 3)
     people = people.with_columns(pl.col("hired") & (pl.col("group") == "a"), district="group")
@@ -173,6 +180,7 @@ def test_a_replay_stops_where_the_goal_is_out_of_reach():
         ff.reweigh(people, *KEYS, target=HERE / "targets_v3_weights.csv")
 
 
+@pytest.mark.slow
 def test_a_replay_stops_where_a_column_is_gone(replay):
     with pytest.raises(ff.FairframeError, match="reads 'district', which this table lacks"):
         replay(drawn(3_000, 3).drop("district"))
@@ -187,12 +195,14 @@ def test_a_group_with_a_new_name_stops_earlier_versions_too():
         ff.rebalance(renamed, **CODED, target=HERE / "targets_v1.csv")
 
 
+@pytest.mark.slow
 def test_targets_of_a_table_that_was_fair_act_once_a_gap_opens():
     tuning = ff.tune(drawn(8_000, 2, gap=0), *KEYS, blind=True)
     assert tuning.apply(drawn(8_000, 3, gap=0)).height == 8_000
     assert on_new_people(tuning.apply(drawn(8_000, 3)), new=drawn(40_000, 4)) > 0.76
 
 
+@pytest.mark.slow
 def test_targets_hold_only_in_the_way_that_they_were_tuned():
     by_weights = ff.tune(PEOPLE, *KEYS, method="weights").targets
     with pytest.raises(ff.FairframeError, match="Give them to reweigh"):

@@ -54,6 +54,7 @@ def test_a_blind_model_meets_the_goal_on_new_people_with_a_margin_and_no_more(tu
     assert "does not make it lawful" in " ".join(tuned.notes)
 
 
+@pytest.mark.slow
 def test_a_model_that_saw_the_groups_says_so():
     tuning = ff.tune(PEOPLE, *KEYS)
     assert (tuning.met, tuning.blind) == (True, False)
@@ -89,6 +90,7 @@ def test_massage_relabels_and_flags_instead():
     assert on_new_people(data) > 0.78
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("goal", "measure"),
     [
@@ -102,6 +104,7 @@ def test_a_gap_is_closed_blind(goal, measure):
     assert on_new_people(tuning.data, measure) < 0.07 < on_new_people(PEOPLE, measure)
 
 
+@pytest.mark.slow
 def test_any_number_of_groups():
     people, new = (with_proxy(n, seed=n, groups=tuple("abcde")) for n in (10_000, 30_000))
     tuning = ff.tune(people, *KEYS, blind=True, impact_ratio=0.7)
@@ -109,6 +112,7 @@ def test_any_number_of_groups():
     assert on_new_people(people, new=new) < 0.5 < 0.68 < on_new_people(tuning.data, new=new)
 
 
+@pytest.mark.slow
 def test_a_lenders_model_is_judged_at_the_share_that_it_approves():
     def lent(n, seed):
         people = with_proxy(n, seed=seed)
@@ -146,6 +150,7 @@ def test_max_loss_gives_the_fairest_table_within_a_cost(tuned):
     assert_frame_equal(capped.data, tuned.data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("library", "name"), [("lightgbm", "LGBM"), ("xgboost", "XGB")])
 def test_other_libraries_models(library, name):
     model = getattr(pytest.importorskip(library), f"{name}Classifier")(n_estimators=30, n_jobs=1)
@@ -166,6 +171,7 @@ def test_a_tree_that_has_no_use_for_the_groups_yet_still_sees_them():
     assert not ff.tune(applicants(2_000, bias=0), *KEYS, model=model).blind
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
 def test_a_blind_model_is_never_given_the_groups_nor_judged_on_people_that_it_knows():
     people = pl.concat([PEOPLE[:700].with_row_index("who")] * 2)
@@ -207,6 +213,7 @@ def test_one_decision_for_everyone_meets_no_goal(constant):
     assert (tuning.met, tuning.data.height) == (False, 600)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n", "goal", "message"), [(50, 0.8, "too small to tell"), (300, 0.95, "by chance alone")]
 )
@@ -215,6 +222,7 @@ def test_no_goal_is_met_in_groups_too_small_to_show_it(n, goal, message):
         assert not ff.tune(applicants(n), *KEYS, impact_ratio=goal).met
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lead", [-9, 9])
 def test_the_estimates_are_the_audits_and_a_tiny_group_within_chance_decides_nothing(lead):
     people = applicants(3_000, groups=("a", "b", "c"), shares=[0.5, 0.493, 0.007])
@@ -255,6 +263,7 @@ def test_the_review_holds_every_trial_and_keeps_text_as_text(tmp_path):
     assert "&lt;script&gt;a<" in page
 
 
+@pytest.mark.slow
 def test_a_large_lazy_table_is_searched_on_a_sample_and_stays_lazy():
     tuning = ff.tune(NEW.lazy(), *KEYS, blind=True, sample=4_000)
     assert tuning.audit.groups["n"].sum() == 4_000
@@ -262,6 +271,7 @@ def test_a_large_lazy_table_is_searched_on_a_sample_and_stays_lazy():
     assert on_new_people(tuning.data.collect()) > 0.8
 
 
+@pytest.mark.slow
 def test_containers_labels_and_null_labels_change_nothing(tuned):
     worded = PEOPLE.with_columns(hired=pl.when("hired").then(pl.lit("in")).otherwise(pl.lit("out")))
     assert_frame_equal(
@@ -271,6 +281,7 @@ def test_containers_labels_and_null_labels_change_nothing(tuned):
     assert (tuning.audit.groups["n"].sum(), tuning.data["hired"].null_count()) == (4_000, 50)
 
 
+@pytest.mark.slow
 def test_new_rows_keep_the_rules_and_get_fresh_keys():
     people = PEOPLE.with_columns(loan=pl.int_range(pl.len()))
     rule = ~pl.col("hired") | (pl.col("skill") > -0.3)
@@ -284,6 +295,7 @@ def test_a_tuning_can_be_pickled(tuned):
     assert_frame_equal(pickle.loads(pickle.dumps(tuned)).estimates, tuned.estimates)
 
 
+@pytest.mark.slow
 def test_a_group_with_no_favorable_row_is_named():
     people = PEOPLE[:600].with_columns(pl.col("hired") & (pl.col("group") == "a"))
     with pytest.warns(ff.FairframeWarning, match="Too few rows of one label to learn from: 'b'"):
@@ -297,6 +309,7 @@ def test_the_audit_is_of_the_favorable_decision_where_that_is_0(tuned):
     assert_frame_equal(tuning.estimates, tuned.estimates)
 
 
+@pytest.mark.slow
 def test_groups_that_are_never_known_together_or_at_all():
     is_even = pl.int_range(pl.len()) % 2 == 0
     apart = PEOPLE.with_columns(
@@ -308,6 +321,7 @@ def test_groups_that_are_never_known_together_or_at_all():
         ff.tune(PEOPLE.with_columns(group=pl.lit(None, pl.String)), *KEYS)
 
 
+@pytest.mark.slow
 def test_growth_stays_within_its_limit():
     with pytest.warns(ff.FairframeWarning, match="max_growth"):
         assert 4_000 < ff.tune(PEOPLE, *KEYS, max_growth=0.1).data.height <= 4_400
