@@ -102,19 +102,16 @@ class Trial:
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
-        """For each of `MEASURES`. That of fairness is the worst-off group's, in any comparison."""
-        found: dict[str, Estimate] = dict.fromkeys(MEASURES, (None, None, None))
-        limits = {one.in_audit: 0.8 if name.endswith("ratio") else 1 for name, one in GOALS.items()}
-        checks = self.audit.checks(**limits).drop_nulls(["value", "against"])  # type: ignore[arg-type]
+        """For each of `MEASURES`. That of fairness is the worst among the groups that count."""
+        found: dict[str, Estimate] = {"auc": (self.auc, None, None)}
         for name, measure in GOALS.items():
-            if (worst := checks.filter(measure=measure.in_audit).bottom_k(1, by="value")).height:
-                value, low, high = worst["value", "low", "high"].row(0)
-                is_gap = name.endswith("gap")  # Then these are of the lowest rate less the highest.
-                found[name] = (abs(value), max(0, -high), -low) if is_gap else (value, low, high)
+            goal = self.goal if name == self.goal.name else Goal(name, measure.usual_limit)
+            verdict = goal.verdict(self.audit)
+            found[name] = verdict.value, verdict.low, verdict.high
         everyone = self.study.audit(self.cases, self.selected, groups=0 * self.cases.groups).groups
         for name, rate in _OVERALL.items():
             found[name] = everyone[rate, f"{rate}_low", f"{rate}_high"].row(0)
-        return found | {"auc": (self.auc, None, None)}
+        return {name: found[name] for name in MEASURES}
 
 
 def side_by_side(trial: Trial) -> pl.DataFrame:

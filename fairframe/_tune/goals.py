@@ -8,6 +8,7 @@ import polars as pl
 
 from fairframe._audit.api import Audit
 from fairframe._errors import FairframeError, listing, require
+from fairframe._options import MIN_CELL
 from fairframe._output.words import ratio_text
 from fairframe._tune import IMPACT_RATIO
 
@@ -21,13 +22,14 @@ _SURE = 0.67
 class Measure(NamedTuple):
     in_audit: str  # The name of its limit in `Audit.checks`.
     rates: tuple[str, ...]
+    usual_limit: float  # Where it is not the goal, a small group counts if it surely misses this.
 
 
 GOALS = {
-    "impact_ratio": Measure("impact_ratio", ("selection_rate",)),
-    "opportunity_gap": Measure("equal_opportunity_difference", ("tpr",)),
-    "odds_gap": Measure("equalized_odds_difference", ("tpr", "fpr")),
-    "equal_opportunity_ratio": Measure("equal_opportunity_ratio", ("tpr",)),
+    "impact_ratio": Measure("impact_ratio", ("selection_rate",), IMPACT_RATIO),
+    "opportunity_gap": Measure("equal_opportunity_difference", ("tpr",), 0.1),
+    "odds_gap": Measure("equalized_odds_difference", ("tpr", "fpr"), 0.1),
+    "equal_opportunity_ratio": Measure("equal_opportunity_ratio", ("tpr",), IMPACT_RATIO),
 }
 
 
@@ -36,6 +38,8 @@ class Verdict:
     """What an audit's checks say of a goal."""
 
     value: float | None  # The worst among the groups that count, if two could be compared.
+    low: float | None = None  # Its 95% interval.
+    high: float | None = None
     by: str | None = None  # The columns of that comparison.
     holds: bool = False
     has_margin: bool = False  # Whether it holds by enough for groups of these sizes.
@@ -114,7 +118,9 @@ class Goal:
         # A gap is given as a group's rate less the highest, so that lower is worse, as in a ratio.
         edge = self.limit if self.is_ratio else -self.limit
         value, low, high = pl.col("value"), pl.col("low"), pl.col("high")
-        counts = (pl.col("status") != "too few") | (high < edge).fill_null(False)
+        # The figure of a mere handful would tell their decisions, on a page that is passed on.
+        is_beyond_chance = (high < edge) & (pl.col("n") >= MIN_CELL)
+        counts = (pl.col("status") != "too few") | is_beyond_chance.fill_null(False)
         counted = checks.filter(counts).drop_nulls("value")
         if counted.drop_nulls("against").is_empty():
             return Verdict(None)
@@ -127,7 +133,10 @@ class Goal:
         ).row(0, named=True)
         groups = checks.filter(~counts)[:, : checks.columns.index("measure")].rows()
         excused = tuple(" / ".join(str(v) for v in group if v is not None) for group in groups)
-        return Verdict(abs(worst["value"]), worst["by"], holds, **found, excused=excused)
+        ends = worst["low"], worst["high"]
+        if not self.is_ratio:
+            ends = max(0, -ends[1]), -ends[0]
+        return Verdict(abs(worst["value"]), *ends, worst["by"], holds, **found, excused=excused)
 
 
 def require_select(select: float | None) -> None:

@@ -168,7 +168,7 @@ def doubts(search: Search) -> Iterator[str]:
     census, n = search.study.census, len(search.study.cases)
     if excused := search.chosen.verdict.excused:
         yield (
-            "Too small to count towards the goal, though the estimates include them: "
+            "Too small to count towards the goal or the estimates: "
             f"{counted(len(excused), 'group')} ({listing(excused, most=5)})."
         )
     if n < census.subgroups["n"].sum():

@@ -58,7 +58,7 @@ def check_picture(path: FilePath) -> str:
 
 
 def _plane(title: str, fair: tuple[float, float], cost: str) -> Axes:
-    axes = Figure(figsize=(8, 5), dpi=130, layout="constrained").add_subplot()
+    axes = Figure(figsize=(8, 4.2), dpi=130, layout="constrained").add_subplot()
     axes.axvspan(*fair, color=BAND, linewidth=0)
     axes.set(xlabel=title, ylabel="AUC" if cost == "auc" else "Accuracy", axisbelow=True)
     if cost == "accuracy":

@@ -21,7 +21,7 @@ from fairframe._options import WEIGHT
 from fairframe._output.render import Reported
 from fairframe._output.report import Chart, Column, Report, Section, Table
 from fairframe._output.stored import Format
-from fairframe._output.words import count, number, percent
+from fairframe._output.words import count, in_words, number, percent
 from fairframe._tables.files.writing import write
 from fairframe._tune import MASSAGE, evidence, notes, replaying
 from fairframe._tune.evidence import MEASURES, Trial
@@ -240,12 +240,14 @@ class Tuning(Reported):
             findings=[outcome],
             table=sides[0],
             notes=others,
-            sections=lambda: [Section("Before and after", sides), *self._sections(min_cell or 0)],
+            sections=lambda: self._sections(sides, min_cell or 0),
             is_flagged=not self.met,
             caveat="This records a search. It is not a legal verdict.",
         )
 
-    def _sections(self, min_cell: int) -> Iterator[Section]:
+    def _sections(self, sides: list[Table], min_cell: int) -> Iterator[Section]:
+        chart = Chart(lambda _: self.plot().axes[0], "Fairness against its cost, for each table.")
+        yield Section("Before and after", [sides[0], chart, *sides[1:]])
         yield Section("What was asked", [Table.of(notes.asked(self._search))])
         shifts = self.shifts.filter(pl.col("n") >= min_cell)
         kinds = {"n": count, "before": percent, "after": percent}
@@ -267,13 +269,11 @@ class Tuning(Reported):
         frontier = self.frontier
         counts = {name: count for name in ("rows_added", "rows_relabeled") if frontier[name].sum()}
         trials = Table.of(frontier.select(verdict.alias("table"), *counts, *MEASURES), counts)
-        chart = Chart(lambda _: self.plot().axes[0], "Fairness against its cost, for each table.")
-        note = "The frontier joins the tables that no other beats on both fairness and cost."
-        yield Section("Every alternative tried", [chart, trials], note)
+        yield Section("Every alternative tried", [trials])
 
 
 def _side_by_side(estimates: pl.DataFrame, note: str) -> Table:
-    columns = [Column("Measure", estimates["measure"])]
+    columns = [Column("Measure", list(map(in_words, estimates["measure"])))]
     for side in ("before", "after"):
         columns.append(Column(side.title(), estimates[side], number))
         columns.append(Column.interval(estimates, side, number))

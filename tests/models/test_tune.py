@@ -223,17 +223,22 @@ def test_no_goal_is_met_in_groups_too_small_to_show_it(n, goal, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("lead", [-9, 9])
-def test_the_estimates_are_the_audits_and_a_tiny_group_within_chance_decides_nothing(lead):
-    people = applicants(3_000, groups=("a", "b", "c"), shares=[0.5, 0.493, 0.007])
+@pytest.mark.parametrize(("lead", "share"), [(-9, 0.007), (9, 0.007), (-9, 0.001)])
+def test_a_tiny_group_within_chance_decides_nothing_and_shows_in_no_estimate(lead, share):
+    people = applicants(3_000, groups=("a", "b", "c"), shares=[0.5, 0.5 - share, share])
     people = people.with_columns(pl.col("skill") + lead * (pl.col("group") == "c"))
     tuning = ff.tune(people, *KEYS)
-    names = "impact_ratio", "equal_opportunity_difference", "equalized_odds_difference", "accuracy"
-    assert tuning.estimates["after"][:4].to_list() == pytest.approx(
-        tuning.audit.summary[names].row(0)
-    )
+    rates = tuning.audit.groups.filter(pl.col("group") != "c")["selection_rate"]
+    assert after(tuning, "impact_ratio") == pytest.approx(rates.min() / rates.max())
     assert tuning.met
     assert "1 group ('c')" in tuning.notes[-1]
+
+
+def test_the_estimates_are_the_audits(tuned):
+    names = "impact_ratio", "equal_opportunity_difference", "equalized_odds_difference", "accuracy"
+    assert tuned.estimates["after"][:4].to_list() == pytest.approx(
+        tuned.audit.summary[names].row(0)
+    )
 
 
 def test_every_interval_holds_its_estimate(tuned):
