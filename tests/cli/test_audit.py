@@ -31,6 +31,7 @@ def test_a_small_group_that_is_far_ahead_fails_the_gate(run):
     assert "pass --count 'n' instead" in warned.stderr
 
 
+@pytest.mark.slow
 def test_the_options_reach_the_audit(run, loans):
     table = loans.with_columns(day=pl.date(2026, 1 + pl.row_index() % 6, 3), id=pl.row_index() // 2)
     table.write_parquet("loans.parquet")
@@ -82,6 +83,7 @@ def test_register_stores_the_macros(run):
 
 
 @pytest.mark.skipif(not shutil.which("sh"), reason="The job is a shell script.")
+@pytest.mark.slow
 def test_the_scheduled_job_publishes_until_womens_approvals_vanish(loans):
     job = re.search(r"## In a scheduled job.*?```sh\n(.*?)```", MANUAL, re.DOTALL)[1]
     script = f'fairframe() {{ "{sys.executable}" -m fairframe "$@"; }}\n{job}'

@@ -77,3 +77,10 @@ def test_a_glob_is_not_expanded_on_windows(loans, monkeypatch, capsys):
     monkeypatch.setattr("click.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
     main(standalone_mode=False)
     assert "female" in capsys.readouterr().out
+
+
+def test_new_rows_are_the_same_however_few_are_made_ahead(run, loans, monkeypatch):
+    monkeypatch.setattr("fairframe._engines.local._MOST_AHEAD", 0)
+    run("rebalance loans.parquet -o fair.parquet --sensitive sex --label approved --block-rows 100")
+    expected = ff.rebalance(loans, "sex", "approved", block_rows=100)
+    assert pl.read_parquet("fair.parquet").equals(expected)

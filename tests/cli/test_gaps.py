@@ -13,6 +13,7 @@ from tests.gaps.tables import CHANCES, guessed
 CALL = "gaps loans.parquet --sensitive SEX --outcome income"
 
 
+@pytest.mark.slow
 def test_the_options_reach_the_library(run, loans):
     flags = "--reference male --explain school,hours --background age --variable debt --strata race"
     printed = run(f"{CALL} {flags} --hours hours --html gaps.html --excel gaps.xlsx").stdout
@@ -34,6 +35,7 @@ def test_probabilities_are_named_with_their_columns(run):
     assert [row["mean"] for row in record["groups"]] == pytest.approx(means)
 
 
+@pytest.mark.slow
 def test_a_models_errors_and_a_baseline(run, loans):
     miss = pl.when(sex="female").then(3_000).otherwise(1_000) * (pl.row_index() % 3).cast(int).sub(
         1

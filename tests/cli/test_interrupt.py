@@ -21,6 +21,7 @@ main("rebalance loans.parquet -o fair.parquet --sensitive sex --label approved".
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It sends a POSIX signal.")
+@pytest.mark.slow
 def test_ctrl_c_stops_a_search_that_would_never_end(loans):
     result = subprocess.run([sys.executable, "-c", ENDLESS], capture_output=True, timeout=60)
     assert (result.returncode, result.stderr) == (130, b"")

@@ -41,6 +41,7 @@ def test_a_command_loads_only_what_it_needs(loans, line, unwanted):
     assert not loaded & unwanted
 
 
+@pytest.mark.slow
 def test_a_read_only_install_with_no_writable_home(loans, tmp_path):
     site = tmp_path / "site"
     package = site / "fairframe"

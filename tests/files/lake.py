@@ -74,7 +74,7 @@ def bucket(s3_server, monkeypatch):
     return Lake(f"s3://{name}", options, client)
 
 
-@pytest.fixture(params=["disk", "s3"])
+@pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.slow)])
 def lake(request, tmp_path):
     pytest.importorskip("deltalake")
     return Lake(str(tmp_path)) if request.param == "disk" else request.getfixturevalue("bucket")

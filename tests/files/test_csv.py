@@ -281,7 +281,7 @@ def test_queries_over_many_batches(tmp_path, monkeypatch, kept):
         assert_frame_equal(query(rows).collect(), query(table))
 
 
-@pytest.mark.parametrize("block", [1, 50, 997, 1 << 22])
+@pytest.mark.parametrize("block", [pytest.param(1, marks=pytest.mark.slow), 50, 997, 1 << 22])
 @pytest.mark.parametrize("notes", [0, 3])
 def test_totals_are_found_wherever_the_file_is_cut(read, monkeypatch, block, notes):
     monkeypatch.setattr(delimited, "_BLOCK", block)

@@ -173,6 +173,7 @@ def test_a_glob_skips_what_its_folder_would(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
+@pytest.mark.slow
 def test_only_folders_below_the_path_make_columns(tmp_path, suffix):
     root = tmp_path / "env=prod" / "loans"
     places = [f"a={n:03}/loan%20year=__HIVE_DEFAULT_PARTITION__" for n in range(120)]

@@ -106,6 +106,7 @@ def test_a_delta_table_from_spark_keeps_its_far_dates(tmp_path, moment, nest):
     assert_frame_equal(ff.scan(tmp_path / "t").collect(), table)
 
 
+@pytest.mark.slow
 def test_a_folder_with_a_bare_space_on_a_store(bucket):
     table = pl.DataFrame({"n": [1, 2], "home town": ["Hull", "York"]})
     bucket.write(table, "t.delta", partition_by="home town")

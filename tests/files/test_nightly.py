@@ -13,8 +13,8 @@ from tests.test_docs import BLOCK, ROOT
 GUIDE = (ROOT / "docs" / "guides" / "nightly-job.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
+@pytest.mark.slow
 def test_three_nights_a_rerun_and_a_bad_night(lake, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     code = "\n".join(code for code, _ in BLOCK.findall(GUIDE))

@@ -73,7 +73,9 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize(
+    "name", [n if n == "python.csv" else pytest.param(n, marks=pytest.mark.slow) for n in WRITERS]
+)
 @settings(max_examples=settings().max_examples // 2)
 @given(table=tables())
 def test_no_row_is_lost_and_no_values_merge(tmp_path_factory, name, table):
@@ -101,6 +103,7 @@ LINES = ["F,1", "M,2", "M,3", "Total,3", "Total,6", "Total,", ",4", "sex,pay", "
 
 
 @given(lines=st.lists(st.sampled_from(LINES), max_size=25), block=st.integers(20, 60))
+@pytest.mark.slow
 def test_the_result_does_not_depend_on_where_a_file_is_cut(tmp_path_factory, lines, block):
     path = tmp_path_factory.mktemp("t") / "t.csv"
     path.write_text("\n".join(["sex,pay", *["F,0"] * 100, *lines]))

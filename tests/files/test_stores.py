@@ -34,12 +34,14 @@ def command(*words, code=0):
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.arrow", "t [1].csv.gz", "t.ndjson", "t.xlsx"])
+@pytest.mark.slow
 def test_every_format_goes_to_a_bucket_and_back(bucket, name):
     bucket.write(TABLE, f"a/{name}")
     for path in (f"a/{name}", "a", "a/", "*/t*", "**/t*"):
         assert_frame_equal(bucket.scan(path).collect(), TABLE)
 
 
+@pytest.mark.slow
 def test_a_prefix_is_read_as_a_folder_is(bucket, tmp_path):
     save_int96(pl.DataFrame({"until": FAR}), tmp_path / "t")
     for name in ("t/zip=01/000000_0", "t/_temporary/0.parquet", "t2/zip=02/0.parquet"):
@@ -155,6 +157,7 @@ def test_the_commands_keep_every_file_in_a_bucket_and_no_key_in_any(bucket):
         assert SECRET not in text
 
 
+@pytest.mark.slow
 def test_a_flag_adds_to_the_storage_options_of_a_file(bucket, tmp_path):
     bucket.write(people(100), "loans.parquet")
     lines = [f'{name} = "{value}"' for name, value in bucket.options.items()]
@@ -214,6 +217,7 @@ def shown(action):
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.csv", "t.delta", "t"])
+@pytest.mark.slow
 def test_a_store_that_refuses_shows_no_credentials(bucket, serve, name):
     token = "dummy-session-token"
     changed = {"aws_endpoint_url": f"http://{serve(Refusing)}", "aws_session_token": token}

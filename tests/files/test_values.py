@@ -224,7 +224,7 @@ def test_a_given_date_format_does_not_invent_the_year_24(read):
         ("{}", "70001.5", False),
     ],
 )
-@pytest.mark.parametrize("at", [90_001, 150_000])
+@pytest.mark.parametrize("at", [pytest.param(90_001, marks=pytest.mark.slow), 150_000])
 def test_a_second_spelling_among_very_many_values(read, monkeypatch, spelling, late, is_text, at):
     monkeypatch.setattr(delimited, "_BLOCK", 1 << 17)
     texts = [spelling.format(n) for n in range(150_000)]

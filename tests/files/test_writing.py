@@ -121,6 +121,7 @@ write(deferred(batches, pl.Schema({"n": pl.Int64})), path)
         ("full disk", "parquet", 1, "FairframeError: Cannot write"),
     ],
 )
+@pytest.mark.slow
 def test_a_mishap_in_mid_write_leaves_the_old_file(tmp_path, mishap, suffix, status, message):
     path = tmp_path / f"t.{suffix}"
     write(TABLE, path)

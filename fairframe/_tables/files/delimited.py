@@ -45,11 +45,20 @@ class Dialect:
     def escapes(self) -> dict[str, str]:
         return {'"': self.escape + '"', self.escape: 2 * self.escape}
 
+    def are_regular(self, records: pl.Series) -> bool:
+        """Whether each quote in some records belongs to a field in quotes."""
+        mark, opened, closing = self.patterns
+        field = rf'(?:{opened}{closing}|[^"{mark}\r]*)'
+        return records.str.contains(rf"^{field}(?:{mark}{field})*\r?$").all()
+
     def cut(self, text: str) -> tuple[pl.Series, str]:
         """The records in some whole lines, and what is left if they end inside quotes."""
         if not self.quote or self.quote not in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
             return pl.Series([text]).str.split("\n")[0].head(-1), ""
+        lines = pl.Series([text.removesuffix("\n")]).str.split("\n")[0]
+        if self.are_regular(lines):  # As most are, which spares the slower search.
+            return lines.str.strip_suffix("\r"), ""
         mark, opened, closing = self.patterns
         field = rf"(?:{opened}(?:{closing}|\z)|[^{mark}\r\n]*)"
         # The last match is the NUL by itself, unless an open quote has run on to it.
@@ -160,13 +169,9 @@ def _escapes_as_spark(dialect: Dialect, path: Place, reading: Reading) -> bool:
     with pa.input_stream(path.local, compression=compression_of(path)) as file:
         if not any(b"\\" in block for block in iter(lambda: file.read(1 << 20), b"")):
             return False  # Most files are spared the slower search.
-    mark, opened, closing = dialect.patterns
-    field = f'(?:{opened}{closing}|[^"{mark}]*)'
-    escaped, standard = rf'(?s)(^|{mark})".*\\"', f"^{field}(?:{mark}{field})*$"
-    found = (
-        batch.filter(batch.str.contains(escaped)) for batch in _records(path, reading, dialect)
-    )
-    return not all(records.str.contains(standard).all() for records in found)
+    escaped = rf'(?s)(^|{dialect.patterns[0]})".*\\"'
+    batches = _records(path, reading, dialect)
+    return not all(dialect.are_regular(b.filter(b.str.contains(escaped))) for b in batches)
 
 
 def _cells(
@@ -191,7 +196,8 @@ def _cells(
                 )
         cells = by_column(fields, width)
         if records.str.contains('"', literal=True).any():
-            cells = cells.select(dialect.unquoted(pl.all()))
+            quoted = [field.name for field in cells if field.str.contains('"', literal=True).any()]
+            cells = cells.with_columns(dialect.unquoted(pl.col(quoted)))
             for at in records.str.contains(r"[\r\n]").arg_true() if may_be_joined else ():
                 joined = joined or f"Row {first_row + at:,} of {path}, {records[at][:80]!r},"
                 # One line that is no whole row shows that the file has true line breaks.
