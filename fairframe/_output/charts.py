@@ -27,8 +27,8 @@ _STYLE = {
     "text.parse_math": False,
     "text.color": INK,
     "axes.labelcolor": MUTED,
-    "xtick.color": MUTED,
-    "xtick.major.size": 0,
+    **{f"{axis}tick.color": MUTED for axis in "xy"},
+    **{f"{axis}tick.major.size": 0 for axis in "xy"},
     **{f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")},
 }
 _LONGEST_LABEL, _INCHES_A_LABEL = 28, 2.8
@@ -62,7 +62,7 @@ def lines(rows: pl.DataFrame, colors: Mapping[str, str], width: float) -> "Axes"
     labels = [fill(name, _LONGEST_LABEL, max_lines=2) for name in drawn]
     n_columns = max(1, int(width // _INCHES_A_LABEL))
     figure.legend(drawn.values(), labels, ncols=n_columns, frameon=False, loc="outside upper left")
-    axes.tick_params(pad=7, length=0, labelcolor=MUTED)
+    axes.tick_params(pad=7)
     axes.grid(axis="y", color=RULE, linewidth=0.8)
     return axes
 
