@@ -129,10 +129,11 @@ WITH _ff_sized AS (
     FROM query_table(amounts)
 ), _ff_bids AS (
     SELECT *, coalesce(is_named, NOT is_unknown) AND mean IS NOT NULL AS may_lead,
-           best * mean - if(
-               is_small AND bool_or(NOT is_small AND NOT is_unknown) OVER (PARTITION BY _ff_part),
-               margin, 0) AS bid
-    FROM _ff_sized
+           -- The more small groups there are, the further ahead the luckiest is.
+           greatest(1, count(margin) FILTER (is_small AND NOT is_unknown) OVER part) AS n_small,
+           best * mean - if(is_small AND bool_or(NOT is_small AND NOT is_unknown) OVER part,
+                            margin * _fair_z(0.025 / n_small) / _fair_z(0.025), 0) AS bid
+    FROM _ff_sized WINDOW part AS (PARTITION BY _ff_part)
 ), _ff_paired AS (
     SELECT *, may_lead AND row_number() OVER ranking = 1 AS is_reference,
            first(CASE WHEN may_lead THEN {

@@ -161,8 +161,9 @@ def _parts(figures: Figures) -> Iterator[str]:
         said += f": the mean is {_joined(cases)}" if cases else ""
         said = f"Within the same {name}, {said if rows.height else 'there is no gap to show'}."
         hidden = figures.table(view).filter(_IS_KNOWN, "is_withheld").select(within).to_series()
-        if len(hidden):
-            said += f" Some figures are withheld in {_joined(hidden.unique(maintain_order=True))}."
+        if len(names := hidden.unique(maintain_order=True)):
+            where = _joined(names) if len(names) <= _MOST_NAMED else f"{len(names):,} of its values"
+            said += f" Some figures are withheld in {where}."
         yield said
 
 

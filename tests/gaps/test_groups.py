@@ -155,6 +155,16 @@ def test_unknown_groups_and_lucky_handfuls_are_not_the_reference():
     assert known.filter("is_reference")["sex"].to_list() == ["Prefer not to say"]
 
 
+def test_a_small_group_must_lead_further_the_more_of_them_there_are():
+    def reference(n_others, lead):
+        few = np.linspace(90, 110, 20)  # Its interval reaches 2.9 to each side.
+        others = {f"Z{number}": few for number in range(n_others)}
+        table = paid(M=np.linspace(90, 110, 200), X=few + lead, **others)
+        return ff.gaps(table, "sex", "pay").groups.filter("is_reference")["sex"].item()
+
+    assert [reference(0, 3.5), reference(12, 3.5), reference(12, 5)] == ["X", "M", "X"]
+
+
 def test_a_period_is_the_gaps_of_its_own_rows():
     table = staff(600).with_columns(day=pl.date(2026, "month", 1 + pl.row_index() % 28))
     table = table.with_columns(
