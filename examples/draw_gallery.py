@@ -31,7 +31,7 @@ def draw(name, result, height, top=0, **options):
 
 
 adult, income = ff.datasets.adult(), {"label": "income", "favorable": ">50K"}
-draw("report", ff.audit(adult, ["race", "sex"], **income), 790)
+draw("report", ff.audit(adult, ["race", "sex"], **income), 770)
 
 sex = random.choice(["Female", "Male"], n)
 races = {"Asian": 0.14, "Black": 0.19, "Hispanic": 0.21, "Pacific Islander": 0.01, "White": 0.45}
@@ -47,6 +47,6 @@ staff = pl.DataFrame({"sex": sex, "grade": grade + 1, "salary": salary}).head(2_
 draw("gaps", ff.gaps(staff, "sex", "salary", explain="grade"), 700, title="Pay gap, 2026")
 
 some = adult.sample(15_000, seed=0)
-draw("tuning", ff.tune(some, "sex", **income, blind=True, impact_ratio=0.8), 860)
+draw("tuning", ff.tune(some, "sex", **income, blind=True, impact_ratio=0.8), 1_130)
 balanced = ff.rebalance(some, "sex", **income, provenance=True)
 draw("new-rows", ff.check_rows(balanced, "sex", **income), 580)
