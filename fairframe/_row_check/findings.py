@@ -1,13 +1,15 @@
 """Everything that a check of new rows finds. It holds figures, and nobody's row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.random import Generator
+from threadpoolctl import threadpool_limits
 
 from fairframe._columns.amounts import FEW_LEVELS, Flags, Floats, Numbers
 from fairframe._columns.ties import Tie
@@ -30,7 +32,7 @@ MOST_STUDIED = 20  # Subgroups that get a classifier, shifts and parents: those 
 _MOST_ROWS = 10_000  # Of each side, for shifts. That puts a share within a point.
 _MOST_LEARNT = 1_500  # Of each side, in each of the classifier's two folds.
 _LEAST_LEARNT = 30
-_MOST_COMPARED = 2_000  # Of each side, for near copies.
+_MOST_COMPARED = 100_000  # Cells of each side, for near copies: 2,000 rows of 50 features.
 _MOST_DRAWN = 6  # Columns of one subgroup.
 _MOST_BARS = 6
 _STUDY = {
@@ -70,13 +72,17 @@ class Findings:
     @classmethod
     def of(cls, table: Table, spec: Spec, rules: Sequence[Tie] = (), seed: int = 0) -> "Findings":
         mixed = Mixed.of(table, spec)
-        breaks, is_new = count_breaks(mixed, rules, seed), mixed.is_new
+        is_new = mixed.is_new
+        n_new = np.bincount(mixed.subgroups[is_new] + 1)[1:]
+        grown = np.argsort(-n_new, kind="stable")[: min(np.count_nonzero(n_new), MOST_STUDIED)]
+        jobs: list[Callable[[], Any]] = [partial(_study, mixed, seed, own) for own in grown]
+        with threadpool_limits(1):  # On a busy machine, BLAS's threads mostly wait for each other.
+            breaks, *studies = in_parallel(call, [partial(count_breaks, mixed, rules, seed), *jobs])
         ties = [
             (text, is_broken[is_new].sum(), is_broken[~is_new].sum(), n_unproven, *errors)
             for text, is_broken, n_unproven, errors in breaks
         ]
         counts = _shares(mixed, np.any([np.zeros_like(is_new), *(c.is_broken for c in breaks)], 0))
-        studies = list(in_parallel(partial(_study, mixed, seed), counts["subgroup"][:MOST_STUDIED]))
         figures = [own for own, _ in studies] + [{}] * (counts.height - len(studies))
         studied = (pl.Series(n, [own.get(n) for own in figures], t) for n, t in _STUDY.items())
         named = mixed.census.parts_of(counts["subgroup"])
@@ -176,8 +182,9 @@ def _near_copies(mixed: Mixed, real: Numbers, new: Numbers) -> list[float]:
     shares = [float(is_copy[side].mean()) for side in (real, new)]
     if not n_spare or len(real) < 2:
         return shares
-    asked = np.flatnonzero(~is_copy[real])[:_MOST_COMPARED]
-    places = np.append(real, new[~is_copy[new]][:_MOST_COMPARED])
+    n_asked = max(_MOST_COMPARED // max(len(mixed.features), 50), 300)
+    asked = np.flatnonzero(~is_copy[real])[:n_asked]
+    places = np.append(real, new[~is_copy[new]][:n_asked])
     points = Features.of(mixed.rows[places], (), mixed.features).points()  # All as categories.
     found = nearest_real(points, len(real), np.append(asked, np.arange(len(real), len(places))), 1)
     is_near = found.distances[:, 0] * len(mixed.features) < n_spare + 0.5
@@ -237,7 +244,7 @@ def _distance(gaps: Floats, is_text: bool) -> Floats:
 
 def _bars(levels: pl.Series, is_text: bool, real: Numbers, new: Numbers) -> list[Bar]:
     """From the counts of null and of each level. Naming a rare value could point to a person."""
-    (n_null, *_), (n_new_null, *_), real, new = real, new, real[1:], new[1:]
+    n_null, n_new_null, real, new = real[0], new[0], real[1:], new[1:]
     known = np.arange(len(real))
     if is_text or real.sum() < MIN_CELL or (len(real) <= _MOST_BARS and real.min() >= MIN_CELL):
         order = np.argsort(-real, kind="stable") if is_text else known

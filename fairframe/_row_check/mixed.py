@@ -34,7 +34,8 @@ class Mixed:
     roles: Roles
     identifiers: list[str]
     blank: list[str]  # Features that are null in every new row, so of no use in judging one.
-    ties: Ties
+    sample: pl.DataFrame
+    spec: Spec
 
     @classmethod
     def of(cls, table: Table, spec: Spec) -> "Mixed":
@@ -63,8 +64,11 @@ class Mixed:
             ignored=(*roles.ignored, *empty),
         )
         by_row = subgroups.to_series().to_numpy(), is_new.to_numpy()
-        ties = Ties.find(sample, roles, spec)
-        return cls(rows, census, *by_row, n_real, roles, identifiers, blank, ties)
+        return cls(rows, census, *by_row, n_real, roles, identifiers, blank, sample, spec)
+
+    @cached_property
+    def ties(self) -> Ties:
+        return Ties.find(self.sample, self.roles, self.spec)
 
     @cached_property
     def values(self) -> Values:
@@ -83,7 +87,7 @@ class Mixed:
         """A number for each combination of `within` and the values of some columns."""
         first = pl.Series(np.broadcast_to(within, self.rows.height).copy())
         columns = [first, *map(self.rows.get_column, names)]
-        named = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
+        named = pl.DataFrame([column.alias(str(place)) for place, column in enumerate(columns)])
         return factorize(named.hash_rows().to_numpy())[0].astype(np.int64)
 
     def has_real_twin(self, kinds: Numbers) -> Flags:

@@ -16,6 +16,7 @@ from fairframe._row_check.findings import MOST_STUDIED, Drift, Findings
 
 _FORMAT = Format("row-check", version=1)
 _COLUMNS = {"column": pl.String, "moved": pl.Float64, "moved_real": pl.Float64}
+_MOST_SHOWN = 4  # Subgroups whose shifts are drawn. They fill a printed page.
 _CHANCE = 4  # Times the usual shift of a draw. One column of very many may come near that.
 
 
@@ -92,10 +93,10 @@ def details(found: Findings, min_cell: int) -> Iterator[Section]:
         table = Table([Column("Tie", ties["tie"]), new, real], flagged=ties["n_broken"] > 0)
         yield Section("Ties in the real rows", [table], sheet="Ties")
     note = (
-        "Shares of the real rows, in grey, and of the new ones, for the columns that moved "
+        "Shares of the new rows, beside those of the real ones, for the columns that moved "
         "furthest beyond chance. In brackets is how far chance alone moves one."
     )
-    for name, shifts in zip(found.names(), found.shifts, strict=False):
+    for name, shifts in zip(found.names(), found.shifts[:_MOST_SHOWN], strict=False):
         if tables := list(filter(None, (_picture(shift, min_cell) for shift in shifts))):
             yield Section(f"How far each column moved: {name}", tables, note, across=3, sheet=name)
 

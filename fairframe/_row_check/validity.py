@@ -14,6 +14,7 @@ import polars as pl
 
 from fairframe._columns.amounts import FEW_LEVELS, Flags, Floats
 from fairframe._columns.ties import Formula, Study, Tie, Values
+from fairframe._columns.ties.lines import mean_square
 from fairframe._columns.ties.prediction import Fit, Predictor, Target
 from fairframe._columns.ties.values import Quantity, Sample
 from fairframe._row_check.mixed import Mixed
@@ -138,7 +139,7 @@ def _predictions(mixed: Mixed, study: Study, seed: int) -> Iterator[Count]:
         # Of several fits, the errors are those of the first, or of one that fails.
         if is_off.any() or (name in links and name not in errors and len(made)):
             is_broken[name][places[is_off]] = True
-            errors[name] = float(np.mean(made**2)), float(np.mean(held**2))
+            errors[name] = mean_square(made), mean_square(held)
     for name, tie in links.items():
         n_unproven = (mixed.is_new & ~mixed.has_real_twin(mixed.kinds(tie.columns))).sum()
         yield Count(str(tie), is_broken[name], n_unproven, errors.pop(name, (None, None)))

@@ -179,14 +179,16 @@ def _for_study(values: Values, people: Numbers | None) -> tuple[Values, Numbers 
 
     Columns are sorted by what they hold, so that neither their order nor their names have a say.
     """
-    first = Values(column.slice(0, 256) for column in values.columns.values())
-    frame = values.frame(sorted(values.columns, key=lambda n: (first.numbers(n).tobytes(), n)))
-    rows = frame.hash_rows().is_first_distinct().arg_true().to_numpy()
+    names = sorted(values.columns, key=lambda name: (values.numbers(name)[:256].tobytes(), name))
+    values.columns = {name: values.columns[name] for name in names}
+    rows = values.frame().hash_rows().is_first_distinct().arg_true().to_numpy()
     n_seen = len(rows) * 3 // 4
     if people is not None and len(np.unique(people)) >= 40:  # Then ten or so are held out.
         is_held = mixed(people[rows].astype(np.uint64)) % 4 == 0
         rows, n_seen = rows[np.argsort(is_held, kind="stable")], int((~is_held).sum())
-    return Values(frame[rows]), None if people is None else people[rows], n_seen
+    elif len(rows) == values.height:
+        return values, people, n_seen
+    return Values(values.frame()[rows]), None if people is None else people[rows], n_seen
 
 
 def _differences(values: Values, movers: set[str]) -> list[Quantity]:

@@ -179,7 +179,7 @@ class Formulas:
         """Batches, each with a few columns of which one is nearly a weighted sum of the rest."""
         if not len(batches):
             return
-        live = np.flatnonzero(self.is_live)
+        live, tried = np.flatnonzero(self.is_live), set()
         correlations = correlations_of(view.points[:, batches][live].swapaxes(0, 1))
         for batch, at in np.argwhere((unexplained(correlations) < LOOSE) & self.is_wanted[live]):
             is_allowed, n_rows = self.is_live[live] & (live != live[at]), len(batches[batch])
@@ -187,13 +187,16 @@ class Formulas:
             is_known = any({*tie.columns} <= {*self.names[related]} for tie in known)
             # That a column is null where a flag is off makes no sum.
             is_idle = view.fills_nulls and self.is_wanted[related].sum() < 2
-            if len(related) > 1 and self.is_live[related].all() and not (is_known or is_idle):
+            key = batch, *sorted(related)
+            is_spent = key in tried or not self.is_live[related].all()
+            if len(related) > 1 and not (is_known or is_idle or is_spent):
+                tried.add(key)
                 yield batch, related
 
     def _fits(self, view: _View, related: Places, batch: Places) -> Iterator[Formula]:
         """With each column as the result, if it is missed by no more than its own rounding."""
         points = view.points[related] - view.points[related][:, batch].mean(axis=1, keepdims=True)
-        rough = least_squares(points[:-1, batch], points[-1, batch], slack=0)
+        rough = least_squares(points[:-1, batch], points[-1, batch], simplify=False)
         misses = abs(rough @ points[:-1] - points[-1])
         is_clean = misses <= 10 * misses[batch].max() + 1e-9 * abs(points[-1])
         if not is_clean.sum() > np.isfinite(misses).sum() / 2:
@@ -202,7 +205,7 @@ class Formulas:
         for at in np.argsort(-points.std(axis=1), kind="stable"):  # A total varies most.
             names = (*np.delete(self.names[related], at), self.names[related[at]])
             result, real = self.amounts[names[-1]], self.values.numbers(names[-1])[is_clean]
-            weights = least_squares(np.delete(points, at, axis=0), points[at])
+            weights = least_squares(np.delete(points, at, axis=0), points[at], not view.is_product)
             weights = np.rint(2 * weights) / 2 if view.is_product else weights
             # Without a grid, a Float32's precision. With few values, a step off is another value.
             tolerance = (result.step or 1e-6 * np.median(abs(real))) * (1 if result.moves else 0.6)

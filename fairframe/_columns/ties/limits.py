@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from fairframe._columns.amounts import Flags, Floats, Numbers, Places
-from fairframe._columns.ties.lines import normal_scores
+from fairframe._columns.ties.lines import SCORES
 from fairframe._columns.ties.values import Quantity, Ranks, Sample, Tie, Values
 from fairframe._neighbors.jit import kernel
 
@@ -146,8 +146,9 @@ def _ranges(sample: Sample, own: Places, correlations: Floats) -> Iterator[Range
 def _is_sharp(shares: Floats, counts: Ranks, correlations: Floats) -> Flags:
     """Whether more of a corner is empty than two normal amounts with that correlation leave."""
     middles = (counts.cumsum(axis=0) - counts / 2) / counts.sum(axis=0)
-    means = normal_scores(middles) * correlations * [[1], [-1]]
-    edges = (normal_scores(shares.clip(max=1)) - means) / np.sqrt(1 - correlations**2)
+    places = (np.array([middles, shares]) * len(SCORES)).astype(np.intp)
+    sources, edges = SCORES.take(places, mode="clip")
+    edges = (edges - sources * correlations * [[1], [-1]]) / np.sqrt(1 - correlations**2)
     surprises = counts * np.exp(-0.416 * edges**2 - 0.717 * abs(edges)) / 2  # Lin's (1989) tail.
     surprises = np.where(edges < 0, surprises, counts - surprises)
     return (surprises.max(axis=0) >= _SURE) | (surprises.sum(axis=0) > 2 * (counts > 0).sum(axis=0))

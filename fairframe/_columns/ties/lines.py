@@ -8,11 +8,14 @@ from fairframe._columns.amounts import Flags, Floats, Places
 
 LOOSE = 1e-3  # The share of a column's variance that rounding may leave unexplained.
 _TIGHT = 1e-11  # And the share that floats themselves do.
+SHARES = (np.arange(1_024) + 0.5) / 1_024  # Of the rows that lie below a value.
+# Their normal scores, by Tukey's approximation. In those, products are about as linear as sums.
+SCORES = (4.91 * (SHARES**0.14 - (1 - SHARES) ** 0.14)).astype(np.float32)
 
 
-def normal_scores(shares: Floats) -> Floats:
-    """By Tukey's approximation. In those, products are about as linear as sums."""
-    return 4.91 * (shares**0.14 - (1 - shares) ** 0.14)
+def mean_square(values: Floats) -> float:
+    """Not by BLAS, whose threads can wait many milliseconds for each other on a busy machine."""
+    return float(np.einsum("i,i", values, values)) / len(values)
 
 
 def correlations_of(points: Floats) -> Floats:
@@ -81,15 +84,17 @@ def unit_weights(points: Floats) -> Floats:
     return signs[np.count_nonzero(signs, axis=1) > 1]
 
 
-def least_squares(terms: Floats, results: Floats, slack: float = 5) -> Floats:
-    """The weights, as simple as they can be within `slack` standard errors."""
+def least_squares(terms: Floats, results: Floats, simplify: bool = True) -> Floats:
+    """The weights. To `simplify` one, it may shift by five standard errors."""
     scales = np.linalg.norm(terms, axis=1, keepdims=True)
     if not (np.isfinite(scales) & (scales > 0)).all():  # Their squares overflow, or vanish.
         return np.zeros(len(terms))
     inverse = np.linalg.pinv((terms / scales).T) / scales
     weights = inverse @ results
+    if not simplify:
+        return weights
     noise = np.linalg.norm(results - weights @ terms) / np.sqrt(max(len(results) - len(terms), 1))
-    return np.array([*map(_simplest, weights, slack * noise * np.linalg.norm(inverse, axis=1))])
+    return np.array([*map(_simplest, weights, 5 * noise * np.linalg.norm(inverse, axis=1))])
 
 
 def _simplest(value: float, error: float) -> float:

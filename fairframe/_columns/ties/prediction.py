@@ -12,16 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairframe._columns.amounts import FEW_LEVELS, Flags, Floats, Places
-from fairframe._columns.ties.lines import normal_scores, regress
+from fairframe._columns.ties.lines import SCORES, SHARES, mean_square, regress
 from fairframe._columns.ties.trees import BINS, ROUNDS, Lesson, boost
-from fairframe._columns.ties.values import Sample, Tie, with_inputs
+from fairframe._columns.ties.values import Ranks, Sample, Tie, with_inputs
+from fairframe._neighbors.jit import kernel
 
 Scores = NDArray[np.float32]
 
-_SHARES = (np.arange(1_024) + 0.5) / 1_024  # Of the rows that lie below a value.
 # Finer towards the ends, where a rare flag has its threshold. Bin 0 is for null.
-_BIN_OF_SHARE = (1 + np.arccos(1 - 2 * _SHARES) / np.pi * (BINS - 1)).astype(np.uint8)
-_SCORE_OF_SHARE = normal_scores(_SHARES).astype(np.float32)
+_BIN_OF_SHARE = (1 + np.arccos(1 - 2 * SHARES) / np.pi * (BINS - 1)).astype(np.uint8)
 # A column is bound if no more than these shares of its error are left.
 _OF_A_CLASS = 0.5  # Rules leave far less, and the census and bank tables far more.
 _OF_A_LABEL = 0.2  # A model is meant to predict it. This takes an AUC of about 0.98.
@@ -62,13 +61,13 @@ class Predictor:
 
     def __init__(self, sample: Sample, n_seen: int, n_real: int, exact: Sequence[Tie]) -> None:
         self.sample, self.n_seen, self.n_real = sample, n_seen, n_real
-        scales = (len(_SHARES) / 2 / (sample.n_filled[:, None] + 1)).astype(np.float32)
-        shares = (len(_SHARES) / 2 + (sample.below - sample.above) * scales).astype(np.intp)
+        scales = (len(SHARES) / 2 / (sample.n_filled[:, None] + 1)).astype(np.float32)
+        shares = (len(SHARES) / 2 + (sample.below - sample.above) * scales).astype(np.intp)
         is_own_bin = (sample.codes < 0) | (sample.n_levels[:, None] < BINS)
         # The last column is for the line, so that the trees can bend it, or cut it.
         self.bins = np.zeros((sample.values.height, len(shares) + 1), dtype=np.uint8)
         self.bins[:, :-1] = np.where(is_own_bin, sample.codes + 1, _BIN_OF_SHARE.take(shares)).T
-        self.scores, self.correlations = _standardized(_SCORE_OF_SHARE.take(shares), n_seen)
+        self.scores, self.correlations = _standardized(SCORES.take(shares), n_seen)
         self.is_text = np.append(sample.is_text, False)
         self.is_amount = ~sample.is_text & (sample.changes | (sample.n_levels > FEW_LEVELS))
 
@@ -92,8 +91,10 @@ class Predictor:
         for code in codes:
             own = self.scores[at] if code is None else self.sample.codes[at] == code
             values = own.take(rows).astype(np.float64)
-            one_row = 0 if code is None else 4 / len(rows) / values.var()
-            yield Target(at, rows, (values - values.mean()) / values.std(), one_row)
+            values -= values.sum() / len(rows)
+            variance = mean_square(values)
+            one_row = 0 if code is None else 4 / len(rows) / variance
+            yield Target(at, rows, values / variance**0.5, one_row)
 
     def clues(self, among: Flags) -> Scores:
         """(rows, twice the quantities): a class can lie high or low, or in the middle."""
@@ -105,7 +106,8 @@ class Predictor:
         n, counts = self.sample.n_filled[at], np.bincount(self.sample.codes[at] + 1)[1:]
         if len(counts) < 2:
             return []
-        sums = np.add.reduceat(clues.take(self.sample.orders[at, :n], 0), counts.cumsum() - counts)
+        sums = np.zeros((len(counts), clues.shape[1]), dtype=np.float32)
+        _add_up(self.sample.codes[at], clues, sums)
         shifts = abs(sums - counts[:, None] * sums.sum(axis=0) / n)
         fewer, is_allowed = np.minimum(counts, n - counts), np.tile(self.is_apart[at, among], 2)
         errors = shifts[:, is_allowed].max(axis=1, initial=0) / np.sqrt(fewer * (1 - fewer / n))
@@ -132,16 +134,17 @@ class Predictor:
                 some = np.append(rare, np.flatnonzero(~is_rare))[:_TRIAL_ROWS]
             rows, line, n_seen, n_judged = rows[some], line[some], len(some), len(some)
             judged = misses = misses[some] - misses[some].mean()
-        left_by_line = float(np.mean(judged**2))
+        left_by_line = mean_square(judged)
         if len(inputs):  # Evenly, over three standard deviations to either side.
-            self.bins[rows, -1] = (line * (BINS / 6 / line.std()) + BINS / 2).clip(0, BINS - 1)
+            scale = BINS / 6 / (mean_square(line) ** 0.5 or 1)
+            self.bins[rows, -1] = np.minimum(np.maximum(line * scale + BINS / 2, 0), BINS - 1)
         features = np.flatnonzero(np.append(is_allowed, len(inputs) > 0))
         lesson = Lesson(self.bins, self.is_text, rows, n_seen, n_judged, features)
         goal = max(goal, target.eased(_BEYOND_A_LINE) * left_by_line)
         gains = boost(lesson, misses, 1 if is_trial else ROUNDS, goal) / [[n_seen], [len(judged)]]
         by_line = gains[:, -1:] + (0 if is_class else max(1 - left_by_line, 0))
         gains[:, inputs] += by_line * weights**2 / (weights @ weights)
-        return Fit(is_allowed, misses, float(np.mean(judged**2)), left_by_line, gains[:, :-1])
+        return Fit(is_allowed, misses, mean_square(judged), left_by_line, gains[:, :-1])
 
     def _line(self, target: Target, is_allowed: Flags) -> tuple[Places, Floats, Floats]:
         """A linear fit to the seen rows: its inputs, their weights, and its value in each row."""
@@ -161,11 +164,16 @@ class Predictor:
         return places[inputs], weights, line
 
 
-def _standardized(scores: Scores, n_seen: int) -> tuple[Scores, Floats]:
-    """In place, by the seen rows. Also gives their correlations.
+@kernel
+def _add_up(codes: Ranks, clues: Scores, sums: Scores) -> None:
+    for row, code in enumerate(codes):
+        own, total = clues[row], sums[code]
+        for at in range(len(own) if code >= 0 else 0):
+            total[at] += own[at]
 
-    Not by BLAS, whose threads can wait many milliseconds for each other on a busy machine.
-    """
+
+def _standardized(scores: Scores, n_seen: int) -> tuple[Scores, Floats]:
+    """In place, by the seen rows. Also gives their correlations."""
     seen = scores[:, :n_seen]
     scores -= seen.mean(axis=1, keepdims=True)
     products = np.einsum("ij,kj", seen, seen).astype(np.float64) / n_seen

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairframe._columns.amounts import Flags, Floats, Places
+from fairframe._columns.ties.lines import mean_square
 from fairframe._neighbors.jit import kernel, step
 
 BINS = 64  # So that a set of them is one 64-bit mask.
@@ -58,18 +59,18 @@ def boost(lesson: Lesson, misses: Floats, rounds: int = ROUNDS, goal: float = np
         lesson = lesson._replace(features=lesson.features[np.sort(best)])
     unseen = misses[lesson.n_seen % lesson.n_judged : lesson.n_judged]
     n_stalls, is_stuck = 0, rounds > 1
-    first = error = float(unseen @ unseen)
+    first = error = mean_square(unseen)
     for done in range(rounds):
         # |a - b| shows only two splits down. So the first of several trees goes so far, as does
         # one that follows a stuck tree.
         tree = _Tree.empty(lesson, _DEPTH if rounds > 1 else _DEPTH - 1)
         _grow(tree, lesson, misses, 3 if is_stuck else 0, gains)
-        before, error, is_stuck = error, float(unseen @ unseen), tree.splits[1] < 0
+        before, error, is_stuck = error, mean_square(unseen), tree.splits[1] < 0
         n_stalls += error > 0.98 * before and not is_stuck
         if is_stuck:
             is_over = not 0.01 * first < error < 0.5 * first
         else:  # Even if it kept this pace for half of the rounds.
-            is_over = done > 0 and error * (error / before) ** (ROUNDS / 2) > goal * len(unseen)
+            is_over = done > 0 and error * (error / before) ** (ROUNDS / 2) > goal
         if is_over or n_stalls > 1 or error < 1e-4 * first:
             break
     return gains

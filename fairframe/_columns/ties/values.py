@@ -266,10 +266,11 @@ def _is_number(dtype: pl.DataType) -> bool:
 
 
 def _numbers(column: pl.Series) -> Floats:
-    if _is_number(column.dtype):
+    dtype = column.dtype
+    if _is_number(dtype):
         return as_floats(column)
     column = column.alias("")
-    text = column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+    text = column.cast(pl.String) if dtype in (pl.Categorical, pl.Enum) else column
     hashes = (text.to_frame().hash_rows().to_numpy() >> np.uint64(11)).astype(np.float64)
     return np.where(column.is_null().to_numpy(), np.nan, hashes) if column.has_nulls() else hashes
 
