@@ -11,7 +11,6 @@ import warnings
 from dataclasses import replace
 from functools import partial
 
-import gower
 import numpy as np
 import polars as pl
 from imblearn.over_sampling import SMOTE, SMOTENC
@@ -49,6 +48,8 @@ def smote(groups):
 
 def gower_dbscan(groups, categories):
     """Only the matrix and the eps search: this peer is not charged for making rows."""
+    import gower
+
     for features, is_favorable, _ in groups:
         is_category = features.columns.isin(categories)
         matrix = gower.gower_matrix(features[is_favorable].to_numpy(), cat_features=is_category)

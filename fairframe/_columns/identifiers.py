@@ -18,6 +18,7 @@ from fairframe._tables.table import open_table
 GLANCE_ROWS = 512  # Enough to see each value of an ordinary category several times.
 MOST_ROWS_EACH = 60  # Of one person: a year of weekly payslips.
 _FEW_ROWS_EACH = 8  # A value that more rows of several groups share is a property, such as a town.
+_SELDOM = 4  # Rows for each value, as when a family shares one.
 _SLIPS = 0.1  # Of the clashes that chance predicts. A person's group is sometimes misrecorded.
 _SURE = 7  # Chance avoids so many expected events once in a thousand columns.
 # A sample of n rows held up to 4.3 √n values once, for offences, diagnoses and specialties in
@@ -44,12 +45,13 @@ _PEOPLE = (
     "driver|emp(loyee)?|hh|household|individual|kin|manager|member|officer|participant|passenger|"
     "patient|person|respondent|staff|student|subject|supervisor|teacher|user|worker)"
 )
-_CONTACTS = "(name|email|phone|mobile|ssn|iban|passport|address)"
+_CONTACTS = "(name|email|phone|mobile|ssn|iban|passport)"
 PERSON_ID = rf"\b{_PEOPLE}(id| {_KEYS})$|\bid {_PEOPLE}$"
 PART_OF_A_NAME = r"(first|last|given|family|middle|maiden|sur|fore) ?names?$|name ?(first|last)$"
-_PAPERS = "(address|badge|invoice|licen[cs]e|receipt|serial|ticket)"
+_PAPERS = "(badge|invoice|licen[cs]e|receipt|serial|ticket)"
 KEY = rf"\b({_KEYS}|{_PAPERS})$|^(id\b|index$|rowid$|unnamed 0$)"
-_PERSONAL = rf"{PERSON_ID}|{PART_OF_A_NAME}|(^|\b({_PEOPLE}|full) ?){_CONTACTS}( {_KEYS})?$"
+_CONTACT = rf"(^|\b({_PEOPLE}|full) ?){_CONTACTS}( {_KEYS})?$|\baddress$"
+_PERSONAL = rf"{PERSON_ID}|{PART_OF_A_NAME}|{_CONTACT}|^((loan|case|line) )?{_PEOPLE}$"
 
 
 def is_named(name: str, pattern: str) -> bool:
@@ -270,7 +272,7 @@ class Judge:
         if n_values < 3:
             return False
         is_personal = is_named(name, _PERSONAL) and (n_values >= 10 or repeats.follows_a_group)
-        is_seldom_shared = repeats.rows_each <= (_FEW_ROWS_EACH if n_values >= 100 else 2)
+        is_seldom_shared = repeats.rows_each <= (_SELDOM if n_values >= 100 else 2)
         is_key = is_named(name, KEY) and is_seldom_shared
         if is_personal or is_key or repeats.mostly(r"[^@\s]@[^@\s]+\.\w"):
             return True
@@ -322,7 +324,7 @@ def _are_names(repeats: Repeats) -> bool:
     # Many people share a postcode or a product's, however long the tail.
     keeps_being_new &= len(counts) >= 10 and not (is_code and repeats.rows_each > _FEW_ROWS_EACH)
     # Siblings share their next of kin, so that no value need occur just once.
-    return bool(keeps_being_new or (repeats.rows_each <= _FEW_ROWS_EACH / 2 and len(counts) >= 100))
+    return bool(keeps_being_new or (repeats.rows_each <= _SELDOM and len(counts) >= 100))
 
 
 def _spells_amounts(repeats: Repeats) -> bool:

@@ -209,10 +209,15 @@ def test_values_alone_settle_these(kind):
     assert identifiers(table) == ({"x"} if kind in NAMING else set())
 
 
-@pytest.mark.parametrize("name", ["officer_id", "household_no", "loan_officer_nr"])
+@pytest.mark.parametrize("name", ["officer_id", "household_no", "loan_officer_nr", "Doctor"])
 def test_the_number_of_someone_whom_many_rows_share(name):
     people = Population(3_000)
     assert identifiers(people.table(**{name: 7_000 + 13 * people.between(0, 40)})) == {name}
+
+
+def test_towns_that_follow_a_group_are_no_names():
+    people = Population(3_000)
+    assert not identifiers(people.table(x=people.words(3 * people.popular(60) + people.race)))
 
 
 def test_objects_are_null_in_new_rows():
