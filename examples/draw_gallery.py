@@ -47,6 +47,6 @@ staff = pl.DataFrame({"sex": sex, "grade": grade + 1, "salary": salary}).head(2_
 draw("gaps", ff.gaps(staff, "sex", "salary", explain="grade"), 700, title="Pay gap, 2026")
 
 some = adult.sample(15_000, seed=0)
-draw("tuning", ff.tune(some, "sex", **income, blind=True, impact_ratio=0.8), 1_130)
+draw("tuning", ff.tune(some, "sex", **income, blind=True, impact_ratio=0.8), 990)
 balanced = ff.rebalance(some, "sex", **income, provenance=True)
 draw("new-rows", ff.check_rows(balanced, "sex", **income), 580)
