@@ -158,6 +158,8 @@ def newest(*tests):
         interpreter = program(prefix, "python")
     uv("venv", "--allow-existing", "--python", interpreter, ".venv-newest")
     install("test", environment=".venv-newest")
+    # imbalanced-learn holds scikit-learn back, and no core test needs it. Users get the newest.
+    uv("pip install", "--python", program(".venv-newest", "python"), "--upgrade", "scikit-learn")
     run_apart(".venv-newest", tests or [*CORE_TESTS, "-m", "not slow"])
 
 
