@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -77,7 +78,7 @@ class Amount:
         """For `move`, which can let a number of few values move too."""
         return replace(self, moves=moves and bool(self.counts.any()))
 
-    @property
+    @cached_property
     def placeholders(self) -> Floats:
         """Spikes such as -999, which lie beyond the other values and stand for "none"."""
         if not self.moves:
@@ -87,7 +88,7 @@ class Amount:
 
     def usual(self, values: Floats) -> Floats:
         """With NaN for a placeholder."""
-        for placeholder in self.placeholders if len(self.spikes) else ():
+        for placeholder in self.placeholders:
             values = np.where(values == placeholder, np.nan, values)
         return values
 

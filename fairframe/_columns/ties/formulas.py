@@ -20,7 +20,16 @@ from fairframe._columns.ties.lines import (
     unexplained,
     unit_weights,
 )
-from fairframe._columns.ties.values import DIRT, Quantity, Sample, Tie, Values, kind_of, written
+from fairframe._columns.ties.values import (
+    DIRT,
+    Quantity,
+    Sample,
+    Tie,
+    Values,
+    combined,
+    kind_of,
+    written,
+)
 
 _SPARE_ROWS = 16  # Of a batch, beyond one for each column. Then chance seldom fits so closely.
 _BATCHES = 8  # Of the whole sample, so that one is likely to have no dirty row.
@@ -73,15 +82,10 @@ class Formula(Tie):
         return np.where(is_half, np.nan, results.round(self.decimals))
 
     def unrounded(self, rows: Values) -> Floats:
-        total = np.full(rows.height, float(self.is_product))
-        for name, weight in zip(self.columns, self.weights, strict=False):
-            values = np.nan_to_num(rows.numbers(name)) if self.fills_nulls else rows.numbers(name)
-            if not self.is_product:
-                total = total + weight * values
-            else:
-                total = total * values**weight if weight > 0 else total / values**-weight
-        total = total * self.constant if self.is_product else total + self.constant
-        return np.where(np.isinf(total), np.nan, total)
+        terms = [rows.numbers(name) for name in self.columns[:-1]]
+        terms = list(np.nan_to_num(terms)) if self.fills_nulls else terms
+        total = combined(terms, self.weights, self.is_product)
+        return total * self.constant if self.is_product else total + self.constant
 
 
 @dataclass(frozen=True, eq=False)

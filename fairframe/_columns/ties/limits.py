@@ -52,8 +52,11 @@ class Limits:
     def find(cls, sample: Sample, wanted: Flags, correlations: Floats) -> "Limits | None":
         own = np.flatnonzero(wanted)
         ranges = list(_ranges(sample, own, correlations[:, own].clip(-0.99, 0.99)))
-        quantities = [sample.quantities[at] for at in own]
-        return cls(quantities, sample.n_filled[own], ranges) if ranges else None
+        if not ranges:
+            return None
+        used = np.any([np.isfinite(each.edges).any(axis=(0, 1)) for each in ranges], axis=0)
+        ranges = [Ranges(*r[:2], r.edges[..., used].copy("C"), r.is_sure[used]) for r in ranges]
+        return cls([sample.quantities[at] for at in own[used]], sample.n_filled[own[used]], ranges)
 
     def outside(self, rows: Values) -> tuple[Flags, Flags]:
         """(quantities, rows): where one is beyond a limit. And (sources, rows): whose that is."""
@@ -99,13 +102,12 @@ def _ranges(sample: Sample, own: Places, correlations: Floats) -> Iterator[Range
         is_kept, (n_below, n_above) = surprises >= _LIKELY, found[0].swapaxes(0, 1)
         places = np.clip([n_below, n_filled - 1 - n_above], 0, n_filled - 1)
         edges = sample.measures[own, sample.orders[own, places]]
-        edges = np.where(is_kept.swapaxes(0, 1), edges, [[[-np.inf]], [[np.inf]]]).copy("C")
-        is_sure = surprises.max(axis=(0, 1)) >= _SURE
-        return Ranges(source, spans, edges, is_sure)
+        edges = np.where(is_kept.swapaxes(0, 1), edges, [[[-np.inf]], [[np.inf]]])
+        return Ranges(source, spans, edges, surprises.max(axis=(0, 1)) >= _SURE)
 
     # A sum, a ratio or a time of day has limits over all rows, if enough rows show them.
     found = count(np.zeros(sample.values.height, dtype=np.int16))
-    kinds = [_SURE if len(q.columns) > 1 else _LIKELY if q.part else 0 for q in quantities]
+    kinds = [_SURE if len(q.columns) > 1 else _LIKELY * (q.part == "time") for q in quantities]
     if (surprises := (found[1] >= 100) * kinds).any():
         yield ranges(None, np.zeros((2, 1)), found, surprises)
 
@@ -149,8 +151,7 @@ def _is_sharp(shares: Floats, counts: Ranks, correlations: Floats) -> Flags:
     places = (np.array([middles, shares]) * len(SCORES)).astype(np.intp)
     sources, edges = SCORES.take(places, mode="clip")
     edges = (edges - sources * correlations * [[1], [-1]]) / np.sqrt(1 - correlations**2)
-    surprises = counts * np.exp(-0.416 * edges**2 - 0.717 * abs(edges)) / 2  # Lin's (1989) tail.
-    surprises = np.where(edges < 0, surprises, counts - surprises)
+    surprises = counts * (SCORES.searchsorted(edges.astype(np.float32)) / len(SCORES))
     return (surprises.max(axis=0) >= _SURE) | (surprises.sum(axis=0) > 2 * (counts > 0).sum(axis=0))
 
 

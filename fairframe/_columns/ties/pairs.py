@@ -127,7 +127,8 @@ def _follower(sample: Sample, at: int, other: int, rows: Places, kind: type[Look
     cells, counts = np.unique(levels.astype(np.int32) << 16 | codes, return_counts=True)
     winners, by_count = np.empty(levels[-1] + 1), cells[np.argsort(counts, kind="stable")]
     winners[by_count >> 16] = by_count & 0xFFFF
-    clean, along = np.flatnonzero(winners[levels] == codes), codes if kind is Bands else levels
+    clean = np.flatnonzero(winners[levels] == codes)
+    along = codes if kind is Bands else levels  # What a run has one value of.
     starts, ends = _runs(along[clean])
     is_short = np.repeat(ends - starts < 2, ends - starts + 1)
     # Thin tails give a few short bands. Many mean that the target flickers.

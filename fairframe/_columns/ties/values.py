@@ -74,6 +74,17 @@ def written(names: Sequence[str], weights: Sequence[float], is_product: bool) ->
     return f"1{text}" if text.startswith(" /") else text.strip()
 
 
+def combined(terms: Iterable[Floats], weights: Sequence[float], is_product: bool) -> Floats:
+    """What `written` spells, worked out in the order given. NaN in place of infinity."""
+    total = np.array(float(is_product))
+    for values, weight in zip(terms, weights, strict=True):
+        if not is_product:
+            total = total + weight * values
+        else:
+            total = total * values**weight if weight > 0 else total / values**-weight
+    return np.where(np.isinf(total), np.nan, total)
+
+
 class Values:
     """Each column is converted once, when it is first asked for."""
 
@@ -108,25 +119,20 @@ class Values:
         return self.numbers(name) / ticks_per_day(self.columns[name].dtype)
 
     def measure(self, quantity: Quantity) -> Floats:
-        (name, *_), part, detail = quantity
+        names, part, detail = quantity
         if part == "first item":
-            return _numbers(self[name].list.first())
-        values = self.numbers(name)
+            return _numbers(self[names[0]].list.first())
+        values = self.numbers(names[0])
         if part == "":
-            for spike in detail:
-                values = np.where(values == spike, np.nan, values)
-            return values
+            return np.where(np.isin(values, detail), np.nan, values) if detail else values
         if part in ("null", "is"):
             return (values == detail[0] if detail else np.isnan(values)).astype(np.float64)
         if part == "remainder":
-            return np.rint(values / detail[0]) % detail[1]
+            steps = np.rint(values / detail[0])
+            return steps - detail[1] * np.floor(steps / detail[1])  # Far quicker than %.
         if part in ("sum", "gap", "product"):
-            terms = zip(map(self.comparable, quantity.columns), detail, strict=True)
-            if part != "product":
-                return np.sum([numbers * weight for numbers, weight in terms], axis=0)
-            total = np.prod([numbers**power for numbers, power in terms], axis=0)
-            return np.where(np.isinf(total), np.nan, total)
-        return as_floats(getattr(self[name].dt, part)())
+            return combined(map(self.comparable, names), detail, part == "product")
+        return as_floats(getattr(self[names[0]].dt, part)())
 
 
 @dataclass(frozen=True, eq=False)
