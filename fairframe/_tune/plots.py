@@ -31,7 +31,7 @@ def plot_methods(summary: pl.DataFrame, measure: str, cost: str, path: FilePath 
     shown = summary.drop_nulls([measure, cost]).fill_null(0)
     shown = shown["method", "is_one_sided", measure, cost, f"{measure}_std", f"{cost}_std"]
     with chart_style():
-        axes = _plane(*_MEASURES[measure], cost)
+        axes = _plane(*_MEASURES[measure], cost, max(5, shown.height / 4))  # The legend must fit.
         for (name, is_one_sided, x, y, x_std, y_std), marker in zip(shown.rows(), cycle(_MARKERS)):
             label = printable(name) + (" (decides nearly all alike)" if is_one_sided else "")
             axes.errorbar(x, y, y_std, x_std, marker, elinewidth=0.6, label=label)
@@ -57,8 +57,8 @@ def check_picture(path: FilePath) -> str:
     return suffix[1:]
 
 
-def _plane(title: str, fair: tuple[float, float], cost: str) -> Axes:
-    axes = Figure(figsize=(8, 4.2), dpi=130, layout="constrained").add_subplot()
+def _plane(title: str, fair: tuple[float, float], cost: str, height: float = 4.2) -> Axes:
+    axes = Figure(figsize=(8, height), dpi=130, layout="constrained").add_subplot()
     axes.axvspan(*fair, color=BAND, linewidth=0)
     axes.set(xlabel=title, ylabel="AUC" if cost == "auc" else "Accuracy", axisbelow=True)
     if cost == "accuracy":
