@@ -1,13 +1,13 @@
 """`tune` beside Fairlearn's `ExponentiatedGradient`, and beside OxonFair with inferred groups.
 
-`python -m benchmarks.tune` measures every setting on the same 10 test splits, and prints each line
-when it is ready. OxonFair needs `pip install oxonfair`.
+`python -m benchmarks.tune` measures each table on the same 10 test splits, and prints each line when
+it is ready. OxonFair needs `pip install oxonfair`, and is very slow with four groups.
 """
 
 import argparse
 import time
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -39,28 +39,7 @@ TABLES = {
     "COMPAS": real_tables.published_compas,
 }
 PEERS = ("ExponentiatedGradient", "OxonFair")
-
-
-@dataclass(frozen=True)
-class Setting:
-    table: str
-    model: str = "boosting"
-    blind: bool = True
-    select: float | None = None
-    methods: tuple = ("dbscan",)
-
-    def __str__(self):
-        share = f", top {self.select:.0%}" if self.select else ""
-        return f"{self.table}, {self.model}, {'blind' if self.blind else 'groups in view'}{share}"
-
-
-EVERY = ("dbscan", "weights", *PEERS)
-SETTINGS = [
-    *(Setting(table, methods=EVERY) for table in ("Adult", "Adult by sex", "ACS", "COMPAS")),
-    Setting("Adult", blind=False),
-    Setting("ACS", select=0.25),
-    *(Setting(table, "logistic") for table in ("Adult", "COMPAS", "ACS")),
-]
+OURS = ("dbscan", "weights")
 
 
 def oxonfair(case, options, seed):
@@ -87,9 +66,9 @@ def cell(ratios, costs):
     return f"{np.mean(ratios):.3f} ± {np.std(ratios, ddof=1):.3f} / {np.mean(costs):.4f}"
 
 
-def measure(setting, methods, repeats, seed):
-    case = TABLES[setting.table]()
-    options = case.options | OPTIONS.get(setting.table, {})
+def measure(table, methods, how, repeats, seed):
+    case = TABLES[table]()
+    options = case.options | OPTIONS.get(table, {})
     tunings = {
         name: {"method": "tune", "impact_ratio": GOAL, "using": name}
         for name in methods
@@ -98,14 +77,13 @@ def measure(setting, methods, repeats, seed):
     contenders = {"none": "none", **tunings}
     if PEERS[0] in methods:
         contenders[PEERS[0]] = "exponentiated-gradient"
-    how = {"model": setting.model, "blind": setting.blind, "select": setting.select}
     found = ff.compare(case.data, **options, **how, methods=contenders, repeats=repeats, seed=seed)
     for (name,), runs in found.runs.group_by("method", maintain_order=True):
-        figures = cell(*runs["worst_ratio", "auc" if setting.select else "accuracy"].to_numpy().T)
+        figures = cell(*runs["worst_ratio", "auc" if how["select"] else "accuracy"].to_numpy().T)
         growth = 1 + runs["rows_added"].mean() / (0.7 * case.data.height)
         met = runs.filter("is_met")
         held = f"{(met['worst_ratio'] >= GOAL).sum()} of {met.height}" if name in tunings else ""
-        print(f"| {setting} | {name} | {figures} | {growth:.2f} | {held} |", flush=True)
+        print(f"| {table} | {name} | {figures} | {growth:.2f} | {held} |", flush=True)
     if PEERS[1] in methods:
         results = []
         for repeat in range(repeats):
@@ -117,7 +95,7 @@ def measure(setting, methods, repeats, seed):
         failed = (
             f" (it raised an error on {repeats - len(results)})" if len(results) < repeats else ""
         )
-        print(f"| {setting} | {PEERS[1]} | {figures}{failed} | 1.00 | |", flush=True)
+        print(f"| {table} | {PEERS[1]} | {figures}{failed} | 1.00 | |", flush=True)
 
 
 def timing_table():
@@ -175,8 +153,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--timing", action="store_true", help="Only the time, on Adult.")
     parser.add_argument("--aequitas", nargs="*", type=float, help="Only that, at these goals.")
-    parser.add_argument("--only", nargs="+", type=int, help="Only these settings, counted from 1.")
-    parser.add_argument("--methods", nargs="+", help="Only these methods and peers.")
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--methods", nargs="+", default=OURS, help=f"Or the peers: {PEERS}.")
+    parser.add_argument("--model", default="boosting")
+    parser.add_argument("--groups-in-view", action="store_true")
+    parser.add_argument("--select", type=float)
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0, help="That of the first split.")
     arguments = parser.parse_args()
@@ -184,10 +165,11 @@ if __name__ == "__main__":
     if arguments.timing:
         timing_table()
     elif arguments.aequitas is not None:
-        aequitas_table(arguments.methods or EVERY[:2], arguments.aequitas or [0.7, 0.8])
+        aequitas_table(arguments.methods, arguments.aequitas or [0.7, 0.8])
     else:
-        print("| Setting | Method | Lowest rate over highest / accuracy | Rows | Held, of met |")
+        print("| Table | Method | Lowest rate over highest / accuracy | Rows | Held, of met |")
         print("|---|---|---|---|---|", flush=True)
-        for setting in [SETTINGS[n - 1] for n in arguments.only] if arguments.only else SETTINGS:
-            chosen = [name for name in setting.methods if name in (arguments.methods or [name])]
-            measure(setting, chosen, arguments.repeats, arguments.seed)
+        how = {"model": arguments.model, "blind": not arguments.groups_in_view}
+        how["select"] = arguments.select
+        for table in arguments.tables:
+            measure(table, arguments.methods, how, arguments.repeats, arguments.seed)

@@ -197,10 +197,16 @@ class Comparison(Reported):
         table = Table([*columns, Column("added", summary["rows_added"], count)])
         chart = Chart(lambda _: self.plot().axes[0], "Fairness against accuracy, for each method.")
         splits = counted(self.runs["repeat"].n_unique(), "split")
+        useful = summary.filter(~pl.col("is_one_sided"))["method", "worst_ratio", cost].drop_nulls()
+        findings = [
+            f"{method!r} is the fairest: its worst pair of groups has a ratio of {ratio:.2f}, and "
+            f"its {cost} is {value:.3f}."
+            for method, ratio, value in useful.top_k(1, by="worst_ratio").rows()
+        ]
         return Report(
             title=f"Mitigations for {self._study.job.spec.outcome.name}",
-            scope=f"means and standard deviations over {splits}.",
-            findings=[f"{counted(summary.height, 'method')}, each judged on the same test rows."],
+            scope=f"Means and standard deviations over {splits}, the same for every method.",
+            findings=findings or ["No method gives decisions that can be compared."],
             table=table,
             notes=self.notes,
             sections=lambda: [Section("Methods", [chart, table])],

@@ -125,7 +125,8 @@ def changes(counts: Mapping[str, int], plan: pl.DataFrame, n_rows: int) -> Itera
             f"Of the table's {n_rows:,} real rows, {about}{counts['relabeled']:,} get another "
             "label. The column is_relabeled flags them."
         )
-    was, now = (percent(sizes[1::2].sum() / sizes.sum()) for sizes in plan["n", "aim"].to_numpy().T)
+    after = plan["aim"] if counts["relabeled"] else plan["n"] + plan["add"]
+    was, now = (percent(n.to_numpy()[1::2].sum() / n.sum()) for n in (plan["n"], after))
     if was != now:
         yield f"The favorable share moves from {was} to {now}, and the model's scores follow it."
 

@@ -116,6 +116,7 @@ def test_accepting_everyone_is_pointed_out():
     found = compare(PEOPLE, *KEYS, methods=methods, model=model, repeats=1)
     assert found.summary["is_one_sided"].to_list() == [False, True]
     assert "'lavish' accepts 9" in repr(found)
+    assert repr(found).startswith("'none' is the fairest")
 
 
 def test_pairs_keep_their_sides_and_a_tiny_group_is_not_the_worst():
