@@ -214,7 +214,8 @@ def _grid(column: pl.Series, levels: Floats) -> tuple[float, int | None]:
         return abs(scaled - np.rint(scaled)) <= np.minimum(2 * precision * abs(scaled), 0.1)
 
     some = levels[:: len(levels) // 256 + 1]
-    for n in decimals[fits(some * 10.0 ** decimals[:, None]).mean(axis=1) >= 0.97].tolist():
+    n_fitting = fits(some * 10.0 ** decimals[:, None]).sum(axis=1)
+    for n in decimals[n_fitting >= max(0.97 * len(some), 1)].tolist():
         points = np.rint(levels * 10**n)[fits(levels * 10**n)].astype(np.int64)
         # A few values can share any difference by chance, but seldom a round one.
         step = np.gcd.reduce(np.diff(points) if len(points) > 5 else np.append(points, 10**15))

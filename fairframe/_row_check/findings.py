@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -75,9 +74,10 @@ class Findings:
         is_new = mixed.is_new
         n_new = np.bincount(mixed.subgroups[is_new] + 1)[1:]
         grown = np.argsort(-n_new, kind="stable")[: min(np.count_nonzero(n_new), MOST_STUDIED)]
-        jobs: list[Callable[[], Any]] = [partial(_study, mixed, seed, own) for own in grown]
+        jobs: list[Callable[[], Any]] = [partial(count_breaks, mixed, rules, seed)]
+        jobs += [partial(_study, mixed, seed, subgroup) for subgroup in grown]
         with threadpool_limits(1):  # On a busy machine, BLAS's threads mostly wait for each other.
-            breaks, *studies = in_parallel(call, [partial(count_breaks, mixed, rules, seed), *jobs])
+            breaks, *studies = in_parallel(lambda job: job(), jobs)
         ties = [
             (text, is_broken[is_new].sum(), is_broken[~is_new].sum(), n_unproven, *errors)
             for text, is_broken, n_unproven, errors in breaks

@@ -36,13 +36,15 @@ class _Tree(NamedTuple):
     totals: Floats  # (nodes, 3): the count, the sum and the sum of squares of the seen misses.
     nodes: Places  # Of each row.
     merits: Floats  # What each feature would remove at the last node that was tried.
-    cells: NDArray[np.float32]  # (nodes of one level, features, bins, count and sum)
+    cells: NDArray[np.float32]  # (nodes that may be split, features, bins, count and sum)
+    flat: NDArray[np.float32]  # The same, with one row for each node.
 
     @classmethod
     def empty(cls, lesson: Lesson, depth: int) -> "_Tree":
         n, width, nodes = 2 << depth, len(lesson.features), np.ones(len(lesson.rows), np.intp)
-        masks, cells = np.zeros(n, np.uint64), np.empty((n // 4, width, BINS, 2), np.float32)
-        return cls(np.full(n, -1), masks, np.zeros((n, 3)), nodes, np.zeros(width), cells)
+        masks, cells = np.zeros(n, np.uint64), np.empty((n // 2, width, BINS, 2), np.float32)
+        flat = cells.reshape(len(cells), -1)
+        return cls(np.full(n, -1), masks, np.zeros((n, 3)), nodes, np.zeros(width), cells, flat)
 
 
 def boost(lesson: Lesson, misses: Floats, rounds: int = ROUNDS, goal: float = np.inf) -> Floats:
@@ -86,7 +88,7 @@ def _grow(tree: _Tree, lesson: Lesson, misses: Floats, n_forced: int, gains: Flo
                 totals[nodes[row], 0] += 1
                 totals[nodes[row], 1] += misses[row]
                 totals[nodes[row], 2] += misses[row] ** 2
-        if first > len(tree.cells) or not _split_level(tree, lesson, misses, first, n_forced):
+        if first >= len(tree.cells) or not _split_level(tree, lesson, misses, first, n_forced):
             break
         for row, node in enumerate(nodes):
             if tree.splits[node] >= 0:
@@ -108,32 +110,44 @@ def _grow(tree: _Tree, lesson: Lesson, misses: Floats, n_forced: int, gains: Flo
 def _split_level(tree: _Tree, lesson: Lesson, misses: Floats, first: int, n_forced: int) -> bool:
     """Whether any node from `first` on is worth splitting."""
     cells, features, has_split = tree.cells, lesson.features, False
-    for node in range(first):
-        for place in range(len(features) if tree.totals[first + node, 0] else 0):
-            for at in range(BINS):
-                cells[node, place, at, 0] = cells[node, place, at, 1] = 0
-    for row in range(lesson.n_seen):
-        if tree.nodes[row] >= first:
-            own, bins = cells[tree.nodes[row] - first], lesson.bins[lesson.rows[row]]
-            miss = np.float32(misses[row])
-            for place in range(len(features)):
-                at = bins[np.uint64(features[place])]
-                own[place, at, 0] += np.float32(1)
-                own[place, at, 1] += miss
+    _fill_cells(tree, lesson, misses, first)
     for node in range(first, 2 * first):
         count, mean = tree.totals[node, 0], tree.totals[node, 1] / tree.totals[node, 0]
         variance = tree.totals[node, 2] / count - mean**2
         best = min(_SIGNIFICANT, count / 2) * variance if node > n_forced else 0.0
         for place in range(len(features) if count >= 6 and variance > 1e-9 else 0):
             if lesson.is_text[features[place]]:
-                gain, mask = _split_text(cells[node - first, place], count, mean, variance)
+                gain, mask = _split_text(cells[node, place], count, mean, variance)
             else:
-                gain, mask = _split_numbers(cells[node - first, place], count, mean)
+                gain, mask = _split_numbers(cells[node, place], count, mean)
             tree.merits[place] = gain
             if gain > best:
                 best, has_split = gain, True
                 tree.splits[node], tree.masks[node] = features[place], mask
     return has_split
+
+
+@step
+def _fill_cells(tree: _Tree, lesson: Lesson, misses: Floats, first: int) -> None:
+    """Rows are read only for the smaller of two siblings. The other has the rest of the parent."""
+    cells, features, sizes = tree.cells, lesson.features, tree.totals[:, 0]
+    flat, is_read = tree.flat, 0  # A bit for each node.
+    for node in range(first, 2 * first):
+        if node == 1 or 0 < sizes[node] < sizes[node ^ 1] + node % 2:
+            is_read |= 1 << node
+            for at in range(flat.shape[1]):
+                flat[node, at] = 0
+    for row in range(lesson.n_seen):
+        if is_read >> tree.nodes[row] & 1:
+            own, bins = cells[tree.nodes[row]], lesson.bins[lesson.rows[row]]
+            miss = np.float32(misses[row])
+            for place in range(len(features)):
+                at = bins[np.uint64(features[place])]
+                own[place, at, 0] += np.float32(1)
+                own[place, at, 1] += miss
+    for node in range(max(first, 2), 2 * first):
+        for at in range(flat.shape[1] if is_read >> (node ^ 1) & 1 else 0):
+            flat[node, at] = flat[node >> 1, at] - flat[node ^ 1, at]
 
 
 @step
@@ -158,7 +172,7 @@ def _split_text(
     for at in range(BINS):
         n_levels += cells[at, 0] > 0
         own = cells[at, 1] - mean * cells[at, 0]
-        if own > 0:
+        if own > 0 and cells[at, 0] > 0:
             n, excess, mask = n + cells[at, 0], excess + own, mask | np.uint64(1) << np.uint64(at)
     gain = excess**2 * count / (n * (count - n)) if 0 < n < count else 0.0
     return gain - max(n_levels - 2, 0) * variance, mask
