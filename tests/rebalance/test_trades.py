@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import fairframe as ff
-from tests.rebalance.trades import TRADES, school_admissions
+from tests.rebalance.trades import TRADES, motor_claims, school_admissions
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
 every_trade = pytest.mark.parametrize(
@@ -43,6 +43,11 @@ def test_check_rows_objects_to_the_rows_of_the_published_method(make):
     balanced = ff.rebalance(trade.data, **groups(trade), method="dbscan-strict")
     assert n_invalid(trade, balanced)
     assert n_objections(trade, balanced)
+
+
+def test_a_span_keeps_its_limit_though_its_end_has_a_close_follower():
+    trade = motor_claims(seed=3)
+    assert not n_invalid(trade, ff.rebalance(trade.data, **groups(trade), target=4))
 
 
 def test_check_rows_objects_where_text_no_longer_heads_its_list():

@@ -130,8 +130,8 @@ def _search(
     """The exact ties first, and then the test of whatever they leave."""
     movers = {name for name, amount in amounts.items() if amount.moves}
     formulas, shifts = Formulas(values, amounts, movers), list(find_shifts(values, amounts))
-    leaders = {shift.columns[1]: shift.columns[0] for shift in shifts}
-    limited = [q for q in formulas.near_misses() if len({leaders.get(n, n) for n in q.columns}) > 1]
+    orders = list(find_orders(values, amounts))
+    limited = _limited(values, formulas, orders, shifts)
     combined = [*dict.fromkeys([*limited, *(s.gap for s in shifts), *_differences(values, movers)])]
     more = [(quantity, values.measure(quantity)) for quantity in combined]
     sample = Sample(values, amounts, study.keys, more, people)
@@ -141,7 +141,7 @@ def _search(
     followers += find_followers(sample, ~sample.changes, sample.changes)
     followers = _beside([tie for tie in computed if not tie.pinned], followers)
     exact = [*computed, *followers]
-    others = [*formulas.cases(sample), *find_orders(values, amounts)]
+    others = [*formulas.cases(sample), *orders]
 
     # Exceptions to a tie may be dirt, or a rule of their own. If so, they can be predicted.
     breaks = [(Quantity(tie.columns[-1:], "exception"), tie.breaks(values)) for tie in exact]
@@ -189,6 +189,17 @@ def _for_study(values: Values, people: Numbers | None) -> tuple[Values, Numbers 
     elif len(rows) == values.height:
         return values, people, n_seen
     return Values(values.frame()[rows]), None if people is None else people[rows], n_seen
+
+
+def _limited(
+    values: Values, formulas: Formulas, orders: list[Order], shifts: list[Shift]
+) -> list[Quantity]:
+    """The sums, ratios and spans of time that may have limits, and that a move could change."""
+    timed = [order for order in orders if values[order.columns[0]].dtype.is_temporal()]
+    spans = [Quantity(order.columns, "sum", (-1, 1)) for order in timed]
+    leaders = {shift.columns[1]: shift.columns[0] for shift in shifts}
+    found = [*formulas.near_misses(), *spans]
+    return [q for q in found if len({leaders.get(name, name) for name in q.columns}) > 1]
 
 
 def _differences(values: Values, movers: set[str]) -> list[Quantity]:
