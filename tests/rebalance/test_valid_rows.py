@@ -112,6 +112,11 @@ def test_tied_amounts_still_move(name):
     assert (new[result] != table[result][new["parent_row"]]).mean() > 0.8
 
 
+def test_a_line_that_fits_a_hundred_ages_by_luck_computes_none():
+    table, checks = table_with(["logarithm", "product", "birth_date"], 100, seed=1_000)
+    assert not broken(new_rows(table), checks)
+
+
 def test_the_label_and_a_sensitive_column_may_follow_from_amounts():
     table, _ = table_with([], 2_000, seed=6)
     sex, good = (col("free0") * 3 // 1 % 2).cast(pl.String), col("free1") > col("free2")

@@ -205,7 +205,7 @@ def _limited(
 def _differences(values: Values, movers: set[str]) -> list[Quantity]:
     """Trees need a thousand rows or two to learn a - b. In a smaller table they are given it."""
     names = [name for name in values.columns if name in movers and values[name].dtype.is_numeric()]
-    if values.height >= 2_000 or len(names) > 12:  # Pairs cost the square.
+    if values.height >= 2_000 or len(names) > 24:  # Pairs cost the square.
         return []
     spreads = {name: np.nanstd(values.numbers(name)) for name in names}
     alike = [(a, b) for a, b in combinations(names, 2) if 1 / 3 < spreads[a] / spreads[b] < 3]

@@ -227,10 +227,10 @@ def _exact(formula: Formula, values: Values) -> Formula | None:
     (*inputs, name), result = formula.columns, formula.result
     real, is_clean = result.usual(values.numbers(name)), ~formula.breaks(values)
     misses = np.where(is_clean, abs(formula.unrounded(values) - real), np.nan)
-    # A few rows can fit a wrong fraction to the cent.
+    # A hundred rows can fit a wrong fraction to the last digit, as of days to years of age.
     is_simple = all(round(n, 2) == n for n in (*formula.weights, formula.constant))
     can_change = result.moves and result.is_regular and not values[name].dtype.is_temporal()
-    if not (can_change and (is_simple or np.isfinite(misses).sum() >= 30)):
+    if not (can_change and (is_simple or np.isfinite(misses).sum() >= 500)):
         return None
     # New rows may be rounded no further than real ones are.
     tolerance = min(1.2 * np.nanmax(misses) + 1e-6 * formula.tolerance, formula.tolerance)
