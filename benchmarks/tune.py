@@ -1,7 +1,7 @@
 """`tune` beside Fairlearn's `ExponentiatedGradient`, and beside OxonFair with inferred groups.
 
-`python -m benchmarks.tune` measures each table on the same 10 test splits, and prints each line when
-it is ready. OxonFair needs `pip install oxonfair`, and is very slow with four groups.
+`python -m benchmarks.tune` measures each table on the same 10 test splits, and prints each line
+when it is ready. OxonFair needs `pip install oxonfair`, and is very slow with four groups.
 """
 
 import argparse

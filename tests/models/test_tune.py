@@ -353,10 +353,11 @@ def test_bad_options_are_refused(options, message):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:1 of 3 groups are left")
-def test_the_share_after_evening_is_that_of_the_table_where_some_groups_are_unknown():
+def test_the_share_after_evening_has_not_moved_where_some_groups_are_unknown():
     random = np.random.default_rng(0)
     group, noise = random.choice(["a", "b", "unknown"], 9_000), random.normal(size=(9_000, 3))
     hired = random.random(9_000) < 0.25 + 0.08 * (group == "b")
     tuning = ff.tune(pl.DataFrame(noise).with_columns(group=group, hired=hired), *KEYS, select=0.3)
     assert "tuned_for" not in tuning.targets
-    assert f"to {tuning.data['hired'].mean():.1%}" in " ".join(tuning.notes)
+    assert tuning.data["hired"].mean() == pytest.approx(hired.mean(), abs=0.001)
+    assert "The favorable share moves" not in " ".join(tuning.notes)
