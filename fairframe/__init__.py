@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from fairframe._tune.api import tune
     from fairframe._tune.tuning import Tuning
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Audit",

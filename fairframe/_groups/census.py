@@ -82,16 +82,6 @@ class Census(GroupSet):
             is_unknown=self.is_unknown[groups],
         )
 
-    @cached_property
-    def by_group(self) -> pl.DataFrame:
-        """Each group's `n_favorable` and `n_unfavorable`."""
-        n, favorable = pl.col("_ff_n"), pl.col("favorable")
-        sides = {
-            "n_favorable": n.filter(favorable).sum(),
-            "n_unfavorable": n.filter(~favorable).sum(),
-        }
-        return self.cells.group_by("group").agg(pl.first("is_unknown"), **sides).sort("group")
-
     def parts_of(self, subgroups: pl.Series) -> pl.DataFrame:
         """Each subgroup's `group`, and its `label` or whether it is `favorable`."""
         groups, classes = subgroups // self.n_classes, subgroups % self.n_classes

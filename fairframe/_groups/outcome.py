@@ -37,12 +37,6 @@ def is_favorable(subgroup: Any) -> Any:
     return subgroup % 2 == 1
 
 
-def by_subgroup(counts: pl.DataFrame, what: str) -> NDArray[Any]:
-    """From a frame of subgroups, or of groups with `<what>_unfavorable` and `<what>_favorable`."""
-    names = [what] if what in counts else [f"{what}_unfavorable", f"{what}_favorable"]
-    return counts.select(names).to_numpy().ravel()
-
-
 def cut_off(favorable: tuple[Any, ...] | None) -> tuple[str, float] | None:
     """The sign and the number of a `favorable` that is written as a cut-off.
 

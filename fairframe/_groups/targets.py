@@ -116,8 +116,6 @@ class Target:
 
 def by_group(plan: pl.DataFrame) -> pl.DataFrame:
     """A plan for a favorable label, with each `group`'s two subgroups side by side."""
-    if "group" in plan:  # A replay's is so already.
-        return plan
     sides = query("FROM _fair_sides('plan') ORDER BY _ff_group", plan=plan)
     return sides.rename({"_ff_group": "group"}).with_columns(
         plan[what].gather_every(2, start).alias(f"{what}_{side}")
@@ -168,8 +166,8 @@ def require_same_groups(target: Target, census: Census) -> None:
     if "n" not in target.table.columns:
         return
     saved = target.table.with_row_index("place")
-    places, counts = look_up(saved, "place", census), census.by_group
-    is_sizable = counts["n_favorable"] + counts["n_unfavorable"] >= _LEAST_ROWS
+    places = look_up(saved, "place", census)
+    is_sizable = pl.Series(census.subgroups["n"].to_numpy().reshape(-1, 2).sum(1) >= _LEAST_ROWS)
     new = census.names((places.is_null() & is_sizable & ~census.is_unknown).arg_true())
     is_expected = pl.col("n") / pl.sum("n") * census.n_rows >= _LEAST_ROWS
     lost = saved.filter(is_expected, ~pl.col("place").cast(float).is_in(places.implode()))
@@ -213,7 +211,7 @@ def look_up(targets: pl.DataFrame, column: str, census: Census) -> pl.Series:
 
 def warn_of_groups_left_alone(census: Census, plan: pl.DataFrame) -> None:
     if (alone := plan.drop_nulls("note")).height:
-        groups = alone["group" if "group" in plan else "_ff_group"].unique().sort()
+        groups = alone["_ff_group"].unique().sort()
         fate = "have classes that are" if census.is_by_class else "are"
         warn(
             f"{len(groups):,} of {len(census):,} groups {fate} left as they are: "

@@ -17,7 +17,6 @@ from fairframe._columns.sample import draw_sample
 from fairframe._columns.ties import Ties
 from fairframe._errors import FairframeError, listing, require, warn
 from fairframe._groups.census import Census
-from fairframe._groups.outcome import by_subgroup
 from fairframe._groups.spec import Spec
 from fairframe._groups.targets import Target, warn_of_groups_left_alone, warn_of_shifted_share
 from fairframe._growth.block import Traits
@@ -108,7 +107,7 @@ class Job:
             parts = [self.method.sizes(plan.filter(~is_out), census), plan.filter(is_out)]
             plan = pl.concat(parts, how="diagonal_relaxed").sort("_ff_group", "class")
             plan = plan.with_columns(pl.col("^(drop|relabel)$").fill_null(0))
-        n_added = sum(by_subgroup(plan, "add").tolist())  # Python's integers cannot overflow.
+        n_added = sum(plan["add"])  # Python's integers cannot overflow.
         if n_added > self.max_growth * census.n_rows:
             remedy = "another method" if self.method.own_targets else 'target="overall"'
             remedy = "tuning to a looser goal" if replay else remedy
@@ -197,11 +196,9 @@ class Job:
 
 def _growth(plan: pl.DataFrame) -> NDArray[np.float64]:
     """Each subgroup's size after a plan, over its size before."""
-    n = by_subgroup(plan, "n")
-    after = n + by_subgroup(plan, "add")
-    if "drop" in plan:
-        after -= by_subgroup(plan, "drop")
-    if "relabel" in plan or "relabel_favorable" in plan:
-        turned = by_subgroup(plan, "relabel")
-        after += turned.reshape(-1, 2)[:, ::-1].ravel() - turned  # From the other subgroup.
-    return after / np.maximum(n, 1)
+    n, added, dropped, turned = (
+        plan[what].to_numpy() if what in plan else 0 for what in ("n", "add", "drop", "relabel")
+    )
+    # Only a favorable label is turned, so those rows go to the group's other subgroup.
+    gained = np.reshape(turned, (-1, 2))[:, ::-1].ravel() if "relabel" in plan else 0
+    return (n + added - dropped - turned + gained) / np.maximum(n, 1)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fairframe._columns.roles import Roles
 from fairframe._errors import warn
 from fairframe._groups.census import Census
-from fairframe._groups.outcome import SUBGROUP, by_subgroup, is_favorable
+from fairframe._groups.outcome import SUBGROUP, is_favorable
 from fairframe._groups.spec import Spec
 from fairframe._growth.block import Block, Traits
 from fairframe._growth.distance import points
@@ -35,6 +35,9 @@ class Replay(Protocol):
     """Tuned targets on one table. They settle new rows by parent, and a plan by subgroup."""
 
     def plan(self, relabels: bool) -> pl.DataFrame: ...
+
+    def targets(self, plan: pl.DataFrame) -> pl.DataFrame:
+        """That plan as its user sees it."""
 
     def draws(self, rows: pl.DataFrame) -> Counts:
         """For each row, n for n favorable new rows, or -n for unfavorable ones."""
@@ -90,7 +93,7 @@ class PlannedTable:
 
     def by_subgroup(self, what: str) -> Counts:
         """The plan's `n`, `add`, `drop` or `relabel`, by subgroup."""
-        return by_subgroup(self.plan, what)
+        return self.plan[what].to_numpy()
 
     def rows_in(self, wanted: Counts) -> NDArray[np.intp]:
         """The rows of the subgroups for which `wanted` is above 0."""

@@ -47,7 +47,7 @@ def write_record(
             {"text": rule.text, "rows_breaking": count}
             for rule, count in zip(job.rules, table.n_breaking, strict=True)
         ],
-        "plan": shown(table.plan, census),
+        "plan": table.replay.targets(table.plan) if table.replay else shown(table.plan, census),
         "subgroups": [
             subgroup | _totals(blocks_of[number])
             for number, subgroup in zip(numbers, subgroups.iter_rows(named=True), strict=True)

@@ -12,7 +12,6 @@ from fairframe._columns.amounts import Floats
 from fairframe._columns.roles import Roles
 from fairframe._errors import FairframeError, FairframeWarning, listing, require
 from fairframe._groups.census import Census
-from fairframe._groups.outcome import by_subgroup
 from fairframe._groups.spec import Spec
 from fairframe._groups.targets import DAMAGED, TUNED_COLUMNS, Target, look_up, require_same_groups
 from fairframe._groups.weights import weighted
@@ -136,7 +135,7 @@ def _of_version_2(table: AnyTable, job: Job, census: Census, roles: Roles) -> Re
     sides = {name: look_up(saved, name, census) for name in TUNED_COLUMNS[:2]}
     rates = {f"rule_{kind}": look_up(saved, f"rule_{kind}", census) for kind in kinds}
     columns = pl.DataFrame(sides).fill_nan(0).fill_null(0)
-    pulls = by_subgroup(columns, "pull")
+    pulls = columns["pull_unfavorable", "pull_favorable"].to_numpy().ravel()
     columns = columns.with_columns(**rates, pull_threshold=threshold, hidden_columns=pl.lit(names))
     if not pulls.any():
         nothing = np.zeros((3, len(pulls)), dtype=np.int64)

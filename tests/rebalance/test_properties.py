@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 import fairframe as ff
 from fairframe._groups.census import Census
-from fairframe._groups.outcome import SUBGROUP, by_subgroup
+from fairframe._groups.outcome import SUBGROUP
 from fairframe._groups.spec import Spec
 from fairframe._growth import driver
 from fairframe._growth.job import Job
@@ -175,5 +175,5 @@ def test_a_blockwise_method_runs_from_a_pickled_job(method, awkward):
     plan, subgroups = job.plan(census), census.by_row(table, SUBGROUP).collect().to_series()
     traits = job.with_distance(job.traits(table, census), table, census)
     job, traits = pickle.loads(pickle.dumps((job, traits)))
-    grown = driver.grow_frame(job, traits, frame, subgroups.to_numpy(), by_subgroup(plan, "add"))
+    grown = driver.grow_frame(job, traits, frame, subgroups.to_numpy(), plan["add"].to_numpy())
     assert grown.rows() == ff.rebalance(frame, **options)[len(frame) :, :-1].rows()

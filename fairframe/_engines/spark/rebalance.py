@@ -18,7 +18,7 @@ from fairframe._engines.spark.batches import broadcast, mapped, to_polars
 from fairframe._engines.spark.table import SparkTable
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.census import Census
-from fairframe._groups.outcome import SUBGROUP, by_subgroup
+from fairframe._groups.outcome import SUBGROUP
 from fairframe._growth.block import Block, Traits
 from fairframe._growth.cutting import Cut
 from fairframe._growth.driver import grow
@@ -48,7 +48,7 @@ def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
     report_breaks(job.rules, table, census.n_rows)
     replay = job.replay(table, census, traits.roles)
     plan = job.plan(census, replay)
-    cuts = job.cuts(by_subgroup(plan, "n"), None if replay else by_subgroup(plan, "add"))
+    cuts = job.cuts(plan["n"].to_numpy(), None if replay else plan["add"].to_numpy())
     turned = ["false AS _ff_turned"] if job.target.flags_turned_rows else []
     own = table.frame.selectExpr("*", *turned)
     # `is_synthetic` is a constant on each side, so that a filter on it spares Spark the other.
