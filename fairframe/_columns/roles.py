@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -61,6 +62,10 @@ class Roles:
             own = of_rare if column.name in scarce else judge
             if own.is_identifier(scarce.get(column.name, column)):
                 identifiers.add(column.name)
+        blank = [column for column in sample if column.name in {*identifiers, *ignored}]
+        for column, other in product(suspects, blank):
+            if _quotes(column, other) and judge.is_identifier(other):
+                identifiers.add(column.name)
 
         numbers, categories, whole, embeddings = [], [], [], {}
         for column in columns:
@@ -107,6 +112,18 @@ def _vouched(people: People, judge: Judge) -> People:
         return people
     repeats = Repeats.of(column.alias(""), judge.groups, judge.share)
     return people if repeats.follows_a_group else People()
+
+
+def _quotes(column: pl.Series, other: pl.Series) -> bool:
+    """Whether some rows repeat another column's text, as a payee may be the policy's holder."""
+    if not all(c.dtype in (pl.String, pl.Categorical) for c in (column, other)):
+        return False
+    values = column.alias("").cast(pl.String)
+    is_same = values.eq_missing(other.alias("").cast(pl.String))
+    quoted = values.filter(is_same).drop_nulls().unique()
+    # A value that other rows have too is chance, as with Mr White's white car. One or two may be
+    # ways to say "none".
+    return len(quoted) >= 3 and (~quoted.is_in(values.filter(~is_same).implode())).sum() >= 3
 
 
 def _repeats(column: pl.Series) -> bool:

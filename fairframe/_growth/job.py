@@ -145,7 +145,8 @@ class Job:
             warn(
                 f"{share:.0%} of the new rows are copies of real "
                 "ones, since few amounts are free to move. Copies train a model about as well, but "
-                'reveal more. To agree, pass method="duplicate". To free some, name them in move.'
+                'reveal more. To agree, pass method="duplicate". Amounts that you name in move '
+                "do move, but then no total or other tie is kept."
             )
 
     def survey(self, table: AnyTable, n_rows: int) -> Traits:

@@ -231,3 +231,18 @@ def test_the_warning_says_how_to_keep_free_text():
     with pytest.warns(ff.FairframeWarning, match="'image'.*in carry to copy"):
         ff.rebalance(table, **GROUPS)
     assert not ff.rebalance(table, **GROUPS, carry="image")["image"].has_nulls()
+
+
+@pytest.mark.parametrize("named", [{}, {"ignore": "holder"}])
+def test_a_category_that_sometimes_repeats_a_name_is_null_in_new_rows(named):
+    row = pl.int_range(2_000)
+    colors = pl.lit(pl.Series(["White", "Brown", "Green", "Black", "Red"])).gather(row // 3 % 5)
+    table = pl.select(
+        sex=row % 2,
+        paid=row % 7 < 2 + row % 2,
+        holder=pl.when(row % 10 == 0).then(colors).otherwise("Holder " + (row * 7).cast(str)),
+        color=colors,
+    ).with_columns(payee=pl.when(row % 50 == 1).then("holder").otherwise(pl.lit("A garage")))
+    with pytest.warns(ff.FairframeWarning, match="Taken for identifiers.*'payee'"):
+        new = ff.rebalance(table, "sex", "paid", method="duplicate", **named).filter("is_synthetic")
+    assert (new["payee"].count(), new["color"].count()) == (0, new.height)

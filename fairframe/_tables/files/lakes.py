@@ -223,7 +223,7 @@ def require_same_layout(
     place: Place, own: list[str], names: list[str], own_keys: Sequence[str], keys: Sequence[str]
 ) -> None:
     """Refuse rows that could not be read together with those that a table keeps."""
-    way_out = "To replace the whole table, pass mode='overwrite'."
+    way_out = "Make the new rows match it. mode='overwrite' would delete every row that it holds."
     if list(own_keys) != list(keys):
         raise FairframeError(f"{place} is partitioned by {listing(own_keys) or 'none'}. {way_out}")
     if odd := set(own) ^ set(names):
