@@ -30,6 +30,7 @@ from fairframe._verdicts.breakdown import Breakdown
 from fairframe._verdicts.chances import Chances
 
 GUIDE_ROWS = 50_000
+_LEAST_FILLED = 0.01  # Of the rows. A sparser column may be empty on some nights by chance.
 DECIMALS = 6  # Of what is saved, so that a text file gives the very same table.
 
 
@@ -49,6 +50,8 @@ class TunedFor:
     is_changed: bool
     stand_in: str  # The one of our own models that is most like the caller's.
     standing: tuple[float, ...] = ()  # `Steering.standing` of the table as it was.
+    favored: str | None = None  # As `favored_in` gives it.
+    filled: Sequence[str] = ()  # The features that had values in enough rows to be missed.
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,10 @@ class Replay:
         aim = Aim(tuned.allowance, tuned.caution, tuned.threshold, by_rate[0])
         rule, _ = steering.rule(aim)
         rule = rule if tuned.is_changed else replace(rule, pulls=0 * rule.pulls)
-        tuned = replace(tuned, standing=steering.standing(aim.threshold))
+        shares = filled_shares(study.cases, tuned.features)
+        filled = [name for name, share in shares.items() if share >= _LEAST_FILLED]
+        tuned = replace(tuned, standing=steering.standing(aim.threshold), filled=filled)
+        tuned = replace(tuned, favored=favored_in(study.census))
         misses = [json.dumps(by_rate[:, own].tolist()) for own in study.membership.by_group]
         saved = _columns(rule, study, tuned).with_columns(misses=pl.Series(misses))
         replay = replace(cls.on(steering, rule), saved=saved)
@@ -151,6 +157,21 @@ def guide_cases(table: AnyTable, census: Census, n_rows: int, by: Breakdown | No
     if not len(cases):
         raise FairframeError("Too few rows have a label. Drop those that have none first.")
     return cases
+
+
+def favored_in(census: Census) -> str:
+    """The label and its favorable values, the same however they are spelled."""
+    values = census.outcome.cut or sorted(set(census.cells["wanted_outcomes"][0]))
+    return f"{census.outcome.name} {' '.join(map(str, values))}"
+
+
+def filled_shares(cases: Cases, features: Features) -> dict[str, float]:
+    """The share of rows in which each feature has a value."""
+    columns = map(cases.rows.get_column, features.columns)
+    return {
+        c.name: 1 - (c.alias("").fill_nan(None) if c.dtype.is_float() else c).null_count() / len(c)
+        for c in columns
+    }
 
 
 def _following_values(cases: Cases, spec: Spec) -> list[pl.Series]:

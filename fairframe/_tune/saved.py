@@ -22,7 +22,14 @@ from fairframe._tune import WEIGHTS
 from fairframe._tune.goals import Goal
 from fairframe._tune.guide import THRESHOLDS, Features, Guide, Rule
 from fairframe._tune.membership import RATES
-from fairframe._tune.replay import GUIDE_ROWS, Replay, TunedFor, guide_cases
+from fairframe._tune.replay import (
+    GUIDE_ROWS,
+    Replay,
+    TunedFor,
+    favored_in,
+    filled_shares,
+    guide_cases,
+)
 from fairframe._tune.search import Search
 from fairframe._tune.solver import Steering, held_apart
 from fairframe._tune.study import Study, audit_options, breakdown_of, sensitive_columns
@@ -38,6 +45,11 @@ def learn(table: AnyTable, job: Job, census: Census, roles: Roles | None = None)
     if job.target.tuned_for is None:
         return _of_version_2(table, job, census, roles or Roles.of(table, job.spec, census.n_rows))
     tuned = _tuned_for(job.target)
+    if tuned.favored not in (None, favored_in(census)):
+        raise FairframeError(
+            f"The targets were tuned to favor {tuned.favored!r}, not {favored_in(census)!r}. "
+            "Give the label and favorable that tune was given."
+        )
     study = _study(table, job, census, tuned)
     by_rate = _by_rate(job.target, study)
     steering = Steering(study, study.cases, tuned.goal, tuned.features, by_rate[1])
@@ -89,6 +101,12 @@ def _study(table: AnyTable, job: Job, census: Census, tuned: TunedFor) -> Study:
     _require_features(table, features := tuned.features)
     breakdown = breakdown_of(table, audit_options(job.spec, **tuned.compared))
     cases = guide_cases(table, census, tuned.n_rows, breakdown)
+    shares = filled_shares(cases, features)
+    if empty := [name for name in tuned.filled if not shares[name]]:
+        raise FairframeError(
+            f"The targets were tuned for a model that reads {listing(empty)}, which has no value "
+            "in this table. Bring back what is missing, or tune again."
+        )
     sensitive, hidden = sensitive_columns(breakdown), tuple({*table.schema} - {*features.columns})
     model = Model(*estimator_of(tuned.stand_in), *features[:2], sensitive, hidden)
     job, by_weights = replace(job, provenance=False), tuned.replay_by == WEIGHTS

@@ -138,7 +138,7 @@ class Tuning(Reported):
             *notes.setting(self._search),
             *(changes if self._chosen.plain else ()),
             *notes.shifts(self.shifts),
-            *notes.worse(self.estimates),
+            *notes.worse(self.estimates if self.test_estimates is None else self.test_estimates),
             *notes.doubts(self._search),
         ]
 
@@ -231,14 +231,14 @@ class Tuning(Reported):
     def _report(self, min_cell: int | None) -> Report:
         study, (outcome, *others) = self._study, self.notes
         tested = "" if self._test is None else f", and {len(self._test):,} test rows"
-        sides = [_side_by_side(self.estimates, "In cross-validation, which also chose the table.")]
+        sides = [_side_by_side(self.estimates, "In cross-validation, which also chose the table")]
         if self.test_estimates is not None:
-            sides.insert(0, _side_by_side(self.test_estimates, "On the test rows."))
+            sides.insert(0, _side_by_side(self.test_estimates, "On the test rows"))
         return Report(
             title=f"Tuning a model of {study.job.spec.outcome.name}",
             scope=f"{len(study.cases):,} real rows in {len(self._search.folds)} folds{tested}.",
             findings=[outcome],
-            table=sides[0],
+            table=replace(sides[0], note=f"{sides[0].title}."),
             notes=others,
             sections=lambda: self._sections(sides, min_cell or 0),
             is_flagged=not self.met,
@@ -272,9 +272,9 @@ class Tuning(Reported):
         yield Section("Every alternative tried", [trials])
 
 
-def _side_by_side(estimates: pl.DataFrame, note: str) -> Table:
+def _side_by_side(estimates: pl.DataFrame, title: str) -> Table:
     columns = [Column("Measure", list(map(in_words, estimates["measure"])))]
     for side in ("before", "after"):
         columns.append(Column(side.title(), estimates[side], number))
         columns.append(Column.interval(estimates, side, number))
-    return Table(columns, note=note)
+    return Table(columns, title)

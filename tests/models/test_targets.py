@@ -209,3 +209,15 @@ def test_targets_hold_only_in_the_way_that_they_were_tuned():
         ff.rebalance(PEOPLE, *KEYS, target=by_weights)
     with pytest.raises(ff.FairframeError, match='method="massage"'):
         ff.rebalance(PEOPLE, *KEYS, target=ff.tune(PEOPLE, *KEYS, method="massage").targets)
+
+
+def test_a_replay_stops_for_another_favorable_value_or_an_empty_feature():
+    people = PEOPLE.with_columns((~pl.col("hired")).cast(int))
+    tuning = ff.tune(people, *KEYS, favorable=0, blind=True, method="weights")
+    same = ff.reweigh(people, *KEYS, favorable="0", target=tuning.targets)
+    assert_frame_equal(same, tuning.data)
+    with pytest.raises(ff.FairframeError, match="Give the label and favorable that tune was"):
+        ff.reweigh(people, *KEYS, target=tuning.targets)
+    for nothing in (None, float("nan")):
+        with pytest.raises(ff.FairframeError, match="reads 'skill', which has no value"):
+            tuning.apply(people.with_columns(skill=pl.lit(nothing, pl.Float64)))

@@ -279,9 +279,8 @@ def test_a_large_lazy_table_is_searched_on_a_sample_and_stays_lazy():
 @pytest.mark.slow
 def test_containers_labels_and_null_labels_change_nothing(tuned):
     worded = PEOPLE.with_columns(hired=pl.when("hired").then(pl.lit("in")).otherwise(pl.lit("out")))
-    assert_frame_equal(
-        ff.tune(worded.to_pandas(), *KEYS, favorable="in", blind=True).targets, tuned.targets
-    )
+    targets = ff.tune(worded.to_pandas(), *KEYS, favorable="in", blind=True).targets
+    assert_frame_equal(targets.drop("tuned_for"), tuned.targets.drop("tuned_for"))
     tuning = ff.tune(pl.concat([PEOPLE, PEOPLE[:50].with_columns(hired=None)]), *KEYS)
     assert (tuning.audit.groups["n"].sum(), tuning.data["hired"].null_count()) == (4_000, 50)
 
