@@ -164,6 +164,7 @@ class Gaps(Reported):
         beyond its own. `mean_gap` is 0.05 unless there is a prediction or a `mean_difference`, and
         `strata_gap` is `mean_gap` unless given. With a prediction and no other limit, `mae_ratio`
         is 1.25. With a `baseline`, no group may have fallen behind another by more than chance.
+        The check stops where so many rows lack an outcome or a prediction that they could turn it.
         """
         limits = dict(locals())
         return as_frame(limits.pop("self")._verdicts(**limits), self._figures.sensitive)

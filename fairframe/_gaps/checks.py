@@ -1,13 +1,13 @@
 """Holds gaps to limits and to a baseline, by each sensitive column and their combinations."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from math import inf
 from numbers import Real
 
 import polars as pl
 
 from fairframe._errors import FairframeError, require
-from fairframe._gaps.figures import TABLES, Figures
+from fairframe._gaps.figures import TABLES, USUAL_MISSING, Figures
 from fairframe._groups.sql import query
 from fairframe._options import require_count
 from fairframe._verdicts.checks import Evidence, require_comparable
@@ -91,11 +91,32 @@ def _held(
         WITH judged AS (FROM _fair_judged('levels', $min_rows))
         FROM _fair_amount_checks('judged', $kind, $most, $significant, $log)
     """
-    exact = (rows.with_columns(pl.when(~pl.col("is_inexact")).then("level")) for rows in levels)
-    checks = [query(sql, given, levels=rows).with_columns(measure=pl.lit(name)) for rows in exact]
+    is_most_lost = pl.col("n_missing") > pl.max_horizontal("n", USUAL_MISSING)
+    is_ruled_out, checks = is_most_lost & (pl.col("_ff_part").struct["undecided"] != ""), []
+    for rows in levels:
+        exact = rows.with_columns(pl.when(~pl.col("is_inexact")).then("level"))
+        found = pl.concat(query(sql, given, levels=case) for case in _cases(exact))
+        found = found.with_columns(n_missing=pl.col("n_rows") - pl.col("n"), measure=pl.lit(name))
+        verdict = pl.col("is_beyond") | is_ruled_out, pl.col("is_excused") & ~is_ruled_out
+        checks.append(found.with_columns(verdict))
     doubt = _doubt(pl.concat(levels, how="vertical_relaxed"), min_rows)
     rows = Evidence(figures.sensitive, figures.values, levels[0]).verdicts(checks, min_rows, doubt)
+    lost = "an outcome or a prediction" if tables == ["errors"] else "an outcome"
+    rows = rows.with_columns(pl.col("note").str.replace("a decision", lost))
     return rows.with_columns(against=pl.lit(None, pl.String)) if kind == "own" else rows
+
+
+def _cases(levels: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """The levels, and then as if all lost rows were a standard deviation lower, or all higher."""
+    yield levels
+    share = ((pl.col("n_missing") - USUAL_MISSING) / pl.col("n_rows").clip(1)).clip(0)
+    # A 95% interval is about four standard errors wide. A group without one borrows the widest.
+    spread = (pl.col("high") - pl.col("low")) / 4 * pl.col("n_people").sqrt()
+    spread = pl.when(spread > 0).then(spread).otherwise(spread.max()).fill_null(0)
+    if levels.select((share > 0).any()).item():
+        for side, sign in {"lower": -1, "higher": 1}.items():
+            part = pl.col("_ff_part").struct.with_fields(undecided=pl.lit(side))
+            yield levels.with_columns(part, pl.col("level", "low", "high") + sign * share * spread)
 
 
 def _doubt(levels: pl.DataFrame, min_rows: int) -> str | None:

@@ -13,6 +13,8 @@ from fairframe._verdicts.breakdown import ALPHA
 
 LIMIT = 0.05  # Where the EU asks for a joint pay assessment.
 MOST_ERROR_RATIO = 1.25  # Four fifths, the other way round.
+# So many of a group's rows may lack a value in any healthy table: a handful, or 1 in 20.
+USUAL_MISSING = (0.05 * (pl.col("n") + pl.col("n_missing"))).clip(4)
 # Each table that users get, and what it needs.
 TABLES = {
     "groups": "",

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, Figures
+from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, USUAL_MISSING, Figures
 from fairframe._options import FLAG
 from fairframe._output.report import Kind
 from fairframe._output.words import and_list, counted, percent
@@ -34,7 +34,7 @@ def findings(figures: Figures) -> tuple[list[str], list[str]]:
     for worst in ranked(figures).head(1).iter_rows(named=True):
         answers += [*_variable(figures, worst), *_parts(figures)]
         notes += [*_quarters(figures, worst), *_explained(figures)]
-    return answers, [*notes, *_caveats(figures)]
+    return [*answers, *_lost(figures)], [*notes, *_caveats(figures)]
 
 
 def amount_kind(figures: Figures, table: str = "groups", sign: str = "") -> Kind:
@@ -209,6 +209,16 @@ def _explained(figures: Figures) -> Iterator[str]:
         yield f"Rows with an amount of 0 or less, left out of the adjusted gap alone: {n:,}."
 
 
+def _lost(figures: Figures) -> Iterator[str]:
+    """The groups whose figures rest on only some of their rows."""
+    question, size = figures.question, pl.col("n") + pl.col("n_missing")
+    rows = figures.table(question.subject).with_columns(share=pl.col("n_missing") / size)
+    rows = rows.filter(_IS_KNOWN, pl.col("n_missing") > USUAL_MISSING).sort(-pl.col("share"))
+    if lost := [f"{percent(s)} of the rows of {name}" for name, s in rows["name", "share"].rows()]:
+        what = " or ".join(filter(None, [question.prediction, question.noun]))
+        yield f"There is no {what} in {_joined(lost)}, so the figures may mislead."
+
+
 def _caveats(figures: Figures) -> Iterator[str]:
     question, rows = figures.question, figures.table()
     if question.breakdown.chances:
@@ -219,8 +229,10 @@ def _caveats(figures: Figures) -> Iterator[str]:
         )
     if question.variable and (person := question.breakdown.people.column):
         yield f"The rows of each {person} are added up, so that every employee counts once."
+    n_missing, n_lost = (sum(figures.table(t)["n_missing"]) for t in ("groups", question.subject))
     counts = {
-        f"Rows without {question.noun}, left out": rows["n_missing"].sum(),
+        f"Rows without {question.noun}, left out": n_missing,
+        f"Further rows without {question.prediction}, left out of the errors": n_lost - n_missing,
         "Rows without probabilities, left out": figures.facts.get("n_unplaced"),
         "Rows of no known group, shown but not judged": rows.filter("is_unknown")["n"].sum(),
     }

@@ -324,3 +324,19 @@ def test_signed_amounts_are_compared_in_units(shift):
 def test_a_few_refunds_leave_a_percentage():
     found = ff.gaps(paid(M=[*PAY, -30], F=[*(0.9 * PAY), -27]), "sex", "pay")
     assert found.groups["mean_gap"][0] == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("column", ["pay", "guess"])
+@pytest.mark.parametrize(
+    ("women", "men", "stops"),
+    [(0.04, 0, False), (0.2, 0.2, False), (0.45, 0, True), (0, 0.45, True), (0.9, 0.9, True)],
+)
+def test_lost_rows_are_told_and_stop_a_check_that_they_could_turn(column, women, men, stops):
+    pay, miss = np.random.default_rng(0).normal([[100], [0]], [[20], [1]], (2, 1_000))
+    table = paid(F=pay, M=pay).with_columns(guess=np.tile(pay + miss, 2))
+    is_kept = pl.row_index() % 1_000 >= 1_000 * pl.when(sex="F").then(women).otherwise(men)
+    table = table.with_columns(pl.when(is_kept).then(column))
+    found = ff.gaps(table, "sex", "pay", prediction="guess" if column == "guess" else None)
+    assert ("could make it fail" in failure(found)) == bool(failure(found)) == stops
+    assert f"ows without {column}, left out" in said(found)
+    assert (f"{max(women, men):.1%} of the rows of" in said(found)) == (women != 0.04)
