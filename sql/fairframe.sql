@@ -971,10 +971,14 @@ QUALIFY row_number() OVER (PARTITION BY _ff_part, _ff_group
     ORDER BY is_beyond IS TRUE DESC, is_small_rival, b_now.rate DESC, rival) = 1;
 
 -- Why no check of a top share can pass: ties have put in twice as many, or left out half as many.
-CREATE OR REPLACE TEMP MACRO _fair_tied(groups, top) AS (
+-- Nor can one of a cutoff that parts nobody from anybody.
+CREATE OR REPLACE TEMP MACRO _fair_tied(groups, top, cutoff) AS (
     SELECT CASE WHEN selected > 2 * top OR 1 - selected < (1 - top) / 2 THEN format(
         'the scores are so tied that the top {:g}% is {:.0f}% of the rows. Give a cutoff instead',
-        100 * top::DOUBLE, 100 * selected) END
+        100 * top::DOUBLE, 100 * selected)
+        WHEN cutoff IS NOT NULL AND selected IN (0, 1) THEN format(
+        'a cutoff of {:g} selects {}. Give one on the scale of the scores',
+        cutoff::DOUBLE, if(selected = 1, 'everybody', 'nobody')) END
     FROM (SELECT round(sum(selection.hits) / sum(selection.total), 12) AS selected
           FROM query_table(groups) WHERE _ff_part.undecided = '')
 );
@@ -1368,7 +1372,7 @@ _ff_conditional AS (
     FROM _ff_cells GROUP BY ALL
 ), _ff_verdicts AS (
     SELECT v.* REPLACE (_ff_spelled AS "within")
-    FROM _fair_verdicts('_ff_checks', min_rows, _fair_tied('_ff_groups', "select")) AS v
+    FROM _fair_verdicts('_ff_checks', min_rows, _fair_tied('_ff_groups', "select", cutoff)) AS v
     LEFT JOIN _ff_classes USING ("within")
     UNION ALL BY NAME  -- An empty table must not pass for want of rows to fail.
     SELECT 'impact_ratio' AS measure, 0::BIGINT AS n, 'too few' AS status, true AS stops,

@@ -125,10 +125,12 @@ def _strata_cells(tables: Tables, evidence: Evidence) -> pl.DataFrame:
 
 
 def _ties(tables: Tables, evidence: Evidence) -> str | None:
-    if (select := tables.subject.select) is None:
+    rule = {"top": tables.subject.select, "cutoff": tables.subject.cutoff}
+    if set(rule.values()) == {None}:
         return None
-    sql = "SELECT _fair_tied('rates', $top)"
-    return query(sql, {"top": float(select)}, rates=evidence.rows).item()
+    sql = "SELECT _fair_tied('rates', $top::DOUBLE, $cutoff::DOUBLE)"
+    given = {name: None if value is None else float(value) for name, value in rule.items()}
+    return query(sql, given, rates=evidence.rows).item()
 
 
 def _with_classes_spelled(rows: pl.DataFrame, counts: Counts | None) -> pl.DataFrame:

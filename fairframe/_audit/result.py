@@ -112,7 +112,8 @@ class Audit(Reported):
         `intersect=False`. `adverse_ratio` is the most that any group may have, each other ratio is
         the least, and each difference is the most that any pair may have. `None` skips a limit.
         With a `baseline`, an earlier audit or its path, no group may have fallen behind another by
-        more than chance.
+        more than chance. That compares only selection rates: to catch a model that has become less
+        accurate for one group, add `equalized_odds_difference`.
 
         The status is ``"pass"``, ``"fail"`` or ``"too few"``, and `stops` marks the rows for which
         `check` raises. A check that cannot be made stops, but groups of fewer than `min_rows` rows

@@ -5,6 +5,7 @@ from datetime import date
 from itertools import pairwise
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -226,3 +227,30 @@ def test_other_files_are_refused(text, message, tmp_path):
     (tmp_path / "other.json").write_text(text)
     with pytest.raises(ff.FairframeError, match=message):
         audit_of(a=(1, 2), b=(1, 2)).check(baseline=tmp_path / "other.json")
+
+
+@pytest.mark.parametrize(("option", "who"), [("risk", "everybody"), ("score", "nobody")])
+def test_a_cutoff_beyond_every_score_stops_the_check(option, who):
+    table = pl.DataFrame({"sex": ["F", "M"] * 100, "p": np.linspace(0, 1, 200)})
+    ff.register(connection := duckdb.connect())
+    connection.register("loans", table.to_arrow())
+    for cutoff, n_stops in {30: 2, 0.5: 0}.items():
+        audit = ff.audit(table, "sex", cutoff=cutoff, **{option: "p"})
+        live = audit.checks(None, demographic_parity_difference=0.1).filter("stops")
+        sql = f"FROM fair_check('loans', ['sex'], {option} := 'p', cutoff := {cutoff})"
+        for rows in (live, connection.sql(sql).pl()):
+            assert rows["note"].str.contains(f"30 selects {who}").to_list() == [True] * n_stops
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_fall_in_accuracy_needs_a_limit_beside_the_baseline(n_classes):
+    def month(n_wrong):
+        y = pl.col("row") % n_classes
+        is_wrong = pl.col("row") < pl.when(sex="F").then(n_wrong).otherwise(60)
+        table = pl.DataFrame({"sex": ["F"] * 600 + ["M"] * 600, "row": [*range(600)] * 2})
+        table = table.with_columns(y=y, guess=(y + is_wrong) % n_classes)
+        return ff.audit(table, "sex", "y", prediction="guess")
+
+    rows = month(300).checks(baseline=month(60), equalized_odds_difference=0.1).filter("stops")
+    assert set(rows["sex", "measure"].rows()) >= {("F", "equalized_odds_difference")}
+    assert "baseline" not in rows["measure"]
