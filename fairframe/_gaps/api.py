@@ -9,7 +9,7 @@ import polars as pl
 from fairframe import _options as default
 from fairframe._engines.engine import choose_engine
 from fairframe._errors import FairframeError, require
-from fairframe._gaps.checks import quotable, verdicts
+from fairframe._gaps.checks import raise_quotable, verdicts
 from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, Figures
 from fairframe._gaps.findings import findings
 from fairframe._gaps.measures import Measured
@@ -22,7 +22,7 @@ from fairframe._output.render import Reported
 from fairframe._output.report import Report
 from fairframe._output.stored import Format, Saving
 from fairframe._types import Data, FilePath
-from fairframe._verdicts.checks import as_frame, raise_failures, refuse_unknown_limits
+from fairframe._verdicts.checks import as_frame, refuse_unknown_limits
 
 FORMAT = Format("gaps", version=2)
 _CHECKED = ("groups", "strata", "periods", "explained", "errors")
@@ -172,9 +172,7 @@ class Gaps(Reported):
     def check(self, mean_gap: float | Literal["auto"] | None = "auto", **limits: Any) -> None:
         """Raise `FairnessCheckError`, which lists the rows of `checks` that stop the job."""
         refuse_unknown_limits(limits, list(signature(self.checks).parameters))
-        found = self._verdicts(mean_gap, **limits)
-        # The error may be logged.
-        raise_failures([quotable(rows, self._safe) for rows in found if rows["stops"].any()])
+        raise_quotable(self._verdicts(mean_gap, **limits), self._safe)
 
     def to_json(self, path: Saving = None) -> str:
         """The options, findings and tables as JSON text, which is also saved if given a `path`."""

@@ -10,7 +10,7 @@ from fairframe._errors import FairframeError, require
 from fairframe._gaps.figures import TABLES, USUAL_MISSING, Figures
 from fairframe._groups.sql import query
 from fairframe._options import require_count
-from fairframe._verdicts.checks import Evidence, require_comparable
+from fairframe._verdicts.checks import Evidence, raise_failures, require_comparable
 
 # Each limit: how `_fair_amount_checks` holds it, the level that it is about, and where. It needs
 # the first of its tables, and holds in the others if there are any.
@@ -27,6 +27,10 @@ _RANGES = {"gap": (0, 1), "ratio": (1, inf), "difference": (0, inf), "own": (0, 
 _FEW_MISSING = 30  # A stratum or a period may have fewer rows of a group than this, all blank.
 _LARGEST_FIRST = (pl.col("is_unknown"), -pl.col("n_people"))
 _NOT_SAVED = "the saved figures are withheld or rounded. Check before saving"
+_UNLISTED = (
+    "Figures that are withheld are not listed, whether they pass or fail. "
+    "checks() has them all, and min_rows= lets small groups through."
+)
 
 
 def verdicts(
@@ -65,17 +69,39 @@ def verdicts(
     return found
 
 
-def quotable(rows: pl.DataFrame, shown: Figures) -> pl.DataFrame:
-    """One limit's verdicts, without the values that a report withholds or rounds."""
-    if rows["measure"][0] == "baseline":
+def raise_quotable(found: list[pl.DataFrame], shown: Figures) -> None:
+    """Raise if any row stops the job. The error may be logged, so it tells what a report would."""
+    if any(rows["stops"].any() for rows in found):
+        told = [_quotable(rows, shown) for rows in found if rows.height]
+        raise_failures(told, [_UNLISTED] if sum(map(len, told)) < sum(map(len, found)) else [])
+
+
+def _quotable(rows: pl.DataFrame, shown: Figures) -> pl.DataFrame:
+    """One limit's verdicts with a report's values, and without those on what it withholds."""
+    own, measure = shown.by(rows["_ff_group"].struct.fields) or shown, rows["measure"][0]
+    _, level, tables = _LIMITS.get(measure, ("", "", [shown.question.subject]))
+    whole = own.table("errors" if tables == ["errors"] else "groups")
+    views = [whole, *(own.table(name) for name in tables if name in ("strata", "periods"))]
+    cells = pl.concat(views, how="diagonal_relaxed").with_columns(
+        within=pl.col("_ff_within").replace("", None),
+        against=pl.col("name").filter("is_reference").first().over("_ff_within"),
+        _ff_name="name",
+    )
+    hidden = cells.filter("is_withheld").select(pl.struct("within", "name")).to_series().implode()
+    is_hidden = (pl.struct("within", name=side).is_in(hidden) for side in ("_ff_name", "against"))
+    is_about_counts = pl.col("stops") & pl.col("note").is_not_null()
+    rows = rows.filter(~pl.any_horizontal(is_hidden) | is_about_counts)
+    if measure == "baseline":
         fall = pl.format("it fell behind {} by more than chance", "against")
-        note = pl.coalesce("note", pl.when(status="fail").then(fall))
-        return rows.with_columns(value=None, note=note)
-    own = shown.by(rows["_ff_group"].struct.fields) or shown
-    groups = own.table("errors" if _LIMITS[rows["measure"][0]][2] == ["errors"] else "groups")
-    told = groups.drop_nulls("rmse" if "rmse" in groups else "mean")["name"].implode()
+        return rows.with_columns(value=None, note=pl.coalesce("note", fall))
+    told = whole.drop_nulls("rmse" if "rmse" in whole else "mean")["name"].implode()
     is_told = pl.all_horizontal(pl.col("_ff_name", "against").is_in(told).fill_null(True))
-    return rows.with_columns(pl.when(is_told, pl.col("within").is_null()).then("value"))
+    rows = rows.with_columns(pl.when(is_told, pl.col("within").is_null()).then("value"))
+    if measure != "mean_difference" and f"{level}_gap" in cells:
+        keys = ["within", "_ff_name", "against"]
+        rounded = cells.select(*keys, about=f"{level}_gap").unique(keys, keep="none")
+        rows = rows.join(rounded, keys, "left", nulls_equal=True, maintain_order="left")
+    return rows
 
 
 def _held(

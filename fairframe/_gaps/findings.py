@@ -9,7 +9,7 @@ import polars as pl
 from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, USUAL_MISSING, Figures
 from fairframe._options import FLAG
 from fairframe._output.report import Kind
-from fairframe._output.words import and_list, counted, percent
+from fairframe._output.words import and_list, counted, percent, signed
 
 Row = dict[str, Any]
 _MOST_NAMED = 4
@@ -37,14 +37,14 @@ def findings(figures: Figures) -> tuple[list[str], list[str]]:
     return [*answers, *_lost(figures)], [*notes, *_caveats(figures)]
 
 
-def amount_kind(figures: Figures, table: str = "groups", sign: str = "") -> Kind:
+def amount_kind(figures: Figures, table: str = "groups") -> Kind:
     """Writes amounts as finely as the means, or the errors, call for."""
     if figures.facts["is_binary"] and table != "errors":
-        return lambda value: f"{value:{sign}z.1%}"
+        return percent
     sizes = figures.table(table).select(pl.col("^(mae|mean|mean_difference)$").abs().max())
     size = sizes.max_horizontal().item() or 1
     digits = 0 if size >= 1000 else max(2, 2 - floor(log10(size)))
-    return lambda value: f"{value:{sign}z,.{digits}f}"
+    return lambda value: f"{value:z,.{digits}f}"
 
 
 def rough_percent(gap: float) -> str:
@@ -162,8 +162,7 @@ def _parts(figures: Figures) -> Iterator[str]:
         said = f"Within the same {name}, {said if rows.height else 'there is no gap to show'}."
         hidden = figures.table(view).filter(_IS_KNOWN, "is_withheld").select(within).to_series()
         if len(names := hidden.unique(maintain_order=True)):
-            where = _joined(names) if len(names) <= _MOST_NAMED else f"{len(names):,} of its values"
-            said += f" Some figures are withheld in {where}."
+            said += f" Some figures are withheld in {_joined(names)}."
         yield said
 
 
@@ -180,7 +179,7 @@ def _quarters(figures: Figures, worst: Row) -> Iterator[str]:
 def _explained(figures: Figures) -> Iterator[str]:
     if (parts := figures.table("explained")).is_empty():
         return
-    question, step = figures.question, amount_kind(figures, sign="+")
+    question, step = figures.question, signed(amount_kind(figures))
     split = ranked(figures).select("group").join(parts, "group", maintain_order="left")
     for own in split.drop_nulls("direct").head(1).iter_rows(named=True):
         said = f"Of the difference of {step(own['difference'])} for {own['name']}, "

@@ -1,5 +1,6 @@
 """The gaps as a `Report`, from the figures that may be shown."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,16 @@ from fairframe._gaps.figures import LIMIT, Figures
 from fairframe._gaps.findings import FAIR, IS_WIDE, SIZE, amount_kind, rough_percent
 from fairframe._output.charts import GREY, palette
 from fairframe._output.report import Bars, Column, Kind, Report, Section, Table, Tile
-from fairframe._output.words import and_list, count, counted, in_words, p_text, percent, ratio_text
+from fairframe._output.words import (
+    and_list,
+    count,
+    counted,
+    in_words,
+    p_text,
+    percent,
+    ratio_text,
+    signed,
+)
 
 _GAP = "A gap is how far a group falls short of the reference, as a share of the reference."
 _ERROR = "An error is the prediction less the outcome. MAE is its mean size, and bias its mean."
@@ -22,6 +32,7 @@ _MORE_TILES = {
     "Gap in variable pay": ("variable", "mean_gap"),
     "Adjusted gap": ("explained", "adjusted_gap"),
 }
+_AFTER_HEADLINE = r" (?=That (?:is more than|could be) chance\.)"
 _MOST_ON_PAGE_ONE, _MOST_IN_QUARTERS = 8, 12
 
 
@@ -40,7 +51,7 @@ def report(figures: Figures) -> Report:
     return Report(
         title=f"{title} by {and_list(figures.sensitive.names)}",
         scope=f"{size} in {counted(rows.height, 'group')}{weighted}.",
-        findings=answers,
+        findings=[*re.split(_AFTER_HEADLINE, answers[0], maxsplit=1), *answers[1:]],
         table=_table(figures, question.subject),
         notes=notes,
         tiles=tiles,
@@ -74,7 +85,7 @@ def _main(figures: Figures, table: str) -> tuple[str, Kind]:
         return "mae_ratio", ratio_text
     rows = figures.table(table).filter(pl.col("mean_gap").is_null(), ~pl.col("is_reference"))
     if rows["mean_difference"].count():
-        return "mean_difference", amount_kind(figures, sign="+")
+        return "mean_difference", signed(amount_kind(figures))
     return "mean_gap", percent
 
 
@@ -110,7 +121,7 @@ def _table(figures: Figures, name: str, colors: Mapping[str, str] | None = None)
     """A table that compares groups. With `colors` it is the short one of page one, with a chart."""
     main, kind = _main(figures, name)
     amount = amount_kind(figures, name if name == "errors" else "groups")
-    kinds = {"mae": amount, "mean": amount, main: kind, "bias": amount_kind(figures, name, "+")}
+    kinds = {"mae": amount, "mean": amount, main: kind, "bias": signed(amount_kind(figures, name))}
     kinds["rounded_to"] = amount if main == "mean_difference" else percent
     if colors is None:
         kinds |= {"rmse": amount, "weighted_mean": amount, "p_adjusted": p_text}
@@ -181,13 +192,15 @@ def _pay(figures: Figures, rows: pl.DataFrame) -> Section:
             note += f" Categories that are withheld, or have nobody to compare: {n_left:,}."
         title = "Mean gaps in each category of workers (EU)"
         tables.append(Table.of(shown, kinds, title=title, note=note, most=shown.height))
-    basic = f"Basic pay is {' + '.join(question.basic)}. " if question.basic else ""
-    note = f"{basic}Variable pay is {' + '.join(question.variable)}, among those who get any."
+    columns = {"Basic": question.basic, "Variable": question.variable}
+    sources = {kind: " + ".join(f'"{name}"' for name in names) for kind, names in columns.items()}
+    note = "".join(f"{kind} pay is read from {names}. " for kind, names in sources.items() if names)
+    note += "Gaps in variable pay are among those who get any."
     return Section("Figures for a pay report", tables, note, sheet="Pay report")
 
 
 def _explained(figures: Figures, parts: pl.DataFrame) -> Section:
-    question, step = figures.question, amount_kind(figures, sign="+")
+    question, step = figures.question, signed(amount_kind(figures))
     roles = {"indirect": question.explain, "spurious": question.background}
     kinds = dict.fromkeys(["difference", *filter(roles.get, roles), "direct"], step)
     kinds |= {"adjusted_gap": percent, "rounded_to": amount_kind(figures)}

@@ -1,6 +1,6 @@
 """Values and numbers as people read them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 DIGITS = 14  # A value that sits on its limit passes, whatever floating point made of it.
 UNDEFINED = "\N{EN DASH}"
@@ -45,6 +45,15 @@ def count(n: float) -> str:
 
 def amount(value: float) -> str:
     return f"{value:z,.2f}"
+
+
+def signed(write: Callable[[float], str]) -> Callable[[float], str]:
+    """With a plus sign for what shows as more than 0.
+
+    >>> [signed(amount)(value) for value in (-1.5, -0.001, 0.001, 1.5)]
+    ['-1.50', '0.00', '0.00', '+1.50']
+    """
+    return lambda value: ("+" if value > 0 and write(value) != write(0) else "") + write(value)
 
 
 def number(value: float) -> str:

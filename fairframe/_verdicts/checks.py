@@ -93,12 +93,13 @@ def as_frame(verdicts: Sequence[pl.DataFrame], sensitive: Groups) -> pl.DataFram
     return pl.DataFrame(values[name].alias(heading) for name, heading in named).hstack(rest)
 
 
-def raise_failures(verdicts: Sequence[pl.DataFrame]) -> None:
-    """Raise `FairnessCheckError` if any row stops the job."""
-    if lines := [printable(line) for rows in verdicts for line in _failures(rows)]:
-        if len(lines) > _MOST_LISTED:
-            lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED:,} more"]
-        raise FairnessCheckError("\n  ".join(["The fairness check failed:", *lines]))
+def raise_failures(verdicts: Sequence[pl.DataFrame], more: Sequence[str] = ()) -> None:
+    """Raise `FairnessCheckError` if any row stops the job, or there are `more` lines to list."""
+    lines = [printable(line) for rows in verdicts for line in _failures(rows)]
+    if len(lines) > _MOST_LISTED:
+        lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED:,} more"]
+    if lines or more:
+        raise FairnessCheckError("\n  ".join(["The fairness check failed:", *lines, *more]))
 
 
 def refuse_unknown_limits(given: Iterable[str], known: Sequence[str]) -> None:
@@ -162,6 +163,7 @@ def _beyond(
     n: int,
     value: float | None,
     limit: float,
+    about: float | None = None,
     **_: Any,
 ) -> str:
     if measure == "baseline":
@@ -170,8 +172,9 @@ def _beyond(
             f"which reaches down to {limit:.2f}"
         )
     elif measure.endswith("_gap"):
-        shown = "(withheld)" if value is None else percent(value)
-        said = f"{measure} {shown} is not within {100 * limit:g}%"
+        rough = "" if about is None else f" of about {100 * about:zg}%"
+        shown = rough if value is None else f" {percent(value)}"
+        said = f"{measure}{shown} is not within {100 * limit:g}%"
     elif value is None:
         said = f"{measure} is beyond {limit:g}"
     elif measure.endswith("_ratio"):

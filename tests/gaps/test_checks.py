@@ -188,7 +188,8 @@ def test_a_saved_result_with_nothing_withheld_has_the_same_checks(tmp_path):
 
 def test_a_withheld_gap_fails_without_its_figure_and_stops_once_saved(tmp_path):
     found = ff.gaps(paid(M=PAY, F=PAY, X=[61.7]), "sex", "pay", reference="M")
-    assert failure(found).endswith("X against M: mean_gap (withheld) is not within 5% (n = 1)")
+    assert "withheld are not listed" in failure(found)
+    assert "X" not in failure(found)
     assert "X (n = 1): mean_gap cannot be checked by sex, since the saved" in failure(
         opened(found, tmp_path)
     )
@@ -340,3 +341,14 @@ def test_lost_rows_are_told_and_stop_a_check_that_they_could_turn(column, women,
     assert ("could make it fail" in failure(found)) == bool(failure(found)) == stops
     assert f"ows without {column}, left out" in said(found)
     assert (f"{max(women, men):.1%} of the rows of" in said(found)) == (women != 0.04)
+
+
+@pytest.mark.parametrize("limits", [{}, {"median_gap": 0.05, "mean_difference": 5}])
+def test_the_message_quotes_the_report_and_tells_nothing_of_one_person(limits):
+    def message(own):
+        sites = {"a": paid(M=PAY, F=PAY - 12, X=[own]), "b": paid(M=PAY, F=PAY)}
+        table = pl.concat(rows.with_columns(site=pl.lit(site)) for site, rows in sites.items())
+        return failure(ff.gaps(table, "sex", "pay", reference="M", strata="site"), 0.05, **limits)
+
+    assert message(60) == message(100)
+    assert "F in a against M: strata_gap of about 12% is not within 5% (n = 40)" in message(60)

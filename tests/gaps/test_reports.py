@@ -331,3 +331,10 @@ def test_the_page_shows_how_each_group_is_distributed(tmp_path):
         ["lower", "100.0%", "100.0%"],
         ["upper", "0.0%", "0.0%"],
     ]
+
+
+def test_the_headline_is_one_sentence_and_columns_are_named_as_such(tmp_path):
+    found = ff.gaps(staff(200), "sex", "pay", reference="M", variable="bonus")
+    page = Page.of(found, tmp_path)
+    assert "%).</p>\n  <p>That is more than chance." in page.html
+    assert 'Basic pay is read from "pay".' in page.text

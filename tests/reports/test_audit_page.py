@@ -270,3 +270,20 @@ def test_only_what_stands_in_for_a_group_is_a_proxy(tmp_path):
     listed = {row[0] for row in page.rows}
     assert listed & set(table.columns) == {"resume", "career_gap"}
     assert not any("stage" in name or "salary" in name for name in listed)
+
+
+def test_a_headline_on_accuracy_has_its_tile_and_the_law_counts_applicants(tmp_path):
+    is_wrong = pl.col("row") < pl.when(sex="F").then(300).otherwise(60)
+    table = pl.DataFrame({"sex": ["F"] * 600 + ["M"] * 600, "row": [*range(600)] * 2})
+    table = table.with_columns(y=pl.col("row") % 3, guess=(pl.col("row") + is_wrong) % 3)
+    page = Page.of(audit := ff.audit(table, "sex", "y", prediction="guess"), tmp_path)
+    assert "The predicted class is right for 50.0% of F, against 90.0% of M." in page.text
+    assert "By sex: accuracy 50.0% F, against 90.0% of M" in page.text
+    assert ["Table", "Applicants"] in sheets(audit, tmp_path)["Local Law 144"]
+
+
+def test_an_interval_that_runs_off_the_scale_is_marked(tmp_path):
+    sizes = {("F", "A"): (100, 1_000), ("M", "A"): (120, 1_000)}
+    for more, n_marks in [({}, 0), ({("X", "A"): (1, 10)}, 1)]:
+        audit = ff.audit(crossed(sizes | more), "sex", "y", count="n")
+        assert Page.of(audit, tmp_path).html.count('class="whisker above"') == n_marks

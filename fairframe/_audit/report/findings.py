@@ -48,7 +48,8 @@ def answer(tables: Tables, views: list[View]) -> list[str]:
     """The headline, and the verdict by each choice of columns."""
     views, worst = [view for view in views if view.checks is not None], views[0].worst
     of_selection = _selection(tables, views) if tables.has_favorable else []
-    of_classes = [*_accuracy(views), *_classes(views)]
+    right = (f"{percent(tile.value)} of {tile.note}" for tile in _accuracy(views))
+    of_classes = [*(f"The predicted class is right for {who}." for who in right), *_classes(views)]
     if worst and worst["is_significant"]:
         said = of_selection + of_classes
     else:
@@ -72,7 +73,7 @@ def judged(views: list[View]) -> list[View]:
 
 
 def tiles(views: list[View], start: str = "By") -> list[Tile]:
-    found = []
+    found = list(_accuracy([view for view in views if view.checks is not None], start))
     for view in judged(views):
         (status, _), (ratio, who) = _verdict(view), _lowest(view)
         label = f"{start} {view.by}: {status}"
@@ -201,17 +202,16 @@ def _one_sided(tables: Tables) -> Iterator[str]:
             )
 
 
-def _accuracy(views: list[View]) -> Iterator[str]:
+def _accuracy(views: list[View], start: str = "By") -> Iterator[Tile]:
     """For a prediction of several classes, a gap that the intervals do not bridge."""
     counts = views[0].tables.counts
     for view in views if counts and counts.has_classes else ():
         rated = view.known.filter(_IS_LARGE).drop_nulls("accuracy")
         ends = rated.sort("accuracy_high")[:1].vstack(rated.sort("accuracy_low")[-1:])
         if ends.height and ends["accuracy_high"][0] < ends["accuracy_low"][1]:
-            low, high = (
-                f"{percent(rate)} of {who}" for rate, who in ends["accuracy", "name"].rows()
-            )
-            yield f"The predicted class is right for {low}, against {high}."
+            (low, who), (high, rival) = ends["accuracy", "name"].rows()
+            note = f"{who}, against {percent(high)} of {rival}"
+            yield Tile(f"{start} {view.by}: accuracy", low, percent, note, is_flagged=True)
             return
 
 

@@ -18,7 +18,7 @@ from fairframe._audit.tables import Tables
 from fairframe._errors import printable
 from fairframe._output.charts import BAND, GREY, MUTED, lines, palette
 from fairframe._output.report import Bars, Chart, Column, Kind, Report, Section, Table
-from fairframe._output.words import and_list, count, in_words, p_text, percent, ratio_text
+from fairframe._output.words import and_list, count, in_words, p_text, percent, ratio_text, signed
 from fairframe._verdicts.breakdown import FOUR_FIFTHS
 
 if TYPE_CHECKING:
@@ -306,7 +306,7 @@ def _gaps(view: View, name: str, option: str) -> list[Table]:
             Column("Rows", rows["n"], count),
             Column("Rate", rows["selection_rate"], percent),
         ]
-    columns.append(Column(f"Gap to {known[-1]}, in points", gaps, "{:+z.0f}".format))
+    columns.append(Column(f"Gap to {known[-1]}, in points", gaps, signed("{:z.0f}".format)))
     note = "The clearest gaps come first. Those of too few people on either side are left out."
     return [Table(columns, note=note, most=_MOST_PARTS)] if rows.height else []
 
@@ -314,7 +314,7 @@ def _gaps(view: View, name: str, option: str) -> list[Table]:
 def _legal(law: Mapping[str, pl.DataFrame], shown: list[View]) -> list[Section]:
     tables = []
     for title in sorted(law, key=lambda title: not title.startswith(("By ", "Unknown "))):
-        rows, is_withheld = law[title], None
+        rows, is_withheld = law[title].rename({"people": "applicants"}, strict=False), None
         for view in shown:
             if re.fullmatch(f"(By|Scoring rate by|Each class by) {re.escape(view.by)}", title):
                 rows, is_withheld = _withheld_from_law(rows, view, title.startswith("By"))
