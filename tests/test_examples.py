@@ -34,7 +34,7 @@ def test_the_job_publishes_a_balanced_table_until_its_input_gets_worse(tmp_path)
     is_lost = (pl.col("sex") == "Female") & (pl.col("income") == ">50K") & (pl.row_index() % 2 == 0)
     done = run_job(ff.datasets.adult().filter(~is_lost), tmp_path)
     assert done.returncode == 1
-    assert "White / Female: impact_ratio 0.19 is below the baseline" in done.stderr
+    assert "Female against Male: the ratio 0.19 is below the baseline" in done.stderr
     assert (tmp_path / "out" / "train.parquet").read_bytes() == before
 
 

@@ -48,6 +48,7 @@ _PEOPLE = (
 _CONTACTS = "(name|email|phone|mobile|ssn|iban|passport)"
 PERSON_ID = rf"\b{_PEOPLE}(id| {_KEYS})$|\bid {_PEOPLE}$"
 PART_OF_A_NAME = r"(first|last|given|family|middle|maiden|sur|fore) ?names?$|name ?(first|last)$"
+PLACE = r"\b((zip|post|postal) ?code|zip|tract)$"
 _PAPERS = "(badge|invoice|licen[cs]e|receipt|serial|ticket)"
 KEY = rf"\b({_KEYS}|{_PAPERS})$|^(id\b|index$|rowid$|unnamed 0$)"
 _CONTACT = rf"(^|\b({_PEOPLE}|full) ?){_CONTACTS}( {_KEYS})?$|\baddress$"

@@ -13,6 +13,7 @@ from fairframe._columns.identifiers import (
     MOST_ROWS_EACH,
     PART_OF_A_NAME,
     PERSON_ID,
+    PLACE,
     WRITTEN_VALUES,
     Judge,
     Repeats,
@@ -147,7 +148,9 @@ def _repeats(judge: Judge, column: pl.Series) -> tuple[Repeats, tuple[tuple[str,
 def _likeness_to_a_person(name: str, repeats: Repeats) -> int:
     """0 for a column that is no person's id. Of two that could be, the higher is likelier."""
     n_values, n_repeats = len(repeats.counts), len(repeats.rows) - len(repeats.counts)
-    if n_values < 2 or not n_repeats or repeats.crosses_groups or is_named(name, PART_OF_A_NAME):
+    if n_values < 2 or not n_repeats or repeats.crosses_groups:
+        return 0
+    if is_named(name, PART_OF_A_NAME) or is_named(name, PLACE):  # Strangers share those.
         return 0
     if is_named(name, PERSON_ID):
         return 4
