@@ -34,8 +34,8 @@ class Cut:
     def of(cls, size: int, quota: int, block_rows: int | None, thins: bool) -> "Cut":
         """If a method `thins`, it is shown no more rows than it has to make."""
         used, most = size, block_rows or size
-        if thins and block_rows and size > max(quota, _LEAST_DRAWN):
-            used, most = max(quota, _LEAST_DRAWN), min(most, _MOST_DRAWN)
+        if thins and block_rows:
+            used, most = min(size, max(quota, _LEAST_DRAWN)), min(most, _MOST_DRAWN)
         # One row can be copied, but not interpolated.
         return cls(size, quota, used, min(-(-used // most), max(1, used // 2)))
 
