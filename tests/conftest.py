@@ -1,9 +1,15 @@
+import os
+
 import duckdb
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests import real_tables
+
+# Each core has a worker of its own, and a model's threads would only spin while they wait for it.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile(
     "seeded",

@@ -23,6 +23,7 @@ def rates(table):
     return table.group_by("race", "sex").agg(rate=rate).sort("rate")
 
 
+@pytest.mark.slow
 def test_the_job_publishes_a_balanced_table_until_its_input_gets_worse(tmp_path):
     done = run_job(ff.datasets.adult(), tmp_path)
     assert done.returncode == 0, done.stderr

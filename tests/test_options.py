@@ -69,6 +69,7 @@ option_sets = st.fixed_dictionaries(
 @given(
     option_sets, st.sampled_from(["max", "overall", 2 / 3]), st.sampled_from(["dbscan", "smote"])
 )
+@pytest.mark.slow
 def test_every_entry_point_gives_the_same_plan_and_rows(tmp_path, options, target, method):
     table = applicants(600, options["seed"], ("F", "M", "f ", "m"))
     options = options | {"favorable": "hired"}
@@ -120,6 +121,7 @@ def test_tune_invents_no_code_that_rebalance_would_not():
     assert set(new["zip"]) <= set(table["zip"])
 
 
+@pytest.mark.slow
 def test_pandas_categories_of_numbers_are_groups_everywhere():
     table = applicants(2_500).drop("sex").to_pandas()
     table["site"] = pd.Categorical(100 + 7 * (table.index % 25))

@@ -190,6 +190,7 @@ def test_strata_are_pooled_as_in_python(run):
     assert pair.select("strata_differ", "widest_stratum").row(0) == (True, "A")
 
 
+@pytest.mark.slow
 def test_the_check_returns_the_rows_that_stop_python(run, connection, tmp_path):
     earlier = VISITS.with_columns(p=(pl.col("a") == "x") | (pl.col("w") > 2))
     options = {"label": "y", "prediction": "p"}

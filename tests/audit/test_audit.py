@@ -153,6 +153,7 @@ def test_bad_options_are_named(options, message):
 
 @settings(max_examples=8)
 @given(decisions())
+@pytest.mark.slow
 def test_by_equals_an_audit_of_those_columns(table):
     options = {"prediction": "p", "score": "s", "weight": "w"}
     rolled, direct = (audit(table, names, "y", **options) for names in (["a", "b"], "b"))
@@ -160,6 +161,7 @@ def test_by_equals_an_audit_of_those_columns(table):
     assert not direct.groups.select(pl.col(pl.Float64).is_nan().any()).max_horizontal().item()
 
 
+@pytest.mark.slow
 def test_the_table_is_read_once():
     rows_read = []
 
@@ -225,6 +227,7 @@ def test_too_many_pairs_are_refused_but_the_groups_work(tmp_path):
         result.pairs  # noqa: B018
 
 
+@pytest.mark.slow
 def test_compas_gives_propublicas_error_rates(load):
     """Of those who did not reoffend, 44.85% and 23.45% were rated above low risk."""
     case = load(real_tables.compas)
@@ -234,6 +237,7 @@ def test_compas_gives_propublicas_error_rates(load):
     assert (fnr["African-American"], fnr["Caucasian"]) == pytest.approx((0.4485, 0.2345), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_an_audit_loads_no_library_that_it_does_not_need():
     program = (
         "import sys, fairframe as ff; from fairframe._audit.api import audit;"

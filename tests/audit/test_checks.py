@@ -137,6 +137,7 @@ def test_a_baseline_of_the_opposite_outcome_is_refused():
         opposite.check(None, baseline=usual)
 
 
+@pytest.mark.slow
 def test_a_baseline_matches_groups_by_column_and_value(tmp_path):
     table = random_table(900).with_columns(day=pl.date(2026, 1, 1 + pl.col("b")))
     options = {"label": "y", "bins": {"w": [2]}}
@@ -156,6 +157,7 @@ def full_audit():
     return ff.audit(table, "b", "grade", favorable=2, score="s", strata="d", over="month")
 
 
+@pytest.mark.slow
 def test_a_saved_audit_has_every_table_and_checks_alike(tmp_path):
     audit = full_audit()
     text = audit.to_json(tmp_path / "audit.json")

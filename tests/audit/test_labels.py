@@ -25,6 +25,7 @@ def said(audit):
 
 
 @pytest.mark.parametrize("favorable", ["High", None])
+@pytest.mark.slow
 def test_a_model_that_swaps_two_classes_fails(favorable, tmp_path):
     options = {"label": "y", "prediction": "p", "favorable": favorable}
     audit = ff.audit(SWAPPED, "sex", **options)
@@ -141,6 +142,7 @@ def test_calibration_has_bins_of_equal_size_and_a_slope():
         assert ours == approx([fit.params[1], *fit.conf_int()[1]], rel=1e-6)
 
 
+@pytest.mark.slow
 def test_the_interval_of_the_auc_agrees_with_a_bootstrap():
     table, random = rare_risks(1_000), np.random.default_rng(1)
     bad, risk = (~table["ok"]).to_numpy(), table["risk"].to_numpy()
@@ -183,6 +185,7 @@ def test_probabilities_of_0_and_1_are_a_column():
     assert_frame_equal(sure.groups.rename({"group": "race"}), known.groups)
 
 
+@pytest.mark.slow
 def test_probabilities_stand_beside_columns_and_are_saved(tmp_path):
     table = guessed().with_columns(
         pl.when(pl.row_index() >= 100).then(pl.col(RACES.values())).name.keep(),

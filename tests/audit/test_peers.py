@@ -121,6 +121,7 @@ counts = st.integers(1, 380).flatmap(lambda n: st.tuples(st.integers(0, n), st.j
 
 @settings(max_examples=15)
 @given(st.lists(counts, min_size=2, max_size=6))
+@pytest.mark.slow
 def test_intervals_and_exact_tests_agree_with_scipy(sizes):
     sizes = dict(zip("abcdef", sizes, strict=False))
     ours = audit(with_counts(**sizes), "g", "y")

@@ -70,6 +70,7 @@ def test_a_group_that_all_but_vanishes_stops_the_job(min_rows):
     audit(b=(440, 800)).check(None, **limits)
 
 
+@pytest.mark.slow
 def test_the_share_that_ties_select_is_named():
     table = pl.DataFrame({"g": ["a", "b"] * 100, "stars": [5] * 120 + [1] * 80})
     assert "together, so 60% were" in said(ff.audit(table, "g", score="stars", select=0.1))
@@ -115,6 +116,7 @@ def test_periods_in_words_keep_the_order_of_time(measure, names):
     assert periods["mean" if measure is ff.gaps else "selection_rate"].is_sorted()
 
 
+@pytest.mark.slow
 def test_a_risk_score_cannot_turn_the_verdict_round_in_sql():
     table = with_counts(a=(150, 200), b=(50, 200))
     table = table.with_columns(risk=np.random.default_rng(0).normal(-table["y"].to_numpy()))

@@ -123,6 +123,7 @@ def test_the_page_checks_the_new_rows_of_a_rebalanced_table(page):
     assert "How far each column moved" in page(before, after=after).text
 
 
+@pytest.mark.slow
 def test_the_page_draws_periods_cut_offs_and_calibration(page):
     report = page(full_audit())
     for heading in ("Over time", "every cut-off", "Calibration", "Within strata", "Each class"):

@@ -104,6 +104,7 @@ def test_intervals_cover_with_weights_that_are_tied_to_the_outcome():
     assert_honest(found.periods, 0.3)
 
 
+@pytest.mark.slow
 def test_intervals_cover_with_several_rows_a_person():
     def make(random, g):
         """Each of 120 people has a chance of their own, and 1 to 8 rows."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import polars as pl
+import pytest
 from polars.testing import assert_frame_equal
 
 import fairframe as ff
@@ -28,6 +29,7 @@ def test_groups_keep_their_spelling_however_the_column_is_typed(run):
     assert ff.plan("t.csv", "Grade", "y")["Grade"].to_list() == ["1.10", "1.20"]
 
 
+@pytest.mark.slow
 def test_a_workbook_holds_the_rows_that_parquet_does(run):
     for name in ("fair.xlsx", "fair.parquet"):
         run(f"rebalance loans.parquet -o {name} {GROUPS}")
@@ -55,6 +57,7 @@ def test_a_partitioned_folder_as_output(run):
         assert message in run(line, code=2).stderr
 
 
+@pytest.mark.slow
 def test_a_header_with_a_line_break(run, loans):
     loans.rename({"income": "Base\npay", "job": "Job,\r\ntitle"}).write_csv("t.csv")
     for typed in ("Base\npay", "base pay"):

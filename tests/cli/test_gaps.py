@@ -53,6 +53,7 @@ def test_a_models_errors_and_a_baseline(run, loans):
     assert "fell behind" in run(f"{call} --baseline base.json", code=1).stderr
 
 
+@pytest.mark.slow
 def test_each_column_is_judged_alone_without_intersect(run):
     call = "gaps loans.parquet --sensitive sex,race --outcome income --fail-over mean_gap 0.0001"
     assert " / " in run(call, code=1).stderr

@@ -34,6 +34,7 @@ def fairframe(line, *flags, **environment):
         (f"plan loans.parquet {BY_SEX}", {"numba", "scipy", "python_calamine", "pandas"}),
     ],
 )
+@pytest.mark.slow
 def test_a_command_loads_only_what_it_needs(loans, line, unwanted):
     lines = fairframe(line, "-X", "importtime").stderr.splitlines()
     loaded = {line.rpartition("|")[2].strip() for line in lines}
@@ -64,6 +65,7 @@ def test_a_read_only_install_with_no_writable_home(loans, tmp_path):
     assert_frame_equal(pl.read_parquet("fair.parquet"), ff.rebalance(loans, "sex", "approved"))
 
 
+@pytest.mark.slow
 def test_json_is_utf_8_whatever_the_code_page(loans):
     loans.with_columns(pl.col("sex").replace("male", "Métis 東")).write_parquet("t.parquet")
     assert (

@@ -235,6 +235,7 @@ def test_an_age_beside_its_band_is_no_person(ages):
 
 
 @given(st.integers(0, 999), st.sampled_from([1, 3, 12]), st.sampled_from([40, 400]))
+@pytest.mark.slow
 def test_one_more_sensitive_column_brings_no_person_to_light(seed, rows_each, n):
     people = Population(n, rows_each, seed)
     columns = {"c": people.person + 500, "d": people.between(0, n // 3), "same": np.ones(n)}

@@ -47,6 +47,7 @@ def test_the_rates_are_equal_in_expectation_and_close_when_drawn(method):
 
 @pytest.mark.parametrize("method", EQUAL)
 @given(data=SMALL)
+@pytest.mark.slow
 def test_the_constraint_holds_with_ties_and_groups_of_one_label(method, data):
     rates = expected_rates(fit_small(data, method), data)
     assert max(spread(rates[rate]) for rate in EQUAL[method]) < 1e-6

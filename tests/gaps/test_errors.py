@@ -66,6 +66,7 @@ def test_copies_of_a_person_narrow_no_interval():
     assert_frame_equal(monthly, expected)
 
 
+@pytest.mark.slow
 def test_the_findings_lead_with_the_errors_and_check_limits_them():
     found = ff.gaps(predicted(2_000), "sex", "pay", prediction="guess")
     assert said(found).startswith("The mean absolute error of guess is 5.")

@@ -55,6 +55,7 @@ PUBLISHED = {
 
 @shifts_the_share
 @pytest.mark.parametrize("loader", PUBLISHED)
+@pytest.mark.slow
 def test_the_published_counts_are_reproduced(loader, load):
     case = load(loader)
     train, _ = ff.split(case.data, case.sensitive, case.label)
@@ -73,6 +74,7 @@ def test_the_published_counts_are_reproduced(loader, load):
     st.lists(st.tuples(st.integers(2, 60), st.integers(2, 60)), min_size=1, max_size=5),
     st.sampled_from(["max", "overall", 0.1, 1, 1.7]),
 )
+@pytest.mark.slow
 def test_the_plan_agrees_with_exact_fractions(counts, target):
     large = [(good, bad) for good, bad in counts if good + bad >= 30] or counts
     large = [pair for pair in large if min(pair) >= 10 and sum(pair) >= 30] or large

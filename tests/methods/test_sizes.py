@@ -188,6 +188,7 @@ def test_remedy_at_its_edges(first, second, added):
 
 @quiet
 @given(st.integers(2, 60), st.integers(2, 60), st.sampled_from([0.1, 0.3, 0.7, 1, 3]))
+@pytest.mark.slow
 def test_undersample_keeps_as_many_rows_as_the_ratio_allows(u, p, target):
     table, tenths = table_of({("x", 0): (u, p)}), round(10 * target)
     labels = ff.rebalance(table, "a", "y", method="undersample", target=target)["y"].to_list()

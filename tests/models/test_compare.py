@@ -24,6 +24,7 @@ PEOPLE = applicants(1_500)
 KEYS = "group", "hired"
 
 
+@pytest.mark.slow
 def test_the_figures_are_those_of_doing_it_by_hand():
     found = compare(PEOPLE, *KEYS, methods=["none", "dbscan"], model=by_name(), repeats=2, seed=5)
     train, test = ff.split(PEOPLE, *KEYS, seed=6)
@@ -76,6 +77,7 @@ def test_dropping_the_sensitive_columns_works_with_a_pipeline_that_names_them():
     assert before < 0.6 < 0.85 < after
 
 
+@pytest.mark.slow
 def test_blind_at_a_set_share():
     people = with_proxy(15_000)
     methods = {name: name for name in ("none", "tune", "parity", "cost")}
@@ -200,6 +202,7 @@ def test_bad_options_are_refused(options, message, monkeypatch):
 OPTIONS = "loans.parquet --sensitive sex --label approved"
 
 
+@pytest.mark.slow
 def test_the_compare_command(run, loans):
     line = f"compare {OPTIONS} --methods none,reweigh --repeats 1 --pairs"
     record = json.loads(run(f"{line} --json -o summary.parquet").stdout)

@@ -184,6 +184,7 @@ def test_groups_that_are_known_as_probabilities(method, tmp_path):
         assert_frame_equal(ff.reweigh(people, CHANCES, "hired", target=path), tuning.data)
 
 
+@pytest.mark.slow
 def test_probabilities_beside_a_column_and_rows_that_have_none():
     people = with_surnames(16_000, 0).drop("group")
     has_name = pl.int_range(pl.len()) % 10 > 0
@@ -256,6 +257,7 @@ def test_the_record_says_who_loses_and_what_the_test_rows_showed(tmp_path):
     assert errors.max().item() < 0.05
 
 
+@pytest.mark.slow
 def test_the_goal_must_hold_on_the_test_rows_too():
     harder = NEW.with_columns(pl.col("skill") - 0.5 * (pl.col("group") == "b"))
     with pytest.warns(ff.FairframeWarning, match=r"is not met.*0\.\d+ on the test rows"):
@@ -279,6 +281,7 @@ def test_test_rows_that_can_confirm_nothing_are_refused(test, message):
 
 @quietly
 @pytest.mark.parametrize("options", [{}, {"carry": "reason"}, {"model": pipeline("district")}])
+@pytest.mark.slow
 def test_a_turned_row_gets_the_values_that_go_with_its_label(options):
     reasons = pl.Series(np.random.default_rng(0).choice(["debt", "income"], PEOPLE.height))
     people = PEOPLE.with_columns(reason=pl.when(~pl.col("hired")).then(reasons))

@@ -258,6 +258,7 @@ def test_the_frontier_runs_from_the_table_past_the_goal(tuned, tmp_path):
     assert (tmp_path / "frontier.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_the_review_holds_every_trial_and_keeps_text_as_text(tmp_path):
     tuning = ff.tune(with_proxy(1_500, groups=("<script>a", "b")), *KEYS, blind=True)
     tuning.to_html(tmp_path / "review.html")

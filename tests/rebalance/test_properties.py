@@ -136,6 +136,7 @@ def test_new_numbers_lie_between_their_two_parents(kind, data):
 
 
 @given(strategies.tables(strategies.OTHERS), interpolating)
+@pytest.mark.slow
 def test_keys_and_nested_columns_are_the_parents(table, method):
     new, parents, neighbors = grow(table, method=method)
     assert_frame_equal(new.select(table.columns), parents)

@@ -55,6 +55,7 @@ def test_the_chunks_that_a_table_arrives_in_do_not_show(adult, expected, monkeyp
 
 
 @pytest.mark.parametrize("threads", ["1", "5"])
+@pytest.mark.slow
 def test_the_thread_count_does_not_show(threads, adult, expected, tmp_path):
     source, result = tmp_path / "in.parquet", tmp_path / "out.parquet"
     adult.write_parquet(source)
@@ -121,6 +122,7 @@ def test_a_named_pandas_index_is_kept(adult):
 
 @pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
 @pytest.mark.parametrize("loader", real_tables.WHOLE)
+@pytest.mark.slow
 def test_whole_public_tables_need_no_options(loader, load):
     case = load(loader)
     plan, result = ff.plan(case.data, **case.options), ff.rebalance(case.data, **case.options)

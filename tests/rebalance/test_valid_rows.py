@@ -60,6 +60,7 @@ def test_no_new_row_breaks_a_planted_tie_in_any_order(names, n, seed, data):
 
 
 @given(st.sampled_from([60, 500, 3_000]), st.integers(2, 5), st.integers(0, 3), seeds)
+@pytest.mark.slow
 def test_without_ties_hardly_any_new_row_is_a_copy(n, n_free, n_categories, seed):
     table, _ = table_with([], n, seed, n_free)
     random = np.random.default_rng(seed + 1)

@@ -226,6 +226,7 @@ def test_an_opened_audit_is_whole_and_its_page_is_not(tmp_path):
     assert "100.0%" not in Page.of(opened, tmp_path).text
 
 
+@pytest.mark.slow
 def test_a_group_keeps_its_colour_before_and_after(tmp_path):
     def audit(**groups):
         table = with_counts(**groups).with_columns(month=pl.row_index() % 2)
