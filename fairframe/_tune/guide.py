@@ -31,8 +31,8 @@ _OUTVOTING = np.exp(1.2)  # New rows take the odds of their label so far past th
 CHANCES = 0.0001, 0.9999  # Within these, log-odds are finite, and no row's weight vanishes.
 _MOST_WEIGHT = 20  # A model learns a heavier row by heart, and nothing about those like it.
 
-# Trees this small gain little from threads, and on a busy machine those wait for each other.
-_one_thread = partial(ThreadpoolController().limit, limits=1, user_api="openmp")
+# Trees and products this small gain little from threads, which then spin and hold up the model.
+one_thread = partial(ThreadpoolController().limit, limits=1)
 
 
 class Features(NamedTuple):
@@ -88,7 +88,7 @@ class Guide:
     def guess(self, cases: Cases) -> Guesses:
         """The cases' groups are read only where the model sees them too, and their labels never."""
         codes = self.encoding.codes(cases.rows)
-        with _one_thread():
+        with one_thread():
             favorable = self.of_label.predict_proba(codes) @ self.of_label.classes_.astype(float)
             if_not, groups = self._given_label(codes, cases, 0)
             if_so = self._given_label(codes, cases, 1)[0] if self.by_label else if_not
@@ -151,5 +151,5 @@ def _boosted(inputs: Floats, truth: Any, weights: Any, is_category: list[bool], 
     booster = HistGradientBoostingRegressor if is_number else HistGradientBoostingClassifier
     trees = {name: round(np.interp(len(inputs), _ROWS, ends)) for name, ends in size.items()}
     model = booster(categorical_features=is_category, random_state=0, **_BOOSTING, **trees)
-    with _one_thread():
+    with one_thread():
         return model.fit(inputs, truth, sample_weight=weights)

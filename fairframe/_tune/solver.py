@@ -16,7 +16,7 @@ from scipy.special import expit, logit
 
 from fairframe._columns.amounts import Floats, Numbers
 from fairframe._tune.goals import LEAST_PEOPLE, Goal
-from fairframe._tune.guide import CHANCES, THRESHOLDS, Features, Guesses, Guide, Rule
+from fairframe._tune.guide import CHANCES, THRESHOLDS, Features, Guesses, Guide, Rule, one_thread
 from fairframe._tune.membership import Cases, over_labels
 from fairframe._tune.study import Study
 
@@ -82,7 +82,8 @@ class Solver:
 
         bounds = [*((0, limit) for limit in limits), (-1, 1)]
         precision = {"ftol": 0, "gtol": 2e-5, "maxiter": 500, "maxls": 50}
-        found = minimize(dual, 0 * units, jac=True, bounds=bounds, options=precision)
+        with one_thread():
+            found = minimize(dual, 0 * units, jac=True, bounds=bounds, options=precision)
         if not found.x[:-1].any():
             return np.zeros(self._matrix.shape[0])
         up, down, level = _parts(found.x * units)

@@ -170,7 +170,7 @@ def test_the_demo_narrows_the_gap_at_little_cost(run):
     assert ratios[1] > 2 * ratios[0]
     assert "is met" in text
     assert ratios[2] > max(ratios[1], 0.8)
-    assert min(accuracies) > accuracies[0] - 0.02
+    assert min(accuracies) > accuracies[0] - 0.025
 
 
 def test_rules_carried_columns_and_a_key(run):

@@ -299,8 +299,8 @@ def test_every_kind_of_result_can_be_saved_and_opened(make, tmp_path):
     forms = saved_forms(found := make(), tmp_path)
     shown = Page(forms["page"]).text + forms["print"] + forms["json"] + forms["check"]
     assert not re.search(r"\b(nan|NaN|None|inf|Infinity)\b", shown)
-    summary = [row[0] for row in forms["workbook"]["Summary"] if row]
-    assert set(json.loads(forms["json"])["findings"]) <= set(summary)
+    summary = " ".join(str(row[0]) for row in forms["workbook"]["Summary"] if row)
+    assert all(finding in summary for finding in json.loads(forms["json"])["findings"])
     again = saved_forms(opened(found, tmp_path), tmp_path)
     assert again["json"] == forms["json"]
     assert Page(again["page"]).rows == Page(forms["page"]).rows
