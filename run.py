@@ -159,7 +159,9 @@ def newest(*tests):
     uv("venv", "--allow-existing", "--python", interpreter, ".venv-newest")
     install("test", environment=".venv-newest")
     # imbalanced-learn holds scikit-learn back, and no core test needs it. Users get the newest.
-    uv("pip install", "--python", program(".venv-newest", "python"), "--upgrade", "scikit-learn")
+    # numba goes with it, or NumPy would pass the last release that numba supports.
+    upgrade = "--upgrade", "scikit-learn", "numba"
+    uv("pip install", "--python", program(".venv-newest", "python"), *upgrade)
     run_apart(".venv-newest", tests or [*CORE_TESTS, "-m", "not slow"])
 
 
