@@ -137,7 +137,7 @@ def _read_targets(target: Any, groups: Groups) -> pl.DataFrame:
     names = [*groups.headings(beside=_COLUMNS), "target_ratio"]
     # In a text file, a group called `NA` or `01` is read as it is spelled.
     table = open_table(
-        target, keys=[n for n, k in zip(names, groups.keys, strict=False) if k.is_text]
+        target, text=[n for n, k in zip(names, groups.keys, strict=False) if k.is_text]
     )
     if "format_version" in table.schema and "format_version" not in names:
         version = table.rows.select(pl.max("format_version").cast(pl.String)).collect().item()

@@ -172,3 +172,11 @@ def test_a_measurement_as_the_label_is_told_to_take_a_cut_off():
         ff.plan(table, "g", "y", favorable=">100")
     classes = pl.DataFrame({"g": "a", "y": ["<30", ">30", "NO", "NO"]})
     assert ff.plan(classes, "g", "y", favorable=">30")["n_favorable"].item() == 1
+
+
+@pytest.mark.parametrize("names", [("NA", "1"), ("true", "?"), ("01", "1.0")])
+def test_a_target_file_keeps_groups_that_look_like_numbers_or_nulls(names, tmp_path):
+    groups = [name for name in names for _ in range(5)]
+    table = pl.DataFrame({"g": groups, "y": [1, 1, 0, 0, 0, 1, 1, 1, 0, 0]})
+    ff.plan(table, "g", "y", unknown=[]).write_csv(path := tmp_path / "targets.csv")
+    assert ff.plan(table, "g", "y", unknown=[], target=path)["target_ratio"].to_list() == [1, 1]
