@@ -1,6 +1,5 @@
 """`thresholds`: fairer decisions from the scores of a model that stays as it is."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -149,6 +148,5 @@ def _decisions(census: Census) -> pl.Series:
     """The unfavorable and the favorable decision, as the label spells them if it has just two."""
     if census.outcome.cut or census.cells["outcome"].drop_nulls().n_unique() > 2:
         return pl.Series("prediction", [False, True])
-    census = replace(census, cells=census.cells.with_columns(pl.col("favorable").alias("class")))
     # Plain values, so that a rule gives the same column after it has been through JSON.
     return pl.Series("prediction", census.usual_labels().to_list())

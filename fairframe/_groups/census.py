@@ -104,6 +104,7 @@ class Census(GroupSet):
             is_above = pl.col("low") == pl.max("low")
             nearest = ends.select(label=pl.when(is_above).then("low").otherwise("high"))
             return self.outcome.label.decode(nearest.to_series())
-        usage = self.cells.drop_nulls("class").group_by("class", "label")
-        ranked = usage.agg(-pl.sum("_ff_n")).sort("class", "_ff_n", "label")
-        return self.outcome.label.decode(ranked.unique("class", maintain_order=True)["label"])
+        kind = "class" if self.is_by_class else "favorable"
+        usage = self.cells.drop_nulls(kind).group_by(kind, "label")
+        ranked = usage.agg(-pl.sum("_ff_n")).sort(kind, "_ff_n", "label")
+        return self.outcome.label.decode(ranked.unique(kind, maintain_order=True)["label"])

@@ -3,11 +3,9 @@
 import operator
 import re
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from fairframe._errors import FairframeError, listing, require
 from fairframe._groups.keys import Key
@@ -21,19 +19,12 @@ _MOST_CLASSES = 20  # With more, few groups hold them all. Such a number is a me
 _COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 _CUT_OFF = re.compile(r"\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
 
-Numbers = TypeVar("Numbers", int, pl.Expr, pl.Series, NDArray[np.int64])
-
-
 # A census numbers its subgroups group by group, and within each by class. Null without a label.
 SUBGROUP = pl.col("subgroup")
 
 
-def group_of(subgroup: Numbers) -> Numbers:
-    """Where some label is favorable: a group then has its unfavorable rows, and then the rest."""
-    return subgroup // 2
-
-
 def is_favorable(subgroup: Any) -> Any:
+    """Where some label is favorable, a group has its unfavorable rows and then the rest."""
     return subgroup % 2 == 1
 
 

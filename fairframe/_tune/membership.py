@@ -18,7 +18,7 @@ from fairframe._columns.people import People
 from fairframe._errors import FairframeError
 from fairframe._groups.census import Census
 from fairframe._groups.group_set import GroupSet
-from fairframe._groups.outcome import group_of, is_favorable
+from fairframe._groups.outcome import is_favorable
 from fairframe._groups.tally import as_weight
 from fairframe._growth.picks import subgroups_of
 from fairframe._tables.table import open_table
@@ -76,7 +76,7 @@ class Cases:
 
     @property
     def groups(self) -> Numbers:
-        return group_of(self.subgroups.clip(min=0))
+        return self.subgroups.clip(min=0) // 2
 
     @property
     def shares(self) -> Floats:
