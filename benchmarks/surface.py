@@ -192,7 +192,7 @@ def models(folder):
     def measure(make, n, _):
         table = make(max(n // 10, 200))
         study = Study.of(data=table, **OPTIONS, model="logistic")
-        rows = study.cases().rows
+        rows = study.cases.rows
         jobs = {
             "floor: one logistic fit": lambda: study.fit(rows),
             "`tune`": lambda: ff.tune(table, **OPTIONS),
