@@ -8,12 +8,11 @@ from fairframe._audit.result import Audit
 from fairframe._audit.scan import scan
 from fairframe._audit.subject import BETA, OPPORTUNITY_GAP, Subject
 from fairframe._audit.tables import Tables
-from fairframe._engines.engine import choose_engine
+from fairframe._engines.engine import open_any
 from fairframe._errors import FairframeError, warn
 from fairframe._groups.spec import as_spelled
 from fairframe._options import Bins, Names, Person, Sensitive
 from fairframe._tables.base import AnyTable
-from fairframe._tables.origin import origin
 from fairframe._tables.table import Table
 from fairframe._types import Data
 
@@ -111,14 +110,14 @@ def audit(
     [('F', 0.25, 0.5), ('M', 0.5, 1.0)]
     """
     options = dict(locals())
-    return audit_table(choose_engine(data, keys=as_spelled(**options)).table, **options)
+    return audit_table(open_any(data, keys=as_spelled(**options)), **options)
 
 
 def audit_table(table: AnyTable, sensitive: Any, label: str | None, **options: Any) -> Audit:
     """`audit` of an open table, with any of its options by name."""
     subject = Subject.of(table, sensitive, label, **options)
     counts = scan(table, subject)
-    tables = Tables(subject, counts, origin(table, counts.census.n_rows))
+    tables = Tables(subject, counts, table.origin(counts.census.n_rows))
     if doubt := counts_as_weights(counts):
         warn(doubt)
     if doubt := backwards_score(tables):

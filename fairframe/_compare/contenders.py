@@ -20,7 +20,7 @@ from fairframe._columns.splitting import draw_test_rows, hold_out
 from fairframe._decisions.api import fit_rule
 from fairframe._decisions.methods import METHODS as RULES
 from fairframe._decisions.methods import Costs
-from fairframe._engines.engine import OneMachine
+from fairframe._engines.engine import rebalanced
 from fairframe._errors import FairframeError, require, suggestion
 from fairframe._groups.targets import Target
 from fairframe._groups.weights import WEIGHT_RULES
@@ -118,7 +118,7 @@ def _rebalance(
     table, spec = split.study.local, split.study.job.spec
     method, target = find_method(method, spec), Target.of(target, spec.groups)
     job = replace(split.study.job, method=method, target=target, **options)
-    rows = OneMachine(table).rebalance(replaying(job))
+    rows = rebalanced(table, replaying(job))
     return split.decided_by(split.study.fit(rows), rows_added=len(rows) - len(split.train))
 
 

@@ -9,7 +9,7 @@ from fairframe import _options as default
 from fairframe._audit.doubts import is_one_sided
 from fairframe._decisions.methods import METHODS, Costs, Error, Histogram, RuleName, band_edges
 from fairframe._decisions.rule import NEED_PROBABILITIES, DecisionRule, chance_of, check_scores
-from fairframe._engines.engine import choose_engine
+from fairframe._engines.engine import open_any
 from fairframe._errors import FairframeError, warn
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec, as_spelled
@@ -77,7 +77,7 @@ def thresholds(
     require_count("seed", seed)
     if (score is None) == (risk is None):
         raise FairframeError("Name the column to decide by with score= or risk=, and not both.")
-    table = choose_engine(data, keys=as_spelled(**options)).table
+    table = open_any(data, keys=as_spelled(**options))
     spec = Spec.of(table, **options)
     kind = "risk" if score is None else "score"
     name = column_name(table, kind, options[kind], numeric=True)

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from fairframe._decisions.methods import CHANCES, Array
-from fairframe._engines.engine import choose_engine
+from fairframe._engines.engine import open_any
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.groups import Groups
 from fairframe._groups.keys import Key
@@ -88,7 +88,7 @@ class DecisionRule:
         the same decision in any table.
         """
         keys = [name for name, edges in self.sensitive.items() if not edges]
-        table = choose_engine(data, keys=keys).table
+        table = open_any(data, keys=keys)
         return self._applied(table, column_name(table, "identifier", identifier))
 
     def to_json(self, path: FilePath | None = None) -> str:

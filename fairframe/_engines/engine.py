@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from fairframe._tables.base import AnyTable
 from fairframe._tables.table import Table, open_table
@@ -12,31 +11,24 @@ if TYPE_CHECKING:
     from fairframe._growth.job import Job
 
 
-class Engine(Protocol):
-    """An engine counts its table, and deals that table's blocks to the driver."""
-
-    @property
-    def table(self) -> AnyTable: ...
-
-    def rebalance(self, job: "Job") -> Any:
-        """The table's own rows and the new ones, as the kind of frame that the caller expects."""
-
-
-@dataclass(frozen=True)
-class OneMachine:
-    table: Table
-
-    def rebalance(self, job: "Job") -> Any:
-        from fairframe._engines.local import rebalance_here  # An audit needs no numba.
-
-        return rebalance_here(self.table, job.on(self.table))
-
-
-def choose_engine(data: Any, keys: Collection[str] = ()) -> Engine:
+def open_any(data: Any, keys: Collection[str] = ()) -> AnyTable:
+    """Like `open_table`, but it takes a Spark frame too."""
     # Before PySpark 4, a frame of Spark Connect is no subclass of the classic one.
     modules = filter(None, map(sys.modules.get, ["pyspark.sql", "pyspark.sql.connect.dataframe"]))
     if any(isinstance(data, module.DataFrame) for module in modules):
-        from fairframe._engines.spark.engine import Spark
+        from fairframe._engines.spark.table import SparkTable
 
-        return Spark.of(data)
-    return OneMachine(open_table(data, keys=keys))
+        return SparkTable.of(data)
+    return open_table(data, keys=keys)
+
+
+def rebalanced(table: Any, job: "Job") -> Any:
+    """The table's own rows and the new ones, as the kind of frame that the caller expects."""
+    # Both engines load numba, which an audit does without.
+    if isinstance(table, Table):
+        from fairframe._engines.local import rebalance_here
+
+        return rebalance_here(table, job.on(table))
+    from fairframe._engines.spark.rebalance import rebalance_on_spark
+
+    return rebalance_on_spark(table, job.on(table))

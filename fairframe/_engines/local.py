@@ -20,7 +20,6 @@ from fairframe._growth.picks import PlannedTable, RowPicks, subgroups_of
 from fairframe._growth.record import write_record
 from fairframe._growth.rules import Rule, broken, refuse_unfit, report_breaks
 from fairframe._tables.deferred import Batches, deferred
-from fairframe._tables.origin import origin
 from fairframe._tables.table import Table, open_table, require_unchanged
 
 _CHUNK_ROWS = 1 << 17
@@ -109,7 +108,7 @@ def _rows(job: Job, table: PlannedTable, given: Table) -> Batches:
     if n_made := sum(found["added"].sum() for found in findings):
         job.warn_of_copies(sum(found["copies"].sum() for found in findings) / n_made)
     if job.record is not None:
-        facts = {"added": n_added, **picks.counts, **origin(given, census.n_rows)}
+        facts = {"added": n_added, **picks.counts, **given.origin(census.n_rows)}
         write_record(job, table, findings, facts)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._engines.engine import choose_engine
+from fairframe._engines.engine import open_any
 from fairframe._errors import FairframeError, require
 from fairframe._gaps.checks import raise_quotable, verdicts
 from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, Figures
@@ -91,7 +91,7 @@ def gaps(
     [('F', 15.0, 0.25), ('M', 20.0, 0.0)]
     """
     options = dict(locals())
-    table = choose_engine(options.pop("data"), keys=as_spelled(**options)).table
+    table = open_any(options.pop("data"), keys=as_spelled(**options))
     question = Question.of(table, **options)
     figures = Measured(table, question, by_employee=bool(question.variable))
     for name in TABLES:  # Any fault shows now. Only what may never be wanted is left for later.

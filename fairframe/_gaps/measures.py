@@ -16,7 +16,6 @@ from fairframe._gaps.question import ERRORS, PAY, VARIABLE, WITH_MEDIANS, Questi
 from fairframe._gaps.split import split
 from fairframe._groups.tally import require_weights
 from fairframe._tables.base import AnyTable
-from fairframe._tables.origin import origin
 from fairframe._tables.table import require_unchanged
 
 _SEX_COLUMN = r"(?i)sex|gender|geschlecht|genre|g.nero|sesso|geslacht"
@@ -32,7 +31,7 @@ class Measured(Figures):
         self._chances = question.breakdown.chances
         self._cells = cells = self._count(PAY)
         self._places = Places.of(question, cells, self._reader.keys)
-        facts = origin(table, int(cells["_ff_n"].sum()))
+        facts = table.origin(int(cells["_ff_n"].sum()))
         if self._chances:
             facts["is_binary"] = not cells["not_binary"].sum()
             facts["n_unplaced"] = cells.filter(pl.col("_ff_placed").is_null())["_ff_n"].sum()

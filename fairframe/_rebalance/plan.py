@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._engines.engine import choose_engine
+from fairframe._engines.engine import open_any
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._groups.targets import Target, shown
@@ -41,7 +41,7 @@ def plan(
     [('F', 1, 0), ('M', 0, 1)]
     """
     options = as_recorded(dict(locals()))
-    table = choose_engine(data, keys=as_spelled(**options)).table
+    table = open_any(data, keys=as_spelled(**options))
     spec = Spec.of(table, any_label=True, **options)
     goal = Target.of(target, spec.groups)
     census = Census.take(table, spec)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairframe import _options as default
-from fairframe._engines.engine import choose_engine
+from fairframe._engines.engine import open_any, rebalanced
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._growth.job import Job
 from fairframe._options import Bins, Distance, Names, Person, Sensitive
@@ -130,7 +130,7 @@ def rebalance(
     options = as_recorded(dict(locals()))
     if record is not None and isinstance(data, str | PathLike):
         check_outputs([Path(record)], data)
-    engine = choose_engine(data, keys=as_spelled(**options))
-    spec = Spec.of(engine.table, any_label=True, **options)
-    job = Job.of(engine.table, spec, **options)
-    return engine.rebalance(replaying(job))
+    table = open_any(data, keys=as_spelled(**options))
+    spec = Spec.of(table, any_label=True, **options)
+    job = Job.of(table, spec, **options)
+    return rebalanced(table, replaying(job))

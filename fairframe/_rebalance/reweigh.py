@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from fairframe import _options as default
-from fairframe._engines.engine import choose_engine
+from fairframe._engines.engine import open_any
 from fairframe._errors import require
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._groups.targets import Target
@@ -60,7 +60,7 @@ def reweigh(
     [1.5, 0.75, 0.75, 0.75, 0.75, 1.5]
     """
     options = as_recorded(dict(locals()))
-    table = choose_engine(data, keys=as_spelled(**options)).table
+    table = open_any(data, keys=as_spelled(**options))
     require(isinstance(name, str), "name", name, "a name for the new column")
     table.require_free(
         name, f"Give the weights another, as in name={table.spare_name('fair_weight')!r}."

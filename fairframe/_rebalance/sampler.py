@@ -11,13 +11,13 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 
 from fairframe import _options as default
-from fairframe._engines.engine import OneMachine
+from fairframe._engines.engine import rebalanced
 from fairframe._errors import FairframeError
 from fairframe._groups.spec import Spec
 from fairframe._growth.job import Job
 from fairframe._options import FLAG, Distance
 from fairframe._tables.pandas import coded_columns, holds_spans, is_pandas
-from fairframe._tables.table import Table, open_table
+from fairframe._tables.table import open_table
 from fairframe._tune import replaying
 from fairframe._types import Method, Rules, Targets
 
@@ -117,8 +117,9 @@ class Rebalancer(OneToOneFeatureMixin, BaseEstimator):  # type: ignore[misc]
         require_same_order(X, y)
         label = open_table(features).spare_name("y")
         rows = open_table(features.hstack([labels[:, 0].alias(label)]))
-        engine = OneMachine(replace(rows, coded=coded_columns(X)))
-        result = engine.rebalance(self._job(engine.table, label))
+        table, options = replace(rows, coded=coded_columns(X)), self.get_params(deep=False)
+        spec = Spec.of(table, label=label, any_label=True, **options)
+        result = rebalanced(table, replaying(Job.of(table, spec, **options)))
 
         self.n_features_in_ = features.width
         if hasattr(X, "columns"):
@@ -135,12 +136,6 @@ class Rebalancer(OneToOneFeatureMixin, BaseEstimator):  # type: ignore[misc]
         tags.target_tags.required = True
         tags.input_tags.string = tags.input_tags.allow_nan = tags.input_tags.categorical = True
         return tags
-
-    def _job(self, table: Table, label: str) -> Job:
-        options = self.get_params(deep=False)
-        return replaying(
-            Job.of(table, Spec.of(table, label=label, any_label=True, **options), **options)
-        )
 
 
 def to_frame(data: Any, name: str) -> pl.DataFrame:

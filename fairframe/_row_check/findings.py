@@ -22,7 +22,6 @@ from fairframe._neighbors.jit import in_parallel
 from fairframe._options import MIN_CELL
 from fairframe._row_check.mixed import Mixed, nearest_real
 from fairframe._row_check.validity import count_breaks
-from fairframe._tables.origin import origin
 from fairframe._tables.table import Table, values_of
 
 Bar = tuple[str, int, int]  # Some values in words, and their real and new rows.
@@ -94,7 +93,7 @@ class Findings:
             blank=mixed.blank,
             borrowed={name: n for name in mixed.identifiers if (n := _n_borrowed(mixed, name))},
             knows_parents=mixed.recorded_parents is not None,
-            origin=origin(table, len(is_new)),
+            origin=table.origin(len(is_new)),
         )
 
     def names(self) -> list[str]:

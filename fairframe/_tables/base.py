@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,17 @@ class AnyTable(ABC):
     def spare_name(self, name: str) -> str:
         """`name`, or the nearest that the table does not use."""
         return self.spare_name(f"{name}_") if name in self.schema else name
+
+    def origin(self, n_rows: int) -> dict[str, Any]:
+        """The fields `made_at` and `input` of a stored record."""
+        return {
+            "made_at": datetime.now(UTC).isoformat(timespec="seconds"),
+            "input": {"files": self.files(), "columns": self.schema.names(), "rows": n_rows},
+        }
+
+    def files(self) -> list[dict[str, Any]]:
+        """The `name` and `size` of each file, where the rows are just what `scan` gave."""
+        return []
 
     def keeping_together(self, name: str) -> "AnyTable":
         """The table, such that `tally` counts rows with the same value of a column in one part."""

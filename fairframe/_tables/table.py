@@ -34,6 +34,9 @@ class Table(AnyTable):
         marked = pl.concat([self.rows, keep.select(pl.first().alias(name))], how="horizontal")
         return marked.filter(name).drop(name)
 
+    def files(self) -> list[dict[str, Any]]:
+        return getattr(self.rows, "_fairframe_files", [])
+
     def tally(self, columns: list[pl.Expr], count: Count) -> pl.DataFrame:
         return count(self.rows.select(columns))
 

@@ -12,7 +12,7 @@ from fairframe._audit.api import Audit, audit_table
 from fairframe._columns.amounts import Flags, Floats, Numbers
 from fairframe._columns.roles import Roles, comparable
 from fairframe._columns.splitting import hold_out
-from fairframe._engines.engine import OneMachine
+from fairframe._engines.engine import rebalanced
 from fairframe._errors import listing, require, warn
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec, as_spelled
@@ -131,7 +131,7 @@ class Study:
     def fit_to(self, target: Target) -> Fitted:
         """Train on the table, rebalanced or reweighed to a target that is not tuned."""
         if not self.by_weights:
-            return self.fit(OneMachine(self.local).rebalance(replace(self.job, target=target)))
+            return self.fit(rebalanced(self.local, replace(self.job, target=target)))
         name = self.table.spare_name(WEIGHT)
         rows = weighted(self.table, self.job.spec, target, name)
         return self.fit(rows, rows[name].to_numpy())

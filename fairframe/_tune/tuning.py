@@ -13,7 +13,7 @@ import polars as pl
 from fairframe._audit.api import Audit
 from fairframe._audit.report.sections import group_sections
 from fairframe._audit.report.views import views
-from fairframe._engines.engine import Engine, OneMachine, choose_engine
+from fairframe._engines.engine import open_any, rebalanced
 from fairframe._errors import FairframeError
 from fairframe._groups.targets import TARGETS_VERSION, Target, look_up, shown
 from fairframe._models.estimators import Fitted
@@ -22,6 +22,7 @@ from fairframe._output.render import Reported
 from fairframe._output.report import Chart, Column, Report, Section, Table
 from fairframe._output.stored import Format
 from fairframe._output.words import count, in_words, number, percent
+from fairframe._tables.base import AnyTable
 from fairframe._tables.files.writing import write
 from fairframe._tune import MASSAGE, evidence, notes, replaying
 from fairframe._tune.evidence import MEASURES, Trial
@@ -63,7 +64,7 @@ class Tuning(Reported):
     @cached_property
     def data(self) -> Any:
         """The whole table, changed as `targets` say. A LazyFrame if `tune` was given one."""
-        return self._changed(OneMachine(self._study.local), self._replay)
+        return self._changed(self._study.local, self._replay)
 
     @cached_property
     def targets(self) -> pl.DataFrame:
@@ -144,7 +145,7 @@ class Tuning(Reported):
 
     def apply(self, data: Frame | EagerData) -> Frame:
         """Change another table as `targets` say, with the method and options that were tuned."""
-        return self._changed(choose_engine(data), None)
+        return self._changed(open_any(data), None)
 
     def save(self, path: FilePath) -> None:
         """Save `targets` as a table, for `rebalance(target=path)` or `reweigh(target=path)`."""
@@ -172,12 +173,12 @@ class Tuning(Reported):
 
         return plot_frontier(self.frontier, self._search.goal, path)
 
-    def _changed(self, engine: Engine, replay: Replay | None) -> Any:
+    def _changed(self, table: AnyTable, replay: Replay | None) -> Any:
         """A table under the targets. `replay` is theirs on this very table, if that is known."""
-        job, table = self._study.job, engine.table
+        job = self._study.job
         target = Target.of(self.targets, job.spec.groups)
         if not self._study.by_weights:
-            return engine.rebalance(replaying(replace(job, target=target, learned=replay)))
+            return rebalanced(table, replaying(replace(job, target=target, learned=replay)))
         name = table.spare_name(WEIGHT)
         rows = reweighed(table, job.spec.on(table), target, name, replay)
         if job.spec.roles.weight == WEIGHT and isinstance(rows, pl.DataFrame | pl.LazyFrame):

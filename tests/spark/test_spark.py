@@ -10,7 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fairframe as ff
-from fairframe._engines.engine import choose_engine
+from fairframe._engines.engine import open_any
 from fairframe._engines.spark import rebalance as dealing
 from fairframe._engines.spark import table as spark_table
 from fairframe._tables.table import open_table
@@ -105,7 +105,7 @@ def test_quantiles_are_exact_across_signs_magnitudes_and_ties(spark):
     spread = random.normal(size=900) * 10.0 ** random.integers(-300, 300, 900)
     values = [*spread, *random.uniform(700, 700.5, 500), *[0.0, -0.0, 0.5, None] * 200]
     rows = pl.DataFrame({"x": values}, {"x": pl.Float64})
-    ours, theirs = choose_engine(to_spark(spark, rows)).table, open_table(rows)
+    ours, theirs = open_any(to_spark(spark, rows)), open_table(rows)
     found, expected = (table.quantiles(table.column("x"), 97) for table in (ours, theirs))
     assert found.to_list() == expected.to_list()
 

@@ -17,7 +17,6 @@ from fairframe._tables.files.paths import find_files
 from fairframe._tables.files.places import Place, Stamp, StorageOptions, blaming, locate
 from fairframe._tables.files.reading import Reading
 from fairframe._tables.files.text import TextTable
-from fairframe._tables.origin import remember_files
 from fairframe._types import FilePath
 
 # Each reader loads a library that the other formats do not need.
@@ -118,7 +117,8 @@ class Source:
                 self.text.require_settled(names)
             return batches(names, predicate)
 
-        remember_files(rows := stream(checked, schema), self.inputs)
+        rows = stream(checked, schema)
+        vars(rows)["_fairframe_files"] = self.inputs  # A frame that is derived from it has none.
         return rows
 
     def _require_unchanged(self) -> None:
