@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from fairframe._rebalance.reweigh import reweigh
     from fairframe._rebalance.sampler import Rebalancer
     from fairframe._rebalance.split import split
-    from fairframe._row_check.api import check_rows
-    from fairframe._row_check.result import RowCheck
+    from fairframe._row_check.api import RowCheck, check_rows
     from fairframe._tables.files.scan import scan
     from fairframe._tables.files.writing import write
     from fairframe._tune.api import tune
@@ -64,7 +63,7 @@ _HOMES = {
     "DecisionRule": "_decisions.rule",
     "Gaps": "_gaps.api",
     "Rebalancer": "_rebalance.sampler",
-    "RowCheck": "_row_check.result",
+    "RowCheck": "_row_check.api",
     "Tuning": "_tune.tuning",
     "audit": "_audit.api",
     "check_model": "_decisions.checks",

@@ -6,7 +6,7 @@ did not hold, so its breaks count only where there are far more of them than tha
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, combinations
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -19,18 +19,18 @@ from fairframe._columns.ties.prediction import Fit, Predictor, Target
 from fairframe._columns.ties.values import Quantity, Sample
 from fairframe._row_check.mixed import Mixed
 
-Errors = tuple[float | None, float | None]  # Of a prediction: on new rows, and on unseen real ones.
-
-_MOST_PREDICTED = 12_000  # New rows. The ranks of a sample must fit 16 bits.
+_MOST_PREDICTED = 12_000  # New rows, or fewer of a wide table. The ranks must fit 16 bits.
 _MOST_PAIRED = 512  # Values of categories. Their pairs cost the square.
+_MOST_TRIED = 50  # Quantities in no tie that are predicted: those most correlated with another.
 
 
 class Count(NamedTuple):
     text: str
-    is_broken: Flags  # For each row of the table.
+    rows: Flags  # Whether each row of the table breaks it.
     # For a tie whose form is not known: the new rows whose values of it no real row has.
     n_unproven: int | None = None
-    errors: Errors = (None, None)
+    error: float | None = None  # Of a prediction: on new rows,
+    error_real: float | None = None  # and on real ones that it has not seen.
 
 
 @np.errstate(all="ignore")
@@ -41,21 +41,15 @@ def count_breaks(mixed: Mixed, rules: Sequence[Tie], seed: int) -> list[Count]:
     counts += [Count(str(rule), rule.breaks(values)) for rule in rules]
     if (study := mixed.ties.study) is None or not mixed.is_new.any():
         return counts
-    counts += _predictions(mixed, study, seed)
-    for doubt in chain(_limits(mixed), _oddities(mixed), _pairs(mixed, study)):
-        text, columns, is_off, rate, n = doubt
-        if _is_beyond_chance(is_off[mixed.is_new], rate, n):  # Only then are twins worth seeking.
-            is_off = _if_new(mixed, columns, is_off)
-        if _is_beyond_chance(is_off[mixed.is_new], rate, n):
-            counts.append(Count(text, is_off))
-    return counts
+    doubts = [*_limits(mixed), *_oddities(mixed), *_pairs(mixed, study)]
+    return [*counts, *_predictions(mixed, study, seed), *filter(None, doubts)]
 
 
 def _if_new(mixed: Mixed, columns: Sequence[str], is_broken: Flags) -> Flags:
     """A tie found on a sample may have real exceptions. A new row may repeat one of those."""
     if not is_broken[mixed.is_new].any():
         return is_broken
-    return is_broken & ~(mixed.is_new & mixed.has_real_twin(mixed.kinds(columns)))
+    return is_broken & (mixed.is_unseen(columns) | ~mixed.is_new)
 
 
 def _is_beyond_chance(is_off: Flags, rate: float, n: float) -> bool:
@@ -64,15 +58,16 @@ def _is_beyond_chance(is_off: Flags, rate: float, n: float) -> bool:
     return bool(is_off.sum() > expected * (1 + 4 / np.sqrt(n) + 4 / n) + 4 * np.sqrt(expected))
 
 
-class _Doubt(NamedTuple):
-    text: str
-    columns: Sequence[str]
-    is_off: Flags
-    rate: float  # At which fresh real rows would be off,
-    n: float  # as estimated from so many rows.
+def _if_too_often(
+    mixed: Mixed, text: str, columns: Sequence[str], is_off: Flags, rate: float, n: float
+) -> Count | None:
+    """The rows that are off, if new rows are so far more often than fresh real ones would be."""
+    if _is_beyond_chance(is_off[mixed.is_new], rate, n):  # Only then are twins worth seeking.
+        is_off = _if_new(mixed, columns, is_off)
+    return Count(text, is_off) if _is_beyond_chance(is_off[mixed.is_new], rate, n) else None
 
 
-def _limits(mixed: Mixed) -> Iterator[_Doubt]:
+def _limits(mixed: Mixed) -> Iterator[Count | None]:
     """A fresh row lies beyond the edge of n others about once in n times."""
     if not (limits := mixed.ties.limits):
         return
@@ -82,12 +77,12 @@ def _limits(mixed: Mixed) -> Iterator[_Doubt]:
     failed = [(at, tie) for at, tie in limits.ties() if _is_beyond_chance(of_new[at], *chances[at])]
     of_all = limits.outside(mixed.values)[0] if failed else of_new
     for at, tie in failed:
-        yield _Doubt(str(tie), tie.columns, of_all[at], *chances[at])
+        yield _if_too_often(mixed, str(tie), tie.columns, of_all[at], *chances[at])
 
 
-def _oddities(mixed: Mixed) -> Iterator[_Doubt]:
+def _oddities(mixed: Mixed) -> Iterator[Count | None]:
     """Numbers that are not of their column's kind, such as a third decimal in a price."""
-    for name in mixed.roles.numbers:
+    for name in mixed.numbers:
         column, amount = mixed.values[name], mixed.ties.amounts[name]
         is_odd = amount.is_odd(mixed.values.numbers(name))
         if column.dtype in (pl.Date, pl.Datetime) and not amount.is_regular:
@@ -95,10 +90,11 @@ def _oddities(mixed: Mixed) -> Iterator[_Doubt]:
                 is_known = part.is_in(part.filter(~mixed.is_new).implode())
                 is_odd |= ~is_known.fill_null(True).to_numpy()
         n = (is_odd & ~mixed.is_new).sum() + 1
-        yield _Doubt(f"{name} holds values of one kind", [name], is_odd, n / mixed.n_real, n)
+        text = f"{name} holds values of one kind"
+        yield _if_too_often(mixed, text, [name], is_odd, n / mixed.n_real, n)
 
 
-def _pairs(mixed: Mixed, study: Study) -> Iterator[_Doubt]:
+def _pairs(mixed: Mixed, study: Study) -> Iterator[Count | None]:
     """Two common values that no real row has together, as a basic plan has no add-on."""
     names, flags = list[str](), list[Flags]()
     for name in sorted({*mixed.features, *study.keys} - {*mixed.roles.embeddings}):
@@ -109,42 +105,44 @@ def _pairs(mixed: Mixed, study: Study) -> Iterator[_Doubt]:
             common = np.flatnonzero(np.bincount(codes) >= max(20, len(codes) / 500))
             names += [name] * len(common)
             flags += [codes == code for code in common]
-    real = np.array([np.packbits(own[~mixed.is_new]) for own in flags], dtype=np.uint8)
+    real = np.array([np.packbits(own & ~mixed.is_new) for own in flags], dtype=np.uint8)
     counts, barred = np.bitwise_count(real).sum(axis=-1), dict[tuple[str, str], list[Flags]]()
     for at, first in enumerate(names):
         # Chance keeps 20 expected rows apart twice in a billion times.
         others = at + np.flatnonzero(counts[at] * counts[at:] >= 20 * mixed.n_real)
+        others = others[~(real[at, :64] & real[others, :64]).any(axis=1)]  # Most pairs meet early.
         for other in others[~(real[at] & real[others]).any(axis=1)]:
             barred.setdefault((first, names[other]), []).append(flags[at] & flags[other])
     for pair, each in barred.items():
         text, n = "some values of {} rule out some of {}".format(*pair), len(each)
-        yield _Doubt(text, pair, np.any(each, axis=0), n / mixed.n_real / 4, n)
+        yield _if_too_often(mixed, text, pair, np.any(each, axis=0), n / mixed.n_real / 4, n)
 
 
 def _predictions(mixed: Mixed, study: Study, seed: int) -> Iterator[Count]:
     """The ties whose form is not known, and any other column that is predicted too badly."""
     links = {tie.columns[-1]: tie for tie in mixed.ties.all if tie.kind == "link"}
-    new = np.random.default_rng(seed).permutation(np.flatnonzero(mixed.is_new))[:_MOST_PREDICTED]
+    new = np.random.default_rng(seed).permutation(np.flatnonzero(mixed.is_new))
+    new = new[: _MOST_PREDICTED * _MOST_TRIED // max(len(mixed.features), _MOST_TRIED)]
     predictor, n_real = _predictor(mixed, study, new, links), study.rows.height
     is_broken = defaultdict[str, Flags](lambda: np.zeros_like(mixed.is_new))
-    errors: dict[str, Errors] = {}
+    errors: dict[str, tuple[float, float]] = {}
     for target, fit in _well_predicted(predictor, {*links}):
         name = predictor.sample.quantities[target.at].columns[-1]
         _, held, made = np.split(fit.misses, target.rows.searchsorted([study.n_seen, n_real]))
         places = new[target.rows[target.rows >= n_real] - n_real]
         if (is_off := _far_off(held, made, name in links)).any():
             inputs = predictor.names[predictor.has_column[fit.removed[0] > 0.002].any(axis=0)]
-            is_unproven = ~mixed.has_real_twin(mixed.kinds([name, *inputs]))[places]
+            is_unproven = mixed.is_unseen([name, *inputs])[places]
             is_off = _far_off(held, made * is_unproven, name in links)
         # Of several fits, the errors are those of the first, or of one that fails.
         if is_off.any() or (name in links and name not in errors and len(made)):
             is_broken[name][places[is_off]] = True
             errors[name] = mean_square(made), mean_square(held)
     for name, tie in links.items():
-        n_unproven = (mixed.is_new & ~mixed.has_real_twin(mixed.kinds(tie.columns))).sum()
-        yield Count(str(tie), is_broken[name], n_unproven, errors.pop(name, (None, None)))
+        n_unproven = (mixed.is_new & mixed.is_unseen(tie.columns)).sum()
+        yield Count(str(tie), is_broken[name], n_unproven, *errors.pop(name, ()))
     for name, own in errors.items():
-        yield Count(f"the other columns predict {name}", is_broken[name], None, own)
+        yield Count(f"the other columns predict {name}", is_broken[name], None, *own)
 
 
 def _predictor(mixed: Mixed, study: Study, new: np.ndarray, links: dict[str, Tie]) -> Predictor:
@@ -164,8 +162,12 @@ def _well_predicted(predictor: Predictor, bound: set[str]) -> Iterator[tuple[Tar
     sample = predictor.sample
     is_clue = ~sample.is_text & (sample.n_levels > 1)
     clues = predictor.clues(is_clue)
+    closest = (abs(predictor.correlations) * predictor.is_apart).max(axis=1)
+    tried = np.argsort(-closest, kind="stable")[:_MOST_TRIED]
     for at, (columns, part, _) in enumerate(sample.quantities):
         is_allowed, is_bound = predictor.is_apart[at], columns[-1] in bound
+        if not (is_bound or at in tried):
+            continue
         codes: Sequence[int | None] = [] if part and sample.changes[at] else [None]
         if codes and (sample.is_text[at] or sample.n_levels[at] <= 2):
             codes = predictor.classes(at, clues, is_clue)[: 6 if is_bound else 2]

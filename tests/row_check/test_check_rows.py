@@ -10,6 +10,7 @@ from scipy import stats
 
 import fairframe as ff
 from fairframe._groups.spec import Spec
+from fairframe._row_check.likeness import Subgroup
 from fairframe._row_check.mixed import Mixed
 from fairframe._tables.table import open_table
 from tests import naive, real_tables
@@ -127,11 +128,12 @@ def test_parents_are_read_from_provenance_unless_the_rows_were_sorted():
 def test_the_nearest_real_rows_are_found_among_a_crowd_of_new_ones():
     crowd = FRESH.head(200).with_columns(pl.col("base") / 100 + 40_000, city=pl.lit("Rome"))
     table = open_table(joined(crowd, REAL.head(400)))
-    mixed = Mixed.of(table, Spec.of(table, **GROUPS))
-    real, new = mixed.sides(mixed.subgroups[-1])
+    mixed = Mixed(table, Spec.of(table, **GROUPS))
+    subgroup = Subgroup(mixed, mixed.subgroups[-1], seed=0)
+    real, new = np.split(subgroup.places, [subgroup.n_real])
     distances = naive.gower(mixed.rows[np.concatenate([real, new])].select(mixed.features))
     expected = real[np.argsort(distances[len(real) :, : len(real)])[:, :2]]
-    assert mixed.parents(real, new).T.tolist() == expected.tolist()
+    assert subgroup.parents().T.tolist() == expected.tolist()
 
 
 def test_identifiers_are_left_out_and_a_borrowed_one_is_named():

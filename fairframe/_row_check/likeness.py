@@ -1,0 +1,220 @@
+"""How like its real rows the new rows of one subgroup are: as a whole, and one by one."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fairframe._columns.amounts import Floats, Numbers
+from fairframe._columns.roles import spread
+from fairframe._columns.ties.trees import BINS, Lesson, boost
+from fairframe._columns.ties.values import Ranks, ranked
+from fairframe._errors import printable
+from fairframe._neighbors.features import Features, factorize
+from fairframe._neighbors.leaves import Points, sort_into_leaves
+from fairframe._neighbors.search import Neighbors, search
+from fairframe._options import MIN_CELL
+from fairframe._row_check.mixed import Mixed
+
+Row = dict[str, Any]
+
+_MOST_ROWS = 10_000  # Of each side, for shifts. That puts a share within a point.
+_MOST_LEARNT = 1_500  # Of each side, in each of the classifier's two folds.
+_LEAST_LEARNT = 30
+_MOST_COMPARED = 100_000  # Cells of each side, for near copies: 2,000 rows of 50 features.
+_ENOUGH_APART = 40  # A parent is sought in as many features as it takes for rows to differ in 40.
+_MOST_DRAWN, _MOST_BARS = 6, 6  # The columns of one subgroup that a page draws, and their bars.
+
+
+class Subgroup:
+    """Its `n_real` real rows come first and then its new ones, each in random order."""
+
+    def __init__(self, mixed: Mixed, number: int, seed: int) -> None:
+        self.mixed, self.random = mixed, np.random.default_rng(seed)
+        own = np.flatnonzero(mixed.subgroups == number)
+        real, new = (self.random.permutation(own[mixed.is_new[own] == side]) for side in (0, 1))
+        self.places, self.n_real = np.append(real, new), len(real)
+        self.real, self.new = np.split(np.arange(len(own)), [len(real)])
+        # (features, rows). Text is hashed, and adding 0 makes -0 into 0.
+        self.numbers = np.array([mixed.values.numbers(n)[self.places] + 0 for n in mixed.features])
+        self.codes = np.array([factorize(row)[0] for row in self.numbers.view(np.uint64)])
+
+    def figures(self) -> Row:
+        """Its row of `Findings.subgroups`."""
+        parents = self.parents()
+        children = np.unique_counts(parents[0]).counts
+        drawn = np.append(self.real[:_MOST_ROWS], self.new[:_MOST_ROWS])
+        names, measures = self._measures(drawn)
+        _, ranks, below, _ = ranked(measures)
+        by_rank = np.ceil((below + 1) * np.float32((BINS - 2) / len(drawn)))
+        bins = np.where(ranks.max(axis=1, keepdims=True) < BINS - 1, ranks + 1, by_rank)
+        is_text = np.array([name in self.mixed.roles.categories for name in names])
+        lesson = Lesson(bins.T.astype(np.uint8, "C"), is_text, drawn, 0, 0, np.arange(len(names)))
+        reals, news = self._folds(parents)
+        auc = _auc(lesson, reals, news, _LEAST_LEARNT)
+        halves = [own[::2] for own in reals], [own[1::2] for own in reals]
+        shifts = self._shifts(drawn, names, ranks + 1)
+        return self._near_copies() | {
+            "auc": auc,
+            "auc_real": auc and _auc(lesson, *halves, _LEAST_LEARNT // 2),
+            "moved_most": shifts[0]["column"],
+            "moved": shifts[0]["moved"],
+            "moved_real": shifts[0]["moved_real"],
+            "n_parents": len(children),
+            "most_per_parent": children.max(),
+            "most_per_parent_even": -(-len(self.new) // self.n_real),
+            "shifts": shifts,
+        }
+
+    def parents(self) -> Numbers:
+        """(2, new rows): places in the table. Without provenance, the nearest rows stand in."""
+        mixed, (real, new) = self.mixed, np.split(self.places, [self.n_real])
+        if mixed.recorded_parents is not None:
+            return mixed.recorded_parents[:, new]
+        twins = np.full(mixed.rows.height, -1)
+        twins[mixed.contents[real]] = real
+        parents = np.tile(twins[mixed.contents[new]], (2, 1))
+        if len(moved := np.flatnonzero(parents[0] < 0)):
+            order = self.random.permutation(len(mixed.features))
+            n_apart = (self.codes > 0).mean(axis=1)[order].cumsum()  # From the first row.
+            some = np.sort(order[: n_apart.searchsorted(_ENOUGH_APART)])
+            numbers = [at for at in some if mixed.features[at] in mixed.numbers]
+            texts = [at for at in some if mixed.features[at] in mixed.roles.categories]
+            points = Features(self.numbers[numbers], self.codes[texts]).points()
+            found = self._nearest_real(points, self.new[moved], k=2).rows
+            parents[:, moved] = real[found[:, [0, -1]].T] if found.size else real[0]
+        return parents
+
+    def _nearest_real(self, points: Points, asked: Numbers, k: int) -> Neighbors:
+        """For some of the rows, the nearest other real ones."""
+        needed = np.union1d(self.real, asked)
+        leaves = sort_into_leaves(points.take(needed, axis=1))
+        return search(leaves, k, needed.searchsorted(asked), among=needed < self.n_real)
+
+    def _measures(self, rows: Numbers) -> tuple[list[str], Floats]:
+        """(measures, rows), with the feature of each. An embedding has one for each dimension."""
+        names, parts = list[str](), list[Floats]()
+        for name, numbers in zip(self.mixed.features, self.numbers, strict=True):
+            if width := self.mixed.roles.embeddings.get(name):
+                parts += list(spread(self.mixed.values[name][self.places[rows]], width).T)
+            else:
+                parts.append(numbers[rows])
+            names += [name] * (width or 1)
+        return names, np.array(parts)
+
+    def _folds(self, parents: Numbers) -> tuple[list[Numbers], list[Numbers]]:
+        """The real rows of each of two folds and the new ones, by their places among the drawn.
+
+        A model that had learnt a parent as real would call its child real too, and seem worse than
+        chance. So equal rows share a fold, and a new row is used only if both its parents do.
+        """
+        mixed, real = self.mixed, self.places[: self.n_real]
+        folds = self.random.integers(2, size=len(mixed.contents))[mixed.contents]
+        if (people := mixed.roles.people.numbers(mixed.rows[real])) is not None:
+            folds[real] = folds[real[people]]
+        own, (first, second) = folds[real[:_MOST_ROWS]], folds[parents[:, :_MOST_ROWS]]
+        news = [len(own) + np.flatnonzero((first == fold) & (second == fold)) for fold in (0, 1)]
+        return [np.flatnonzero(own == fold) for fold in (0, 1)], news
+
+    def _near_copies(self) -> Row:
+        """Of each side: the share that equal another real row in nine tenths of the features."""
+        is_copy, n_features = self.mixed.is_copy[self.places], len(self.codes)
+        sides = {"near_copies": self.new, "near_copies_real": self.real}
+        shares = {name: is_copy[side].mean() for name, side in sides.items()}
+        if n_features < 10 or self.n_real < 2:
+            return shares
+        n_asked = max(_MOST_COMPARED // max(n_features, 50), 300)
+        asked = [side[~is_copy[side]][:n_asked] for side in sides.values()]
+        found = self._nearest_real(self.codes.astype(np.float32), np.concatenate(asked), k=1)
+        is_near = found.distances[:, 0] * n_features < n_features // 10 + 0.5
+        for name, own in zip(sides, np.split(is_near, [len(asked[0])]), strict=True):
+            shares[name] += (1 - shares[name]) * own.sum() / max(len(own), 1)
+        return shares
+
+    def _shifts(self, drawn: Numbers, names: list[str], ranks: Ranks) -> list[Row]:
+        """How far each column moved, the furthest beyond chance first. Rank 0 is null.
+
+        That is Kolmogorov-Smirnov's distance for numbers, the total variation for text, and the
+        worst of its dimensions for an embedding.
+        """
+        roles, n_real = self.mixed.roles, min(self.n_real, _MOST_ROWS)
+        n_new, found = len(drawn) - n_real, []
+
+        @cache  # Amounts that never repeat all have the same counts.
+        def by_chance(counts: tuple[int, ...], is_text: bool) -> float:
+            shares = np.array(counts) / n_real
+            draws = self.random.multinomial(n_new, shares, 10) / n_new
+            return float(_distance(draws - shares, is_text).mean())
+
+        for name, own in zip(names, ranks, strict=True):
+            is_text, size = name in roles.categories, own.max() + 1
+            real, new = (np.bincount(side, minlength=size) for side in (own[:n_real], own[n_real:]))
+            # Chance does much the same to 256 runs of numbers as to them all, and far quicker.
+            runs = real if is_text else np.bincount(np.cumsum(real) * 256 // n_real, real)
+            moved = _distance(new / n_new - real / n_real, is_text)
+            found.append((name, moved, by_chance(tuple(runs.tolist()), is_text), own, real, new))
+        shifts: dict[str, Row] = {}
+        for name, moved, usual, own, real, new in sorted(found, key=lambda f: f[2] - f[1]):
+            bars = []
+            if len(shifts) < _MOST_DRAWN and name not in roles.embeddings:
+                present, firsts = np.unique(own, return_index=True)
+                levels = self.mixed.values[name][self.places[drawn[firsts[present > 0]]]]
+                bars = _bars(levels, name in roles.categories, real, new)
+            shift = {"column": name, "moved": moved, "moved_real": usual, "bars": bars}
+            shifts.setdefault(name, shift)
+        return list(shifts.values())
+
+
+def _auc(lesson: Lesson, firsts: list[Numbers], seconds: list[Numbers], least: int) -> float | None:
+    """How well trees tell two kinds of row apart, in the one of two folds that they did not see."""
+    if min(map(len, [*firsts, *seconds])) < least:
+        return None
+    folds = [(a[:_MOST_LEARNT], b[:_MOST_LEARNT]) for a, b in zip(firsts, seconds, strict=True)]
+    scores = []
+    for seen, unseen in (folds, folds[::-1]):
+        sizes, rows = list(map(len, [*seen, *unseen])), np.concatenate([*seen, *unseen])
+        truths, n_seen = np.repeat([0.0, 1.0, 0.0, 1.0], sizes), sizes[0] + sizes[1]
+        misses = truths - truths[:n_seen].mean()
+        # They are judged by the seen rows, so that the unseen ones have no say in when they stop.
+        boost(lesson._replace(rows=rows, n_seen=n_seen, n_judged=n_seen), misses, rounds=12)
+        first, second = np.split((truths - misses)[n_seen:].round(9), [sizes[2]])
+        first.sort()  # A tie counts half.
+        n_below = first.searchsorted(second, "left") + first.searchsorted(second, "right")
+        scores.append(n_below.mean() / 2 / len(first))
+    return float(np.mean(scores))
+
+
+def _distance(gaps: Floats, is_text: bool) -> Floats:
+    return abs(gaps).sum(axis=-1) / 2 if is_text else abs(gaps.cumsum(axis=-1)).max(axis=-1)
+
+
+def _bars(
+    levels: pl.Series, is_text: bool, real: Numbers, new: Numbers
+) -> list[tuple[str, int, int]]:
+    """Some values in words, with their real and new rows, from the counts of null and each level.
+
+    Naming a rare value could point to a person.
+    """
+    n_null, n_new_null, real, new = real[0], new[0], real[1:], new[1:]
+    known = np.arange(len(real))
+    if is_text or real.sum() < MIN_CELL or (len(real) <= _MOST_BARS and real.min() >= MIN_CELL):
+        order = np.argsort(-real, kind="stable") if is_text else known
+        named = order[:_MOST_BARS][real[order[:_MOST_BARS]] >= MIN_CELL]
+        words = [*map(_words, levels[named]), "other"]
+        runs = np.split(order, known[: len(named)] + 1)
+    else:
+        ends = np.unique(real.cumsum().searchsorted(real.sum() * np.arange(0.1, 1, 0.2)))
+        edges = levels[ends]
+        if edges.dtype == pl.Datetime and edges.dt.date().n_unique() == len(edges) > 1:
+            edges = edges.dt.date()
+        words = [*(f"up to {_words(edge)}" for edge in edges), f"over {_words(edges[-1])}"]
+        runs = np.split(known, ends + 1)
+    bars = [(text, real[run].sum(), new[run].sum()) for text, run in zip(words, runs, strict=True)]
+    return [bar for bar in [*bars, ("missing", n_null, n_new_null)] if any(bar[1:])]
+
+
+def _words(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"
+    return printable(value)
