@@ -36,7 +36,7 @@ CORE_TESTS = [
     "tests/test_options.py",
     "tests/test_sql.py",
 ]
-CORE_SPARK_TESTS = ["tests/spark/test_connect.py", "tests/spark/test_releases.py"]
+CORE_SPARK_TESTS = ["tests/spark/test_connect.py", "tests/spark/test_releases.py"] if SPARK else []
 # The site is built from a copy of these, so a link leads to the same file there and in a clone.
 SITE_SOURCES = ["README.md", "CHANGELOG.md", "LICENSE", "docs", "examples", "sql"]
 

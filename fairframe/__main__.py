@@ -1,6 +1,6 @@
 """`python -m fairframe`."""
 
-from fairframe._cli import main
+from fairframe._cli import run
 
 if __name__ == "__main__":
-    main(prog_name="fairframe")
+    run()

@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 
 import duckdb
 import polars as pl
@@ -10,6 +11,8 @@ from tests import real_tables
 # Each core has a worker of its own, and a model's threads would only spin while they wait for it.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+collect_ignore = [] if find_spec("pyspark") else ["spark"]
 
 settings.register_profile(
     "seeded",

@@ -1,12 +1,17 @@
 """The `fairframe` command. Nothing here imports a heavy library before a command runs."""
 
+import atexit
+import gc
+import io
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 import fairframe as ff
-from fairframe._cli.command import Command, Program
+from fairframe._cli.command import BUG, Command
 from fairframe._cli.demo import demo
 from fairframe._cli.measure import audit, check_rows, gaps
 from fairframe._cli.repair import compare, plan, rebalance, tune
@@ -39,7 +44,6 @@ def register(database: Path) -> None:
 
 
 @click.group(
-    cls=Program,
     commands=[audit, check_rows, compare, demo, gaps, plan, rebalance, register, tune],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -50,3 +54,20 @@ def main() -> None:
     Results go to stdout and messages to stderr. The exit code is 0 when all is well, 1 when a
     fairness check fails, and 2 for bad input. Start with `fairframe demo`.
     """
+
+
+def run() -> None:
+    """`main`, in a process of its own, which ends without unloading its libraries one by one."""
+    code: Any = BUG
+    atexit.register(lambda: os._exit(code))  # The first runs last, once all else has tidied up.
+    gc.set_threshold(200_000)  # Imports make many objects, which each collection would walk again.
+    sys.setswitchinterval(5e-4)  # Or beside a busy thread, each call to Polars ends 5 ms late.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file or a pipe gets UTF-8 on every system. A terminal may lack some letters.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    try:
+        # On Windows, Click would expand even a quoted glob into several arguments.
+        main(prog_name="fairframe", windows_expand_args=False)
+    except SystemExit as end:
+        code = end.code

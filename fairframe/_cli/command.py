@@ -1,10 +1,6 @@
 """What every command shares: its exit codes, its messages, its help and `--config`."""
 
-import atexit
-import gc
-import io
 import re
-import sys
 import traceback
 import warnings
 from typing import Any
@@ -16,22 +12,6 @@ from fairframe._errors import FairframeError, FairnessCheckError
 
 CHECK_FAILED, BAD_INPUT, BUG, INTERRUPTED = 1, 2, 3, 130
 _VALUE = r"""'[^']*'|"[^"]*"|-?\d+(?:\.\d+)?"""
-
-
-class Program(click.Group):
-    """The commands together."""
-
-    def main(self, *args: Any, **options: Any) -> Any:
-        # Imports make many objects and next to no garbage. Each collection would walk them again,
-        # and the last one only for the process to end.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            # A file or a pipe gets UTF-8 on every system. A terminal may lack some letters.
-            encoding = None if sys.stdout.isatty() else "utf-8"
-            sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
-        # On Windows, Click would expand even a quoted glob into several arguments.
-        return super().main(*args, **options, windows_expand_args=False)
 
 
 class Command(click.Command):

@@ -1,7 +1,6 @@
 """The commands that print a report: `audit`, `gaps` and `check-rows`."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -9,9 +8,6 @@ import fairframe as ff
 from fairframe._cli.options import CHECKS, Option, column, columns, flag, number, section
 from fairframe._cli.tables import table_command, take
 from fairframe._errors import FairframeError, printable
-
-if TYPE_CHECKING:
-    from fairframe._tables.files.scan import Source
 
 _REPORT = "reference intersect strata over period min_share weight person as_json html excel title"
 _RATIOS = ("equal_opportunity_ratio", "predictive_equality_ratio")
@@ -47,7 +43,7 @@ def _limits(flags: str, measures: tuple[str, ...], most: float | None = None) ->
     "baseline min_rows significant",
 )
 def audit(
-    source: "Source", local_law_144: bool = False, leave_out_under: float = 0, **given: Any
+    source: Any, local_law_144: bool = False, leave_out_under: float = 0, **given: Any
 ) -> None:
     """Show who is treated worse, by how much, and whether it is more than chance.
 
@@ -85,7 +81,7 @@ def audit(
     _limits("--fail-over", _GAPS + _ERRORS),
     "baseline min_rows significant",
 )
-def gaps(source: "Source", **given: Any) -> None:
+def gaps(source: Any, **given: Any) -> None:
     """Show how far a number, such as pay, differs between groups, and what accounts for it.
 
     \b
@@ -101,7 +97,7 @@ def gaps(source: "Source", **given: Any) -> None:
 
 
 @table_command("label favorable ignore keep carry key rules person weight seed as_json html title")
-def check_rows(source: "Source", **given: Any) -> None:
+def check_rows(source: Any, **given: Any) -> None:
     """Show how valid, realistic and revealing the new rows of a rebalanced table are.
 
     \b
@@ -123,11 +119,7 @@ def _take_limits(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def show(
-    found: Any,
-    as_json: bool = False,
-    html: Path | None = None,
-    excel: Path | None = None,
-    **saving: Any,
+    found: Any, as_json: bool = False, html: Any = None, excel: Any = None, **saving: Any
 ) -> None:
     click.echo(found.to_json().rstrip() if as_json else found)
     if html:

@@ -1,9 +1,8 @@
 """The options that several commands take. Each has the name and meaning that it has in Python."""
 
 import sys
-from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import click
 
@@ -12,22 +11,13 @@ from fairframe._cli import values
 
 
 class Option(click.Option):
-    """An option that `--help` lists under a `section`, and whose text `parse` makes a value of.
-
-    A path has a `use`: a table to write, or a file to write or to read on this machine.
-    """
+    """An option that `--help` lists under a `section`, and whose text `parse` makes a value of."""
 
     def __init__(
-        self,
-        flags: str,
-        help: str,
-        parse: Callable[[Any], Any] | None = None,
-        section: str = "Options",
-        use: Literal["table", "write", "read"] | None = None,
-        **settings: Any,
+        self, flags: str, help: str, parse: Any = None, section: str = "Options", **settings: Any
     ) -> None:
         super().__init__(flags.split(), help=help, show_default=True, callback=_parse, **settings)
-        self.parse, self.section, self.use = parse, section, use
+        self.parse, self.section = parse, section
 
 
 def _parse(_context: click.Context, option: Any, text: Any) -> Any:
@@ -40,8 +30,8 @@ repeated = partial(Option, metavar="VALUE", multiple=True)
 flag = partial(Option, is_flag=True)
 number = partial(Option, type=float)
 row_limit = partial(Option, metavar="INTEGER|none", type=str, parse=values.row_limit)
-file = partial(Option, metavar="FILE", use="write")
-table = partial(Option, metavar="PATH", use="table")
+file = partial(Option, metavar="FILE")
+table = partial(Option, metavar="PATH")
 
 
 def section(title: str, *options: Option) -> list[Option]:
@@ -143,7 +133,7 @@ _SHARED = [
     flag("--progress/--no-progress", "Show a bar.", default=lambda: sys.stderr.isatty()),
     *section(
         CHECKS,
-        file("--baseline", "An earlier --json. No group may be worse than there.", use="read"),
+        file("--baseline", "An earlier --json. No group may be worse than there."),
         Option("--min-rows", "Let smaller groups through.", default=0),
         flag("--significant", "Let a group through if its gap may be chance."),
     ),

@@ -1,7 +1,6 @@
 """The commands that change a table, or weigh a change: `plan`, `rebalance`, `tune`, `compare`."""
 
 from contextlib import nullcontext
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,8 +17,6 @@ from fairframe._cli.tables import table_command, take
 if TYPE_CHECKING:
     import polars as pl
 
-    from fairframe._tables.files.places import Place
-    from fairframe._tables.files.scan import Source
 
 _GROWING = (
     "label favorable min_share weight person seed progress "
@@ -32,9 +29,7 @@ _TRAINING = f"{_GROWING} intersect model blind select plot as_json"
     "label favorable min_share target weight count as_json",
     table("-o --output", "Also save the plan, to edit and use as --target."),
 )
-def plan(
-    source: "Source", output: "Place | None" = None, as_json: bool = False, **given: Any
-) -> None:
+def plan(source: Any, output: Any = None, as_json: bool = False, **given: Any) -> None:
     """Show how many rows rebalance would add to each group.
 
     \b
@@ -72,7 +67,7 @@ def plan_text(planned: "pl.DataFrame") -> str:
     row_limit("--block-rows", "Cut a larger subgroup into blocks.", default=default.BLOCK_ROWS),
     file("--record", "Save the options, the plan and the findings as JSON."),
 )
-def rebalance(source: "Source", output: "Place", record: Path | None = None, **given: Any) -> None:
+def rebalance(source: Any, output: Any, record: Any = None, **given: Any) -> None:
     """Add synthetic rows until every group has the same share of favorable labels.
 
     INPUT streams, so it may be larger than memory. The output appears whole or not at all.
@@ -81,7 +76,7 @@ def rebalance(source: "Source", output: "Place", record: Path | None = None, **g
     fairframe rebalance loans.parquet -o fair.parquet --sensitive race,sex --label approved
     """
     from fairframe._neighbors.jit import in_parallel
-    from fairframe._tables.files.atomic import replacing
+    from fairframe._tables.files.places import replacing
     from fairframe._tables.files.verbatim import rewrite
 
     writing, counts = take(given, "partition_by", "mode"), [(0, 0)]
@@ -111,13 +106,13 @@ def rebalance(source: "Source", output: "Place", record: Path | None = None, **g
     number("--odds-gap", "Or the widest gap in true or false positive rates."),
     number("--max-loss", "The most accuracy, or with --select AUC, to give up."),
     Option("--method", "weights, massage, or a way to make rows.", default=default.METHOD),
-    table("--test", "Rows that the search never sees, read as INPUT is.", use="read"),
+    table("--test", "Rows that the search never sees, read as INPUT is."),
     row_limit("--sample", "Search a larger table on so many rows.", default=_tune.SAMPLE),
     file("--targets", "Save the targets, to use them again."),
     table("-o --output", OUTPUT),
     f"partition_by mode html title reference {_TRAINING}",
 )
-def tune(source: "Source", output: "Place | None" = None, **given: Any) -> None:
+def tune(source: Any, output: Any = None, **given: Any) -> None:
     """Find the training table on which a model meets a fairness goal most accurately.
 
     If the goal is not met, the files hold the nearest result and the exit code is 1.
@@ -154,7 +149,7 @@ def tune(source: "Source", output: "Place | None" = None, **given: Any) -> None:
     table("-o --output", "Save every measure's mean and spread as a table."),
     _TRAINING,
 )
-def compare(source: "Source", output: "Place | None" = None, **given: Any) -> None:
+def compare(source: Any, output: Any = None, **given: Any) -> None:
     """Show which mitigation suits this table, on rows that none of them touched.
 
     \b

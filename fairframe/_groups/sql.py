@@ -93,6 +93,7 @@ def _to_arrow(
 
 
 def limit_threads(threads: int) -> None:
+    pa.set_cpu_count(threads)
     _database(os.getpid()).execute("SET threads = ?", [threads])
 
 

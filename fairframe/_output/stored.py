@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 from fairframe._errors import FairframeError
-from fairframe._tables.files.atomic import replacing
+from fairframe._tables.files.places import replacing
 
 Saving = str | PathLike[str] | None
 Result = TypeVar("Result")

@@ -14,7 +14,7 @@ from xlsxwriter import Workbook
 from fairframe._errors import printable
 from fairframe._output.charts import INK, MUTED, RED, RULE
 from fairframe._output.report import Chart, Kind, Report, Section, Table
-from fairframe._tables.files.atomic import replacing
+from fairframe._tables.files.places import replacing
 
 _LONGEST_NAME = 31  # Excel's limit for a sheet.
 _LARGEST = 1e15  # Excel keeps 15 digits, so a longer code is written as text.

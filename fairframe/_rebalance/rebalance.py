@@ -1,7 +1,6 @@
 """`rebalance`: joins the original rows to the new ones."""
 
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from fairframe import _options as default
@@ -129,7 +128,7 @@ def rebalance(
     """
     options = as_recorded(dict(locals()))
     if record is not None and isinstance(data, str | PathLike):
-        check_outputs([Path(record)], data)
+        check_outputs([record], data)
     table = open_any(data, keys=as_spelled(**options))
     spec = Spec.of(table, any_label=True, **options)
     job = Job.of(table, spec, **options)

@@ -1,6 +1,7 @@
 """Rows that are made only when a LazyFrame runs."""
 
 from collections.abc import Callable, Iterator
+from typing import IO
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -32,6 +33,13 @@ def read_lazy(rows: pl.LazyFrame, names: list[str], predicate: pl.Expr | None) -
     places = {name: place for place, name in enumerate(rows.collect_schema())}
     rows = rows if predicate is None else rows.filter(predicate)
     yield from rows.select(pl.nth([places[name] for name in names])).collect_batches()
+
+
+def spilled(rows: pl.LazyFrame, scratch: IO[bytes]) -> pl.LazyFrame:
+    """Rows that are made once, into a temporary file, and read from there."""
+    rows.sink_parquet(scratch, compression="lz4", statistics=False)
+    scratch.seek(0)
+    return pl.scan_parquet(scratch)
 
 
 def _limited(

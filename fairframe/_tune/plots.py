@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from fairframe._errors import printable, require
 from fairframe._options import require_choice
 from fairframe._output.charts import BAND, BLUE, MUTED, RED, RULE, chart_style
-from fairframe._tables.files.atomic import replacing
+from fairframe._tables.files.places import replacing
 from fairframe._tune.goals import Goal
 from fairframe._types import FilePath
 

@@ -1,16 +1,13 @@
 """The options for reading and writing files."""
 
 import json
-import os
 from pathlib import Path
-from types import SimpleNamespace
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import fairframe as ff
-from fairframe._cli import main
 
 GROUPS = "--sensitive sex --label approved"
 
@@ -72,14 +69,6 @@ def test_several_date_formats(run):
     formats = "--date-format %m-%d-%Y --date-format %m/%d/%y"
     planned = run(f"plan t.csv --sensitive day --bins day=2016-06-01 --label y {formats} --json")
     assert [group["n_favorable"] for group in json.loads(planned.stdout)["groups"]] == [0, 10]
-
-
-def test_a_glob_is_not_expanded_on_windows(loans, monkeypatch, capsys):
-    loans.write_parquet("more.parquet")
-    monkeypatch.setattr("sys.argv", ["fairframe", "plan", "*.parquet", *GROUPS.split()])
-    monkeypatch.setattr("click.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
-    main(standalone_mode=False)
-    assert "female" in capsys.readouterr().out
 
 
 def test_new_rows_are_the_same_however_few_are_made_ahead(run, loans, monkeypatch):

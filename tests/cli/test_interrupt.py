@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 ENDLESS = """
-import itertools, os, signal, time
-from fairframe._cli import main
+import itertools, os, signal, sys, time
+from fairframe._cli import run
 from fairframe._growth.block import Block
 from fairframe._neighbors.jit import in_parallel
 
@@ -16,7 +16,8 @@ def search_for_ever(block, most_noise):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 Block.density = search_for_ever
-main("rebalance loans.parquet -o fair.parquet --sensitive sex --label approved".split())
+sys.argv[1:] = "rebalance loans.parquet -o fair.parquet --sensitive sex --label approved".split()
+run()
 """
 
 

@@ -72,3 +72,20 @@ def test_json_is_utf_8_whatever_the_code_page(loans):
         "Métis 東"
         in fairframe(f"audit t.parquet {BY_SEX} --json", PYTHONIOENCODING="cp1252").stdout
     )
+
+
+ON_WINDOWS = """
+import os, types, click.core
+from fairframe._cli import run
+click.core.os = types.SimpleNamespace(**vars(os) | {"name": "nt"})
+run()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("flags", "code"), [("", 0), ("--fail-under 0.99", 1), ("--seed", 2)])
+def test_a_glob_is_not_expanded_on_windows_and_the_exit_code_is_kept(loans, flags, code):
+    loans.write_parquet("more.parquet")
+    command = [sys.executable, "-c", ON_WINDOWS, *f"audit *.parquet {BY_SEX} {flags}".split()]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "female" in done.stdout) == (code, code != 2)

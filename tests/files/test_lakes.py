@@ -112,16 +112,16 @@ def test_a_folder_with_a_bare_space_on_a_store(bucket):
     bucket.write(table, "t.delta", partition_by="home town")
     same_rows(bucket.scan("t.delta").collect(), table)
     if pl.__version__ >= "2":  # Polars 1 cannot hand PyArrow a filter on such a name.
-        same_rows(bucket.scan("t.delta/home town=York").collect(), table.tail(1))
+        same_rows(
+            bucket.scan("t.delta").filter(pl.col("home town") == "York").collect(), table.tail(1)
+        )
 
 
-def test_a_path_below_a_table_picks_a_partition(lake):
+@pytest.mark.parametrize("path", ["day=2026-01-02", "*"])
+def test_a_path_below_a_table_is_refused(lake, path):
     lake.write(pl.concat([night(1), night(2)]), "t.delta", partition_by="day")
-    lake.write(night(2, 10), "t.delta", mode="partitions")
-    same_rows(lake.scan("t.delta/day=2026-01-02").collect(), night(2, 10))
-    for path, message in [("day=2026-01-03", "no row"), ("dy=1", "'day'"), ("*", "deleted rows")]:
-        with pytest.raises(ff.FairframeError, match=message):
-            lake.scan(f"t.delta/{path}")
+    with pytest.raises(ff.FairframeError, match="deleted rows"):
+        lake.scan(f"t.delta/{path}")
 
 
 @pytest.mark.slow
@@ -168,10 +168,11 @@ def test_a_kill_during_a_write_leaves_the_last_version_whole(tmp_path, name):
 @pytest.mark.slow
 def test_a_night_on_the_command_line(lake):
     days = [people(600, day).with_columns(day=date(2026, 1, day)) for day in (1, 2)]
-    lake.write(pl.concat(days), "loans.delta", partition_by="day")
+    lake.write(days[0], "first.delta")
+    lake.write(days[1], "loans.delta", partition_by="day")
     output = ["-o", lake / "train.delta", "--partition-by", "day", *GROUPS, *lake.flags]
-    command("rebalance", lake / "loans.delta/day=2026-01-01", *output)
-    second = ["rebalance", lake / "loans.delta/day=2026-01-02", *output]
+    command("rebalance", lake / "first.delta", *output)
+    second = ["rebalance", lake / "loans.delta", *output]
     assert "--mode 'partitions'" in command(*second, code=2).stderr
     command(*second, "--mode", "partitions")
     real = lake.scan("train.delta").collect().filter(~pl.col("is_synthetic")).drop("is_synthetic")
@@ -199,7 +200,7 @@ def iceberg(lake, tmp_path):
 
 @pytest.mark.slow
 def test_an_iceberg_table_is_read_as_it_was_when_opened(iceberg, lake):
-    with pytest.raises(ff.FairframeError, match="Only its catalog knows"):
+    with pytest.raises(ff.FairframeError, match=r"current \.metadata\.json"):
         ff.scan(iceberg.location(), storage_options=lake.options)
     by_file = ff.scan(iceberg.metadata_location, storage_options=lake.options)
     by_object = open_table(iceberg).rows

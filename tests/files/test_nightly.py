@@ -34,6 +34,7 @@ def test_three_nights_a_rerun_and_a_bad_night(lake, tmp_path, monkeypatch, capsy
 
     options = re.search(r"(?s)```toml\n(.*?)```", GUIDE)[1]
     Path("job.toml").write_text(options.replace("lake/", (lake / "lake/").replace("\\", "/")))
+    lake.write(loans.filter(day=job["DAYS"][-1]), "lake/2026-01-07.parquet")
     for name, source, rest in re.findall(r"(?m)^fairframe (\w+) +(\S+) (.*)", GUIDE):
         command(name, lake / source, *shlex.split(rest), *lake.flags)
     after = job["read"]("train").collect()

@@ -1,4 +1,4 @@
-"""Object stores and web addresses, and what a write may replace there and on disk."""
+"""Object stores, and what a write may replace there and on disk."""
 
 import json
 import traceback
@@ -15,6 +15,7 @@ from polars.testing import assert_frame_equal
 import fairframe as ff
 from benchmarks.synthetic import people
 from fairframe._cli import main
+from fairframe._tables.files.places import locate
 from tests.files.lake import KEY, SECRET, Lake
 from tests.files.test_formats import FAR, TABLE, save_int96
 from tests.lazy import LAZY_ERROR
@@ -83,7 +84,7 @@ def test_kept_partitions_need_rows_of_their_own_shape(lake, name):
     lake.write(night(1), name, partition_by="day")
     for rows, key, message in [
         (night(2), "n", "is partitioned by 'day'"),
-        (night(2).with_columns(more=1), "day", "differs in the columns 'more'"),
+        (night(2).with_columns(more=1), "day", "differ in the columns 'more'"),
         (night(2).with_columns(n=pl.lit("one")), "day", "'n'"),
     ]:
         with pytest.raises(ff.FairframeError, match=message):
@@ -228,22 +229,24 @@ def test_a_store_that_refuses_shows_no_credentials(bucket, serve, name):
         assert not [secret for secret in (KEY, SECRET, token) if secret in text]
 
 
-@pytest.mark.parametrize("name", ["my loans.csv", "t.parquet"])
-def test_a_signed_web_address(serve, tmp_path, name):
-    ff.write(TABLE, tmp_path / name)
-    host, signature = serve(Quiet), "dummy-signature"
-    url = f"http://{host}/{name.replace(' ', '%20')}?sig={signature}"
-    assert_frame_equal(ff.scan(url).collect(), TABLE)
-    record = ff.audit(url, "sex", "y").to_json()
-    assert name in record
-    failures = [
-        partial(ff.scan, f"http://{host}/absent.csv?sig={signature}"),
-        partial(ff.scan, url, text="absent", columns="a"),
-        partial(ff.write, TABLE, url),
-        partial(ff.scan, f"http://user:{signature}@{host}/t.csv"),
-        partial(ff.scan, f"http://user:a/{signature}@{host}/t.csv"),
-    ]
-    assert not [text for text in [record, *map(shown, failures)] if signature in text]
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://127.0.0.1/t.csv?sig={}",
+        "s3://bucket/t.csv?sig={}",
+        "s3://user:{}@bucket/t.csv",
+        "s3://user:a/{}@bucket/t.csv",
+    ],
+)
+def test_a_url_with_a_secret_is_refused_and_not_shown(url):
+    text = shown(partial(locate, url.format(SECRET)))
+    assert "storage_options=" in text
+    assert SECRET not in text
+
+
+def test_a_web_address_is_refused():
+    with pytest.raises(ff.FairframeError, match="Download"):
+        locate("https://127.0.0.1/t.csv")
 
 
 def test_a_file_url(tmp_path):

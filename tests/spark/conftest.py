@@ -21,7 +21,6 @@ PARENT = "parent_row"
 
 @pytest.fixture(scope="session")
 def spark():
-    pytest.importorskip("pyspark")
     if not shutil.which("java"):
         pytest.skip("Spark needs Java")
     with local_spark("local[2,2]", SETTINGS) as session:  # Two cores, and two tries for a task.

@@ -233,7 +233,7 @@ def test_refusals_name_the_way_out_and_run_no_job(spark, tmp_path):
         (partial(rebalance, frame, distance="hvdm"), "Use 'gower'"),
         (partial(rebalance, frame, block_rows=None), "whole subgroup in one task"),
         (partial(rebalance, frame, provenance=True), "needs row numbers"),
-        (partial(rebalance, frame, record=tmp_path / "r.json"), "record and progress"),
+        (partial(rebalance, frame, record=tmp_path / "r.json"), "record=.* has nothing to report"),
         (partial(rebalance, frame.select("*", "x")), "Two columns are named 'x'"),
         (partial(rebalance, frame.selectExpr("*", "make_ym_interval(1) AS gap")), "carry 'gap'"),
         (partial(rebalance, spark.readStream.format("rate").load()), "foreachBatch"),

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
+from pyspark.sql import DataFrame
 
-from fairframe._engines.spark.tasks import Task
+from fairframe._engines.spark.tasks import shipped
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+Chunks = Iterator[pa.Table]  # A partition's rows, in large pieces.
 
-Work = Callable[[Iterator[pa.Table]], Iterable[pa.Table]]
 _CHUNK_ROWS = 1 << 17
 _PLAIN = {
     "void": pa.null(),
@@ -34,23 +33,22 @@ _PLAIN = {
 }
 
 
-def mapped(frame: "DataFrame", work: Work, schema: Any) -> "DataFrame":
-    """What `work` makes of each partition's rows, which come to it in large chunks."""
+def mapped(
+    frame: DataFrame, work: Callable[[Chunks], Iterable[pa.Table]], schema: Any
+) -> DataFrame:
+    """What `work` makes of each partition's rows."""
 
     def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for rows in work(_chunks(batches)):
             yield from rows.to_batches()
 
-    task = Task(run)
-    return frame.mapInArrow(lambda batches: task(batches), schema)
+    return frame.mapInArrow(shipped(run), schema)
 
 
-def packed(
-    frame: "DataFrame", work: Callable[[Iterator[pa.Table]], Iterable[pl.DataFrame]]
-) -> "DataFrame":
+def packed(frame: DataFrame, work: Callable[[Chunks], Iterable[pl.DataFrame]]) -> DataFrame:
     """The frames that `work` makes, as parcels of bytes. Spark need not know their dtypes."""
 
-    def pack(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    def pack(chunks: Chunks) -> Chunks:
         for made in work(chunks):
             for part in made.iter_slices(_CHUNK_ROWS):
                 yield pa.table({"parcel": [part.write_ipc(None).getvalue()]})
@@ -62,29 +60,32 @@ def unpacked(parcel: bytes) -> pl.DataFrame:
     return pl.read_ipc(BytesIO(parcel))
 
 
-def fetched(parcels: "DataFrame", schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+def fetched(parcels: DataFrame, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
     """Packed frames, together on the driver."""
     parts = [unpacked(parcel) for (parcel,) in parcels.collect()]
     return pl.concat(parts, how="vertical_relaxed") if parts else pl.DataFrame(schema=schema)
 
 
-def broadcast(beside: "DataFrame", numbers: pl.DataFrame) -> "DataFrame":
+def collected(numbers: DataFrame) -> pl.DataFrame:
+    """A small frame of numbers, on the driver."""
+    return pl.DataFrame(list(map(tuple, numbers.collect())), numbers.columns, orient="row")
+
+
+def broadcast(beside: DataFrame, numbers: pl.DataFrame) -> DataFrame:
     """A small frame of whole numbers, to join to a large one."""
     schema = ", ".join(f"{name} long" for name in numbers.columns)
     small = beside.sparkSession.createDataFrame(numbers.cast(pl.Int64).rows(), schema)
     return small.coalesce(1).hint("broadcast")
 
 
-def to_polars(columns: Iterable[pa.Array], schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    """Arrow columns from Spark, under a schema's names. Moments are in UTC on every machine."""
-    series = []
-    for column, (name, dtype) in zip(columns, schema.items(), strict=True):
-        # Spark sends moments in the session's time zone, which Polars may not know.
-        series.append(pl.Series(name, column.cast(pl.Series(dtype=dtype).to_arrow().type)))
-    return pl.DataFrame(series)
+def to_polars(chunk: pa.Table, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """A chunk's first columns, under a schema's names."""
+    # Spark sends moments in the session's time zone, which Polars may not know. They become UTC.
+    kinds = pl.DataFrame(schema=schema).to_arrow().schema
+    return pl.DataFrame([pl.Series(f.name, chunk[at].cast(f.type)) for at, f in enumerate(kinds)])
 
 
-def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def _chunks(batches: Iterable[pa.RecordBatch]) -> Chunks:
     """Spark's batches are so small that the overhead of a query would swamp them."""
     chunk, n_rows = [], 0
     for batch in batches:

@@ -5,16 +5,17 @@ hash of their content, and row r goes to block r mod n. Rows that tie are equal,
 matter which goes where. Blocks differ by at most a row, and the copies of a row spread over them.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, groupby
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructField, StructType
 
-from fairframe._engines.spark.batches import broadcast, mapped, to_polars
+from fairframe._engines.spark.batches import Chunks, broadcast, collected, mapped, to_polars
 from fairframe._engines.spark.table import SparkTable
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.census import Census
@@ -30,16 +31,13 @@ from fairframe._growth.rules import report_breaks
 from fairframe._options import RELABELED
 from fairframe._tables.table import open_table, require_unchanged
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
 _BLOCK = ["subgroup", "block", "round"]
 _MOST_DRAWS = 1_000  # From one parent, under a replay.
 ROUND_ROWS = 1 << 19
 _MOST_PILES = 4_096
 
 
-def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
+def rebalance_on_spark(table: SparkTable, job: Job) -> DataFrame:
     """The table's own rows, which no shuffle or Python worker touches, and the new ones."""
     _refuse_whole_table_options(job)
     table.require_portable(table.schema)
@@ -56,10 +54,10 @@ def rebalance_on_spark(table: SparkTable, job: Job) -> "DataFrame":
     if cuts:
         if not traits.ties.moving and job.method.keeps_ties and not job.method.mixes_rows:
             job.warn_of_copies(1)  # A smaller share is known only once the rows are made.
-        dealt = (
-            deal(table, census, cuts).repartition(*_BLOCK).sortWithinPartitions(*_BLOCK, "place")
-        )
-        new_rows = mapped(dealt, _Grower(job, traits, replay, cuts, table.schema), _nullable(own))
+        # Identifiers are null in new rows.
+        fields = [StructField(f.name, f.dataType, True, f.metadata) for f in own.schema]
+        grower = _Grower(job, traits, replay, cuts, table.schema)
+        new_rows = mapped(deal(table, census, cuts), grower, StructType(fields))
         result = result.union(new_rows.selectExpr("*", "true"))
     return result.toDF(*table.schema, *job.added_columns)
 
@@ -74,17 +72,17 @@ class _Grower:
     cuts: Mapping[int, Cut]
     schema: pl.Schema
 
-    def __call__(self, chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    def __call__(self, chunks: Chunks) -> Chunks:
         if (first := next(chunks, None)) is None:
             return
         # New rows go back in the Arrow types that the real ones came in.
         made = pa.schema([field.with_nullable(True) for field in first.schema][: len(self.schema)])
         if self.job.target.flags_turned_rows:
             made = made.append(pa.field(RELABELED, pa.bool_()))
-        blocks = (self._block(dealt) for dealt in _by_block(chain([first], chunks)))
-        for new_rows, found in grow(
-            self.job, (b for b in blocks if b.parts.quotas[0]), self.replay
-        ):
+        pieces = groupby(_pieces(chain([first], chunks)), _block_of)
+        blocks = (self._block(pa.concat_tables(parts)) for _, parts in pieces)
+        owing = (block for block in blocks if block.parts.quotas[0])
+        for new_rows, found in grow(self.job, owing, self.replay):
             if keys := self.traits.keys:
                 n_before = self._n_before(int(found["subgroup"][0]), int(found["block"][0]))
                 new_rows = keys.given(new_rows, n_before)
@@ -94,7 +92,7 @@ class _Grower:
         subgroup, number, turn = _block_of(dealt)
         cut, places = self.cuts[subgroup], dealt["place"].to_numpy()
         require_unchanged(places.tolist() == list(range(number, cut.used, cut.n_blocks)))
-        rows = to_polars(dealt.columns[: len(self.schema)], self.schema).rechunk()
+        rows = to_polars(dealt, self.schema).rechunk()
         quota = len(range(turn, cut.quota_of(number), n_rounds(cut)))
         parts = Parts(*np.array([[subgroup], [len(places)], [quota]]))
         return Block(rows, places, parts, number + turn * cut.n_blocks, self.traits)
@@ -109,28 +107,15 @@ class _Grower:
         return before * (1 if self.replay is None else _MOST_DRAWS)
 
 
-def _by_block(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def _pieces(chunks: Iterable[pa.Table]) -> Chunks:
     """Sorted rows, cut wherever another block starts."""
-
-    def pieces() -> Iterator[pa.Table]:
-        for chunk in chunks:
-            runs = pl.DataFrame(chunk.select(_BLOCK)).to_struct().rle().struct.field("len")
-            yield from (
-                chunk.slice(end - n, n) for n, end in zip(runs, runs.cum_sum(), strict=True)
-            )
-
-    return (pa.concat_tables(parts) for _, parts in groupby(pieces(), _block_of))
+    for chunk in chunks:
+        runs = pl.DataFrame(chunk.select(_BLOCK)).to_struct().rle().struct.field("len")
+        yield from map(chunk.slice, runs.cum_sum() - runs, runs)
 
 
 def _block_of(dealt: pa.Table) -> tuple[int, ...]:
     return tuple(dealt[key][0].as_py() for key in _BLOCK)
-
-
-def _nullable(frame: "DataFrame") -> Any:
-    """A frame's schema with nulls allowed, since identifiers are null in new rows."""
-    from pyspark.sql.types import StructField, StructType
-
-    return StructType([StructField(f.name, f.dataType, True, f.metadata) for f in frame.schema])
 
 
 def _to_arrow(column: pl.Series, wanted: pa.DataType) -> pa.Array:
@@ -144,40 +129,32 @@ def _to_arrow(column: pl.Series, wanted: pa.DataType) -> pa.Array:
 
 def _cast(values: pa.Array, wanted: pa.DataType) -> pa.Array:
     """Polars 1 holds a map as a list of pairs. Arrow cannot cast that back, but can view it so."""
+    values = values.cast(_with_lists(wanted))
+    return values.view(wanted) if wanted.num_fields else values
 
-    def with_lists(kind: pa.DataType) -> pa.DataType:
-        inner = [kind.field(at) for at in range(kind.num_fields)]
-        fields = [pa.field(field.name, with_lists(field.type)) for field in inner]
-        return (
-            pa.struct(fields) if pa.types.is_struct(kind) else pa.list_(*fields) if fields else kind
-        )
 
-    return (
-        values.cast(with_lists(wanted)).view(wanted) if wanted.num_fields else values.cast(wanted)
-    )
+def _with_lists(kind: pa.DataType) -> pa.DataType:
+    inner = map(kind.field, range(kind.num_fields))
+    fields = [pa.field(field.name, _with_lists(field.type)) for field in inner]
+    return pa.struct(fields) if pa.types.is_struct(kind) else pa.list_(*fields) if fields else kind
 
 
 def _refuse_whole_table_options(job: Job) -> None:
-    blockwise = [name for name, method in METHODS.items() if method.is_blockwise]
+    blockwise = listing([name for name, method in METHODS.items() if method.is_blockwise])
     whole = "needs the whole table in one place"
+    late = "has nothing to report, as rows are made after rebalance returns"
     refusals = {
-        "method": (
-            not job.method.is_blockwise,
-            f"{whole}. Choose from {listing(blockwise)}, or your own function",
-        ),
+        "method": (not job.method.is_blockwise, f"{whole}. Choose from {blockwise}, or a function"),
         "distance": (job.distance != "gower", f"{whole}. Use 'gower'"),
         "block_rows": (job.block_rows is None, "puts a whole subgroup in one task. Give a number"),
         "provenance": (job.provenance, "needs row numbers, and its rows have none. Leave it out"),
+        "record": (job.record is not None, f"{late}. plan gives the counts"),
+        "progress": (job.progress, f"{late}. Spark's UI shows it"),
     }
     for option, (is_refused, reason) in refusals.items():
         if is_refused:
-            raise FairframeError(f"On a Spark frame, {option}={job.options()[option]!r} {reason}.")
-    if job.record is not None or job.progress:
-        raise FairframeError(
-            "On a Spark frame, rows are made after rebalance returns, so record and progress "
-            "have nothing to report. Leave them out: plan gives the counts, and Spark's UI the "
-            "progress."
-        )
+            value = (vars(job) | job.options())[option]
+            raise FairframeError(f"On a Spark frame, {option}={value!r} {reason}.")
 
 
 def n_rounds(cut: Cut) -> int:
@@ -185,28 +162,22 @@ def n_rounds(cut: Cut) -> int:
     return -(-cut.quota // (cut.n_blocks * ROUND_ROWS))
 
 
-def deal(table: SparkTable, census: Census, cuts: Mapping[int, Cut]) -> "DataFrame":
-    """The rows of the subgroups in `cuts`, then `subgroup`, `block`, `round` and `place`."""
-    shapes = pl.DataFrame(
-        [
-            (subgroup, cut.size, cut.used, cut.n_blocks, n_rounds(cut))
-            for subgroup, cut in cuts.items()
-        ],
-        ["subgroup", "size", "used", "n_blocks", "n_rounds"],
-        orient="row",
-    )
+def deal(table: SparkTable, census: Census, cuts: Mapping[int, Cut]) -> DataFrame:
+    """The rows of the subgroups in `cuts`, sorted by `subgroup`, `block`, `round` and `place`."""
+    sizes = [(at, cut.size, cut.used, cut.n_blocks, n_rounds(cut)) for at, cut in cuts.items()]
+    shapes = pl.DataFrame(sizes, ["subgroup", "size", "used", "n_blocks", "n_rounds"], orient="row")
     keys = [*census.groups.names, census.outcome.name]
     read, aliases = {name: table.schema[name] for name in keys}, list(map(table.alias, keys))
 
-    def number(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    def number(chunks: Chunks) -> Chunks:
         for chunk in chunks:
-            rows = open_table(to_polars(chunk.select(aliases).columns, read))
+            rows = open_table(to_polars(chunk.select(aliases), read))
             found = census.by_row(rows, SUBGROUP.fill_null(-1)).collect().to_series()
             require_unchanged(not found.has_nulls())
             numbered = chunk.set_column(0, chunk.field(0), found.cast(pl.Int64).to_arrow())
             yield numbered.filter(found.is_in(list(cuts)).to_arrow())
 
-    def in_piles(*columns: str) -> "DataFrame":
+    def in_piles(*columns: str) -> DataFrame:
         # The hash comes last. Spark 3's optimizer doubles its work for each column after it.
         rows = table.frame.selectExpr("0L AS subgroup", *columns, f"{fingerprint(table)} AS hash")
         return (
@@ -218,17 +189,14 @@ def deal(table: SparkTable, census: Census, cuts: Mapping[int, Cut]) -> "DataFra
     rows, starts = in_piles(*table.frame.columns), _starts(in_piles(*aliases), shapes)
     # No task ranks a whole subgroup: each ranks a pile, and adds the rows of the piles before it.
     place = "start + row_number() OVER (PARTITION BY subgroup, pile ORDER BY hash) - 1 AS place"
+    turn = "explode(sequence(0, n_rounds - 1)) AS round"
     return (
         rows.join(broadcast(rows, starts), ["subgroup", "pile"])
         .selectExpr("*", place)
         .where("place < used OR place >= size")  # A row too many shows that the table changed.
-        .selectExpr(
-            *table.frame.columns,
-            "subgroup",
-            "place % n_blocks AS block",
-            "explode(sequence(0, n_rounds - 1)) AS round",
-            "place",
-        )
+        .selectExpr(*table.frame.columns, "subgroup", "place % n_blocks AS block", turn, "place")
+        .repartition(*_BLOCK)
+        .sortWithinPartitions(*_BLOCK, "place")
     )
 
 
@@ -245,12 +213,11 @@ def fingerprint(table: SparkTable) -> str:
     return f"xxhash64({', '.join(parts)})"
 
 
-def _starts(rows: "DataFrame", shapes: pl.DataFrame) -> pl.DataFrame:
+def _starts(rows: DataFrame, shapes: pl.DataFrame) -> pl.DataFrame:
     """For each pile, how many of its subgroup's rows lie in earlier piles."""
     if shapes["n_blocks"].max() == 1:
         return shapes.select("subgroup", pile=0, start=0)
-    counts = rows.groupBy("subgroup", "pile").count()
-    piles = pl.DataFrame(list(map(tuple, counts.collect())), counts.columns, orient="row")
+    piles = collected(rows.groupBy("subgroup", "pile").count())
     sizes = piles.group_by("subgroup").agg(pl.col("count").sum())
     require_unchanged(dict(sizes.rows()) == dict(shapes.select("subgroup", "size").rows()))
     start = (pl.col("count").cum_sum() - pl.col("count")).over("subgroup")

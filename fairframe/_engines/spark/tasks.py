@@ -5,38 +5,22 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
-
-class Task:
-    """A function that stays pickled until the worker knows how many cores its task has.
-
-    Spark inspects what it is given as a plain function, so wrap a task in one.
-    """
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        from pyspark import cloudpickle
-
-        self._pickled = cloudpickle.dumps(function)
-        self._function: Callable[..., Any] | None = None
-
-    def __call__(self, *arguments: Any) -> Any:
-        if self._function is None:
-            _size_thread_pools()
-            self._function = pickle.loads(self._pickled)
-        return self._function(*arguments)
+from pyspark import TaskContext, cloudpickle
 
 
-def _size_thread_pools() -> None:
+def shipped(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The function, which stays pickled until a worker knows how many cores its task has."""
+    pickled = cloudpickle.dumps(function)
+    return lambda batches: _unpickled(pickled)(batches)
+
+
+def _unpickled(function: bytes) -> Any:
     """Left alone, each library in each of an executor's workers would take every core."""
-    from pyspark import TaskContext
-
     context = TaskContext.get()
     assert context, "A task runs on an executor."
-    cores = context.cpus()
-    os.environ.setdefault("POLARS_MAX_THREADS", str(cores))
-
-    import pyarrow as pa
+    os.environ.setdefault("POLARS_MAX_THREADS", str(cores := context.cpus()))
 
     from fairframe._groups.sql import limit_threads
 
-    pa.set_cpu_count(cores)
     limit_threads(cores)
+    return pickle.loads(function)

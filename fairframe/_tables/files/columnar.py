@@ -1,11 +1,12 @@
 """Files that store each column's type: Parquet, Arrow, DuckDB, Stata and SPSS."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from itertools import compress, groupby
+from itertools import groupby
+from os import fspath
 from typing import Any, NamedTuple
 
 import duckdb
@@ -14,7 +15,7 @@ import pyarrow as pa
 
 from fairframe._errors import FairframeError
 from fairframe._tables.arrow import from_arrow, native_schema, unsupported, with_leaves
-from fairframe._tables.deferred import Batches, Read, read_lazy, stream
+from fairframe._tables.deferred import Batches, stream
 from fairframe._tables.files.paths import Partitions, choose, require_same_columns, suffix_of
 from fairframe._tables.files.places import Place, blaming, library
 
@@ -33,37 +34,25 @@ class Footer(NamedTuple):
     is_native: bool  # Whether Polars scans it rightly. Otherwise PyArrow reads it.
 
 
-def scan_columnar(kind: str, folders: Partitions) -> tuple[pl.Schema, Read, list[str]]:
+def scan_columnar(kind: str, folders: Partitions) -> tuple[pl.LazyFrame, list[str]]:
     """Parquet or Arrow files as one table, and the columns that it declares not null."""
     with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
         footers = dict(zip(folders, pool.map(partial(footer_of, kind), folders), strict=True))
-    texts = pl.DataFrame(list(folders.values()), infer_schema_length=None)
-    keys = pl.DataFrame([_as_values(key).alias(key.name) for key in texts])
+    require_alike({file: footer.schema for file, footer in footers.items()})
+    first = next(iter(footers.values()))
+    require_same_columns({file: [*first.schema, *keys] for file, keys in folders.items()})
+    runs = groupby(footers, footers.__getitem__)  # Files that are laid out alike share a scan.
+    scans = [_scan(kind, list(files), footer) for footer, files in runs]
     # The file that a row came from. On Windows, its path may come back with either kind of slash.
-    addresses = [file.address.replace("\\", "/") for file in folders]
+    addresses = [fspath(file).replace("\\", "/") for file in folders]
     origin = pl.col(_FILE).str.replace_all("\\", "/", literal=True)
-
-    def scans(files: Iterable[Place]) -> Iterator[tuple[Place, pl.LazyFrame]]:
-        """One for each run of files that are laid out alike."""
-        for (footer, named), run in groupby(files, lambda f: (footers[f], list(folders[f]))):
-            rows = _scan(kind, alike := list(run), footer)
-            added = {n: origin.replace_strict(addresses, keys[n].alias("")) for n in named}
-            added = {name: value for name, value in added.items() if name not in footer.schema}
-            yield alike[0], rows.with_columns(**added).drop(_FILE)
-
-    parts = dict(scans(folders))
-    require_alike({file: rows.collect_schema() for file, rows in parts.items()})
-    whole = pl.concat(parts.values(), how="diagonal_relaxed")
-    unstored = set(keys.columns).difference(*(footer.schema for footer in footers.values()))
-
-    def read(names: list[str], predicate: pl.Expr | None) -> Batches:
-        """A filter on the folders' values alone reads only the files that meet it."""
-        if predicate is None or not set() < set(predicate.meta.root_names()) <= unstored:
-            return read_lazy(whole, names, predicate)
-        met = dict(scans(compress(folders, keys.select(predicate).to_series()))).values()
-        return read_lazy(pl.concat([whole.clear(), *met], how="diagonal_relaxed"), names, None)
-
-    return whole.collect_schema(), read, next(iter(footers.values())).required
+    keys = pl.DataFrame(list(folders.values()), infer_schema_length=None)
+    added = [
+        origin.replace_strict(addresses, _as_values(key)).alias(key.name)
+        for key in keys
+        if key.name not in first.schema
+    ]
+    return pl.concat(scans, how="diagonal_relaxed").with_columns(added).drop(_FILE), first.required
 
 
 def _as_values(key: pl.Series) -> pl.Series:
@@ -129,7 +118,7 @@ def _scan(kind: str, files: list[Place], footer: Footer) -> pl.LazyFrame:
     """The files' rows, and the address that each came from."""
     if footer.is_native:
         return (pl.scan_parquet if kind == "parquet" else pl.scan_ipc)(
-            [file.address for file in files],
+            [fspath(file) for file in files],
             glob=False,
             hive_partitioning=False,
             include_file_paths=_FILE,
@@ -144,7 +133,7 @@ def _scan(kind: str, files: list[Place], footer: Footer) -> pl.LazyFrame:
                 reader = _reader(kind, content, coerce_int96_timestamp_unit="us")
                 is_ipc = kind == "ipc"
                 for batch in [reader.read_all()] if is_ipc else reader.iter_batches(columns=wanted):
-                    found = from_arrow(batch).with_columns(pl.lit(file.address).alias(_FILE))
+                    found = from_arrow(batch).with_columns(pl.lit(fspath(file)).alias(_FILE))
                     yield pl.DataFrame([found[name].cast(schema[name]) for name in names])
 
     return stream(read, schema)

@@ -3,17 +3,18 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from datetime import UTC, datetime
-from pathlib import PurePosixPath
+from functools import partial
+from os import fspath
+from tempfile import TemporaryFile
 from typing import Any
 
 import polars as pl
 
-from fairframe._errors import FairframeError, listing, suggestion
+from fairframe._errors import FairframeError, listing
 from fairframe._tables.arrow import with_leaves
-from fairframe._tables.files.paths import NULL_PARTITION, lake_at, partitions
-from fairframe._tables.files.places import Place, Remote, Stored, blaming, library, locate
-
-Pinned = tuple[pl.LazyFrame, dict[str, Any]]  # A table's rows, and how a record names them.
+from fairframe._tables.deferred import spilled
+from fairframe._tables.files.paths import NULL_PARTITION, require_same_columns
+from fairframe._tables.files.places import Place, Stored, blaming, library, locate
 
 # Polars reads an INT96 as nanoseconds, and gives the last of those for any that lies outside them.
 _FIRST_MOMENT = datetime(1678, 1, 1, tzinfo=UTC)
@@ -32,6 +33,23 @@ def is_delta(place: Place) -> bool:
     return place.path.suffix.lower() == ".delta" or (place / "_delta_log").is_dir()
 
 
+def open_lake(place: Place) -> Any:
+    """The Delta or Iceberg table at a path, if there is one."""
+    if not place.path.name.endswith(".metadata.json"):
+        return _open_delta(place) if is_delta(place) else None
+    properties = dict(place.options)
+    for name, value in place.options.items():  # Iceberg's word for aws_endpoint_url is s3.endpoint.
+        own = name.lower().removeprefix("aws_").removesuffix("_url").replace("_", "-")
+        properties.setdefault(f"s3.{own}", value)
+    tables = library("pyiceberg.table", extra="iceberg")
+    return tables.StaticTable.from_metadata(fspath(place), properties)
+
+
+def _open_delta(place: Place) -> Any:
+    with blaming(place):
+        return library("deltalake", extra="delta").DeltaTable(fspath(place), None, place.options)
+
+
 def place_of(table: Any) -> Place:
     """Where a table is that deltalake or pyiceberg has opened."""
     if hasattr(table, "table_uri"):
@@ -39,73 +57,22 @@ def place_of(table: Any) -> Place:
     return locate(table.location(), table.io.properties)
 
 
-def scan_path(place: Place) -> Pinned | None:
-    """The Delta or Iceberg table at a path, if there is one. `day=1` below it picks a partition."""
-    if place.root.startswith("hf://"):  # Only Polars can list the Hugging Face Hub.
-        rows = pl.scan_parquet(place.address, storage_options=place.options or None)
-        return rows, {"name": place.path.name, "size": None}
-    if type(place) is Remote:  # A web address is one file.
-        return None
-    top = place
-    while "=" in top.path.name and not top.is_file():
-        top = top.at(top.path.parent)
-    if top.path.name.endswith(".metadata.json") or lake_at(top) == "Iceberg":
-        rows, named = scan_table(top, _open_iceberg(top))
-    elif is_delta(top):
-        rows, named = scan_table(top, _open_delta(top))
-    else:
-        return None
-    schema, picked = rows.collect_schema(), place.path.relative_to(top.path)
-    for name, text in partitions(picked / "file").items():
-        if name not in schema:
-            raise FairframeError(f"{top} has no column {name!r}. {suggestion(name, schema)}")
-        column, dtype = pl.nth(schema.names().index(name)), schema[name]
-        value = pl.Series([text], dtype=pl.String)
-        value = value.str.to_date() if dtype == pl.Date else value
-        # Only a comparison in the column's own dtype lets Polars skip the other partitions.
-        dtype = dtype if dtype.is_integer() or dtype == pl.Date else pl.String()
-        rows = rows.filter(column.cast(dtype).eq_missing(value.cast(dtype).item()))
-    if picked.parts and rows.head(1).collect().is_empty():
-        raise FairframeError(f"{top} has no row with {picked}. Check the path.")
-    return rows, named | {"name": "/".join([named["name"], *picked.parts])}
-
-
-def _open_delta(place: Place) -> Any:
-    return library("deltalake", extra="delta").DeltaTable(place.address, None, place.options)
-
-
-def _open_iceberg(place: Place) -> Any:
-    if place.is_dir() and not (place / "metadata" / "version-hint.text").is_file():
-        raise FairframeError(
-            f"Only its catalog knows the current version of the Iceberg table at {place}. Name "
-            "that version's .metadata.json file, or pass the table that the catalog gives."
-        )
-    properties = dict(place.options)
-    for name, value in place.options.items():  # Its word for aws_endpoint_url is s3.endpoint.
-        own = name.lower().removeprefix("aws_").removesuffix("_url").replace("_", "-")
-        properties.setdefault(f"s3.{own}", value)
-    tables = library("pyiceberg.table", extra="iceberg")
-    return tables.StaticTable.from_metadata(place.address, properties)
-
-
-def scan_table(place: Place, table: Any) -> Pinned:
-    """An opened table's rows as they are now, whatever is committed later."""
+def scan_lake(table: Any, place: Place) -> tuple[pl.LazyFrame, int]:
+    """An opened table's rows as they are now, whatever is committed later, and that version."""
+    options = place.options or None
     if not hasattr(table, "table_uri"):
         # A commit through the same object replaces its metadata, and a copy keeps the old.
-        options = dict(table.io.properties) if isinstance(place, Stored) else None
         rows = pl.scan_iceberg(copy(table), storage_options=options)
-        name, version = PurePosixPath(table.location()).name, table.metadata.current_snapshot_id
-        return rows, {"name": name, "size": None, "version": version}
-    pinned: dict[str, Any] = {"version": table.version(), "storage_options": place.options or None}
-    rows = pl.scan_delta(place.address, **pinned)
+        return rows, table.metadata.current_snapshot_id
+    scan = partial(pl.scan_delta, fspath(place), version=table.version(), storage_options=options)
     # On a store, Polars fails on a bare space in a partition's folder, as Spark leaves it.
     is_lost = isinstance(place, Stored) and _files(table)["path"].str.contains("%20").any()
-    if is_lost or _has_cut_moments(rows):
+    if is_lost or _has_cut_moments(rows := scan()):
         from pyarrow.dataset import ParquetReadOptions
 
-        options = {"parquet_read_options": ParquetReadOptions(coerce_int96_timestamp_unit="us")}
-        rows = pl.scan_delta(place.address, **pinned, use_pyarrow=True, pyarrow_options=options)
-    return rows, {"name": place.path.name, "size": None, "version": table.version()}
+        reading = ParquetReadOptions(coerce_int96_timestamp_unit="us")
+        rows = scan(use_pyarrow=True, pyarrow_options={"parquet_read_options": reading})
+    return rows, table.version()
 
 
 def _files(table: Any) -> pl.DataFrame:
@@ -138,43 +105,36 @@ def _moments(values: pl.Expr, dtype: Any) -> Iterator[pl.Expr]:
 def write_delta(rows: pl.LazyFrame, place: Place, keys: Sequence[str], mode: str | None) -> None:
     """One commit. The rows are staged first, to see their partitions and to check their types."""
     library("deltalake", extra="delta")
-    with blaming(place, "write"):
-        table = _open_delta(place) if (place / "_delta_log" / "*.json").files() else None
+    log = place / "_delta_log"
+    table = _open_delta(place) if log.is_dir() and log.files() else None
     dtypes = {name: with_leaves(t, _delta_type) for name, t in rows.collect_schema().items()}
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = {"partition_by": list(keys) or None}
     if table:
-        own_keys, own = table.metadata().partition_columns, pl.Schema(table.schema())
-        keys = keys or own_keys
+        own_keys, own = table.metadata().partition_columns, dict(pl.Schema(table.schema()))
+        keys = options["partition_by"] = list(keys or own_keys)
         if mode != "overwrite":
-            require_same_layout(place, [*own], [*dtypes], own_keys, keys)
-            dtypes = dict(own)
-        elif (dtypes, list(keys)) != (dict(own), own_keys):
+            require_same_keys(place, own_keys, keys)
+            require_same_columns({place: own, "the new rows": dtypes})
+            dtypes = own
+        elif (dtypes, keys) != (own, own_keys):
             options["schema_mode"] = "overwrite"
-    if mode == "partitions" and not keys:
-        raise FairframeError(f"{place} has no partitions. Pass partition_by=, or another mode=.")
-    if table and not (keys or mode) and table.file_uris():
+    is_guarded = table and mode is None and table.file_uris()
+    if not keys and (is_guarded or mode == "partitions"):
         raise FairframeError(
-            f"{place} has rows already. Pass mode='append' to add to them, or mode='overwrite'."
+            f"{place} has no partitions to replace. Pass partition_by= for a new table, "
+            "mode='append' to add to its rows, or mode='overwrite'."
         )
     if not isinstance(place, Stored):  # A store needs no folders, so neither does a disk.
         place.local.parent.mkdir(parents=True, exist_ok=True)
-    with place.scratch() as file:
-        rows.sink_parquet(file, compression="lz4", statistics=False)
-        file.seek(0)
-        staged = _cast_exactly(pl.scan_parquet(file), dtypes, place)
+    with TemporaryFile(dir=place.workplace()) as scratch:
+        staged = _cast_exactly(spilled(rows, scratch), dtypes, place)
         held = staged.select(pl.selectors.by_name(*keys)).unique().collect().to_dicts()
-        is_guarded = table and keys and mode is None and table.file_uris()
-        stored = _files(table)["partition"].struct.unnest().to_dicts() if is_guarded else []
-        check_partitions(place, held, stored)
+        check_partitions(place, held, _files(table)["partition"].to_list() if is_guarded else [])
         if table and keys and mode in (None, "partitions"):
-            if not held:
-                return
-            options["predicate"] = _any_of([_is_partition(row) for row in held])
-        if keys and (not table or "schema_mode" in options):
-            options["partition_by"] = list(keys)
+            options["predicate"] = _any_of([_is_partition(row) for row in held] or ["false"])
         with blaming(place, "write"):
             staged.sink_delta(
-                place.address,
+                fspath(place),
                 mode="error" if not table else "append" if mode == "append" else "overwrite",
                 storage_options=place.options or None,
                 delta_write_options=options,
@@ -219,15 +179,12 @@ def _any_of(tests: list[str]) -> str:
     return f"({_any_of(tests[:half])}) OR ({_any_of(tests[half:])})"
 
 
-def require_same_layout(
-    place: Place, own: list[str], names: list[str], own_keys: Sequence[str], keys: Sequence[str]
-) -> None:
-    """Refuse rows that could not be read together with those that a table keeps."""
-    way_out = "Make the new rows match it. mode='overwrite' would delete every row that it holds."
-    if list(own_keys) != list(keys):
-        raise FairframeError(f"{place} is partitioned by {listing(own_keys) or 'none'}. {way_out}")
-    if odd := set(own) ^ set(names):
-        raise FairframeError(f"{place} differs in the columns {listing(sorted(odd))}. {way_out}")
+def require_same_keys(place: Place, own: Sequence[str], keys: Sequence[str]) -> None:
+    if list(own) != list(keys):
+        raise FairframeError(
+            f"{place} is partitioned by {listing(own) or 'none'}. Make partition_by= match it. "
+            "mode='overwrite' would delete every row that it holds."
+        )
 
 
 def check_partitions(place: Place, held: list[Any], stored: list[Any]) -> None:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import PurePath
-from typing import TypeAlias
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 from fairframe._errors import FairframeError, listing, suggestion
-from fairframe._tables.files.places import PathLike, Place, Remote, Stamp, blaming, locate
+from fairframe._tables.files.places import Place, Stamp, Stored, blaming, locate
+from fairframe._types import FilePath
 
 Partitions: TypeAlias = dict[Place, dict[str, str | None]]  # What Hive folders say of each file.
 
@@ -25,8 +26,14 @@ FORMATS = {
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 _PART = re.compile(r"part-\d|\d+_\d")  # How Spark and Hive begin the name of a table's file.
+# What tools leave beside the data, such as _SUCCESS, _temporary, .crc and ~$a.xlsx.
+_HIDDEN = re.compile(r"\.|~\$|_[^=]*$")
 # Such a table keeps old versions of rows in its files. Only its own records say which still count.
-_LAKES = {"_delta_log": "Delta", "metadata": "Iceberg", ".hoodie": "Hudi"}
+_LAKES = {
+    "_delta_log": "Name the Delta table's own folder.",
+    "metadata": "Name the Iceberg table's current .metadata.json file.",
+    ".hoodie": "Export the Hudi table first.",
+}
 
 
 def compression_of(file: Place) -> str | None:
@@ -38,61 +45,52 @@ def suffix_of(file: Place) -> str:
     return PurePath(file.path.stem if compression_of(file) else file.path.name).suffix.lower()
 
 
-def format_of(file: Place, among: Collection[str], way_out: str) -> str:
-    found = FORMATS.get(suffix_of(file), "")
-    if found not in among:
-        suffixes = [suffix for suffix, name in FORMATS.items() if name in among]
+def format_of(file: Place, suffixes: Collection[str], way_out: str) -> str:
+    if suffix_of(file) not in suffixes:
         raise FairframeError(
             f"The suffix of {file} names no format that can be used here. "
             f"Choose from {listing(suffixes, most=25)}. {way_out}"
         )
-    if compression_of(file) and found not in ("csv", "ndjson", "json"):
+    if compression_of(file) and FORMATS[suffix_of(file)] not in ("csv", "ndjson", "json"):
         raise FairframeError(f"{file}: only CSV and JSON files are compressed. Leave that off.")
-    return found
+    return FORMATS[suffix_of(file)]
 
 
-def find_files(place: Place, any_suffix: bool) -> tuple[str, Partitions, dict[Place, Stamp]]:
-    """The format of the files that a path means, and those files in the order of their names."""
-    stamps = place.files()
-    found: Partitions = {place: {}}
-    if place not in stamps:
-        top = place.top().path
-        below = {file: file.path.relative_to(top) for file in sorted(stamps, key=lambda f: f.path)}
-        _refuse_lakes(below)
-        found = {f: partitions(n) for f, n in below.items() if not any(map(_is_hidden, n.parts))}
-        # Spark and Hive leave an empty file for a task that had no rows.
-        shown = [file for file in found if stamps[file][0] or not _PART.match(file.path.name)]
-        files = [file for file in shown if _is_data(file, stamps[file][0])] or (
-            shown if any_suffix else []
-        )
-        found = {file: found[file] for file in files}
-    if not found:
+def find_files(
+    place: Place, stamps: Mapping[Place, Stamp], any_suffix: bool
+) -> tuple[str, Partitions]:
+    """The format of a table, and those among `place.files()` that hold it, in order of name."""
+    files = {place: {}} if place in stamps else _parts(place.top(), stamps, any_suffix)
+    if not files:
         cause = "holds no table files" if stamps or place.is_dir() else "does not exist"
         raise FairframeError(f"{place} {cause}. Check the path.")
-    kinds = {_stored_format(file, any_suffix): file for file in found}
+    kinds = {_stored_format(file, any_suffix): file for file in files}
     if len(kinds) > 1:
         raise FairframeError(
             f"{place} holds files of several formats, such as {listing(kinds.values())}. "
             "Pick one format with a glob."
         )
-    for file in found:
+    for file in files:
         if not stamps[file][0]:
             raise FairframeError(f"{file} is empty. Check the step that made it.")
-    return kinds.popitem()[0], found, {file: stamps[file] for file in found}
+    return kinds.popitem()[0], files
 
 
-def _is_hidden(name: str) -> bool:
-    """What tools leave beside the data: `_SUCCESS`, `_temporary`, `.crc`, `~$a.xlsx`."""
-    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
-
-
-def _is_data(file: Place, size: int) -> bool:
-    """Whether a file in a folder is a part of its table, unlike a README or a backup."""
-    if suffix_of(file) in FORMATS:
-        return True
-    if not size or FORMATS.keys() & set(file.path.suffixes):  # Such as part-0.parquet.bak.
-        return False
-    return bool(_PART.match(file.path.name)) or _begins_as_parquet(file)
+def _parts(folder: Place, stamps: Mapping[Place, Stamp], any_suffix: bool) -> Partitions:
+    """The files in a folder that are parts of its table, unlike a README or a backup."""
+    _refuse_lakes(stamps)
+    parts: Partitions = {}
+    others: Partitions = {}
+    for file in sorted(stamps, key=lambda file: file.path):
+        name, size = file.path.relative_to(folder.path), stamps[file][0]
+        # Spark and Hive leave an empty file for a task that had no rows.
+        if any(map(_HIDDEN.match, name.parts)) or (_PART.match(name.name) and not size):
+            continue
+        is_part = suffix_of(file) in FORMATS
+        if size and not FORMATS.keys() & set(name.suffixes):  # Unlike part-0.parquet.bak.
+            is_part = is_part or bool(_PART.match(name.name)) or _begins_as_parquet(file)
+        (parts if is_part else others)[file] = partitions(name)
+    return parts or (others if any_suffix else {})
 
 
 def _begins_as_parquet(file: Place) -> bool:
@@ -105,28 +103,17 @@ def _stored_format(file: Place, any_suffix: bool) -> str:
         return "parquet"
     if suffix_of(file) not in FORMATS and any_suffix:
         return "csv"
-    way_out = "Text with no header is read with columns=, whatever its suffix."
-    return format_of(file, set(FORMATS.values()), way_out)
-
-
-def lake_at(folder: Place) -> str | None:
-    """The kind of versioned table that a folder is, if any."""
-    for name, kind in _LAKES.items():
-        records = folder / name
-        if records.is_dir() and (kind != "Iceberg" or (records / "*.metadata.json").files()):
-            return kind
-    return None
+    return format_of(file, FORMATS, "Text with no header is read with columns=, whatever its name.")
 
 
 def _refuse_lakes(files: Iterable[Place]) -> None:
     folders = {file.at(folder) for file in files for folder in file.path.parents}
     for folder in (folder for folder in folders if "=" not in folder.path.name):
         with suppress(OSError):  # The user may have no right to list a folder further up.
-            if kind := lake_at(folder):
-                way_out = "Export it first." if kind == "Hudi" else "Name the table's own folder."
-                raise FairframeError(
-                    f"{folder} is in {kind} format, so its files include deleted rows. {way_out}"
-                )
+            for name, way_out in _LAKES.items():
+                found = map(str, (folder / name).files()) if (folder / name).is_dir() else ()
+                if any(name != "metadata" or file.endswith(".metadata.json") for file in found):
+                    raise FairframeError(f"The files in {folder} include deleted rows. {way_out}")
 
 
 def partitions(path: PurePath) -> dict[str, str | None]:
@@ -135,13 +122,13 @@ def partitions(path: PurePath) -> dict[str, str | None]:
     return {unquote(k): None if v == NULL_PARTITION else unquote(v) for k, v in pairs}
 
 
-def require_same_columns(columns: Mapping[Place, Collection[str]]) -> None:
+def require_same_columns(columns: Mapping[Any, Collection[str]]) -> None:
     first = next(iter(columns))
     for file, names in columns.items():
         if odd := set(names) ^ set(columns[first]):
             raise FairframeError(
                 f"{first} and {file} differ in the columns {listing(sorted(odd))}. "
-                "Give the files the same columns, or narrow the glob."
+                "The parts of one table must have the same ones."
             )
 
 
@@ -156,14 +143,13 @@ def choose(option: str, name: str | None, tables: Sequence[str], file: Place) ->
     return name or tables[0]
 
 
-def check_outputs(outputs: Sequence[PathLike], given: PathLike) -> None:
+def check_outputs(outputs: Sequence[FilePath], given: FilePath) -> None:
     """Refuse to write over the input, into it, or twice to one file."""
     source, targets = _resolved(given), [_resolved(output) for output in outputs]
     with blaming(locate(given)):
-        files = source.files() if outputs and not isinstance(source, Remote) else {}
+        files = source.files() if outputs and not isinstance(source, Stored) else {}
     inputs = [source.path, *(file.local.resolve() for file in files)]
-    for output, target in zip(map(locate, outputs), targets, strict=True):
-        output.require_writable()
+    for output, target in zip(outputs, targets, strict=True):
         if targets.count(target) > 1:
             raise FairframeError(f"{output} is named for two outputs. Give each its own file.")
         if target.root != source.root:
@@ -173,11 +159,9 @@ def check_outputs(outputs: Sequence[PathLike], given: PathLike) -> None:
         # The next run would take it for more rows.
         is_inside = source.path in target.path.parents or source.covers(target)
         if is_inside and suffix_of(target) in (*FORMATS, ".delta", ""):
-            raise FairframeError(
-                f"{output} would become part of {locate(given)}. Write to another folder."
-            )
+            raise FairframeError(f"{output} would become part of {given}. Write to another folder.")
 
 
-def _resolved(path: PathLike) -> Place:
+def _resolved(path: FilePath) -> Place:
     place = locate(path)
-    return place if isinstance(place, Remote) else place.at(place.local.resolve())
+    return place if isinstance(place, Stored) else place.at(place.local.resolve())

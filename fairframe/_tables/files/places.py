@@ -1,4 +1,4 @@
-"""Where a file or a folder is: on this machine, in an object store, or at a web address."""
+"""Where a file or a folder is, on this machine or in an object store, and how it is replaced."""
 
 import glob
 import os
@@ -6,50 +6,61 @@ import re
 import shutil
 import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache, partial
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
-from tempfile import TemporaryFile, gettempdir, mkdtemp
+from tempfile import gettempdir, mkdtemp
 from typing import IO, Any, Self, TypeAlias
-from urllib.parse import unquote, urlsplit
 
 from polars.exceptions import PanicException
 
 from fairframe._errors import FairframeError
-from fairframe._tables.files.atomic import draft_beside, flush, replacing
+from fairframe._types import FilePath
 
-PathLike: TypeAlias = "str | os.PathLike[str] | Place"
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 Stamp: TypeAlias = tuple[int, object]  # A file's size, and what else shows that it has changed.
 
-_PASSWORD = re.compile(r"\w+://[^/@]*:(?!\d+/).*@|https?://[^/]*@")
-_QUERY = re.compile(r"(\?|%3F)[^\s/]*(=|%3D)\S*")  # A signed URL has its token there.
-_arrow = partial(import_module, "pyarrow.fs")  # It is slow to load, and only a store needs it.
+_SECRET = re.compile(r"://[^/@]*:.*@|\?[^/]*=")  # A password, or the token of a signed URL.
 _SHORTEST_SECRET = 6  # Any longer value of an option is hidden, whatever its name.
+_arrow = partial(import_module, "pyarrow.fs")  # It is slow to load, and only a store needs it.
 
 
-def locate(path: PathLike, storage_options: StorageOptions = None) -> "Place":
+def locate(path: FilePath, storage_options: StorageOptions = None) -> "Place":
     """A path or a URL as a place. Nothing is read."""
     if isinstance(path, Place):
         return path
     text = os.fspath(path)
     if not (url := re.fullmatch(r"(?s)((\w\w+)://[^/]*)/?(.*)", text)):
         return Place(Path(text).expanduser(), str(Path.cwd()))
-    root, scheme, key = url.groups()
-    if _PASSWORD.match(text):
-        raise FairframeError("A URL cannot hold a password. Sign it, or pass storage_options=.")
+    bucket, scheme, key = url.groups()
     if scheme == "file":
-        return locate(import_module("urllib.request").url2pathname(urlsplit(text).path))
-    if scheme in ("http", "https"):
-        return Remote(PurePosixPath(unquote(urlsplit(text).path)), text)
+        return locate(import_module("urllib.request").url2pathname(f"/{key}"))
+    if scheme in ("http", "https", "hf") or _SECRET.search(text):
+        raise FairframeError(
+            "A URL must name an object store, as s3://bucket/key does, with any credentials in "
+            "storage_options=. Download a file from the web, or pass the frame that Polars gives."
+        )
     options = {name: str(value) for name, value in (storage_options or {}).items()}
-    if scheme != "hf" and not any(name.lower().endswith("allow_http") for name in options):
+    if not any(name.lower().endswith("allow_http") for name in options):
         options["allow_http"] = "true"  # As in Polars. It matters only to an http:// endpoint.
-    return Stored(PurePosixPath(key), root, options)
+    return Stored(PurePosixPath(key), bucket, options)
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[Path]:
+    """Yield a draft to write, which becomes the file at `path` if the block succeeds.
+
+    After an error, a full disk or a kill, `path` is as it was.
+    """
+    with (place := locate(path)).staging() as draft:
+        if place.is_dir():
+            raise FairframeError(f"Cannot write {place}: it is a folder. Name a file.")
+        yield draft
+        place.put(draft)
 
 
 @dataclass(frozen=True)
@@ -63,16 +74,15 @@ class Place:
     def __str__(self) -> str:
         return str(self.path)
 
+    def __fspath__(self) -> str:
+        """The full path or URL. Polars is given it along with `options`."""
+        return str(self.local)
+
     def at(self, path: PurePath) -> Self:
         return replace(self, path=path)
 
     def __truediv__(self, name: str | PurePath) -> Self:
         return self.at(self.path / name)
-
-    @property
-    def address(self) -> str:
-        """What Polars is given, along with `options`."""
-        return str(self.local)
 
     @cached_property
     def local(self) -> Path:
@@ -81,9 +91,6 @@ class Place:
 
     def open(self) -> IO[bytes]:
         return self.local.open("rb")
-
-    def is_file(self) -> bool:
-        return self.local.is_file()
 
     def is_dir(self) -> bool:
         return self.local.is_dir()
@@ -99,14 +106,12 @@ class Place:
 
     def files(self) -> dict[Self, Stamp]:
         """The file itself, or every file in the folder, or in what the glob matches."""
-        if self.is_file():  # Before globbing, as a name such as "loans [2].csv" is no pattern.
-            return {self: self._stamp()}
-        if self.local.exists() and not self.is_dir():
-            raise FairframeError(f"{self} can be read only once, like a pipe. Save it to a file.")
+        self._refuse_pipe()
         match = partial(glob.glob, root_dir=self.root, recursive=True, include_hidden=True)
-        tops = [self] if self.is_dir() else [self.at(Path(name)) for name in match(str(self))]
-        folders = (glob.escape(str(top)) for top in tops if top.is_dir())
-        places = [*tops, *(self.at(Path(name)) for top in folders for name in match(f"{top}/**"))]
+        # A name that exists, such as "loans [2].csv", is no pattern.
+        tops = [str(self)] if self.local.exists() else match(str(self))
+        below = (name for top in tops for name in match(f"{glob.escape(top)}/**/*"))
+        places = (self.at(Path(name)) for name in [*tops, *below])
         return {place: place._stamp() for place in places if not place.is_dir()}
 
     def _stamp(self) -> Stamp:
@@ -116,81 +121,58 @@ class Place:
             return 0, None
         return status.st_size, (status.st_ino, status.st_mtime_ns)
 
-    def require_writable(self) -> None:
-        if self.root.startswith(("http://", "https://", "hf://")):
-            raise FairframeError(f"Cannot write {self}: such an address can only be read.")
+    def _refuse_pipe(self) -> None:
+        if self.local.exists() and not (self.local.is_file() or self.is_dir()):
+            raise FairframeError(f"{self} is a pipe or a device. Name a regular file.")
+
+    def workplace(self) -> Path:
+        """A folder for what a write to here needs. On the same disk, `put` is only a rename."""
+        self._refuse_pipe()
+        if not (folder := self.local.resolve().parent).is_dir():
+            raise FairframeError(f"Cannot write {self}: its folder does not exist. Create it.")
+        return folder
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
-        """An empty folder for drafts. Here it is on the same disk, so that `put` is a rename."""
-        is_remote = isinstance(self, Remote)
-        folder = draft_beside(Path(gettempdir(), "ff") if is_remote else self.local.resolve())
-        folder.mkdir(0o700 if is_remote else 0o777)
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-
-    def scratch(self) -> IO[bytes]:
-        """A file with no name, which even a kill cannot leave behind, for a write to here."""
-        return TemporaryFile(dir=None if isinstance(self, Remote) else self.local.parent)
+        """A free name for a draft, such that no glob takes what a kill leaves for data."""
+        with blaming(self, "write", (OSError,)):
+            folder = self.workplace() / f".{self.path.name[:40]}.{os.urandom(4).hex()}.partial"
+            # On Windows, a file would keep the rights of a private folder after it has left it.
+            folder.mkdir(0o777 if os.name == "nt" else 0o700)
+            try:
+                yield folder / "draft"
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def put(self, draft: Path) -> None:
-        """Replace this file with a draft from `staging`, in one step."""
-        self.local.parent.mkdir(parents=True, exist_ok=True)
-        flush(draft)
-        draft.replace(self.local)
+        """Give a finished file or folder this name. Permissions and links stay as they were."""
+        for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+            with file.open("rb+") as written:
+                os.fsync(written.fileno())  # Or a power cut could keep the name and lose the bytes.
+        target, old = self.local.resolve(), draft.parent.with_suffix(".old")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.exists():
+            shutil.copymode(target, draft)
+        try:
+            if target.is_dir() and draft.is_dir():  # No portable call swaps two folders.
+                target.rename(old)
+            draft.replace(target)
+        finally:
+            if old.exists() and not target.exists():
+                old.rename(target)
+            shutil.rmtree(old, ignore_errors=True)
 
     def delete(self) -> None:
         self.local.unlink()
 
-    def replacing(self) -> AbstractContextManager[Path]:
-        """Gives a draft to write, which takes this file's place if the block succeeds."""
-        return replacing(self.path)
 
-
-class Remote(Place):
-    """A URL. It prints without its credentials."""
-
-    def __str__(self) -> str:
-        return _QUERY.sub("", self.root)
-
-    @cached_property
-    def local(self) -> Path:
-        folder = mkdtemp(prefix="fairframe-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        with blaming(self):
-            self._download(copy := Path(folder, self.path.name or "file"))
-        return copy
-
-    def _download(self, copy: Path) -> None:
-        """Fetch a web address, once: its server does not promise the same bytes again."""
-        from urllib.request import urlopen
-
-        with urlopen(self.root, timeout=60) as response, copy.open("wb") as file:
-            shutil.copyfileobj(response, file)
-            if response.length:  # Python takes a broken connection for the end of the file.
-                raise OSError("the download stopped short")
-
-    def hide_secrets(self, message: str) -> str:
-        """A store's reply can repeat the request. Of its body, only the error's code is kept."""
-        code = re.search(r"<Code>(\w+)", message)
-        message = _QUERY.sub("", re.split(r"<|\{", message)[0]) + (code[1] if code else "")
-        for value in self.options.values():
-            if len(value) >= _SHORTEST_SECRET:
-                message = message.replace(value, "***")
-        return message
-
-
-class Stored(Remote):
+class Stored(Place):
     """A key or a prefix in an object store. Polars scans it, and deltalake lists and copies it."""
 
     def __str__(self) -> str:
-        return _QUERY.sub("", self.address)
-
-    @property
-    def address(self) -> str:
         return "/".join([self.root, *self.path.parts])
+
+    __fspath__ = __str__
 
     @property
     def _key(self) -> str:
@@ -200,11 +182,16 @@ class Stored(Remote):
     def _store(self) -> Any:
         return _file_system(self.root, tuple(self.options.items()))
 
+    @cached_property
+    def local(self) -> Path:
+        copy = Path(mkdtemp(prefix="fairframe-"), self.path.name)
+        weakref.finalize(self, shutil.rmtree, copy.parent, ignore_errors=True)
+        with blaming(self):
+            _arrow().copy_files(self._key, str(copy), source_filesystem=self._store)
+        return copy
+
     def open(self) -> IO[bytes]:
         return self._store.open_input_file(self._key)
-
-    def is_file(self) -> bool:
-        return bool(self._key) and self._store.get_file_info(self._key).is_file
 
     def is_dir(self) -> bool:
         return not self._key or self._store.get_file_info(self._key).type.name == "Directory"
@@ -219,8 +206,8 @@ class Stored(Remote):
         listed = {self.at(PurePosixPath(i.path)): i for i in found if i.path not in folders}
         return {f: (i.size, i.mtime_ns) for f, i in listed.items() if top == self or self.covers(f)}
 
-    def _download(self, copy: Path) -> None:
-        _arrow().copy_files(self._key, str(copy), source_filesystem=self._store)
+    def workplace(self) -> Path:
+        return Path(gettempdir())
 
     def put(self, draft: Path) -> None:
         with blaming(self, "write"):
@@ -228,12 +215,6 @@ class Stored(Remote):
 
     def delete(self) -> None:
         self._store.delete_file(self._key)
-
-    @contextmanager
-    def replacing(self) -> Iterator[Path]:
-        with self.staging() as folder:
-            yield (draft := folder / self.path.name)
-            self.put(draft)
 
 
 def _matches(names: tuple[str, ...], patterns: tuple[str, ...]) -> bool:
@@ -255,9 +236,7 @@ def library(name: str, extra: str) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
-        raise FairframeError(
-            f"This needs {name.partition('.')[0]}. Install fairframe with its [{extra}] extra."
-        ) from error
+        raise FairframeError(f"This needs {error.name}. Install fairframe[{extra}].") from error
 
 
 @contextmanager
@@ -269,10 +248,19 @@ def blaming(place: Place, verb: str = "read", kinds: Any = (Exception,)) -> Iter
         raise
     except (*kinds, PanicException) as error:
         message = re.sub(r"\x1b\[\d+m|\u21b3", "", str(error))  # deltalake draws its causes.
-        if isinstance(place, Remote):
-            cause = " ".join(place.hide_secrets(message).split()).rstrip(".: ")
+        if isinstance(place, Stored):
             # With its cause attached, a traceback would show the secrets after all.
-            raise FairframeError(f"Cannot {verb} {place}: {cause}.") from None
+            raise FairframeError(f"Cannot {verb} {place}: {_redacted(message, place)}.") from None
         cause = getattr(error, "strerror", None) or message.partition("\n")[0].rstrip(".")
         advice = " Check that it is whole, and is what its suffix says." if verb == "read" else ""
         raise FairframeError(f"Cannot {verb} {place}: {cause}.{advice}") from error
+
+
+def _redacted(message: str, place: Stored) -> str:
+    """A store's reply can repeat the request. Of its body, only the error's code is kept."""
+    code = re.search(r"<Code>(\w+)", message)
+    message = re.sub(r"(?s)(\?|%3F)[^\s/]*(=|%3D)\S*|[<{].*", "", message)
+    for value in place.options.values():
+        if len(value) >= _SHORTEST_SECRET:
+            message = message.replace(value, "***")
+    return " ".join([*message.split(), code[1] if code else ""]).rstrip(".: ")

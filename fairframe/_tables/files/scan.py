@@ -85,37 +85,39 @@ def scan(
 
 @dataclass(frozen=True)
 class Source:
-    """What a path holds and, for a format that stores text, how that is spelled."""
+    """What a path holds. For a format that stores text, `content` knows how that is spelled."""
 
     place: Place
-    kind: str
-    schema: pl.Schema
-    read: Read
+    content: pl.LazyFrame | TextTable
     inputs: list[dict[str, Any]]  # How a record names its files.
     stamps: dict[Place, Stamp] = field(default_factory=dict)  # Each as it was when it was opened.
-    text: TextTable | None = None
     required: Collection[str] = ()  # Columns that are declared not null.
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        content = self.content
+        return content.schema if isinstance(content, TextTable) else content.collect_schema()
 
     @cached_property
     def rows(self) -> pl.LazyFrame:
         """The first use warns of what was left out of the files, or kept as text."""
-        for note in self.text.notes() if self.text else ():
+        if isinstance(self.content, pl.LazyFrame):
+            return self.guarded(partial(read_lazy, self.content), self.schema)
+        for note in self.content.notes():
             warn(note)
-        return self.guarded(self.read, self.schema)
+        return self.guarded(self.content.read, self.schema)
 
     def guarded(self, read: Read, schema: pl.Schema) -> pl.LazyFrame:
         """Rows that are checked before and after each read, as a job reads them several times."""
 
-        def batches(names: list[str], predicate: pl.Expr | None) -> Batches:
-            with blaming(self.place):
-                yield from read(names, predicate)
-            self._require_unchanged()
-
         def checked(names: list[str], predicate: pl.Expr | None) -> Batches:
             self._require_unchanged()
-            if self.text:
-                self.text.require_settled(names)
-            return batches(names, predicate)
+            return finished(read(names, predicate))
+
+        def finished(batches: Batches) -> Batches:
+            with blaming(self.place):
+                yield from batches
+            self._require_unchanged()
 
         rows = stream(checked, schema)
         vars(rows)["_fairframe_files"] = self.inputs  # A frame that is derived from it has none.
@@ -131,32 +133,29 @@ class Source:
 
 def open_source(data: Any, reading: Reading) -> Source:
     """The table at a path, or one that deltalake or pyiceberg has opened."""
-    is_path = isinstance(data, str | os.PathLike | Place)
-    place = locate(data) if is_path else lakes.place_of(data)
-    with blaming(place):
-        if not (pinned := lakes.scan_path(place) if is_path else lakes.scan_table(place, data)):
+    is_path = isinstance(data, str | os.PathLike)
+    with blaming(place := locate(data) if is_path else lakes.place_of(data)):
+        if (lake := lakes.open_lake(place) if is_path else data) is None:
             return _open_files(place, reading)
-        rows, named = pinned
-        return Source(place, "table", rows.collect_schema(), partial(read_lazy, rows), [named])
+        rows, version = lakes.scan_lake(lake, place)
+        rows.collect_schema()  # So that a fault in its records is blamed on the table.
+        return Source(place, rows, [{"name": place.path.name, "size": None, "version": version}])
 
 
 def _open_files(place: Place, reading: Reading) -> Source:
-    kind, files, stamps = find_files(place, any_suffix=bool(reading.columns))
+    kind, files = find_files(place, stamps := place.files(), any_suffix=bool(reading.columns))
     if reading.columns and kind not in ("csv", "excel"):
         raise FairframeError(f"{place} names its own columns. Leave out columns=.")
     # Names start below the files' common folder, which may be private.
     folder = os.path.commonpath([file.path.parent for file in files])
     inputs = [{"name": f.path.relative_to(folder).as_posix(), "size": stamps[f][0]} for f in files]
-    source = partial(Source, place, kind, inputs=inputs, stamps=stamps)
+    source = partial(Source, place, inputs=inputs, stamps={file: stamps[file] for file in files})
     if kind in ("parquet", "ipc"):
-        schema, read, required = columnar.scan_columnar(kind, files)
-        return source(schema, read, required=required)
-    if kind in _READERS:
-        read_cells = import_module(f"{__package__}.{_READERS[kind]}").read
-        text = TextTable({file: read_cells(file, reading) for file in files}, files, reading)
-        return source(text.schema, text.read, text=text)
-    rows = pl.concat(
-        columnar.scan_database(f, reading.table) if kind == "duckdb" else columnar.read_labelled(f)
-        for f in files
-    )
-    return source(rows.collect_schema(), partial(read_lazy, rows))
+        rows, required = columnar.scan_columnar(kind, files)
+        return source(rows, required=required)
+    if kind == "duckdb":
+        return source(pl.concat(columnar.scan_database(file, reading.table) for file in files))
+    if kind == "labelled":
+        return source(pl.concat(map(columnar.read_labelled, files)))
+    read_cells = import_module(f"{__package__}.{_READERS[kind]}").read
+    return source(TextTable({file: read_cells(file, reading) for file in files}, files, reading))

@@ -108,6 +108,7 @@ class TextTable:
         return cells.select(columns[name].read(cells) for name in names)
 
     def read(self, names: list[str], _predicate: object) -> Batches:
+        self.require_settled(names)
         return (self.values(cells, names) for _, cells in self.batches())
 
     def require_settled(self, names: list[str]) -> None:

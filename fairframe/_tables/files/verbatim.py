@@ -8,21 +8,23 @@ hash is written as it was read. In any other, a cell keeps its text only if that
 import json
 from collections.abc import Callable
 from functools import partial
+from tempfile import TemporaryFile
 from typing import IO
 
 import polars as pl
 
 from fairframe._options import Names
-from fairframe._tables.deferred import Batches, deferred, read_lazy
+from fairframe._tables.deferred import Batches, deferred, read_lazy, spilled
 from fairframe._tables.files import writing
 from fairframe._tables.files.columnar import connect
 from fairframe._tables.files.delimited import Dialect, by_column
 from fairframe._tables.files.forms import speller
-from fairframe._tables.files.paths import suffix_of
-from fairframe._tables.files.places import PathLike, Place, locate
+from fairframe._tables.files.paths import FORMATS, suffix_of
+from fairframe._tables.files.places import Place, locate, replacing
 from fairframe._tables.files.reading import RECORD, disarm
 from fairframe._tables.files.scan import Source
 from fairframe._tables.files.text import TextColumn, TextTable
+from fairframe._types import FilePath
 
 CARRIER = "_ff_text"
 _BATCH_ROWS = 1 << 16  # New rows come in small batches, and spelling one has a fixed cost.
@@ -31,19 +33,20 @@ _BATCH_ROWS = 1 << 16  # New rows come in small batches, and spelling one has a 
 def rewrite(
     source: Source,
     change: Callable[[pl.LazyFrame], pl.LazyFrame],
-    path: PathLike,
+    path: FilePath,
     partition_by: Names = (),
     mode: str | None = None,
 ) -> None:
     """Write `change(source.rows)`, spelled as the source is if `path` is in the same format."""
-    path, table = locate(path), source.text
+    path, table = locate(path), source.content
     kind = writing.output_format(path, partition_by, mode)
-    if not (table and kind == source.kind and (kind == "ndjson" or _is_one_dialect(table, path))):
+    if not (isinstance(table, TextTable) and _keeps_records(table, path, kind)):
         writing.save(change(source.rows), path, partition_by, mode, source.required)
         return
+    table.require_settled(table.schema.names())
     example = next(table.batches())[1][RECORD][0]
     writer = CsvRecords(table) if kind == "csv" else JsonRecords(table, example)
-    with writing.failing(path), path.replacing() as draft, path.scratch() as file:
+    with writing.failing(path), replacing(path) as draft, TemporaryFile(dir=draft.parent) as file:
         rows = _with_records(table, file)
         changed = change(source.guarded(partial(read_lazy, rows), rows.collect_schema()))
         # Columns that came from Hive folders are in no record, so are added like the job's own.
@@ -69,15 +72,16 @@ def rewrite(
         text.sink_csv(draft, include_header=False, quote_style="never", **options)
 
 
-def _is_one_dialect(table: TextTable, path: Place) -> bool:
-    """Whether the records of all the CSV files can stand in one file at `path`."""
+def _keeps_records(table: TextTable, path: Place, kind: str) -> bool:
+    """Whether the records of all the files can stand in one file at `path`, of format `kind`."""
     if not isinstance(table.cells.dialect, Dialect):
-        return False
+        return kind == FORMATS[suffix_of(table.path)] == "ndjson"
     layouts = {(c.dialect.delimiter, c.dialect.escape, *c.names) for c in table.parts.values()}
     delimiter = table.cells.dialect.delimiter
     # Tabs or spaces that the input's suffix called for are not passed on to a file with another.
     is_own = delimiter not in "\t " or suffix_of(table.path) in (".csv", ".txt")
-    return len(layouts) == 1 and (delimiter == "\t" if suffix_of(path) in writing.TABS else is_own)
+    fits = delimiter == "\t" if suffix_of(path) in writing.TABS else is_own
+    return kind == "csv" and len(layouts) == 1 and fits
 
 
 def _with_records(table: TextTable, scratch: IO[bytes]) -> pl.LazyFrame:
@@ -91,10 +95,7 @@ def _with_records(table: TextTable, scratch: IO[bytes]) -> pl.LazyFrame:
 
     if table.kept:
         return pl.concat(batches()).lazy()
-    rows = deferred(batches, next(batches()).schema)
-    rows.sink_parquet(scratch, compression="lz4", statistics=False)
-    scratch.seek(0)
-    return pl.scan_parquet(scratch)
+    return spilled(deferred(batches, next(batches()).schema), scratch)
 
 
 def _respell(

@@ -15,7 +15,6 @@ import pyarrow as pa
 from fairframe._errors import FairframeError, suggestion
 from fairframe._options import Names, as_names, require_choice
 from fairframe._tables.files import lakes
-from fairframe._tables.files.atomic import replacing, swap_in
 from fairframe._tables.files.columnar import footer_of, require_alike
 from fairframe._tables.files.paths import (
     FORMATS,
@@ -26,7 +25,7 @@ from fairframe._tables.files.paths import (
     partitions,
     suffix_of,
 )
-from fairframe._tables.files.places import PathLike, Place, StorageOptions, Stored, blaming, locate
+from fairframe._tables.files.places import Place, StorageOptions, Stored, blaming, locate, replacing
 from fairframe._tables.files.reading import Reading, disarm
 from fairframe._tables.files.scan import open_source
 from fairframe._tables.table import open_table
@@ -35,7 +34,8 @@ from fairframe._types import FilePath, LocalData
 TABS = (".tsv", ".tab")
 # A sink runs the whole job, whose other errors are not the output's fault.
 failing = partial(blaming, verb="write", kinds=(pl.exceptions.PolarsError, OSError))
-_WRITABLE = ("parquet", "csv", "ipc", "ndjson", "excel")
+_STREAMED = ("parquet", "csv", "ipc", "ndjson")
+_WRITABLE = [*(suffix for suffix, kind in FORMATS.items() if kind in _STREAMED), ".xlsx"]
 # Hive's escapes, and what Windows forbids in a name. Spark would misread an escaped accent.
 _UNSAFE = re.compile(r"""[\x00-\x20\x7f"#%'*/:=?\\{\[\]^<>|]|^\.|\.$""")
 
@@ -83,12 +83,11 @@ def write(
     save(rows, locate(path, storage_options), partition_by, mode, required)
 
 
-def output_format(path: PathLike, partition_by: Names = (), mode: str | None = None) -> str:
+def output_format(path: FilePath, partition_by: Names = (), mode: str | None = None) -> str:
     """Refuses a path that cannot be written, so that a job need not run first."""
     place, keys = locate(path), as_names(partition_by)
     if mode is not None:
         require_choice("mode", mode, ("overwrite", "partitions", "append"))
-    place.require_writable()
     with blaming(place, "write"):
         if lakes.is_delta(place):
             return "delta"
@@ -100,10 +99,7 @@ def output_format(path: PathLike, partition_by: Names = (), mode: str | None = N
         return "hive"
     if mode == "partitions":
         raise FairframeError("mode='partitions' needs the columns. Name them in partition_by=.")
-    kind = format_of(place, _WRITABLE, "A new Delta table's name ends in '.delta'.")
-    if kind == "excel" and suffix_of(place) != ".xlsx":
-        raise FairframeError(f"Cannot write {place}: of workbooks, only .xlsx is written.")
-    return kind
+    return format_of(place, _WRITABLE, "A new Delta table's name ends in '.delta'.")
 
 
 def save(
@@ -133,7 +129,7 @@ def save(
         elif kind == "hive":
             _write_folder(rows, path, keys, mode, required)
         else:
-            with path.replacing() as draft:
+            with replacing(path) as draft:
                 _write_file(rows, draft, path, kind, required)
 
 
@@ -190,18 +186,19 @@ def _write_folder(
 
     with path.staging() as draft:
         layout = pl.PartitionBy(draft, key=keys, include_key=False, file_path_provider=name_file)
+        draft.mkdir()
         rows.sink_parquet(layout, mkdir=True)
         _tighten(drafts := list(draft.rglob("*.parquet")), schema, required)
         lakes.check_partitions(path, held, [] if mode else list(data.values()))
         if mode == "partitions" and data and drafts:
-            file, values = next(iter(data.items()))
-            own = footer_of("parquet", file).schema
-            lakes.require_same_layout(path, [*own, *values], [*schema], list(values), keys)
-            require_alike({file: own, "the new rows": pl.Schema(pl.read_parquet_schema(drafts[0]))})
+            file = next(iter(data))
+            lakes.require_same_keys(path, list(data[file]), keys)
+            new_schema = footer_of("parquet", locate(drafts[0])).schema
+            require_alike({file: footer_of("parquet", file).schema, "the new rows": new_schema})
         kept = {file for file in old if mode == "partitions" and old[file] not in held}
         _require_distinct([*held, *map(old.__getitem__, kept)])
         if mode != "partitions" and not isinstance(path, Stored):
-            swap_in(draft, path.local.resolve())
+            path.put(draft)
             return
         new = {path / file.relative_to(draft).as_posix(): file for file in drafts}
         with blaming(path, "write"):
@@ -214,7 +211,7 @@ def _write_folder(
 def _stored_partitions(folder: Place) -> Partitions:
     """The files in a folder, which may be replaced only if they are all Parquet partitions."""
     with blaming(folder, "write"):
-        files = folder.files() if folder.is_dir() or folder.is_file() else {}
+        files = folder.files() if folder.top() == folder else {}
     names = {file: file.path.relative_to(folder.path) for file in files}
     for name in names.values():
         is_partition = name.suffix == ".parquet" and len(name.parts) > 1
