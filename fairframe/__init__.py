@@ -3,83 +3,62 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fairframe._errors import FairframeError, FairframeWarning, FairnessCheckError
-
-if TYPE_CHECKING:
-    from fairframe import datasets
-    from fairframe._audit.api import Audit, audit
-    from fairframe._compare.api import compare
-    from fairframe._compare.comparison import Comparison
-    from fairframe._decisions.api import thresholds
-    from fairframe._decisions.checks import check_model
-    from fairframe._decisions.rule import DecisionRule
-    from fairframe._gaps.api import Gaps, gaps
-    from fairframe._groups.sql import register
-    from fairframe._rebalance.plan import plan
-    from fairframe._rebalance.rebalance import rebalance
-    from fairframe._rebalance.reweigh import reweigh
-    from fairframe._rebalance.sampler import Rebalancer
-    from fairframe._rebalance.split import split
-    from fairframe._row_check.api import RowCheck, check_rows
-    from fairframe._tables.files.scan import scan
-    from fairframe._tables.files.writing import write
-    from fairframe._tune.api import tune
-    from fairframe._tune.tuning import Tuning
+from fairframe._errors import FairframeError as FairframeError
+from fairframe._errors import FairframeWarning as FairframeWarning
+from fairframe._errors import FairnessCheckError as FairnessCheckError
 
 __version__ = "0.3.0"
-
-__all__ = [
-    "Audit",
-    "Comparison",
-    "DecisionRule",
-    "FairframeError",
-    "FairframeWarning",
-    "FairnessCheckError",
-    "Gaps",
-    "Rebalancer",
-    "RowCheck",
-    "Tuning",
-    "audit",
-    "check_model",
-    "check_rows",
-    "compare",
-    "datasets",
-    "gaps",
-    "plan",
-    "rebalance",
-    "register",
-    "reweigh",
-    "scan",
-    "split",
-    "thresholds",
-    "tune",
-    "write",
-]
 
 # Each name loads on first use, so that a program pays only for the libraries that it needs.
 _HOMES = {
     "Audit": "_audit.api",
+    "audit": "_audit.api",
+    "compare": "_compare.api",
     "Comparison": "_compare.comparison",
+    "thresholds": "_decisions.api",
+    "check_model": "_decisions.checks",
     "DecisionRule": "_decisions.rule",
     "Gaps": "_gaps.api",
-    "Rebalancer": "_rebalance.sampler",
-    "RowCheck": "_row_check.api",
-    "Tuning": "_tune.tuning",
-    "audit": "_audit.api",
-    "check_model": "_decisions.checks",
-    "check_rows": "_row_check.api",
-    "compare": "_compare.api",
     "gaps": "_gaps.api",
+    "register": "_groups.sql",
     "plan": "_rebalance.plan",
     "rebalance": "_rebalance.rebalance",
-    "register": "_groups.sql",
     "reweigh": "_rebalance.reweigh",
-    "scan": "_tables.files.scan",
+    "Rebalancer": "_rebalance.sampler",
     "split": "_rebalance.split",
-    "thresholds": "_decisions.api",
-    "tune": "_tune.api",
+    "RowCheck": "_row_check.api",
+    "check_rows": "_row_check.api",
+    "scan": "_tables.files.scan",
     "write": "_tables.files.writing",
+    "tune": "_tune.api",
+    "Tuning": "_tune.tuning",
 }
+
+if TYPE_CHECKING:
+    from fairframe import datasets as datasets
+    from fairframe._audit.api import Audit as Audit
+    from fairframe._audit.api import audit as audit
+    from fairframe._compare.api import compare as compare
+    from fairframe._compare.comparison import Comparison as Comparison
+    from fairframe._decisions.api import thresholds as thresholds
+    from fairframe._decisions.checks import check_model as check_model
+    from fairframe._decisions.rule import DecisionRule as DecisionRule
+    from fairframe._gaps.api import Gaps as Gaps
+    from fairframe._gaps.api import gaps as gaps
+    from fairframe._groups.sql import register as register
+    from fairframe._rebalance.plan import plan as plan
+    from fairframe._rebalance.rebalance import rebalance as rebalance
+    from fairframe._rebalance.reweigh import reweigh as reweigh
+    from fairframe._rebalance.sampler import Rebalancer as Rebalancer
+    from fairframe._rebalance.split import split as split
+    from fairframe._row_check.api import RowCheck as RowCheck
+    from fairframe._row_check.api import check_rows as check_rows
+    from fairframe._tables.files.scan import scan as scan
+    from fairframe._tables.files.writing import write as write
+    from fairframe._tune.api import tune as tune
+    from fairframe._tune.tuning import Tuning as Tuning
+else:
+    __all__ = ["FairframeError", "FairframeWarning", "FairnessCheckError", "datasets", *_HOMES]
 
 
 def __getattr__(name: str) -> object:
@@ -91,4 +70,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return globals()["__all__"]

@@ -18,7 +18,7 @@ from fairframe._groups.sql import query
 from fairframe._models.estimators import container_of
 from fairframe._models.situation import flips
 from fairframe._options import Bins, Names, as_names, as_tuple, require_count
-from fairframe._tables.pandas import is_pandas
+from fairframe._tables.containers import is_pandas
 from fairframe._tables.table import Table, open_table
 from fairframe._types import Classifier, LocalData
 

@@ -11,11 +11,9 @@ from json import dumps
 from math import isfinite
 from typing import Any
 
-import duckdb
 import polars as pl
 
 _MOST_ROWS = 2_000
-_MOST_PLANS = 64
 _TYPES: dict[Any, str] = {
     pl.Boolean: "BOOLEAN",
     pl.String: "VARCHAR",
@@ -33,30 +31,17 @@ class Unsuited(Exception):
     """The rows are too many, or JSON would not bring them back as they are."""
 
 
-class Plans:
-    """The plans that were used last. Each has a cursor, which one thread at a time takes out."""
-
-    def __init__(self, database: duckdb.DuckDBPyConnection) -> None:
-        self._database = database
-        self._idle: dict[str, duckdb.DuckDBPyConnection] = {}
-
-    def run(
-        self, sql: str, parameters: Mapping[str, object], tables: Mapping[str, Any]
-    ) -> pl.DataFrame:
-        if not tables:
-            raise Unsuited
-        reads = ", ".join(_reading(name, table) for name, table in tables.items())
-        sql = re.sub(r"\$(\w+)", lambda found: _literal(parameters[found[1]]), sql.strip())
-        sql = f"WITH {reads}, {sql[5:]}" if sql.startswith("WITH ") else f"WITH {reads} {sql}"
-        rows = (f"{name} := '{t.write_json().encode().hex()}'" for name, t in tables.items())
-        if (cursor := self._idle.pop(sql, None)) is None:
-            cursor = self._database.cursor()
-            cursor.execute(f"PREPARE plan AS {sql}")
-        result = pl.DataFrame(cursor.sql(f"EXECUTE plan({', '.join(rows)})"))
-        self._idle[sql] = cursor
-        for stale in list(self._idle)[:-_MOST_PLANS]:
-            self._idle.pop(stale, None)
-        return result
+def prepared(
+    sql: str, parameters: Mapping[str, object], tables: Mapping[str, Any]
+) -> tuple[str, str]:
+    """A statement that depends on no row of the tables, and the arguments that bring the rows."""
+    if not tables:
+        raise Unsuited
+    reads = ", ".join(_reading(name, table) for name, table in tables.items())
+    sql = re.sub(r"\$(\w+)", lambda found: _literal(parameters[found[1]]), sql.strip())
+    sql = f"WITH {reads}, {sql[5:]}" if sql.startswith("WITH ") else f"WITH {reads} {sql}"
+    rows = (f"{name} := '{table.write_json().encode().hex()}'" for name, table in tables.items())
+    return sql, ", ".join(rows)
 
 
 def _reading(name: str, table: Any) -> str:
@@ -81,7 +66,7 @@ def _is_finite(column: pl.Series) -> bool:
     return not dtype.is_float() or isfinite(column.sum())
 
 
-@lru_cache(maxsize=4 * _MOST_PLANS)
+@lru_cache(maxsize=256)
 def _shapes(schema: tuple[tuple[str, Any], ...]) -> str:
     """A table's dtypes, as `from_json` takes them."""
     return _literal(dumps([{name: _shape(dtype) for name, dtype in schema}]))

@@ -9,20 +9,22 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from threading import Lock
+from threading import RLock
+from typing import Any
 
 import duckdb
 import polars as pl
 import pyarrow as pa
 
-from fairframe._groups.prepared import Plans, Unsuited
+from fairframe._groups.prepared import Unsuited, prepared
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the SQL inside the package; a checkout holds it beside the package.
 _FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
 _PUBLIC_MACROS = ["fairframe", "gaps"]  # Each may use those before it.
 _MACRO_NAME = re.compile(r"\b(_?fair_\w+)\(")
-_DEFINING = Lock()
+_DEFINITION = re.compile(r"CREATE OR REPLACE TEMP MACRO (\w+)")
+_MOST_PLANS = 64
 _VIEWS = pl.CompatLevel.newest()  # Text crosses to Arrow without a copy.
 
 
@@ -54,23 +56,20 @@ def query(
 
     A LazyFrame streams through DuckDB in batches, and the query may read it only once.
     """
-    with _DEFINING:
-        for name in _MACRO_NAME.findall(sql):
-            _define(os.getpid(), name)
+    database = _database(os.getpid())
+    database.define(sql)
     with suppress(Unsuited):
-        return _plans(os.getpid()).run(sql, parameters or {}, tables)
+        return database.run_prepared(*prepared(sql, parameters or {}, tables))
     failures: list[Exception] = []
-    with _database(os.getpid()).cursor() as cursor:
+    with database.connection.cursor() as cursor:
         for name, table in tables.items():
             cursor.register(name, _to_arrow(table, failures))
         try:
             # A relation would bind the query twice, and binding is most of a small query's time.
             cursor.execute(f"CREATE TEMP TABLE _ff_result AS {sql}", parameters)
             return pl.DataFrame(cursor.table("_ff_result").to_arrow_table())
-        except duckdb.Error:
-            if failures:  # DuckDB hides an error in the LazyFrame behind one of its own.
-                raise failures[0] from None
-            raise
+        except duckdb.Error as error:  # It hides an error in the LazyFrame behind one of its own.
+            raise (failures[0] if failures else error) from None
 
 
 def _to_arrow(
@@ -94,35 +93,44 @@ def _to_arrow(
 
 def limit_threads(threads: int) -> None:
     pa.set_cpu_count(threads)
-    _database(os.getpid()).execute("SET threads = ?", [threads])
+    _database(os.getpid()).connection.execute("SET threads = ?", [threads])
+
+
+class _Database:
+    """DuckDB, with the macros that have been needed so far and the plans that were used last."""
+
+    def __init__(self) -> None:
+        config: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
+        self.connection, self._lock = duckdb.connect(config=config), RLock()
+        source = "".join(path.read_text(encoding="utf-8") for path in _FOLDER.glob("*.sql"))
+        _, *parts = _DEFINITION.split(re.sub(r"(?m)(^| )--.*", "", source))
+        self._undefined = dict(zip(parts[::2], parts[1::2], strict=True))
+        # Each plan has a cursor, which one thread at a time takes out.
+        self._plans: dict[str, duckdb.DuckDBPyConnection] = {}
+
+    def define(self, sql: str) -> None:
+        """The macros that some SQL uses. Defining them all would take longer than a small job."""
+        with self._lock:
+            for name in filter(self._undefined.__contains__, _MACRO_NAME.findall(sql)):
+                self.define(self._undefined[name])
+                # A temporary macro would belong to one cursor, and every query takes its own.
+                self.connection.execute(f"CREATE OR REPLACE MACRO {name}{self._undefined[name]}")
+                del self._undefined[name]
+                self._plans = {}  # After any change, DuckDB would plan them again on every run.
+
+    def run_prepared(self, statement: str, arguments: str) -> pl.DataFrame:
+        plans = self._plans
+        if (cursor := plans.pop(statement, None)) is None:
+            cursor = self.connection.cursor()
+            cursor.execute(f"PREPARE plan AS {statement}")
+        result = pl.DataFrame(cursor.sql(f"EXECUTE plan({arguments})"))
+        plans[statement] = cursor
+        for stale in list(plans)[:-_MOST_PLANS]:
+            plans.pop(stale, None)
+        return result
 
 
 @cache
-def _database(process: int) -> duckdb.DuckDBPyConnection:
-    """One database per process: opening it costs more than a small job, and it cannot fork."""
-    return duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-
-
-@cache
-def _macros() -> dict[str, str]:
-    """What follows the name of each macro in `sql/`, less its comments."""
-    source = "".join(path.read_text(encoding="utf-8") for path in _FOLDER.glob("*.sql"))
-    _, *parts = re.split(
-        r"CREATE OR REPLACE TEMP MACRO (\w+)", re.sub(r"(?m)(^| )--.*", "", source)
-    )
-    return dict(zip(parts[::2], parts[1::2], strict=True))
-
-
-@cache
-def _define(process: int, name: str) -> None:
-    """A macro, after those that it uses. Defining them all would take longer than a small job."""
-    for used in _MACRO_NAME.findall(_macros()[name]):
-        _define(process, used)
-    # A temporary macro would belong to one cursor, and every query takes its own.
-    _database(process).execute(f"CREATE MACRO {name}{_macros()[name]}")
-    _plans.cache_clear()  # After any change, DuckDB would plan the older queries on every run.
-
-
-@cache
-def _plans(process: int) -> Plans:
-    return Plans(_database(process))
+def _database(process: int) -> _Database:
+    """One for each process: opening it costs more than a small job, and it cannot fork."""
+    return _Database()

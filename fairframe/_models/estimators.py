@@ -26,7 +26,7 @@ from fairframe._groups.group_set import folded
 from fairframe._groups.spec import Spec
 from fairframe._models.encoding import Encoding, row_keys
 from fairframe._options import MODELS, require_choice
-from fairframe._tables.pandas import is_pandas
+from fairframe._tables.containers import is_pandas
 
 Container = Callable[[pl.DataFrame], Any]
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from fairframe._errors import FairframeError
 from fairframe._groups.spec import Spec
 from fairframe._growth.job import Job
 from fairframe._options import FLAG, Distance
-from fairframe._tables.pandas import coded_columns, holds_spans, is_pandas
+from fairframe._tables.containers import coded_columns, converting, holds_spans, is_pandas
 from fairframe._tables.table import open_table
 from fairframe._tune import replaying
 from fairframe._types import Method, Rules, Targets
@@ -25,6 +25,7 @@ Columns = str | int | Sequence[str | int]  # By name, or by position in an array
 _ARROW_COLUMN = pa.Array | pa.ChunkedArray
 
 
+@dataclass(eq=False, repr=False)
 class Rebalancer(OneToOneFeatureMixin, BaseEstimator):  # type: ignore[misc]
     """Rebalance inside each training fold, so that no synthetic row is ever scored.
 
@@ -49,52 +50,28 @@ class Rebalancer(OneToOneFeatureMixin, BaseEstimator):  # type: ignore[misc]
     ((16, 2), [1, 1, 0, 0])
     """
 
-    def __init__(
-        self,
-        sensitive: Columns,
-        *,
-        favorable: Any = None,
-        method: Method = default.METHOD,
-        target: Targets = default.TARGET,
-        seed: int = 0,
-        bins: Mapping[Any, Sequence[Any]] | None = None,
-        ignore: Columns = (),
-        categorical: Columns = (),
-        keep: Columns = (),
-        carry: Columns = (),
-        key: Columns | None = None,
-        move: Columns | None = None,
-        person: str | int | None = None,
-        rules: Rules = (),
-        weight: str | int | None = None,
-        unknown: Any = None,
-        distance: Distance = default.DISTANCE,
-        block_rows: int | None = default.BLOCK_ROWS,
-        min_share: float = default.MIN_SHARE,
-        max_groups: int = default.MAX_GROUPS,
-        max_growth: float = default.MAX_GROWTH,
-    ) -> None:
-        self.sensitive = sensitive
-        self.favorable = favorable
-        self.method = method
-        self.target = target
-        self.seed = seed
-        self.bins = bins
-        self.ignore = ignore
-        self.categorical = categorical
-        self.keep = keep
-        self.carry = carry
-        self.key = key
-        self.move = move
-        self.person = person
-        self.rules = rules
-        self.weight = weight
-        self.unknown = unknown
-        self.distance = distance
-        self.block_rows = block_rows
-        self.min_share = min_share
-        self.max_groups = max_groups
-        self.max_growth = max_growth
+    sensitive: Columns
+    _: KW_ONLY
+    favorable: Any = None
+    method: Method = default.METHOD
+    target: Targets = default.TARGET
+    seed: int = 0
+    bins: Mapping[Any, Sequence[Any]] | None = None
+    ignore: Columns = ()
+    categorical: Columns = ()
+    keep: Columns = ()
+    carry: Columns = ()
+    key: Columns | None = None
+    move: Columns | None = None
+    person: str | int | None = None
+    rules: Rules = ()
+    weight: str | int | None = None
+    unknown: Any = None
+    distance: Distance = default.DISTANCE
+    block_rows: int | None = default.BLOCK_ROWS
+    min_share: float = default.MIN_SHARE
+    max_groups: int = default.MAX_GROUPS
+    max_growth: float = default.MAX_GROWTH
 
     def fit(self, X: Any, y: Any) -> "Rebalancer":
         """Set the attributes, and discard the rows."""
@@ -154,13 +131,9 @@ def to_frame(data: Any, name: str) -> pl.DataFrame:
             "Put Rebalancer first in the pipeline: it takes text and nulls as they are."
         )
     columns = array.T if array.ndim == 2 else [array]
-    try:
-        # As in pandas, NaN among objects or floats is a null.
-        return pl.DataFrame(
-            {str(at): pl.Series(pa.array(c, from_pandas=True)) for at, c in enumerate(columns)}
-        )
-    except pa.ArrowException as error:
-        raise FairframeError(f"Each column of {name} must hold one type: {error}") from error
+    with converting(name, "Give each column values of one type."):
+        arrays = (pa.array(column, from_pandas=True) for column in columns)  # NaN is a null.
+        return pl.DataFrame({str(at): pl.Series(values) for at, values in enumerate(arrays)})
 
 
 def require_same_order(features: Any, labels: Any) -> None:

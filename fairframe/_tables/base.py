@@ -40,10 +40,11 @@ class AnyTable(ABC):
         return self.spare_name(f"{name}_") if name in self.schema else name
 
     def origin(self, n_rows: int) -> dict[str, Any]:
-        """The fields `made_at` and `input` of a stored record."""
+        """The fields `made_at` and `input` of a stored record, without our own columns."""
+        columns = [name for name in self.schema if not name.startswith("_ff_")]
         return {
             "made_at": datetime.now(UTC).isoformat(timespec="seconds"),
-            "input": {"files": self.files(), "columns": self.schema.names(), "rows": n_rows},
+            "input": {"files": self.files(), "columns": columns, "rows": n_rows},
         }
 
     def files(self) -> list[dict[str, Any]]:

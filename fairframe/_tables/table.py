@@ -1,19 +1,18 @@
 """One view of whatever container the caller brought, on one machine."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from fairframe._errors import FairframeError
-from fairframe._tables.arrow import from_arrow
 from fairframe._tables.base import AnyTable, Count, Extension, quantile_ranks
+from fairframe._tables.containers import coded_columns, libraries_of, to_polars
 from fairframe._tables.deferred import deferred
-from fairframe._tables.pandas import coded_columns, from_pandas, is_pandas
 
 _BATCH_ROWS = 1 << 18
 _MOST_CELLS_READ = 10_000_000  # To sample a table whole, which costs nothing if it is in memory.
@@ -77,17 +76,13 @@ class Table(AnyTable):
         def batches() -> Iterator[pl.DataFrame]:
             extend, start = prepare(), 0
             # Each batch is extended as it comes, since a second read might come in another order.
-            for batch in self._batches():
+            read = partial(self.rows.collect_batches, chunk_size=_BATCH_ROWS)
+            for batch in read() if self.is_lazy else [self.rows.collect()]:
                 positions = np.arange(start, start := start + batch.height, dtype=np.uint64)
                 yield batch.hstack(extend(batch, positions))
 
         schema = pl.Schema({**self.schema, **added})
         return deferred(batches, schema) if self.is_lazy else next(batches())
-
-    def _batches(self) -> Iterable[pl.DataFrame]:
-        if self.is_lazy:
-            return self.rows.collect_batches(chunk_size=_BATCH_ROWS)
-        return [self.rows.collect()]
 
 
 def values_of(frame: pl.DataFrame, name: str) -> pl.Series:
@@ -111,8 +106,7 @@ def open_table(data: Any, text: Collection[str] = (), keys: Collection[str] = ()
         return Table(data, data.collect_schema(), is_lazy=True)
     if isinstance(data, pl.DataFrame):
         return Table(data.lazy(), data.schema, is_lazy=False)
-    coded = coded_columns(data)
-    libraries = {kind.__module__.partition(".")[0] for kind in type(data).__mro__}
+    libraries = libraries_of(data)
     if "pyspark" in libraries:
         raise FairframeError(
             "This would bring a whole Spark table to the driver. docs/spark.md lists what runs on "
@@ -126,41 +120,6 @@ def open_table(data: Any, text: Collection[str] = (), keys: Collection[str] = ()
         source = open_source(data, Reading(keys=tuple(keys)))
         if spelled := [name for name in text if name in source.schema]:
             source = open_source(data, Reading(text=spelled, keys=tuple(keys)))
-        rows = source.rows
-    elif "datasets" in libraries:
-        rows, coded = _from_hugging_face(data)
-    else:
-        rows = _convert(data).lazy()
-    return Table(rows, rows.collect_schema(), is_lazy=False, coded=coded)
-
-
-def _from_hugging_face(data: Any) -> tuple[pl.LazyFrame, tuple[str, ...]]:
-    """A dataset's rows as they are after any filter or shuffle, and its columns of classes."""
-    if isinstance(data, Mapping) or not hasattr(data, "num_rows"):
-        raise FairframeError(
-            f"data is a {type(data).__name__}. Pass one split that is not streamed, "
-            "as in dataset['train']."
-        )
-    classes = [name for name, feature in data.features.items() if hasattr(feature, "num_classes")]
-    return _convert(data.with_format("arrow")[:]).lazy(), tuple(classes)
-
-
-def _convert(data: Any) -> pl.DataFrame:
-    try:
-        if is_pandas(data) and data.ndim == 2:
-            return from_pandas(data)
-        if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
-            return from_arrow(data)
-        if hasattr(data, "to_table") and hasattr(data, "scanner"):  # A PyArrow dataset.
-            return from_arrow(data.to_table())
-    except FairframeError:
-        raise
-    except (pa.ArrowException, pl.exceptions.PolarsError, TypeError, ValueError) as error:
-        raise FairframeError(
-            f"The table cannot be read as Arrow: {str(error).partition('.')[0]}. "
-            "Give each column a name of its own and values of one plain type."
-        ) from error
-    raise FairframeError(
-        f"data is a {type(data).__name__}, not a table. Pass a Polars or pandas frame, "
-        "an Arrow table, a DuckDB relation or a path."
-    )
+        return Table(source.rows, source.schema, is_lazy=False)
+    rows = to_polars(data)
+    return Table(rows.lazy(), rows.schema, is_lazy=False, coded=coded_columns(data))

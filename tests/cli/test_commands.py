@@ -113,6 +113,12 @@ def test_record_and_progress(run):
     assert added == pl.read_ipc("fair.arrow")["is_synthetic"].sum()
 
 
+def test_a_record_of_csv_to_csv_lists_the_files_own_columns(run, loans):
+    loans.write_csv("loans.csv")
+    run(f"rebalance loans.csv -o fair.csv {BY_SEX} --record run.json")
+    assert json.loads(Path("run.json").read_text())["input"]["columns"] == loans.columns
+
+
 def test_plan_as_text_and_in_its_stored_format(run):
     Path("t.csv").write_text('"sex, legal",y\n' + "F,1\nF,0\nF,0\nM,1\nM,0\n" * 2)
     line = """plan t.csv --sensitive '"sex, legal"' --label y --target max"""

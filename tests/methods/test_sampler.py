@@ -143,7 +143,7 @@ def test_pandas_labels_in_another_order_are_refused():
         (X, Y.head(5), "one label for each of the 900 rows"),
         (X, None, "y is None"),
         (csr_array(np.eye(900)), Y, "first in the pipeline"),
-        ([["F", 1], ["M", "x"]], [0, 1], "must hold one type"),
+        ([["F", 1], ["M", "x"]], [0, 1], "values of one type"),
     ],
 )
 def test_bad_input_names_its_cause(features, labels, message):

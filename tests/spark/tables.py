@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from fairframe._engines.spark.batches import spark_type_name
-from fairframe._tables.arrow import from_arrow
+from fairframe._tables.containers import from_arrow
 
 MOMENT = datetime(2024, 3, 31, 0, 59, 59, 999_999)
 EVERY_TYPE = pl.DataFrame(

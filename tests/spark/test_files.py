@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import fairframe as ff
-from fairframe._tables.arrow import from_arrow
+from fairframe._tables.containers import from_arrow
 from tests.files.test_stores import same_rows
 from tests.spark.tables import EVERY_TYPE, is_recent, local, to_spark
 

@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 
 from fairframe._errors import FairframeError
-from fairframe._tables.arrow import from_arrow, native_schema, unsupported, with_leaves
+from fairframe._tables.containers import from_arrow, native_schema, unsupported, with_leaves
 from fairframe._tables.deferred import Batches, stream
 from fairframe._tables.files.paths import Partitions, choose, require_same_columns, suffix_of
 from fairframe._tables.files.places import Place, blaming, library

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from fairframe._errors import FairframeError, listing
-from fairframe._tables.arrow import with_leaves
+from fairframe._tables.containers import with_leaves
 from fairframe._tables.deferred import spilled
 from fairframe._tables.files.paths import NULL_PARTITION, require_same_columns
 from fairframe._tables.files.places import Place, Stored, blaming, library, locate
