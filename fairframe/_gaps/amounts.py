@@ -5,16 +5,17 @@ mean and shows which steps hold a median or the edge of a quarter. The second ta
 in those steps alone. sql/gaps.sql describes the cells.
 """
 
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 import polars as pl
 
 from fairframe._columns.people import PERSON
-from fairframe._gaps.places import CELL, Places
 from fairframe._gaps.question import Reader
 from fairframe._groups.sql import query
 from fairframe._tables.table import require_unchanged
 
+CELL = ["_ff_part", "group"]
 QUARTERS = ("lower", "lower middle", "upper middle", "upper")
 _SPARES_GO_TO = (0, 2, 1)  # Where the people left over go, when four does not divide their number.
 _SPLITTER = 2.0**43 + 1  # Leaves 10 of a float's 53 bits: 512 steps for each doubling.
@@ -43,40 +44,33 @@ def count_steps(reader: Reader, amount: pl.Expr, only: pl.DataFrame | None = Non
         cells = cells.with_columns(_ff_w=w, _ff_w2=w, _ff_w2d="_ff_wd", _ff_w2d2="_ff_wd2")
         return cells.collect(engine="streaming")
 
-    return reader.tally(amount, count, by=["y"])
+    y, n = pl.col("y"), pl.col("_ff_n")
+    return reader.tally(amount, count, by=["y"]).with_columns(
+        n=n * y.is_not_null(),
+        n_missing=n * y.is_null(),
+        size=(pl.col("_ff_w") * y + pl.col("_ff_wd")).abs(),
+        not_binary=~y.is_in([0.0, 1.0]) | (pl.col("_ff_wd2") > 0),
+    )
 
 
 class Amounts:
-    """From the `steps` of `count_steps`, in which a null `y` marks the rows with no amount."""
+    """From the `steps` of `count_steps`, and the `numbers` of each key's group and parts."""
 
-    def __init__(self, reader: Reader, kind: str, places: Places, steps: pl.DataFrame) -> None:
-        self._reader, self._places, self._steps = reader, places, steps
-        self._amount = places.question.amount(kind)
+    def __init__(
+        self, reader: Reader, amount: pl.Expr, numbers: pl.DataFrame, steps: pl.DataFrame
+    ) -> None:
+        self._reader, self._amount, self._numbers = reader, amount, numbers
+        self._steps = steps.drop_nulls("y")
         self._people = self._count_people()
 
-    @property
-    def cells(self) -> pl.DataFrame:
-        """The steps, once for each part that they are in."""
-        return self._steps.join(self._places.numbers, self._reader.keys, nulls_equal=True)
-
-    def of_groups(self, groups: pl.Series) -> pl.DataFrame:
-        is_wanted = pl.col("group").is_in(groups.implode())
-        return self.cells.drop_nulls("y").filter(is_wanted, _ff_part=0)
-
-    def share_paid(self) -> pl.Series:
-        """The share of each group that has an amount."""
-        w, whole = pl.col("_ff_w"), self.cells.filter(_ff_part=0).sort("group")
-        share = w.filter(pl.col("y").is_not_null()).sum() / w.sum()
-        return whole.group_by("group", maintain_order=True).agg(share=share)["share"]
-
-    def refine(self, ranked: pl.Series | None) -> None:
+    def refine(self, ranked: Sequence[int] = ()) -> None:
         """Get exact values at the medians, and at the quarters of the `ranked` groups."""
         by, cells = [*self._reader.keys, "y"], self._evidence()
         sql = "SELECT _ff_part, _ff_group, unnest(marks) AS y FROM _fair_marks('cells')"
         marks = query(sql, cells=cells.select("y", "^_ff_.*$"))
         wanted = [cells.join(marks, marks.columns, how="semi").select(by)]
-        if ranked is not None:
-            spans, bounds = _spans(cells := self.of_groups(ranked))
+        if ranked:
+            spans, bounds = _spans(cells := self._cells_of(ranked))
             is_edge = (pl.lit(at).is_between("start", "end") for at in bounds[1:-1])
             wanted.append(cells.join(spans.filter(pl.any_horizontal(is_edge)), "y").select(by))
         coarse = self._steps.join(pl.concat(wanted), by, how="semi", nulls_equal=True)
@@ -86,16 +80,39 @@ class Amounts:
             self._steps = pl.concat([self._steps.join(coarse, by, "anti", nulls_equal=True), exact])
 
     def summary(self) -> pl.DataFrame:
-        """One row per part and group, for `Places.compared`."""
+        """One row per part and group that has an amount."""
         found = query("FROM _fair_amounts('cells')", cells=self._evidence().select("y", "^_ff_.*$"))
-        n, is_missing = pl.col("_ff_n").cast(pl.Float64), pl.col("y").is_null()
-        counts = self.cells.with_columns(n=n * ~is_missing, n_missing=n * is_missing)
-        found = found.rename({"_ff_group": "group"}).join(self._people, CELL)
-        return self._places.sized(found, counts)
+        return found.rename({"_ff_group": "group"}).join(self._people, CELL)
+
+    def quarters(self, ranked: Sequence[int], digits: int) -> pl.DataFrame:
+        """One row per quarter and `ranked` group, by the rules of the UK's pay gap reports.
+
+        Amounts that agree in so many `digits` tie, and are split across an edge in proportion.
+        """
+        cells = self._cells_of(ranked).with_columns(pl.col("y").round_sig_figs(digits))
+        spans, bounds = _spans(cells)
+        start, end, w, width = map(pl.col, ("start", "end", "_ff_w", "width"))
+        inside = {
+            name: (w * (end.clip(low, high) - start.clip(low, high)) / width).sum()
+            for name, (low, high) in zip(QUARTERS, pairwise(bounds), strict=True)
+        }
+        sums = cells.join(spans, "y").group_by("group").agg(**inside)
+        found = sums.unpivot(index="group", variable_name="quarter", value_name="n")
+        return found.with_columns(
+            pl.col("quarter").cast(pl.Enum(QUARTERS)),
+            share=(pl.col("n") / pl.sum("n").over("quarter")).fill_nan(None),
+        ).sort("group", "quarter")
+
+    def _cells(self) -> pl.DataFrame:
+        """The steps, once for each part that they are in."""
+        return self._steps.join(self._numbers, self._reader.keys, nulls_equal=True)
+
+    def _cells_of(self, groups: Sequence[int]) -> pl.DataFrame:
+        return self._cells().filter(pl.col("group").is_in(groups), _ff_part=0)
 
     def _evidence(self) -> pl.DataFrame:
         """The squared weights set every variance, so they bear the design effect."""
-        cells = self.cells.drop_nulls("y").join(self._people.select(*CELL, "design"), CELL)
+        cells = self._cells().join(self._people.select(*CELL, "design"), CELL)
         squares = pl.col("_ff_w2", "_ff_w2d", "_ff_w2d2")
         return cells.with_columns(squares * pl.col("design"), _ff_group="group")
 
@@ -108,7 +125,7 @@ class Amounts:
         """
         w, y = pl.col("_ff_w"), pl.col("y") + pl.col("_ff_wd") / pl.col("_ff_w")
         mean, share = (w * y).sum() / w.sum(), pl.col("_ff_w2") / w / w.sum()
-        found = (self.cells.drop_nulls("y").group_by(CELL)).agg(
+        found = (self._cells().group_by(CELL)).agg(
             centre=mean,
             total=w.sum(),
             n_people=pl.sum("_ff_n").cast(pl.Float64),
@@ -117,7 +134,7 @@ class Amounts:
         )
         if not self._reader.has_repeats:
             return found.with_columns(_ff_rows_each=1.0, design=1.0)
-        means = self._places.numbers.join(found.select(*CELL, "centre", "total"), CELL)
+        means = self._numbers.join(found.select(*CELL, "centre", "total"), CELL)
         sums = _by_person(self._reader, self._amount, means)
         design = (pl.col("together") / pl.col("apart")).fill_nan(1).clip(1, "_ff_rows_each")
         return sums.with_columns(design=design)
@@ -146,26 +163,6 @@ def _by_person(reader: Reader, amount: pl.Expr, means: pl.DataFrame) -> pl.DataF
 
     sums = reader.tally(amount, count, beside=[PERSON], by=CELL)
     return sums.rename(lambda name: name.removesuffix("_highest"))
-
-
-def quarters(cells: pl.DataFrame, digits: int) -> pl.DataFrame:
-    """One row per quarter and group, by the rules of the UK's pay gap reports.
-
-    People whose amounts agree in so many `digits` tie, and are split across an edge in proportion.
-    """
-    cells = cells.with_columns(pl.col("y").round_sig_figs(digits))
-    spans, bounds = _spans(cells)
-    start, end = pl.col("start"), pl.col("end")
-    inside = {
-        name: pl.col("_ff_w") * (end.clip(low, high) - start.clip(low, high)) / pl.col("width")
-        for name, (low, high) in zip(QUARTERS, pairwise(bounds), strict=True)
-    }
-    sums = cells.join(spans, "y").group_by("group").agg(**{k: n.sum() for k, n in inside.items()})
-    found = sums.unpivot(index="group", variable_name="quarter", value_name="n")
-    return found.with_columns(
-        pl.col("quarter").cast(pl.Enum(QUARTERS)),
-        share=(pl.col("n") / pl.sum("n").over("quarter")).fill_nan(None),
-    ).sort("group", "quarter")
 
 
 def _spans(cells: pl.DataFrame) -> tuple[pl.DataFrame, list[float]]:

@@ -10,7 +10,7 @@ from fairframe import _options as default
 from fairframe._engines.engine import open_any
 from fairframe._errors import FairframeError, require
 from fairframe._gaps.checks import raise_quotable, verdicts
-from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, Figures
+from fairframe._gaps.figures import TABLES, Figures
 from fairframe._gaps.findings import findings
 from fairframe._gaps.measures import Measured
 from fairframe._gaps.question import Question
@@ -19,13 +19,14 @@ from fairframe._gaps.shown import Shown
 from fairframe._groups.spec import as_spelled
 from fairframe._options import Bins, Names, Person, Sensitive, as_names
 from fairframe._output.render import Reported
-from fairframe._output.report import Report
-from fairframe._output.stored import Format, Saving
+from fairframe._output.report import Report, Section, Table
+from fairframe._output.stored import Format, Saving, stored_frame
+from fairframe._output.words import in_words
 from fairframe._types import Data, FilePath
 from fairframe._verdicts.checks import as_frame, refuse_unknown_limits
 
 FORMAT = Format("gaps", version=2)
-_CHECKED = ("groups", "strata", "periods", "explained", "errors")
+_OF_OTHERS = ("groups", "strata", "periods", "explained", "errors")
 
 
 def gaps(
@@ -92,11 +93,11 @@ def gaps(
     """
     options = dict(locals())
     table = open_any(options.pop("data"), keys=as_spelled(**options))
-    question = Question.of(table, **options)
+    question = Question(table, **options)
     figures = Measured(table, question, by_employee=bool(question.variable))
     for name in TABLES:  # Any fault shows now. Only what may never be wanted is left for later.
         if name != "pay_report" or question.variable:
-            figures.get(name)
+            figures.table(name)
     if question.breakdown.reference:
         figures.by(list(question.breakdown.reference))
     return Gaps(figures)
@@ -104,7 +105,7 @@ def gaps(
 
 def _table(name: str, meaning: str) -> Any:
     def table(gaps: "Gaps") -> pl.DataFrame:
-        if (rows := gaps._figures.public(name)) is None:
+        if (rows := gaps._public(name)) is None:
             raise FairframeError(f"These gaps have no {name}. That needs {TABLES[name]}.")
         return rows
 
@@ -129,18 +130,16 @@ class Gaps(Reported):
 
     def __init__(self, figures: Figures) -> None:
         self._figures, self._min_cell = figures, figures.question.min_cell
-        self._safe = figures if figures.record else Shown(figures, self._min_cell)
+        self._safe = Shown(figures, self._min_cell)
 
     @classmethod
     def from_json(cls, path: FilePath) -> "Gaps":
-        """Open what `to_json` saved, in this release or an earlier one."""
-        return cls(FORMAT.load(path, Figures.opened))
+        """Open what `to_json` saved, in any release, to read it or to use it as a baseline."""
+        return FORMAT.load(path, _Saved)
 
     def by(self, sensitive: Names, *more: str) -> "Gaps":
         """The gaps by some of the sensitive columns. The table is read again on first use."""
-        if (figures := self._figures.by(as_names([*as_names(sensitive), *more]))) is None:
-            raise FairframeError("These gaps were not saved by those columns. Measure them again.")
-        return Gaps(figures)
+        return Gaps(self._figures.by(as_names([*as_names(sensitive), *more])))
 
     def checks(
         self,
@@ -176,44 +175,59 @@ class Gaps(Reported):
 
     def to_json(self, path: Saving = None) -> str:
         """The options, findings and tables as JSON text, which is also saved if given a `path`."""
-        shown = self._safe
-        if "format_version" in shown.record:
-            return FORMAT.dump(shown.record, path)
-        answers, notes = findings(shown)
-        parts = {**shown.facts, "options": shown.question.options(), "findings": answers + notes}
-        parts |= {name: shown.public(name) for name in TABLES}
-        parts["by"] = [
-            {"sensitive": each.sensitive.names, **{name: each.public(name) for name in _CHECKED}}
-            for each in shown.comparisons
-            if each is not shown
-        ]
-        return FORMAT.dump(parts, path)
+        answers, notes = findings(self._safe)
+        return FORMAT.dump(_as_record(self._safe, findings=answers + notes), path)
+
+    def _public(self, name: str) -> pl.DataFrame | None:
+        return self._figures.public(name)
 
     def _report(self, min_cell: int | None) -> Report:
-        if min_cell in (None, self._min_cell):
-            return report(self._safe)
-        is_allowed = not self._figures.record
-        require(is_allowed, "min_cell", min_cell, f"{self._min_cell}, as when the gaps were saved")
-        return report(Shown(self._figures, min_cell or 0))
+        is_own = min_cell in (None, self._min_cell)
+        return report(self._safe if is_own else Shown(self._figures, min_cell or 0))
 
-    def _verdicts(
-        self,
-        mean_gap: Any,
-        baseline: "Gaps | FilePath | None" = None,
-        min_rows: int = 0,
-        significant: bool = False,
-        **given: float | None,
-    ) -> list[pl.DataFrame]:
+    def _verdicts(self, mean_gap: Any, baseline: Any = None, **limits: Any) -> list[pl.DataFrame]:
         if isinstance(baseline, str | PathLike):
             baseline = Gaps.from_json(baseline)
         require(isinstance(baseline, Gaps | None), "baseline", baseline, "gaps or their JSON file")
-        question = self._figures.question
-        limits = {name: limit for name, limit in given.items() if limit is not None}
-        if mean_gap == "auto":
-            mean_gap = None if question.prediction or "mean_difference" in limits else LIMIT
-            limits = limits or ({"mae_ratio": MOST_ERROR_RATIO} if question.prediction else {})
-        if mean_gap is not None:
-            held = ["mean_gap", "strata_gap"] if question.breakdown.strata else ["mean_gap"]
-            limits = dict.fromkeys(held, mean_gap) | limits
-        then = None if baseline is None else baseline._figures
-        return verdicts(self._figures, limits, then, min_rows, significant)
+        if baseline is not None:
+            is_saved = isinstance(baseline, _Saved)
+            baseline = baseline.record if is_saved else _as_record(baseline._figures)
+        return verdicts(self._figures, mean_gap, baseline, **limits)
+
+
+class _Saved(Gaps):
+    """The tables and findings of a stored record, just as they were saved."""
+
+    def __init__(self, record: dict[str, Any]) -> None:
+        self.record, self._min_cell = record, record["options"]["min_cell"]
+        if stored_frame(record["groups"]).schema["mean_gap"] != pl.Float64:
+            raise ValueError("its groups have no gaps")
+
+    @property
+    def _figures(self) -> Figures:  # type: ignore[override]
+        raise FairframeError("Saved gaps are withheld and rounded. Measure them again for this.")
+
+    def to_json(self, path: Saving = None) -> str:
+        return FORMAT.dump(self.record, path)
+
+    def _public(self, name: str) -> pl.DataFrame | None:
+        return stored_frame(rows) if (rows := self.record.get(name)) else None
+
+    def _report(self, min_cell: int | None) -> Report:
+        is_allowed = min_cell in (None, self._min_cell)
+        require(is_allowed, "min_cell", min_cell, f"{self._min_cell}, as when the gaps were saved")
+        names, said = filter(self.record.get, TABLES), self.record["findings"]
+        tables = [Section(in_words(name), [Table.of(getattr(self, name))]) for name in names]
+        return Report("Gaps", "As saved.", said, sections=lambda: tables, origin=self.record)
+
+
+def _as_record(figures: Figures, **more: Any) -> dict[str, Any]:
+    """The options and tables, and under `by` those of the other comparisons."""
+    record = {**figures.facts, "options": figures.question.options(), **more}
+    record |= {name: figures.public(name) for name in TABLES}
+    record["by"] = [
+        {"sensitive": each.sensitive.names, **{name: each.public(name) for name in _OF_OTHERS}}
+        for each in figures.comparisons
+        if each is not figures
+    ]
+    return record

@@ -7,7 +7,7 @@ of any ordinary sensitive columns. A second read gives the robust errors (HC1).
 import numpy as np
 import polars as pl
 
-from fairframe._gaps.places import CELL, Places
+from fairframe._gaps.amounts import CELL
 from fairframe._gaps.question import Reader
 from fairframe._verdicts.chances import Chances, invert
 
@@ -15,9 +15,12 @@ _PLACED = "_ff_placed"
 
 
 def count_chances(reader: Reader, amount: pl.Expr, chances: Chances) -> pl.DataFrame:
-    """Sums by the keys, and by whether a row has probabilities. Faulty ones are refused."""
-    names, y = _names(chances), pl.col("y")
-    by, p, w = [*reader.keys, _PLACED], pl.col(names), pl.col("weight") * y.is_not_null()
+    """Sums by the keys, and by whether a row has probabilities. Faulty ones are refused.
+
+    Each cell is there once for every group, with its expected `n` and `n_missing`.
+    """
+    by, p, y = [*reader.keys, _PLACED], pl.col(reader.chances), pl.col("y")
+    w = pl.col("weight") * y.is_not_null()
 
     def count(rows: pl.LazyFrame) -> pl.DataFrame:
         cells = rows.group_by(by).agg(
@@ -33,26 +36,26 @@ def count_chances(reader: Reader, amount: pl.Expr, chances: Chances) -> pl.DataF
         )
         return cells.collect(engine="streaming")
 
-    cells = reader.tally(amount, count, beside=[*names, _PLACED])
+    cells = reader.tally(amount, count, beside=[*reader.chances, _PLACED])
     chances.require_whole(cells)
-    return cells
+    cells = cells.with_columns(pl.col("_ff_n", "size") / len(chances.columns))
+    return pl.concat(
+        cells.with_columns(pl.lit(name).alias(reader.guessed), n=f"n_{p}", n_missing=f"missing_{p}")
+        for name, p in zip(chances.columns, reader.chances, strict=True)
+    )
 
 
 def fit_chances(
-    reader: Reader, kind: str, places: Places, cells: pl.DataFrame, chances: Chances
+    reader: Reader, amount: pl.Expr, numbers: pl.DataFrame, cells: pl.DataFrame, chances: Chances
 ) -> pl.DataFrame:
     """What `Amounts.summary` gives, with a `weighted_mean` and no medians."""
-    by, amount = [*reader.keys, _PLACED], places.question.amount(kind)
-    order = {name: place for place, name in enumerate(chances.columns)}
-    numbers = places.numbers.with_columns(pl.lit(True).alias(_PLACED)).with_columns(
-        place=pl.col(places.question.breakdown.groups.aliases[-1]).replace_strict(order),
+    by, order = [*reader.keys, _PLACED], {name: at for at, name in enumerate(chances.columns)}
+    numbers = numbers.with_columns(pl.lit(True).alias(_PLACED)).with_columns(
+        place=pl.col(reader.guessed).replace_strict(order),
         fit=pl.struct("_ff_part", pl.min("group").over(by)).rank("dense").cast(pl.Int64) - 1,
     )
-    counts = numbers.join(cells, by, "left", nulls_equal=True).with_columns(
-        n=pl.concat_list("^n_p.*$").list.get(pl.col("place")).fill_null(0),
-        n_missing=pl.concat_list("^missing_p.*$").list.get(pl.col("place")).fill_null(0),
-    )
     fits = numbers.select(*by, "fit").unique()
+    cells = cells.unique(by).drop(reader.guessed).with_columns(pl.col("size") * len(order))
     by_fit = fits.join(cells, by, "left", nulls_equal=True).drop(by).group_by("fit")
     sums = by_fit.agg(pl.exclude("top_highest").sum(), pl.max("top_highest")).sort("fit")
 
@@ -81,7 +84,7 @@ def fit_chances(
             "_ff_top": sums["top_highest"].to_numpy()[f] / masses[f, g],
             "_ff_pull": noise["pull_highest"].to_numpy()[f] / masses[f, g],
         }
-    rows = rows.with_columns(**figures).with_columns(
+    return rows.with_columns(**figures).with_columns(
         pl.when(pl.col(figures).is_finite()).then(pl.col(figures)).name.keep(),
         **dict.fromkeys(["median", "median_low", "median_high"], pl.lit(None, pl.Float64)),
         covariances=pl.Series(np.nan_to_num(covariances[f, g]).tolist()),
@@ -91,14 +94,13 @@ def fit_chances(
         n_people="n",
         _ff_rows_each=1.0,
     )
-    return places.sized(rows, counts)
 
 
 def _residuals(
     reader: Reader, amount: pl.Expr, chances: Chances, fits: pl.DataFrame, means: np.ndarray
 ) -> pl.DataFrame:
     """One row per fit. `means` has each fit's means of the groups, and then that of everyone."""
-    names, y, w = _names(chances), pl.col("y"), pl.col("weight")
+    names, y, w = reader.chances, pl.col("y"), pl.col("weight")
     fitted = pl.DataFrame(means, [*(f"mean_{p}" for p in names), "centre"], orient="row")
     known, by = fits.hstack(fitted[fits["fit"]]), [*reader.keys, _PLACED]
     miss = w * (y - pl.sum_horizontal(pl.col(p) * pl.col(f"mean_{p}") for p in names))
@@ -114,7 +116,3 @@ def _residuals(
 
     sums = reader.tally(amount, count, beside=[*names, _PLACED], by=["fit"])
     return fits.select("fit").unique().join(sums, "fit", "left").sort("fit").fill_null(0)
-
-
-def _names(chances: Chances) -> list[str]:
-    return [f"p{place}" for place in range(len(chances.columns))]

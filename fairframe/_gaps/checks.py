@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Mapping
 from math import inf
 from numbers import Real
+from typing import Any
 
 import polars as pl
 
 from fairframe._errors import FairframeError, require
-from fairframe._gaps.figures import TABLES, USUAL_MISSING, Figures
+from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, USUAL_MISSING, Figures
+from fairframe._groups.groups import Groups
 from fairframe._groups.sql import query
 from fairframe._options import require_count
+from fairframe._output.stored import stored_frame
 from fairframe._verdicts.checks import Evidence, raise_failures, require_comparable
 
 # Each limit: how `_fair_amount_checks` holds it, the level that it is about, and where. It needs
@@ -26,7 +29,6 @@ _LIMITS = {
 _RANGES = {"gap": (0, 1), "ratio": (1, inf), "difference": (0, inf), "own": (0, inf)}
 _FEW_MISSING = 30  # A stratum or a period may have fewer rows of a group than this, all blank.
 _LARGEST_FIRST = (pl.col("is_unknown"), -pl.col("n_people"))
-_NOT_SAVED = "the saved figures are withheld or rounded. Check before saving"
 _UNLISTED = (
     "Figures that are withheld are not listed, whether they pass or fail. "
     "checks() has them all, and min_rows= lets small groups through."
@@ -35,13 +37,22 @@ _UNLISTED = (
 
 def verdicts(
     figures: Figures,
-    limits: Mapping[str, float],
-    baseline: Figures | None,
-    min_rows: int,
-    significant: bool,
+    mean_gap: Any,
+    baseline: Mapping[str, Any] | None,
+    min_rows: int = 0,
+    significant: bool = False,
+    **given: float | None,
 ) -> list[pl.DataFrame]:
-    """The rows of `Evidence.verdicts` for each comparison."""
+    """The rows of `Evidence.verdicts` for each comparison. The baseline is a stored record."""
     require_count("min_rows", min_rows)
+    question = figures.question
+    limits = {name: limit for name, limit in given.items() if limit is not None}
+    if mean_gap == "auto":
+        mean_gap = None if question.prediction or "mean_difference" in limits else LIMIT
+        limits = limits or ({"mae_ratio": MOST_ERROR_RATIO} if question.prediction else {})
+    if mean_gap is not None:
+        held = ["mean_gap", "strata_gap"] if question.breakdown.strata else ["mean_gap"]
+        limits = dict.fromkeys(held, mean_gap) | limits
     if not limits and baseline is None:
         raise FairframeError("There is nothing to check. Give a limit or a baseline.")
     for name, limit in limits.items():
@@ -49,21 +60,16 @@ def verdicts(
         low, high = _RANGES[kind]
         is_allowed = isinstance(limit, Real) and low <= limit <= high
         require(is_allowed, name, limit, f"from {low} to {high}")
-        if figures.get(table) is None:
+        if not figures.table(table).width:
             raise FairframeError(f"{name} cannot be checked: it needs {TABLES[table]}.")
-    if baseline is not None:
-        options = figures.question.options(), baseline.question.options()
-        require_comparable(*options, ["outcome", "hours", "prediction"])
-    if len(figures.comparisons) < len(figures.question.breakdown.comparisons):
-        raise FairframeError("These gaps were not saved by each column alone. Measure them again.")
-    found, min_rows = [], int(min_rows)
+    found, earlier = [], {} if baseline is None else _earlier(figures, baseline)
     for each in figures.comparisons:
-        found += [_held(each, *limit, min_rows, significant) for limit in limits.items()]
-        if baseline is not None and (then := baseline.by(each.sensitive.names)):
-            tonight = _evidence(each)
-            doubt = _doubt(tonight.rows, min_rows)
-            tonight, checks = tonight.since(_evidence(then), min_rows, is_rate=False)
-            found.append(tonight.verdicts([checks], min_rows, doubt))
+        found += [_held(each, *limit, int(min_rows), significant) for limit in limits.items()]
+        if then := earlier.get(frozenset(each.sensitive.names)):
+            sides = each.public(question.subject), stored_frame(then[question.subject])
+            tonight, before = (_evidence(each.sensitive, rows) for rows in sides)
+            tonight, checks = tonight.since(before, int(min_rows), is_rate=False)
+            found.append(tonight.verdicts([checks], int(min_rows)))
     if baseline is not None and not any("baseline" in rows["measure"] for rows in found):
         raise FairframeError("The baseline was not saved by these columns. Save one that is.")
     return found
@@ -78,7 +84,7 @@ def raise_quotable(found: list[pl.DataFrame], shown: Figures) -> None:
 
 def _quotable(rows: pl.DataFrame, shown: Figures) -> pl.DataFrame:
     """One limit's verdicts with a report's values, and without those on what it withholds."""
-    own, measure = shown.by(rows["_ff_group"].struct.fields) or shown, rows["measure"][0]
+    own, measure = shown.by(rows["_ff_group"].struct.fields), rows["measure"][0]
     _, level, tables = _LIMITS.get(measure, ("", "", [shown.question.subject]))
     whole = own.table("errors" if tables == ["errors"] else "groups")
     views = [whole, *(own.table(name) for name in tables if name in ("strata", "periods"))]
@@ -109,7 +115,7 @@ def _held(
 ) -> pl.DataFrame:
     """The verdicts on one limit."""
     kind, level, tables = _LIMITS[name]
-    levels = [_levels(figures, table, level) for table in tables if figures.get(table) is not None]
+    levels = [_levels(figures, table, level) for table in tables if figures.table(table).width]
     scale, mean = figures.table().sort(*_LARGEST_FIRST, "group")["scale", "mean"].row(0)
     given = {"min_rows": min_rows, "kind": kind, "most": float(limit)}
     given |= {"significant": bool(significant), "log": mean if scale == "maybe log" else 0.0}
@@ -120,13 +126,11 @@ def _held(
     is_most_lost = pl.col("n_missing") > pl.max_horizontal("n", USUAL_MISSING)
     is_ruled_out, checks = is_most_lost & (pl.col("_ff_part").struct["undecided"] != ""), []
     for rows in levels:
-        exact = rows.with_columns(pl.when(~pl.col("is_inexact")).then("level"))
-        found = pl.concat(query(sql, given, levels=case) for case in _cases(exact))
+        found = pl.concat(query(sql, given, levels=case) for case in _cases(rows))
         found = found.with_columns(n_missing=pl.col("n_rows") - pl.col("n"), measure=pl.lit(name))
         verdict = pl.col("is_beyond") | is_ruled_out, pl.col("is_excused") & ~is_ruled_out
         checks.append(found.with_columns(verdict))
-    doubt = _doubt(pl.concat(levels, how="vertical_relaxed"), min_rows)
-    rows = Evidence(figures.sensitive, figures.values, levels[0]).verdicts(checks, min_rows, doubt)
+    rows = Evidence(figures.sensitive, figures.values, levels[0]).verdicts(checks, min_rows)
     lost = "an outcome or a prediction" if tables == ["errors"] else "an outcome"
     rows = rows.with_columns(pl.col("note").str.replace("a decision", lost))
     return rows.with_columns(against=pl.lit(None, pl.String)) if kind == "own" else rows
@@ -145,75 +149,89 @@ def _cases(levels: pl.DataFrame) -> Iterator[pl.DataFrame]:
             yield levels.with_columns(part, pl.col("level", "low", "high") + sign * share * spread)
 
 
-def _doubt(levels: pl.DataFrame, min_rows: int) -> str | None:
-    """A check of what was saved passes only on exact figures."""
-    is_judged = ~pl.col("is_unknown") & (pl.col("n_rows") >= min_rows) & (pl.col("n") > 0)
-    return _NOT_SAVED if levels.filter(is_judged)["is_inexact"].any() else None
-
-
 def _levels(figures: Figures, table: str, name: str) -> pl.DataFrame:
     """What `_fair_amount_checks` reads."""
-    rows, n = figures.table(table), pl.col("n")
-    if table == "explained":
+    rows, (level, low, high) = figures.table(table), _ends(name)
+    if table == "explained":  # There are only gaps, so the reference stands at 1.
         gaps = pl.col("^adjusted_gap.*$")
         rows = figures.table().join(rows.select("group", gaps), "group", "left")
         rows = rows.with_columns(pl.when(~pl.col("is_reference")).then(gaps).otherwise(0.0))
+        level, high, low = (1 - gap for gap in _ends("adjusted_gap"))
     elif table in ("strata", "periods"):
-        rows = rows.filter((n > 0) | (pl.col("n_missing") >= _FEW_MISSING))
-    level, low, high = _level(rows, name)
-    is_exact = low.is_not_null() & (name == "adjusted" or rows[name].count() > 0)
-    by = pl.lit(figures.sensitive.aliases)
-    return rows.join(_standing(figures, table == "errors"), "group").select(
-        "^(is_(unknown|small|reference|named)|n|n_missing|n_people|standing)$",
-        _ff_part=pl.struct(by=by, within="_ff_within", undecided=pl.lit("")),
-        _ff_group="group",
-        n_rows=n + pl.col("n_missing"),
-        rows_each=(n / pl.col("n_people").clip(1)).clip(1),
+        rows = rows.filter((pl.col("n") > 0) | (pl.col("n_missing") >= _FEW_MISSING))
+    return _counted(
+        figures.sensitive,
+        rows.join(_standing(figures, table == "errors"), "group"),
         scale=pl.coalesce("^scale$", pl.lit("ratio")),
         level=level,
         low=low,
         high=high,
         freedom=1e6 if name in ("median", "adjusted") else (pl.col("n_people") - 1.0).clip(1),
-        is_inexact=~is_exact & bool(figures.record),
     )
 
 
-def _level(rows: pl.DataFrame, name: str) -> list[pl.Expr]:
-    """A level and its interval. Where there are only gaps, the reference stands at 1."""
-    if name == "mae" and not rows[name].count():
-        return [pl.col(f"mae_ratio{end}") for end in ("", "_low", "_high")]
-    if f"{name}_gap" in rows and not (name in rows and rows[name].count()):
-        return [1 - pl.col(f"{name}_gap{end}") for end in ("", "_high", "_low")]
+def _ends(name: str) -> list[pl.Expr]:
+    """A figure, and the ends of its interval."""
     return [pl.col(name + end) for end in ("", "_low", "_high")]
+
+
+def _counted(sensitive: Groups, rows: pl.DataFrame, **figures: Any) -> pl.DataFrame:
+    """Some figures of each group, beside what every check needs to know of it."""
+    return rows.select(
+        "^(is_(unknown|small|reference|named)|n|n_missing|n_people|standing)$",
+        _ff_part=pl.struct(by=pl.lit(sensitive.aliases), within="_ff_within", undecided=pl.lit("")),
+        _ff_group=pl.col("group").cast(pl.Int64),
+        n_rows=pl.col("n") + pl.col("n_missing"),
+        rows_each=(pl.col("n") / pl.col("n_people").clip(1)).clip(1),
+        **figures,
+    )
 
 
 def _standing(figures: Figures, is_of_errors: bool) -> pl.DataFrame:
     """The highest mean leads, or the lowest error. A small group leads only by more than chance."""
+    rows, (level, surely, _) = figures.table(), _ends("mean")
+    is_named = pl.col("is_reference") & (figures.question.is_named and not is_of_errors)
     if is_of_errors:
-        rows, is_named = figures.table("errors"), pl.lit(False)
-        level, _, surely = (-error for error in _level(rows, "mae"))
-    else:
-        rows, is_named = figures.table(), pl.col("is_reference") & figures.question.is_named
-        level, surely, _ = _level(rows, "mean")
+        rows, level, surely = figures.table("errors"), -pl.col("mae"), -pl.col("mae_high")
     is_large = ~pl.col("is_small") & ~pl.col("is_unknown")
     bid = pl.when("is_small", is_large.any()).then(surely).otherwise(level).fill_null(-inf)
     standing = pl.struct(bid=bid, first=-pl.col("group")).rank("ordinal")
     return rows.select("group", is_named=is_named, standing=standing)
 
 
-def _evidence(figures: Figures) -> Evidence:
-    """The means, or 1 over a model's errors. All may rise, so the largest group's is the unit."""
-    rate, low, high = pl.col("level"), pl.coalesce("low", "level"), pl.coalesce("high", "level")
-    if figures.question.prediction:
-        rows = _levels(figures, "errors", "mae").sort(_LARGEST_FIRST)
-        rate, low, high = (1 / error.clip(1e-100) for error in (rate, high, low))
-    else:
-        rows = _levels(figures, "groups", "mean").sort(_LARGEST_FIRST)
-    if rows["scale"][0] in ("signed", "log"):
+def _earlier(figures: Figures, baseline: Mapping[str, Any]) -> dict[frozenset[str], Any]:
+    """The tables of a baseline, by the sensitive columns of each comparison."""
+    options = baseline["options"]
+    if isinstance(options["sensitive"], Mapping):  # Probabilities, in version 1 of the JSON.
+        options = options | {"sensitive": ["group"]}
+    require_comparable(figures.question.options(), options, ["outcome", "hours", "prediction"])
+    saved = [{**baseline, "sensitive": options["sensitive"]}, *baseline.get("by", ())]
+    return {frozenset(tables["sensitive"]): tables for tables in saved}
+
+
+def _evidence(sensitive: Groups, table: Any) -> Evidence:
+    """The means, or 1 over a model's errors, from a table as users get it or as it is saved.
+
+    All may rise, so the largest group's is the unit. Where only gaps are saved, those serve.
+    """
+    rows = table[:, len(sensitive.keys) :].with_row_index("group")
+    headings = zip(sensitive.headings(beside=rows.columns[1:]), sensitive.aliases, strict=True)
+    values = pl.DataFrame([table[heading].alias(alias) for heading, alias in headings])
+    # Version 1 of the JSON has no count of people, and no scale.
+    rows = rows.with_columns(n_people=pl.coalesce("^n_people$", "n"), _ff_within=pl.lit(""))
+    rows = rows.sort(_LARGEST_FIRST)
+    if "scale" in rows and rows["scale"][0] in ("signed", "log"):
         raise FairframeError(
             "A baseline compares percentages, which mean nothing for logarithms or for amounts "
             "below 0. Limit mean_difference instead."
         )
-    unit = rate.filter(rate > 0).first()
+    if "mae" in rows:
+        errors = _ends("mae" if rows["mae"].count() else "mae_ratio")
+        rate, high, low = (1 / error.clip(1e-100) for error in errors)
+    elif rows["mean"].count():
+        rate, low, high = _ends("mean")
+    else:
+        rate, high, low = (1 - gap for gap in _ends("mean_gap"))
+    unit, low, high = rate.filter(rate > 0).first(), low.fill_null(rate), high.fill_null(rate)
     a = pl.struct(rate=rate / unit, low=(low / unit).clip(0), high=high / unit)
-    return Evidence(figures.sensitive, figures.values, rows.with_columns(a=a))
+    return Evidence(sensitive, values, _counted(sensitive, rows, a=a))

@@ -4,8 +4,8 @@ A category is never spread out into a column for each level. So a row costs the 
 column has three levels or three hundred.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import combinations_with_replacement, product
 from math import isqrt
 
@@ -29,7 +29,10 @@ _MANY = "many"
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some rows of one group. A person's rows stand together, from their place in `starts`."""
+    """Some rows of one group. A person's rows stand together, from their place in `starts`.
+
+    Where there are no `starts`, the rows are all positive, or none is.
+    """
 
     group: int
     weights: Floats
@@ -37,15 +40,6 @@ class Chunk:
     numbers: Floats  # (terms, rows)
     levels: NDArray[np.intp]  # (categories, rows): the term that stands for each row's level.
     starts: NDArray[np.intp] | None
-
-    def by_sign(self) -> Iterator[tuple[bool, "Chunk"]]:
-        """The rows whose outcome has no logarithm, and those whose outcome has one."""
-        for sign in (False, True):
-            if (own := self.is_positive == sign).all():
-                yield sign, self
-            elif own.any():
-                numbers, levels = self.numbers[:, own], self.levels[:, own]
-                yield sign, replace(self, weights=self.weights[own], numbers=numbers, levels=levels)
 
     def by_person(self, values: Floats) -> Floats:
         """Values that go by row, along their last axis, added up."""
@@ -76,24 +70,19 @@ class Chunk:
         return values
 
 
-@dataclass(frozen=True)
 class Design:
-    """How an amount and the columns `x0`, `x1` and so on of a `Reader` become terms."""
+    """How pay and the columns `x0`, `x1` and so on of a `Reader` become terms.
 
-    reader: Reader
-    amount: pl.Expr
-    groups: pl.DataFrame  # The sensitive keys, then `group`. Rows of other groups are left out.
-    numbers: list[pl.Expr]
-    levels: list[pl.Expr]
-    owners: NDArray[np.intp]  # The explaining column that each term comes from, or -1.
+    `groups` has the sensitive keys, then `group`. Rows of other groups are left out. `owners` has
+    the explaining column that each term comes from, or -1.
+    """
 
-    @classmethod
-    def of(cls, reader: Reader, question: Question, groups: pl.DataFrame) -> "Design":
+    def __init__(self, reader: Reader, question: Question, groups: pl.DataFrame) -> None:
         """Read the table once, for each number's centre and each category's levels.
 
         Centring keeps a large number's products from rounding.
         """
-        amount, names = question.amount(PAY), [key.name for key in question.columns]
+        amount, names = question.amounts[PAY], [key.name for key in question.columns]
         columns = [f"x{place}" for place in range(len(names))]
         found = reader.tally(amount, lambda rows: _survey(rows, columns), columns, ["x", "level"])
         y, sizes, categories = pl.col("y"), {}, {}
@@ -118,7 +107,8 @@ class Design:
         for place, (code, n_levels) in categories.items():
             terms.append(code.cast(pl.Int64) + len(owners))
             owners += [place] * n_levels
-        return cls(reader, amount, groups, numbers, terms, np.array(owners))
+        self.reader, self.amount, self.groups = reader, amount, groups
+        self.numbers, self.levels, self.owners = numbers, terms, np.array(owners)
 
     def add_up(
         self, shape: tuple[int, ...], add: Callable[[Floats, Chunk], None], by_person: bool = False
@@ -129,13 +119,14 @@ class Design:
         terms = [term.alias(f"t{i}") for i, term in enumerate([*self.numbers, *self.levels])]
         beside = [f"x{place}" for place in range(self.owners.max() + 1)]
         person = [PERSON] if by_person else []
+        chunk_of = 2 * pl.col("group") + (0 if by_person else pl.col("y"))
 
         def count(rows: pl.LazyFrame) -> pl.DataFrame:
             sums = np.zeros(shape)
             for batch in _batches(rows.drop_nulls("y"), by_person):
                 coded = batch.select(*terms, "weight", pl.col("y") > 0, *person, *keys)
                 coded = coded.join(groups, keys, nulls_equal=True, maintain_order="left")
-                for part in coded.partition_by("group"):
+                for part in coded.with_columns(chunk=chunk_of).partition_by("chunk"):
                     values = [column.to_numpy() for column in part[:, : len(terms)]]
                     chunk = Chunk(
                         part["group"][0],

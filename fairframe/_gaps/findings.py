@@ -1,18 +1,20 @@
 """What the gaps show, in plain sentences, from the figures that may be shown."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from math import expm1, floor, log10
 from typing import Any
 
 import polars as pl
 
 from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, USUAL_MISSING, Figures
+from fairframe._gaps.shown import Shown
 from fairframe._options import FLAG
 from fairframe._output.report import Kind
 from fairframe._output.words import and_list, counted, percent, signed
 
 Row = dict[str, Any]
-_MOST_NAMED = 4
+_few = partial(and_list, most=5)
 _IS_KNOWN = ~pl.col("is_unknown")
 FAIR = {"mean_gap": (-LIMIT, LIMIT), "mae_ratio": (1 / MOST_ERROR_RATIO, MOST_ERROR_RATIO)}
 # A difference in units has no limit, so it is wide if it is real.
@@ -22,10 +24,8 @@ IS_WIDE = pl.coalesce(
 SIZE = pl.coalesce(pl.col("^mean_(gap|difference)$"), pl.col("^mae_ratio$").log()).abs()
 
 
-def findings(figures: Figures) -> tuple[list[str], list[str]]:
+def findings(figures: Shown) -> tuple[list[str], list[str]]:
     """The answer for each comparison, a real gap first. Then what lies behind, or was left out."""
-    if stored := figures.record.get("findings"):
-        return stored[: len(figures.comparisons)], stored[len(figures.comparisons) :]
     table, answers = figures.question.subject, []
     notes = [] if table == "groups" else [_answer(figures, "groups")]
     for each in sorted(figures.comparisons, key=lambda c: not ranked(c, table)["is_real"].any()):
@@ -61,13 +61,6 @@ def ranked(figures: Figures, table: str = "groups") -> pl.DataFrame:
 
 def reference(figures: Figures, table: str = "groups") -> Row:
     return figures.table(table).filter("is_reference").row(0, named=True)
-
-
-def _joined(names: Iterable[str]) -> str:
-    """`a, b and c`, or the first few and how many more."""
-    if len(names := list(names)) > _MOST_NAMED + 1:
-        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED:,} more"]
-    return and_list(names)
 
 
 def _span(row: Row, name: str, write: Kind, sign: int = 1) -> str:
@@ -158,11 +151,11 @@ def _parts(figures: Figures) -> Iterator[str]:
         cases = [f"{_lower(figures, row)} for {row['name']} in {row['_ff_within']}" for row in wide]
         bar = f"{LIMIT:.0%} or more" if rows["is_wide"].count() else "more than chance"
         said = f"the gap is {bar} in {len(cases):,} of the {counted(len(rows), 'comparison')} shown"
-        said += f": the mean is {_joined(cases)}" if cases else ""
+        said += f": the mean is {_few(cases)}" if cases else ""
         said = f"Within the same {name}, {said if rows.height else 'there is no gap to show'}."
         hidden = figures.table(view).filter(_IS_KNOWN, "is_withheld").select(within).to_series()
         if len(names := hidden.unique(maintain_order=True)):
-            said += f" Some figures are withheld in {_joined(names)}."
+            said += f" Some figures are withheld in {_few(names)}."
         yield said
 
 
@@ -173,7 +166,7 @@ def _quarters(figures: Figures, worst: Row) -> Iterator[str]:
             yield f"{worst['name']} makes up {low} of the lower quarter and {high} of the upper."
         names = rows["name"].unique(maintain_order=True)
         if len(names) < figures.table().filter(_IS_KNOWN)["mean"].count():
-            yield f"The quarters rank only {_joined(names)}."
+            yield f"The quarters rank only {_few(names)}."
 
 
 def _explained(figures: Figures) -> Iterator[str]:
@@ -186,9 +179,9 @@ def _explained(figures: Figures) -> Iterator[str]:
         if step((own["rounded_to"] or 0) / 3) != step(0):  # The rounding shows in the digits.
             said += f"to the nearest {amount_kind(figures)(own['rounded_to'])}, "
         if names := [key.name for key in question.explain]:
-            said += f"{step(own['indirect'])} comes through {_joined(names)} (indirect), "
+            said += f"{step(own['indirect'])} comes through {_few(names)} (indirect), "
         if names := [key.name for key in question.background]:
-            said += f"{step(own['spurious'])} goes with {_joined(names)} (spurious), "
+            said += f"{step(own['spurious'])} goes with {_few(names)} (spurious), "
         said += f"and {step(own['direct'])} is left as direct{_span(own, 'direct', step)}."
         if own["adjusted_gap"] is not None:
             gap = _lower(figures, own, "adjusted_gap", has_span=True)
@@ -201,8 +194,8 @@ def _explained(figures: Figures) -> Iterator[str]:
         )
     if (unsplit := parts.filter(pl.col("direct").is_null(), ~pl.col("is_withheld"))).height:
         yield (
-            f"No split is given for {_joined(unsplit['name'])}, whose rows are too few, or hardly "
-            f"overlap with the reference's on {_joined(unsplit['most_apart'].unique().sort())}."
+            f"No split is given for {_few(unsplit['name'])}, whose rows are too few, or hardly "
+            f"overlap with the reference's on {_few(unsplit['most_apart'].unique().sort())}."
         )
     if n := parts["_ff_not_positive"][0]:
         yield f"Rows with an amount of 0 or less, left out of the adjusted gap alone: {n:,}."
@@ -215,10 +208,10 @@ def _lost(figures: Figures) -> Iterator[str]:
     rows = rows.filter(_IS_KNOWN, pl.col("n_missing") > USUAL_MISSING).sort(-pl.col("share"))
     if lost := [f"{percent(s)} of the rows of {name}" for name, s in rows["name", "share"].rows()]:
         what = " or ".join(filter(None, [question.prediction, question.noun]))
-        yield f"There is no {what} in {_joined(lost)}, so the figures may mislead."
+        yield f"There is no {what} in {_few(lost)}, so the figures may mislead."
 
 
-def _caveats(figures: Figures) -> Iterator[str]:
+def _caveats(figures: Shown) -> Iterator[str]:
     question, rows = figures.question, figures.table()
     if question.breakdown.chances:
         yield (

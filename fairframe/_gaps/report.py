@@ -10,6 +10,7 @@ import polars as pl
 from fairframe._gaps import findings
 from fairframe._gaps.figures import LIMIT, Figures
 from fairframe._gaps.findings import FAIR, IS_WIDE, SIZE, amount_kind, rough_percent
+from fairframe._gaps.shown import Shown
 from fairframe._output.charts import GREY, palette
 from fairframe._output.report import Bars, Column, Kind, Report, Section, Table, Tile
 from fairframe._output.words import (
@@ -36,7 +37,7 @@ _AFTER_HEADLINE = r" (?=That (?:is more than|could be) chance\.)"
 _MOST_ON_PAGE_ONE, _MOST_IN_QUARTERS = 8, 12
 
 
-def report(figures: Figures) -> Report:
+def report(figures: Shown) -> Report:
     question, breakdown, rows = figures.question, figures.question.breakdown, figures.table()
     errors = question.prediction and f"Errors of {question.prediction}"
     title = errors or f"Gaps in {question.noun}"

@@ -7,8 +7,9 @@ to the figure, so it is the coarser the fewer the people.
 
 import polars as pl
 
-from fairframe._gaps.figures import LIMIT, MARKS, Figures
+from fairframe._gaps.figures import LIMIT, Figures
 from fairframe._gaps.question import ANNUAL, ERRORS, PAY, VARIABLE, Question
+from fairframe._verdicts.breakdown import ALPHA
 
 # Steps, in units of what one person adds. The coarse one swallows a person whole, and is for
 # figures that may differ by one person. The fine one is wider than a tenth of them on either side.
@@ -18,11 +19,14 @@ _COARSEST_GAP = 0.2  # A part's gap that is rounded by more says nothing.
 _MOST_DOMINANCE = 0.4  # With more of the variance than this, a spread tells one person's amount.
 _CELLS_FOR_A_MEDIAN = 4  # Its interval ends at people's own amounts, with a cell's worth beyond.
 # What a withheld row keeps: who is counted, and nothing of what they get.
-_COUNTS = "^(group|column|part|n|n_missing|n_people|is_(small|unknown|reference|withheld)|_ff_.*)$"
+_COUNTS = (
+    "^(group|name|column|part|n|n_missing|n_people|is_(small|unknown|reference|withheld)|_ff_.*)$"
+)
 _GAPS = "^(.*_gap|mean_difference|smd|p_|is_wide|is_significant).*$"
 _SPREADS = "^(.*_low|.*_high|p_.*|log_error)$"
 _HIDDEN, _IS_REFERENCE = pl.col("is_withheld"), pl.col("is_reference")
 _PEOPLE = pl.col("_ff_fewest")
+_IS_WIDE = pl.col("mean_gap").abs().round(12) >= LIMIT  # Whatever floating point made of it.
 _IS_LOPSIDED = pl.col("_ff_dominance") > _MOST_DOMINANCE
 
 
@@ -33,15 +37,14 @@ class Shown(Figures):
         super().__init__(source.question, source.facts, source.values)
         self._source, self.least, self._crossed = source, least, crossed
 
-    def _compare(self, question: Question) -> Figures | None:
-        other = self._source.by(question.breakdown.groups.names)
-        return other and Shown(other, self.least, crossed=self)
+    def _compare(self, question: Question) -> Figures:
+        return Shown(self._source.by(question.breakdown.groups.names), self.least, crossed=self)
 
     def _make(self, name: str, of: str) -> pl.DataFrame | None:
         if name == "pay_report":
             sexes = self._source.table("quartiles")
-            return self._pay_report(sexes["group"]) if self.question.variable else None
-        if (rows := self._source.get(name, of)) is None:
+            return self._pay_report(sexes["group"].to_list()) if self.question.variable else None
+        if not (rows := self._source.table(name, of)).width:
             return None
         if name == "quartiles":  # The others' shares would tell which quarter a few people are in.
             return None if self.table().join(rows, "group")["is_withheld"].any() else rows
@@ -51,7 +54,7 @@ class Shown(Figures):
         rows = rows.with_columns(is_withheld=False, rounded_to=pl.lit(None, pl.Float64))
         if name in ("explained", "contributions"):
             return self._split(rows) if self.least > 1 else rows
-        rows = rows.with_columns(**MARKS)
+        rows = rows.with_columns(is_wide=_IS_WIDE, is_significant=pl.col("p_adjusted") < ALPHA)
         return self._amounts(rows, name, of) if self.least > 1 else rows
 
     def _amounts(self, rows: pl.DataFrame, view: str, of: str) -> pl.DataFrame:
@@ -101,7 +104,7 @@ class Shown(Figures):
         is_enough, is_told = self.least <= _PEOPLE, pl.col("is_told")
         has_gap = (is_enough & _IS_REFERENCE).any() & (is_enough.sum() > 1)
         by_part = self._source.table(view).group_by("_ff_part")
-        parts = by_part.agg(_ff_wide=(MARKS["is_wide"] & is_enough).any(), _ff_size=_PEOPLE.sum())
+        parts = by_part.agg(_ff_wide=(_IS_WIDE & is_enough).any(), _ff_size=_PEOPLE.sum())
         rows = rows.with_row_index().with_columns(is_told=is_enough & has_gap.over("_ff_within"))
         rows = rows.join(parts, "_ff_part").sort(~is_told, "_ff_wide", "_ff_size", "index")
         # Where the same people may be in several parts, only the most in one surely differ.

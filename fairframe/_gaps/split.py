@@ -171,10 +171,10 @@ def split(
     people, reference = groups["n_people"].to_numpy(), groups["is_reference"].arg_true()[0]
     owners, n_terms = design.owners, len(design.owners)
 
-    def add(sums: Floats, chunk: Chunk) -> None:
-        for is_positive, rows in chunk.by_sign():
-            sums[int(is_positive), rows.group, 0] += len(rows.weights)
-            rows.add_products(sums[int(is_positive), rows.group, 1:], n_terms)
+    def add(sums: Floats, rows: Chunk) -> None:
+        own = sums[int(rows.is_positive[0]), rows.group]
+        own[0] += len(rows.weights)
+        rows.add_products(own[1:], n_terms)
 
     others, positive = design.add_up((2, len(people), 1 + n_terms**2), add)
     every, logged = (_Moments(sums, n_terms, reference) for sums in (others + positive, positive))

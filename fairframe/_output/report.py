@@ -18,7 +18,6 @@ Kind = Callable[[Any], str]
 Values = Sequence[Any] | pl.Series
 
 MOST_PRINTED = 20
-_MOST_FILES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +165,5 @@ class Report:
         if not (self.origin and self.origin["made_at"]):
             return f"Reported on {datetime.now(UTC):%Y-%m-%d}."
         files = [file["name"] for file in self.origin["input"]["files"]]
-        if len(files) > _MOST_FILES:
-            files[_MOST_FILES:] = [f"{len(files) - _MOST_FILES:,} more"]
-        source = f" from {and_list(files)}" if files else ""
+        source = f" from {and_list(files, most=6)}" if files else ""
         return f"Measured on {self.origin['made_at'][:10]}{source}."

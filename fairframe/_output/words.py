@@ -1,6 +1,6 @@
 """Values and numbers as people read them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
 DIGITS = 14  # A value that sits on its limit passes, whatever floating point made of it.
 UNDEFINED = "\N{EN DASH}"
@@ -61,9 +61,12 @@ def number(value: float) -> str:
     return f"{value:z,.3f}" if isinstance(value, float) else f"{value:,}"
 
 
-def and_list(names: Sequence[str]) -> str:
-    *most, last = names
-    return f"{', '.join(most)} and {last}" if most else last
+def and_list(names: Iterable[str], most: int | None = None) -> str:
+    """`a, b and c`. Of more than `most`, the last few are only counted."""
+    names = list(names)
+    if most is not None and len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1:,} more"]
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 
 def in_words(name: str) -> str:

@@ -1,6 +1,7 @@
 """What is printed and saved: its figures, and that they give nobody away."""
 
 import json
+import pickle
 import re
 
 import numpy as np
@@ -129,6 +130,17 @@ def test_the_same_reader_does_recover_an_amount_where_nothing_is_withheld(place)
     assert is_recovered(payroll(0, place), 30_000, ["sex", "race"], min_cell=0)
 
 
+def with_only_saved_figures(found):
+    """The same result, cut off from every table that its JSON was not made from."""
+    again = pickle.loads(pickle.dumps(found))
+    again._safe._tables.clear()
+    again._safe._others.clear()
+    again.to_json()
+    for shown in [again._safe, *again._safe.comparisons]:
+        shown._source = None
+    return again
+
+
 @pytest.mark.slow
 def test_pages_and_workbooks_hold_no_figure_that_the_json_lacks(tmp_path):
     table = payroll(1, "race").with_columns(pay=pl.col("steady") * pl.col("rate"), bonus="who")
@@ -139,7 +151,7 @@ def test_pages_and_workbooks_hold_no_figure_that_the_json_lacks(tmp_path):
         crossed,
         ff.gaps(table, "sex", "pay", **FULL | {"explain": "race"}, hours="rate"),
     ):
-        again = opened(found, tmp_path)
+        again = with_only_saved_figures(found)
         for read in (
             lambda each: Page.of(each, tmp_path).text,
             lambda each: str(sheets(each, tmp_path)),
@@ -301,9 +313,11 @@ def test_every_kind_of_result_can_be_saved_and_opened(make, tmp_path):
     assert not re.search(r"\b(nan|NaN|None|inf|Infinity)\b", shown)
     summary = " ".join(str(row[0]) for row in forms["workbook"]["Summary"] if row)
     assert all(finding in summary for finding in json.loads(forms["json"])["findings"])
-    again = saved_forms(opened(found, tmp_path), tmp_path)
-    assert again["json"] == forms["json"]
-    assert Page(again["page"]).rows == Page(forms["page"]).rows
+    again = opened(found, tmp_path)
+    assert again.to_json() == (tmp_path / "gaps.json").read_text(encoding="utf-8")
+    for text in (Page.of(again, tmp_path).text, said(again)):
+        assert all(finding in text for finding in json.loads(forms["json"])["findings"])
+    assert "Groups" in sheets(again, tmp_path)
 
 
 def test_a_stratum_that_is_a_number_is_named_with_its_column():
