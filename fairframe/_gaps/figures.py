@@ -47,9 +47,8 @@ class Figures:
         """
         key = ("groups", VARIABLE) if name == "variable" else (name, of)
         if key not in self._tables:
-            if (rows := self._make(*key)) is None:
-                return pl.DataFrame()
-            self._tables[key] = rows.with_columns(self.names.gather(rows["group"]))
+            rows = self._make(*key)
+            self._tables[key] = pl.DataFrame() if rows is None else self._named(rows)
         return self._tables[key]
 
     def public(self, name: str) -> pl.DataFrame | None:
@@ -79,6 +78,9 @@ class Figures:
     def comparisons(self) -> list["Figures"]:
         """Each sensitive column alone, and then their combinations."""
         return list(map(self.by, self.question.breakdown.comparisons))
+
+    def _named(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.with_columns(self.names.gather(rows["group"]))
 
     def _make(self, name: str, of: str) -> pl.DataFrame | None:
         return None

@@ -160,7 +160,7 @@ class Measured(Figures):
                 share = pl.col("_ff_w").filter(pl.col("n") > 0).sum() / pl.sum("_ff_w")
                 paid = counts.filter(_ff_part=0).group_by("group").agg(share=share).sort("group")
                 rows = rows.drop("n_missing").insert_column(2, paid["share"])
-            self._tables[view, kind] = rows.with_columns(self.names.gather(rows["group"]))
+            self._tables[view, kind] = self._named(rows)
 
     def _sized(self, summary: pl.DataFrame, counts: pl.DataFrame) -> pl.DataFrame:
         """A summary of amounts, with every cell's counts and with what withholding goes by.
