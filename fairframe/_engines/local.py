@@ -67,31 +67,20 @@ def _planned(job: Job, table: Table, n_rows: int | None = None) -> PlannedTable:
         survey = beside.submit(job.survey, table, n_rows) if n_rows else None
         census = job.count(table)
         survey = survey or beside.submit(job.survey, table, census.n_rows)
-        replay = (
-            job.replay(table, census, survey.result().roles) if job.target.is_tuned else job.learned
-        )
-        plan, n_breaking = job.plan(census, replay), report_breaks(job.rules, table, census.n_rows)
-        subgroups = subgroups_of(table, census) if n_rows else None
-        traits = job.with_distance(job.announced(survey.result()), table, census)
-    return PlannedTable(
-        table,
-        job.spec,
-        census,
-        plan,
-        traits,
-        job.seed,
-        job.block_rows,
-        n_breaking,
-        replay,
-        subgroups,
-    )
+        replay = job.replay(table, census, survey.result().roles) if job.learn else job.learned
+        plan = job.plan(census, replay)
+        known = subgroups_of(table, census) if n_rows else None
+        traits = job.traits(table, census, survey.result())
+    seed, block_rows = job.seed, job.block_rows
+    return PlannedTable(table, job.spec, census, plan, traits, seed, block_rows, replay, known)
 
 
 def _rows(job: Job, table: PlannedTable, given: Table) -> Batches:
     census, method = table.census, job.method
+    n_breaking = report_breaks(job.rules, table.source, census.n_rows)
     picks = method.choose(table) if method.choose else RowPicks()
     findings: list[dict[str, Any]] = []
-    new_rows: Iterable[pl.DataFrame] = _new_rows(job, table, picks, findings)
+    new_rows: Iterable[pl.DataFrame] = _new_rows(job, table, picks, any(n_breaking), findings)
     if method.screen:
         picks, new_rows = method.screen(table, list(new_rows))
     picks.announce(method.name, census.n_rows)
@@ -109,7 +98,7 @@ def _rows(job: Job, table: PlannedTable, given: Table) -> Batches:
         job.warn_of_copies(sum(found["copies"].sum() for found in findings) / n_made)
     if job.record is not None:
         facts = {"added": n_added, **picks.counts, **given.origin(census.n_rows)}
-        write_record(job, table, findings, facts)
+        write_record(job, table, findings, n_breaking, **facts)
 
 
 @contextmanager
@@ -138,7 +127,7 @@ def _ahead(batches: Batches) -> Iterator[Batches]:
 
 
 def _new_rows(
-    job: Job, table: PlannedTable, picks: RowPicks, findings: list[dict[str, Any]]
+    job: Job, table: PlannedTable, picks: RowPicks, has_unfit: bool, findings: list[dict[str, Any]]
 ) -> Iterator[pl.DataFrame]:
     sizes, quotas = table.by_subgroup("n"), table.by_subgroup("add")
     replay, rules = table.replay, tuple[Rule, ...]()
@@ -147,7 +136,7 @@ def _new_rows(
     elif picks.draws is not None:
         cuts = job.cuts(sizes * (quotas > 0), None)
     else:
-        if any(table.n_breaking):  # In a sorted table, those rows could fill whole blocks.
+        if has_unfit:  # In a sorted table, those rows could fill whole blocks.
             rules = job.rules
             sizes = _count_fit(table, rules, quotas)
         cuts = job.cuts(sizes, quotas)

@@ -1,6 +1,6 @@
 """What a method is given, and what it gives back."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,30 +8,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._columns.roles import Roles
-from fairframe._columns.ties import Ties, Values
+from fairframe._columns.amounts import Flags
+from fairframe._columns.ties import Values
 from fairframe._growth.density import Density, min_points
-from fairframe._growth.distance import points
-from fairframe._growth.keys import FreshKeys
 from fairframe._growth.parts import Counts, Parts
-from fairframe._neighbors.features import Features
+from fairframe._growth.traits import Traits
 from fairframe._neighbors.jit import lazily
 from fairframe._neighbors.leaves import Leaves, Rows, sort_into_leaves
 from fairframe._neighbors.search import Neighbors, search
 
-N_NEIGHBORS = 5
-
-Findings = Mapping[str, NDArray[Any]]  # For the record. Each array has a place for every part.
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What is learned about a table's columns once, and travels with each of its blocks."""
-
-    roles: Roles
-    ties: Ties
-    keys: FreshKeys | None = None
-    weight: str | None = None
+N_NEIGHBORS = 5  # As in SMOTE.
 
 
 @dataclass
@@ -41,7 +27,7 @@ class Block:
     rows: pl.DataFrame
     positions: Counts  # Of those rows in the table.
     parts: Parts
-    number: int  # Its place among the blocks of its first subgroup.
+    number: int  # The place of its first part among those of that subgroup.
     traits: Traits
     # How often each row is a parent, where a method has settled that from the whole table.
     draws: Counts | None = None
@@ -57,8 +43,11 @@ class Block:
         taken = self.rows[pl.Series(rows.astype(np.uint32))]
         return replace(self, rows=taken, positions=self.positions[rows], parts=parts, draws=draws)
 
-    def parents(self, candidates: NDArray[np.integer], random: np.random.Generator) -> Rows:
-        return self.weighed(self.parts.in_turn(candidates, random), random)
+    def parents(self, random: np.random.Generator) -> Rows:
+        """Those of `draws`, or else random rows. None comes twice before all have come once."""
+        if self.draws is None:
+            return self.parts.first(random.permutation(len(self)))
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.draws)
 
     def weighed(self, parents: Rows, random: np.random.Generator) -> Rows:
         """The parents, with a few exchanged so that they weigh what the plan expects."""
@@ -71,13 +60,8 @@ class Block:
         return Values(self.rows.get_columns())
 
     @lazily
-    def features(self) -> Features:
-        return Features.of(self.rows, self.traits.roles.numbers, self.traits.roles.categories)
-
-    @lazily
     def leaves(self) -> Leaves:
-        edges = self.parts.edges
-        return sort_into_leaves(points(self.rows, self.features, self.traits.roles, edges), edges)
+        return sort_into_leaves(self.traits.points(self.rows, self.parts.edges), self.parts.edges)
 
     @lazily
     def neighbors(self) -> Neighbors:
@@ -95,10 +79,10 @@ class Draft:
 
     rows: Values
     donors: Values  # The real row that each one falls back to.
-    changed: dict[str, NDArray[np.bool_]]  # Where a column may differ from the donor's.
+    changed: dict[str, Flags]  # Where a column may differ from the donor's.
     parents: Rows | None = None
     neighbors: Rows | None = None
-    findings: Findings = field(default_factory=dict)
+    findings: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # By part, for the record.
 
     @classmethod
     def of_copies(cls, block: Block, parents: Rows) -> "Draft":
@@ -108,22 +92,26 @@ class Draft:
         columns = [nulls_like(c) if c.name in blank else c for c in copies.get_columns()]
         return cls(Values(columns), Values(columns), {}, parents)
 
-    def change(self, name: str, column: pl.Series, where: NDArray[np.bool_]) -> None:
+    def change(self, name: str, column: pl.Series, where: Flags) -> None:
         """Give some rows these values of a column, and the rest their donors'."""
         if not where.all():
             column = column.zip_with(pl.Series(where), self.donors[name])
         self.rows[name], self.changed[name] = column, where
 
-    def go_back(self, names: Iterable[str], where: NDArray[np.bool_]) -> set[str]:
-        """Give some rows their donors' values of these columns. Returns those that this changes."""
-        undone = {n for n in names if n in self.changed and (self.changed[n] & where).any()}
-        for name in undone:
-            self.change(name, self.rows[name], self.changed[name] & ~where)
-        return undone
+    def go_back(self, names: Iterable[str], where: Flags) -> Flags:
+        """Give some rows their donors' values of these columns. Returns the rows that change."""
+        is_undone = np.zeros_like(where)
+        for name in self.changed.keys() & names:
+            if (own := self.changed[name] & where).any():
+                self.change(name, self.rows[name], self.changed[name] ^ own)
+                is_undone |= own
+        return is_undone
+
+    def differs(self, names: Iterable[str]) -> Flags:
+        """The rows in which any of these columns may not be the donor's."""
+        masks = [self.changed[name] for name in self.changed.keys() & names]
+        return np.logical_or.reduce([np.zeros(self.rows.height, dtype=bool), *masks])
 
 
 def nulls_like(column: pl.Series, n: int | None = None) -> pl.Series:
     return column.alias("").clear(len(column) if n is None else n).alias(column.name)
-
-
-Grow = Callable[[Block, np.random.Generator], Draft]

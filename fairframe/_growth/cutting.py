@@ -3,20 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from fairframe._growth.block import Block, Traits
+from fairframe._columns.amounts import Floats
+from fairframe._growth.block import Block
 from fairframe._growth.parts import Counts, Parts
+from fairframe._growth.traits import Traits
 from fairframe._neighbors.jit import kernel
 from fairframe._neighbors.lanes import WIDTH
+from fairframe._neighbors.leaves import Rows
 from fairframe._tables.table import require_unchanged
 
-_LEAST_DRAWN = 2_048
-_MOST_DRAWN = 4_096  # In one block. The cost of finding a row's neighbours grows with the block.
-_SHARED_ROWS = 8_192
+_LEAST_DRAWN = 2_048  # Among fewer rows, even the nearest are unlike each other.
+_MOST_DRAWN = 4_096  # In one part. The cost of finding a row's neighbours grows with the part.
+# Parts share a block of up to so many rows, since each step has a fixed cost for each block.
+_SHARED_ROWS = 16_384
+_ENOUGH_BLOCKS = 8  # But a small job is left in so many, to keep the cores busy.
 
 Chunk = tuple[pl.DataFrame, Counts]  # Rows, and the subgroup of each or -1.
 
@@ -46,115 +51,88 @@ class Cut:
         return (block + 1) * self.quota // self.n_blocks - block * self.quota // self.n_blocks
 
 
+class _Dealer(NamedTuple):
+    """Each array has a place for every subgroup."""
+
+    sizes: Counts
+    used: Counts
+    n_parts: Counts
+    first_parts: Counts
+    seen: Counts  # Rows so far,
+    taken: Counts  # and those of them that went to a part.
+
+
 def stream_blocks(
     chunks: Iterable[Chunk], cuts: Mapping[int, Cut], traits: Traits, seed: int, shares: bool
 ) -> Iterator[Block]:
     """Each block that has a quota, as soon as its last row is read. So chunks never show.
 
-    With `shares`, small subgroups share a block.
+    Each block of a `Cut` is a part here. With `shares`, small parts share a block.
     """
     if not cuts:
         return
-    layout = _Layout.of(cuts, shares)
-    pieces = defaultdict(list)
-    n_missing, offset = np.add.reduceat(layout.parts.sizes, layout.firsts[:-1]), 0
-    seen, taken = np.zeros((2, len(layout.shapes)), dtype=np.int64)
-    key = np.random.default_rng(seed).integers(2**63, dtype=np.uint64)
-    for chunk, subgroups in chunks:
+    dealer, listed = _Dealer(*np.zeros((6, max(cuts) + 1), dtype=np.int64)), list[list[int]]()
+    for at, cut in cuts.items():
+        dealer.sizes[at], dealer.used[at] = cut.size, cut.used
+        dealer.n_parts[at], dealer.first_parts[at] = cut.n_blocks, len(listed)
+        listed += [[at, cut.size_of(n), cut.quota_of(n), n] for n in range(cut.n_blocks)]
+    subgroups, sizes, quotas, numbers = np.array(listed).T
+    firsts = _first_parts(np.maximum(np.maximum(sizes, quotas // 4), WIDTH), quotas, shares)
+    n_missing = np.add.reduceat(sizes, firsts[:-1])
+    pieces: dict[int, list[tuple[pl.DataFrame, Counts, Rows]]] = defaultdict(list)
+
+    def finished(at: int) -> Block:
+        frames, positions, of_rows = zip(*pieces.pop(at), strict=True)
+        own, rows = slice(firsts[at], firsts[at + 1]), pl.concat(frames, rechunk=True)
+        parts = Parts(subgroups[own], sizes[own], quotas[own])
+        block = Block(rows, np.concatenate(positions), parts, int(numbers[own][0]), traits)
+        is_in_order = len(frames) == 1 or subgroups[own][0] == subgroups[own][-1]
+        return block if is_in_order else block.take(_by_part(np.concatenate(of_rows)), parts)
+
+    random, offset = np.random.default_rng(seed).spawn(2)[1], 0  # Apart from every other stream.
+    for chunk, of_rows in chunks:
         parts = np.empty(chunk.height, dtype=np.int32)
-        _deal(
-            np.array(subgroups, np.int64),
-            layout.shapes,
-            key + np.uint64(offset),
-            seen,
-            taken,
-            parts,
-        )
-        rows = np.flatnonzero(parts >= 0)
-        rows = rows[np.argsort(parts[rows].astype(layout.narrow), kind="stable")]
-        parts = parts[rows]
-        edges, finished = np.searchsorted(parts, layout.firsts), []
-        for block in np.flatnonzero((edges[1:] > edges[:-1]) & layout.is_wanted).tolist():
-            own = slice(edges[block], edges[block + 1])
-            frame = chunk[pl.Series(rows[own].astype(np.uint32))]
-            pieces[block].append((frame, offset + rows[own], parts[own]))
-            n_missing[block] -= frame.height
-            if not n_missing[block]:
-                finished.append(layout.block(block, pieces.pop(block), traits))
+        _deal(dealer, np.array(of_rows, np.int64), random.random(chunk.height), parts)
+        rows, blocks = _by_part(parts), []
+        edges = np.searchsorted(parts[rows], firsts)
+        for at in np.flatnonzero(np.diff(edges) * quotas[firsts[:-1]]).tolist():
+            own = rows[edges[at] : edges[at + 1]]
+            pieces[at].append((chunk[pl.Series(own.astype(np.uint32))], offset + own, parts[own]))
+            n_missing[at] -= len(own)
+            if not n_missing[at]:
+                blocks.append(finished(at))
         offset += chunk.height
-        yield from sorted(finished, key=lambda block: block.positions.max())
-    require_unchanged(bool((seen == layout.shapes[:, 0])[list(cuts)].all()))
+        yield from sorted(blocks, key=lambda block: block.positions.max())
+    require_unchanged(bool((dealer.seen == dealer.sizes)[list(cuts)].all()))
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """Every part of every block, known before a row is read."""
+def _first_parts(costs: Counts, quotas: Counts, shares: bool) -> Counts:
+    """Of each block, and the end of the last. A part that owes nothing is alone, to be skipped."""
+    capacity = np.clip(costs.sum() // _ENOUGH_BLOCKS, _MOST_DRAWN, _SHARED_ROWS) if shares else 0
+    firsts, room = [], 0
+    for at, cost in enumerate(np.where(quotas > 0, costs, _SHARED_ROWS).tolist()):
+        if cost > room:
+            firsts.append(at)
+            room = capacity
+        room -= cost
+    return np.array([*firsts, len(costs)])
 
-    shapes: Counts  # For each subgroup: its size, rows used, number of parts and first part.
-    parts: Parts
-    numbers: list[int]  # Each part's place in its subgroup.
-    firsts: Counts  # Each block's first part, and the end of the last.
 
-    @classmethod
-    def of(cls, cuts: Mapping[int, Cut], shares: bool) -> "_Layout":
-        shapes = np.zeros((max(cuts) + 1, 4), dtype=np.int64)
-        parts, firsts, room = list[tuple[int, int, int, int]](), list[int](), 0
-        for subgroup, cut in sorted(cuts.items(), key=lambda item: item[1].n_blocks > 1):
-            shapes[subgroup] = cut.size, cut.used, cut.n_blocks, len(parts)
-            for number in range(cut.n_blocks):
-                size, quota = cut.size_of(number), cut.quota_of(number)
-                cost = (
-                    max(size, quota // 4, WIDTH) if shares and cut.n_blocks == 1 else _SHARED_ROWS
-                )
-                if cost > room or cost > _SHARED_ROWS // 4:
-                    firsts, room = [*firsts, len(parts)], _SHARED_ROWS * (cost <= _SHARED_ROWS // 4)
-                parts.append((subgroup, size, quota, number))
-                room -= cost
-        *counts, numbers = np.array(parts).T
-        return cls(shapes, Parts(*counts), numbers.tolist(), np.array([*firsts, len(parts)]))
-
-    @property
-    def narrow(self) -> np.dtype:
-        return np.min_scalar_type(len(self.parts))  # For a radix sort.
-
-    @property
-    def is_wanted(self) -> NDArray[np.bool_]:
-        return self.parts.quotas[self.firsts[:-1]] > 0
-
-    def block(
-        self, at: int, pieces: list[tuple[pl.DataFrame, Counts, np.ndarray]], traits: Traits
-    ) -> Block:
-        frames, *arrays = zip(*pieces, strict=True)
-        rows, (positions, of_rows) = pl.concat(frames, rechunk=True), map(np.concatenate, arrays)
-        own, every = slice(self.firsts[at], self.firsts[at + 1]), self.parts
-        parts = Parts(every.subgroups[own], every.sizes[own], every.quotas[own])
-        block = Block(rows, positions, parts, self.numbers[own.start], traits)
-        if len(parts) > 1 and len(pieces) > 1:
-            return block.take(np.argsort(of_rows.astype(self.narrow), kind="stable"), parts)
-        return block
+def _by_part(parts: Rows) -> Counts:
+    """The rows that are in a part, part by part."""
+    rows = np.flatnonzero(parts >= 0)
+    narrow = parts[rows].astype(np.min_scalar_type(parts.max(initial=0)))  # For a radix sort.
+    return rows[np.argsort(narrow, kind="stable")]
 
 
 @kernel
-def _deal(
-    subgroups: Counts,
-    shapes: Counts,
-    key: np.uint64,
-    seen: Counts,
-    taken: Counts,
-    parts: np.ndarray,
-) -> None:
+def _deal(dealer: _Dealer, subgroups: Counts, chances: Floats, parts: Rows) -> None:
     """Fill in each row's part, or -1. Any `used` rows are as likely (Knuth's Algorithm S)."""
-    for row, subgroup in enumerate(subgroups):
+    sizes, used, n_parts, first_parts, seen, taken = dealer
+    for row, at in enumerate(subgroups):
         parts[row] = -1
-        if not 0 <= subgroup < len(shapes):
-            continue
-        size, used, n_parts = shapes[subgroup, 0], shapes[subgroup, 1], shapes[subgroup, 2]
-        # SplitMix64 of the row's position, which no chunking can change.
-        bits = (key + np.uint64(row)) * np.uint64(0x9E3779B97F4A7C15)
-        bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-        chance, lacking = np.int64(bits >> np.uint64(11)) / 2.0**53, used - taken[subgroup]
-        if lacking > 0 and chance * (size - seen[subgroup]) < lacking:
-            taken[subgroup] += 1
-            parts[row] = shapes[subgroup, 3] + (taken[subgroup] * n_parts - 1) // used
-        seen[subgroup] += 1
+        if 0 <= at < len(sizes):
+            if chances[row] * max(sizes[at] - seen[at], 0) < used[at] - taken[at]:
+                taken[at] += 1
+                parts[row] = first_parts[at] + (taken[at] * n_parts[at] - 1) // used[at]
+            seen[at] += 1

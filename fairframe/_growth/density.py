@@ -4,19 +4,22 @@ The eps search is Algorithm 1 of Deiana (2024). It never runs DBSCAN: each row's
 say at which eps it turns core or stops being noise, and they join nearly all of the clusters.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairframe._columns.amounts import Flags, Floats
 from fairframe._growth.parts import Counts, Parts
 from fairframe._neighbors import lanes
-from fairframe._neighbors.jit import kernel, lazily, step
+from fairframe._neighbors.jit import kernel, step
 from fairframe._neighbors.leaves import Leaves, Rows, distances_to_box, distances_to_rows
 from fairframe._neighbors.search import Neighbors
 
 Distances = NDArray[np.float32]
+
+_LEAST_EPS, _MOST_EPS, _PRECISION = 0.01, 1.1, 0.001  # As published.
+_NO_SET, _SEVERAL_SETS = -1, -2
 
 
 def min_points(n_rows: Counts) -> Counts:
@@ -24,12 +27,11 @@ def min_points(n_rows: Counts) -> Counts:
     return np.maximum(2, np.rint(np.log(n_rows))).astype(np.int64)
 
 
-@dataclass(frozen=True)
-class Density:
-    parts: Parts
-    eps: NDArray[np.float64]  # For each part.
-    core_from: Distances  # Each row is core at this eps and above,
-    clustered_from: Distances  # and noise below this one.
+class Density(NamedTuple):
+    eps: Floats  # For each part.
+    core_from: Distances  # Each row is core at this eps and above.
+    is_core: Flags
+    is_noise: Flags
 
     @classmethod
     def search(
@@ -39,30 +41,18 @@ class Density:
         n_rows, k = neighbors.rows.shape
         ranks = np.repeat(np.minimum(min_points(parts.sizes) - 1, k) - 1, parts.sizes)
         core_from = neighbors.distances.take(np.arange(0, n_rows * k, k) + ranks)
-        clustered_from = np.empty_like(core_from)
-        _find_clustered_from(neighbors, core_from, clustered_from)
+        noise_below = np.empty_like(core_from)
+        _find_noise_below(neighbors, core_from, noise_below)
         first_core = np.minimum.reduceat(core_from, parts.edges[:-1])
-        last_noise = np.maximum.reduceat(clustered_from, parts.edges[:-1])
-        forest = _Forest(*np.empty((4, n_rows), dtype=np.int32))
-        owners = np.empty(len(leaves.rows), dtype=np.int32)
-        eps = (
-            np.zeros(len(parts)) if most_noise is None else _top(clustered_from, parts, most_noise)
-        )
-        _bisect(
-            leaves, neighbors, core_from, parts.edges, first_core, last_noise, forest, owners, eps
-        )
-        return cls(parts, eps, core_from, clustered_from)
-
-    @lazily
-    def is_core(self) -> NDArray[np.bool_]:
-        return self.core_from <= np.repeat(self.eps.astype(np.float32), self.parts.sizes)
-
-    @lazily
-    def is_noise(self) -> NDArray[np.bool_]:
-        return self.clustered_from > np.repeat(self.eps.astype(np.float32), self.parts.sizes)
+        last_noise = np.maximum.reduceat(noise_below, parts.edges[:-1])
+        sets = _Sets(leaves, neighbors, core_from, *np.empty((4, n_rows), dtype=np.int32))
+        eps = np.zeros(len(parts)) if most_noise is None else _top(noise_below, parts, most_noise)
+        _bisect(sets, parts.edges, first_core, last_noise, eps)
+        by_row = np.repeat(eps.astype(np.float32), parts.sizes)
+        return cls(eps, core_from, core_from <= by_row, noise_below > by_row)
 
 
-def _top(distances: Distances, parts: Parts, share: float) -> NDArray[np.float64]:
+def _top(distances: Distances, parts: Parts, share: float) -> Floats:
     """For each part, the distance that only a share of its rows exceed."""
     ranked = np.sort(parts.of_rows.astype(np.int64) << 32 | distances.view(np.int32))
     lasts = ranked[parts.edges[1:] - 1 - (share * parts.sizes).astype(np.int64)]
@@ -70,7 +60,7 @@ def _top(distances: Distances, parts: Parts, share: float) -> NDArray[np.float64
 
 
 @kernel
-def _find_clustered_from(neighbors: Neighbors, core_from: Distances, out: Distances) -> None:
+def _find_noise_below(neighbors: Neighbors, core_from: Distances, out: Distances) -> None:
     """A row that is not core has so few rows within eps that all are among its neighbours."""
     for row in range(len(out)):
         least = core_from[row]
@@ -81,13 +71,16 @@ def _find_clustered_from(neighbors: Neighbors, core_from: Distances, out: Distan
         out[row] = least
 
 
-class _Forest(NamedTuple):
-    """Disjoint sets of core rows."""
+class _Sets(NamedTuple):
+    """Disjoint sets of core rows, which grow into clusters."""
 
+    leaves: Leaves
+    neighbors: Neighbors
+    core_from: Distances
     parents: Rows
-    unsearched: Rows  # At a root: the rows of its set that may still link to another set.
-    first: Rows  # At a root: the start of a linked list of its rows, or -1.
-    following: Rows
+    n_unsearched: Rows  # At a root: the rows of its set that may still link to another set.
+    is_unsearched: Rows  # Of each row.
+    owners: Rows  # Of each leaf: the set that its core rows are in.
 
 
 @step
@@ -99,66 +92,44 @@ def _root(parents: Rows, row: int) -> int:
 
 
 @step
-def _join(forest: _Forest, a: int, b: int) -> bool:
+def _join(sets: _Sets, a: int, b: int) -> bool:
     """Whether the two rows were in different sets."""
-    a, b = _root(forest.parents, a), _root(forest.parents, b)
+    a, b = _root(sets.parents, a), _root(sets.parents, b)
     if a == b:
         return False
-    if forest.unsearched[a] < forest.unsearched[b]:
+    if sets.n_unsearched[a] < sets.n_unsearched[b]:
         a, b = b, a
-    forest.parents[b] = a
-    forest.unsearched[a] += forest.unsearched[b]
+    sets.parents[b] = a
+    sets.n_unsearched[a] += sets.n_unsearched[b]
     return True
 
 
 @kernel
 def _bisect(
-    leaves: Leaves,
-    neighbors: Neighbors,
-    core_from: Distances,
-    edges: Counts,
-    first_core: Distances,
-    last_noise: Distances,
-    forest: _Forest,
-    owners: Rows,
-    found: NDArray[np.float64],
+    sets: _Sets, edges: Counts, first_core: Distances, last_noise: Distances, found: Floats
 ) -> None:
     """`found` holds each part's least eps, and is overwritten. That one is tried first."""
-    leaf = np.int64(0)
+    leaf: Any = np.int64(0)  # numba would compile the steps once more for a plain 0.
     for part in range(len(found)):
-        bounds = edges[part], edges[part + 1], leaf, np.int64(leaves.spans[leaf, 1])
-        low, high = max(found[part], 0.01), max(found[part], 1.1)
+        low, high = max(found[part], _LEAST_EPS), max(found[part], _MOST_EPS)
         middle = low if found[part] > 0 else (low + high) / 2
-        while high - low > 0.001:
+        while high - low > _PRECISION:
             eps = np.float32(middle)
             allowed = 1 if eps < last_noise[part] else 2  # Two labels, and noise counts as one.
-            if eps < first_core[part] or _exceeds(
-                leaves, neighbors, core_from, bounds, eps, allowed, forest, owners
-            ):
-                low = middle
-            else:
-                high = middle
+            n_spare = _join_neighbors(sets, edges[part], edges[part + 1], eps) - allowed
+            is_split = n_spare > 0 and _stay_apart(sets, leaf, eps, allowed, n_spare)
+            low, high = (middle, high) if is_split or eps < first_core[part] else (low, middle)
             middle = (low + high) / 2
-        found[part], leaf = high, bounds[3]
+        found[part], leaf = high, np.int64(sets.leaves.spans[leaf, 1])
 
 
 @step
-def _exceeds(
-    leaves: Leaves,
-    neighbors: Neighbors,
-    core_from: Distances,
-    bounds: tuple[Any, ...],
-    eps: np.float32,
-    allowed: int,
-    forest: _Forest,
-    owners: Rows,
-) -> bool:
-    """Whether there are more than `allowed` clusters at `eps`, in a run of rows and leaves."""
-    parents, unsearched, first, following = forest
-    first_row, end_row, first_leaf, end_leaf = bounds
-    n_rows, n_sets = end_row - first_row, 0
+def _join_neighbors(sets: _Sets, first_row: int, end_row: int, eps: np.float32) -> int:
+    """Start afresh, and join each core row to its nearest ones. Gives the number of sets."""
+    _, neighbors, core_from, parents, n_unsearched, is_unsearched, _ = sets
+    n_sets = 0
     for row in range(first_row, end_row):
-        parents[row], unsearched[row], first[row] = row, 1, -1
+        parents[row], n_unsearched[row], is_unsearched[row] = row, 1, core_from[row] <= eps
         n_sets += core_from[row] <= eps
     for row in range(first_row, end_row):
         root = _root(parents, row)
@@ -166,61 +137,54 @@ def _exceeds(
             other = neighbors.rows[row, rank]
             is_linked = (neighbors.distances[row, rank] <= eps) & (core_from[other] <= eps)
             if is_linked & (parents[parents[other]] != root):
-                n_sets -= _join(forest, row, other)
+                n_sets -= _join(sets, row, other)
                 root = _root(parents, row)
-    if n_sets <= allowed:
-        return False
+    return n_sets
 
-    # Two sets may still touch through rows that are not each other's nearest. List their rows,
-    # and note the set that owns each leaf: -1 if it has no core row, -2 if several sets share it.
-    largest = first_row
+
+@step
+def _stay_apart(sets: _Sets, first_leaf: int, eps: np.float32, allowed: int, n_spare: int) -> bool:
+    """Whether more sets than `allowed` are left, once any two rows within eps link theirs."""
+    leaves, _, _, parents, n_unsearched, is_unsearched, owners = sets
+    end_leaf, largest = leaves.spans[first_leaf, 1], -1
     for leaf in range(first_leaf, end_leaf):
-        owners[leaf] = -1
-        for lane in range(lanes.WIDTH):
-            row = leaves.rows[leaf, lane]
-            if leaves.used[leaf] >> lane & 1 and core_from[row] <= eps:
+        owners[leaf] = _NO_SET
+        for lane, row in enumerate(leaves.rows[leaf]):
+            if leaves.used[leaf] >> lane & 1 and is_unsearched[row]:
                 root = _root(parents, row)
-                first[root], following[row] = leaf * lanes.WIDTH + lane, first[root]
-                owners[leaf] = root if owners[leaf] == -1 or owners[leaf] == root else -2
-                if first[largest] < 0 or unsearched[root] > unsearched[largest]:
+                is_alone = (owners[leaf] == _NO_SET) | (owners[leaf] == root)
+                owners[leaf] = root if is_alone else _SEVERAL_SETS
+                if largest < 0 or n_unsearched[root] > n_unsearched[largest]:
                     largest = root
 
     # Small sets first: one search usually joins a set to the largest, or shows it to be a cluster.
     n_closed, size_limit = 0, 8
-    while size_limit < 8 * n_rows + 8:
-        for start in range(first_row, end_row):
-            if first[start] < 0 or unsearched[_root(parents, start)] > size_limit:
-                continue
-            place, first[start] = first[start], -1
-            while place >= 0 and _root(parents, start) != _root(parents, largest):
-                home, lane = place // lanes.WIDTH, place % lanes.WIDTH
-                n_sets -= _join_within(leaves, home, lane, core_from, eps, forest, owners)
-                unsearched[_root(parents, start)] -= 1
-                n_closed += unsearched[_root(parents, start)] == 0
-                if n_sets <= allowed or n_closed >= allowed:
-                    return n_sets > allowed
-                place = following[leaves.rows[home, lane]]
+    while size_limit < 8 * len(parents) + 8:
+        for leaf in range(first_leaf, end_leaf):
+            for lane, row in enumerate(leaves.rows[leaf]):
+                if not (leaves.used[leaf] >> lane & 1 and is_unsearched[row]):
+                    continue
+                root = _root(parents, row)
+                if root == _root(parents, largest) or n_unsearched[root] > size_limit:
+                    continue
+                n_spare -= _join_within(sets, leaf, lane, eps)
+                is_unsearched[row] = False
+                n_unsearched[_root(parents, row)] -= 1
+                n_closed += n_unsearched[_root(parents, row)] == 0
+                if n_spare <= 0 or n_closed >= allowed:
+                    return n_spare > 0
         size_limit *= 8
-    return n_sets > allowed
+    return True
 
 
 @step
-def _join_within(
-    leaves: Leaves,
-    home: int,
-    lane: int,
-    core_from: Distances,
-    eps: np.float32,
-    forest: _Forest,
-    owners: Rows,
-) -> int:
+def _join_within(sets: _Sets, home: int, lane: int, eps: np.float32) -> int:
     """Join one row to every core row within eps of it. Gives the number of joins."""
+    leaves, parents = sets.leaves, sets.parents
     row, limit, n_joins = leaves.rows[home, lane], lanes.repeat(eps), 0
     for leaf in range(leaves.spans[home, 0], leaves.spans[home, 1]):
-        owner = owners[leaf]
-        if owner == -1 or (
-            owner >= 0 and _root(forest.parents, owner) == _root(forest.parents, row)
-        ):
+        owner = sets.owners[leaf]
+        if owner == _NO_SET or (owner >= 0 and _root(parents, owner) == _root(parents, row)):
             continue
         if lanes.less(limit, distances_to_box(leaves, leaf, home)) >> lane & 1:
             continue
@@ -228,6 +192,6 @@ def _join_within(
         while within:
             other = leaves.rows[leaf, lanes.lowest_bit(within)]
             within &= within - 1
-            if core_from[other] <= eps:
-                n_joins += _join(forest, row, other)
+            if sets.core_from[other] <= eps:
+                n_joins += _join(sets, row, other)
     return n_joins

@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from fairframe._columns.ties import Ties, Values
-from fairframe._growth.block import Block, Draft, Traits
+from fairframe._growth.block import Block, Draft
 from fairframe._growth.cutting import Chunk, Cut, stream_blocks
 from fairframe._growth.job import Job
 from fairframe._growth.parts import Counts, Parts
 from fairframe._growth.picks import Replay, new_labels
 from fairframe._growth.rules import broken, check, fit_rows
+from fairframe._growth.traits import Traits
 from fairframe._neighbors.jit import in_parallel
 from fairframe._options import FLAG, PROVENANCE, RELABELED
 
@@ -26,7 +27,7 @@ class Grown(NamedTuple):
 
 def grow(job: Job, blocks: Iterable[Block], replay: Replay | None = None) -> Iterator[Grown]:
     """New rows in the order of their blocks, with only a few blocks in memory at once."""
-    each = in_parallel if job.method.is_thread_safe else map
+    each = map if job.method.is_generator else in_parallel
     return filter(None, each(partial(_grow_block, job, replay), blocks))
 
 
@@ -63,7 +64,7 @@ def _grow_block(job: Job, replay: Replay | None, block: Block) -> Grown | None:
             return None
     if not method.keeps_ties and job.spec.roles.move is None:
         ties = Ties(ties.amounts)
-    kept_ties = ties.all if method.mixes_rows else ties.of_amounts
+    kept_ties = ties.all if method.is_generator else ties.of_amounts
     with np.errstate(all="ignore"):
         block = fit_rows(block, kept_ties, job.rules, job.seed)
         draft = method.grow(block, block.random(job.seed))
@@ -75,14 +76,13 @@ def _grow_block(job: Job, replay: Replay | None, block: Block) -> Grown | None:
     for name, is_changed in draft.changed.items():
         if is_changed.any() and not is_moved.all():
             is_moved |= draft.rows[name].ne_missing(draft.donors[name]).to_numpy()
-    of_new_rows = np.repeat(np.arange(len(parts)), parts.quotas)
-    findings["copies"] = np.bincount(of_new_rows[~is_moved], minlength=len(parts))
+    findings["copies"] = np.bincount(parts.of_new_rows[~is_moved], minlength=len(parts))
     added = [pl.Series(FLAG, np.ones(draft.rows.height, dtype=bool))]
     if signs is not None:
         is_turned = new_labels(signs, parts.subgroups) != 0
         findings["turned"] = parts.quotas * is_turned
         if job.target.flags_turned_rows:
-            added.insert(0, pl.Series(RELABELED, np.repeat(is_turned, parts.quotas)))
+            added.insert(0, pl.Series(RELABELED, is_turned[parts.of_new_rows]))
     added += _lineage(block, draft) if job.provenance else []
     counts = {"subgroup": parts.subgroups, "rows": parts.sizes, "added": parts.quotas}
     counts["block"] = np.full(len(parts), block.number)

@@ -19,14 +19,13 @@ from fairframe._errors import FairframeError, listing, require, warn
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec
 from fairframe._groups.targets import Target, warn_of_groups_left_alone, warn_of_shifted_share
-from fairframe._growth.block import Traits
 from fairframe._growth.cutting import Cut
-from fairframe._growth.distance import HvdmRoles
 from fairframe._growth.keys import FreshKeys, require_key
 from fairframe._growth.methods import METHODS, Method, find_method
 from fairframe._growth.parts import Counts
 from fairframe._growth.picks import Replay
 from fairframe._growth.rules import Rule, read_rules
+from fairframe._growth.traits import Hvdm, Traits
 from fairframe._options import FLAG, PROVENANCE, RELABELED, require_choice, require_count
 from fairframe._tables.base import AnyTable
 from fairframe._tables.table import Table
@@ -123,20 +122,19 @@ class Job:
         warn_of_shifted_share(census, _growth(plan), is_steered and self.target.rule != "overall")
         return plan
 
-    def traits(self, table: AnyTable, census: Census) -> Traits:
-        return self.announced(self.survey(table, census.n_rows))
-
-    def announced(self, traits: Traits) -> Traits:
-        if not self.method.grow:
-            return traits
-        if identifiers := traits.roles.identifiers:
+    def traits(self, table: AnyTable, census: Census, surveyed: Traits | None = None) -> Traits:
+        """The `survey`, with its warnings, and with what the distance learns from a whole table."""
+        traits = surveyed or self.survey(table, census.n_rows)
+        if self.method.grow and (identifiers := traits.roles.identifiers):
             warn(
                 f"Taken for identifiers, and null in new rows: {listing(identifiers)}. Name them "
                 "in ignore to agree, in carry to copy them from the parent, or in keep to use "
                 "them as features."
             )
-        if traits.keys:
+        if self.method.grow and traits.keys:
             traits.keys.announce()
+        if self.distance == "hvdm" and isinstance(table, Table):
+            return replace(traits, hvdm=Hvdm.learn(traits.roles, table, census))
         return traits
 
     def warn_of_copies(self, share: float) -> None:
@@ -162,8 +160,7 @@ class Job:
                 f"move={name!r} is not an amount. Name numbers, dates or times that no other "
                 "option uses."
             )
-        can_break_ties = self.method.grow is not None and self.method.invents
-        ties = Ties.find(sample, roles, self.spec) if can_break_ties else Ties({})
+        ties = Ties.find(sample, roles, self.spec) if self.method.invents else Ties({})
         return Traits(roles, ties, keys, named.weight)
 
     def _settings(self) -> str:
@@ -172,12 +169,6 @@ class Job:
         if isinstance(options["target"], pl.DataFrame):
             options["target"] = options["target"].rows()
         return repr(options)
-
-    def with_distance(self, traits: Traits, table: Table, census: Census) -> Traits:
-        """The traits, with whatever the distance has to learn from a whole table."""
-        if self.distance != "hvdm":
-            return traits
-        return replace(traits, roles=HvdmRoles.learn(traits.roles, table, census))
 
     def replay(self, table: AnyTable, census: Census, roles: Roles) -> Replay | None:
         """For tuned targets, which say nothing of a table until their guide has seen it."""

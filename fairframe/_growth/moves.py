@@ -8,8 +8,9 @@ import polars as pl
 from fairframe._columns.amounts import EXACT, Amount, Flags, Floats, as_floats
 from fairframe._columns.ties import Formula, Shift
 from fairframe._growth.block import Block, Draft
-from fairframe._neighbors.features import rise
 from fairframe._neighbors.leaves import Rows
+
+_WIDEST_GAP = 2.0**126  # A wider one could overflow 128 bits, so its rows stay.
 
 
 def moved(block: Block, parents: Rows, towards: Rows, shares: Floats) -> Draft:
@@ -61,37 +62,34 @@ def _inputs_first(ties: list[Formula | Shift]) -> list[Formula | Shift]:
 
 def _derive(draft: Draft, tie: Formula | Shift, amount: Amount) -> None:
     *inputs, name = tie.columns
-    changes = [draft.changed[other] for other in inputs if other in draft.changed]
-    if not changes:
-        return
+    donor = draft.donors[name]
     if isinstance(tie, Shift):
         shift = draft.rows[inputs[0]] - draft.donors[inputs[0]]
-        column = (draft.donors[name] + shift).cast(draft.donors[name].dtype)
-        stretches = amount.stretch_of(draft.donors.numbers(name))
-        is_free = (stretches > 0) & (amount.stretch_of(as_floats(column)) == stretches)
-        draft.change(name, column, changes[0] & is_free)
+        column = (donor + shift).cast(donor.dtype)
     else:
-        results, stretches = tie.compute(draft.rows), amount.stretch_of(draft.donors.numbers(name))
-        is_free = (
-            np.any(changes, axis=0) & (stretches > 0) & (amount.stretch_of(results) == stretches)
-        )
-        draft.change(name, as_column(results, draft.rows[name].dtype), is_free)
+        column = as_column(tie.compute(draft.rows), donor.dtype)
+    stretches = amount.stretch_of(draft.donors.numbers(name))
+    is_free = (stretches > 0) & (amount.stretch_of(as_floats(column)) == stretches)
+    draft.change(name, column, draft.differs(inputs) & is_free)
 
 
 def as_column(values: Floats, dtype: pl.DataType) -> pl.Series:
     """The inverse of `as_floats`. A value that the dtype cannot hold becomes null."""
     if dtype.is_float():
         return pl.Series(values).cast(dtype)
-    scale = dtype.scale if isinstance(dtype, pl.Decimal) else 0
-    whole = pl.Series(np.rint(values * 10.0**scale)).cast(pl.Int64, strict=False)
-    return _scaled(whole, dtype) if scale else whole.cast(dtype, strict=False)
+    ticks = pl.Series(np.rint(values * 10.0 ** _scale(dtype)))
+    return _from_ticks(ticks.cast(pl.Int64, strict=False), dtype)
 
 
-def _scaled(ticks: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """Whole numbers of a Decimal's last digit, as that Decimal."""
-    assert isinstance(dtype, pl.Decimal)
-    unit = pl.Series([Decimal(1).scaleb(-dtype.scale)])
-    return (ticks.cast(pl.Decimal(38, 0)) * unit).cast(dtype, strict=False)
+def _scale(dtype: pl.DataType) -> int:
+    return dtype.scale if isinstance(dtype, pl.Decimal) else 0
+
+
+def _from_ticks(ticks: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """From whole numbers of a dtype's least unit, such as a Decimal's last digit."""
+    if scale := _scale(dtype):
+        ticks = ticks.cast(pl.Decimal(38, 0)) * pl.Series([Decimal(1).scaleb(-scale)])
+    return ticks.cast(dtype, strict=False)
 
 
 def between(
@@ -107,31 +105,25 @@ def between(
 
     Where either end is null or not finite, the result means nothing.
     """
-    dtype = column.dtype
-    ticks = 10 ** (dtype.scale if isinstance(dtype, pl.Decimal) else 0)
-    if not dtype.is_float() and (np.abs(values) >= EXACT / ticks).any():
-        near, far = (column[pl.Series(rows)] for rows in (starts, ends))
-        return _between_wide(near, far, shares, max(round(step * ticks), 1))
-    a, b = values[starts], values[ends]
+    dtype, a, b = column.dtype, values[starts], values[ends]
+    unit = 10 ** _scale(dtype)
+    if not dtype.is_float() and (np.abs(values) >= EXACT / unit).any():
+        shares = np.where(abs(b - a) * unit < _WIDEST_GAP, shares, 0)
+        return _between_wide(column, starts, ends, shares, max(round(step * unit), 1))
     mixed = a * (1 - shares) + b * shares
     if step:
         mixed = (a + np.rint((mixed - a) / step) * step).round(decimals or 0)
     return as_column(np.clip(mixed, np.minimum(a, b), np.maximum(a, b)), dtype)
 
 
-def _between_wide(starts: pl.Series, ends: pl.Series, shares: Floats, step: int) -> pl.Series:
-    """Floats lose integers past 2**53, so only the way from the nearer end is ever a float."""
-    dtype, low_first = starts.dtype, (starts <= ends).fill_null(True)
-    lows, highs = starts.zip_with(low_first, ends), ends.zip_with(low_first, starts)
-    upward = np.where(low_first.to_numpy(), shares, 1 - shares)
-    span = np.nan_to_num(rise(lows.to_physical(), highs.to_physical()).to_numpy())
-    steps = pl.Series(np.round(span / float(step) * np.minimum(upward, 1 - upward)))
-    if isinstance(dtype, pl.Decimal):
-        steps = _scaled(steps.cast(pl.Int128) * pl.Series([step], dtype=pl.Int128), dtype)
-    else:
-        lows, highs = lows.to_physical(), highs.to_physical()
-        steps = steps.cast(lows.dtype) * pl.Series([step], dtype=lows.dtype)
-    from_low = pl.Series(upward < 0.5)
-    none = steps - steps
-    nearer = lows.zip_with(from_low, highs)
-    return (nearer + steps.zip_with(from_low, none) - none.zip_with(from_low, steps)).cast(dtype)
+def _between_wide(
+    column: pl.Series, starts: Rows, ends: Rows, shares: Floats, step: int
+) -> pl.Series:
+    """Floats lose integers past 2**53, so only the number of steps is ever a float."""
+    physical = column.to_physical()
+    ticks = physical.cast(pl.Int128, wrap_numerical=True)
+    near, far = ticks[pl.Series(starts)], ticks[pl.Series(ends)]
+    gaps = (far - near).cast(pl.Float64).fill_null(0).to_numpy() / float(step)
+    steps = np.trunc(np.clip(np.rint(shares * gaps), -abs(gaps), abs(gaps)))
+    new = near + pl.Series(steps).cast(pl.Int128) * pl.Series([step], dtype=pl.Int128)
+    return _from_ticks(new.cast(physical.dtype, wrap_numerical=True), column.dtype)

@@ -1,4 +1,4 @@
-"""A block's rows in runs, one for each subgroup. Small subgroups share a block, and so its cost."""
+"""A block's rows in runs, each from one subgroup. Parts share a block's costs, and no row."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ from fairframe._neighbors.leaves import Rows
 
 Counts = NDArray[np.int64]
 
-_EXCHANGES = 6
+_EXCHANGES = 6  # Rounds. Each closes most of what the last one left.
 
 
 @dataclass(frozen=True)
@@ -34,30 +34,26 @@ class Parts:
     def of_rows(self) -> Rows:
         return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
 
+    @lazily
+    def of_new_rows(self) -> Rows:
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.quotas)
+
     def total(self, by_row: NDArray[Any]) -> Counts:
         """The sum over each part."""
         return np.add.reduceat(by_row, self.edges[:-1], dtype=np.int64)
-
-    def count(self, rows: NDArray[np.integer]) -> Counts:
-        """How many of some rows lie in each part."""
-        return np.bincount(self.of_rows[rows], minlength=len(self))
 
     def grouped(self, rows: NDArray[np.integer]) -> Rows:
         """Some rows part by part, and otherwise in the order given."""
         narrow = self.of_rows[rows].astype(np.min_scalar_type(len(self)))  # For a radix sort.
         return rows[np.argsort(narrow, kind="stable")].astype(np.int32)
 
-    def first(self, rows: Rows, counts: Counts) -> Rows:
-        """So many of each part's `grouped` rows. If it has fewer, they go round again."""
-        held = self.count(rows)
-        turns = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
-        if (counts > held).any():
-            turns %= np.repeat(held, counts)
-        return rows[np.repeat(np.cumsum(held) - held, counts) + turns]
-
-    def in_turn(self, candidates: NDArray[np.integer], random: np.random.Generator) -> Rows:
-        """Parents for each part's quota: its candidates in shuffled order, over and over."""
-        return self.first(self.grouped(random.permutation(candidates)), self.quotas)
+    def first(self, rows: NDArray[np.integer]) -> Rows:
+        """The first of some rows in each part, up to its quota. If too few, they go round again."""
+        held, own = np.bincount(self.of_rows[rows], minlength=len(self)), self.of_new_rows
+        turns = np.arange(len(own)) - (np.cumsum(self.quotas) - self.quotas)[own]
+        if (self.quotas > held).any():
+            turns %= held[own]
+        return self.grouped(rows)[(np.cumsum(held) - held)[own] + turns]
 
     def at_mean(self, weights: NDArray[Any], parents: Rows, random: np.random.Generator) -> Rows:
         """Exchange parents for other rows, until their mean weight is about that of their part."""

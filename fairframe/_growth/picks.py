@@ -7,22 +7,17 @@ from typing import Protocol
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from fairframe._columns.roles import Roles
+from fairframe._columns.amounts import Flags, Floats, Places
 from fairframe._errors import warn
 from fairframe._groups.census import Census
 from fairframe._groups.outcome import SUBGROUP, is_favorable
 from fairframe._groups.spec import Spec
-from fairframe._growth.block import Block, Traits
-from fairframe._growth.distance import points
-from fairframe._neighbors.features import Features
-from fairframe._neighbors.leaves import Points
+from fairframe._growth.block import Block
+from fairframe._growth.parts import Counts, Parts
+from fairframe._growth.traits import Traits
 from fairframe._options import RELABELED
 from fairframe._tables.table import Table
-
-Flags = NDArray[np.bool_]
-Counts = NDArray[np.int64]
 
 
 def subgroups_of(table: Table, census: Census) -> Counts:
@@ -62,13 +57,8 @@ class PlannedTable:
     traits: Traits
     seed: int
     block_rows: int | None
-    n_breaking: list[int]  # The real rows that break each rule.
-    replay: Replay | None = None
-    known_subgroups: Counts | None = None  # Of each row, if the table is in memory.
-
-    @property
-    def roles(self) -> Roles:
-        return self.traits.roles
+    replay: Replay | None
+    known_subgroups: Counts | None  # Of each row, if the table is in memory.
 
     @cached_property
     def random(self) -> np.random.Generator:
@@ -79,52 +69,24 @@ class PlannedTable:
         assert self.known_subgroups is not None, "This method needs the table in memory."
         return self.known_subgroups
 
-    def features(self) -> pl.DataFrame:
-        """The columns that count in the distance, or a blank one to keep the table's length."""
-        names = (*self.roles.numbers, *self.roles.categories)
-        if not names:
-            return pl.Series(dtype=pl.Null).clear(self.census.n_rows).to_frame()
-        return self.source.rows.select(self.source.column(name) for name in names).collect()
-
-    def points(self, rows: pl.DataFrame) -> Points:
-        """Some rows of `features` as (columns, rows)."""
-        features = Features.of(rows, self.roles.numbers, self.roles.categories)
-        return points(rows, features, self.roles)
-
     def by_subgroup(self, what: str) -> Counts:
         """The plan's `n`, `add`, `drop` or `relabel`, by subgroup."""
         return self.plan[what].to_numpy()
 
-    def rows_in(self, wanted: Counts) -> NDArray[np.intp]:
-        """The rows of the subgroups for which `wanted` is above 0."""
-        return np.flatnonzero(np.append(wanted > 0, False)[self.subgroups])
-
-    def line_up(self, wanted: Counts, keys: NDArray[np.floating] | None = None) -> "Queue":
-        """Those rows, subgroup by subgroup and from the lowest key. Ties fall in random order."""
-        rows = self.random.permutation(self.rows_in(wanted))
+    def line_up(self, quotas: Counts, keys: Floats | None = None) -> tuple[Places, Parts]:
+        """The rows of each subgroup that has a quota, from the lowest key. Ties fall at random."""
+        rows = self.random.permutation(np.flatnonzero(np.append(quotas, 0)[self.subgroups]))
         if keys is not None:
             rows = rows[np.argsort(keys[rows], kind="stable")]
-        narrow = self.subgroups[rows].astype(np.min_scalar_type(len(wanted)))  # For a radix sort.
-        sizes = self.by_subgroup("n") * (wanted > 0)
-        return Queue(rows[np.argsort(narrow, kind="stable")], sizes, self.census.n_rows)
+        narrow = self.subgroups[rows].astype(np.min_scalar_type(len(quotas)))  # For a radix sort.
+        wanted = np.flatnonzero(quotas)
+        parts = Parts(wanted, self.by_subgroup("n")[wanted], quotas[wanted])
+        return rows[np.argsort(narrow, kind="stable")], parts
 
-
-@dataclass(frozen=True)
-class Queue:
-    """Some subgroups' rows, in the order in which they are to be picked."""
-
-    rows: NDArray[np.intp]
-    sizes: Counts  # By subgroup: how many of its rows are here.
-    n_table_rows: int
-
-    def take(self, quotas: Counts) -> Counts:
-        """How often each row of the table is picked. A quota above the size goes round again."""
-        rounds, rest = np.divmod(quotas, np.maximum(self.sizes, 1))
-        last = np.cumsum(self.sizes) - self.sizes + rest
-        is_early = np.arange(len(self.rows)) < np.repeat(last, self.sizes)
-        picks = np.zeros(self.n_table_rows, dtype=np.int64)
-        picks[self.rows] = np.repeat(rounds, self.sizes) + is_early
-        return picks
+    def pick(self, quotas: Counts, keys: Floats | None = None) -> Counts:
+        """How often each row is picked in that order. A quota above the size goes round again."""
+        rows, parts = self.line_up(quotas, keys)
+        return np.bincount(rows[parts.first(np.arange(len(rows)))], minlength=self.census.n_rows)
 
 
 @dataclass(frozen=True)

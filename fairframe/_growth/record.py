@@ -1,7 +1,6 @@
 """The JSON record of a rebalance. A stored format: docs/rebalancing.md describes it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
@@ -17,13 +16,12 @@ _ROLES = ("numbers", "categories", "identifiers", "ignored", "whole", "stepped")
 
 
 def write_record(
-    job: Job, table: PlannedTable, blocks: list[dict[str, Any]], facts: Mapping[str, Any]
+    job: Job, table: PlannedTable, blocks: list[dict[str, Any]], n_breaking: list[int], **facts: Any
 ) -> None:
     census, traits, blocks_of = table.census, table.traits, defaultdict(list)
     for findings in blocks:
-        for part in (
-            pl.DataFrame(findings).drop("block").filter(pl.col("added") > 0).iter_rows(named=True)
-        ):
+        parts = pl.DataFrame(findings).drop("block").filter(pl.col("added") > 0)
+        for part in parts.iter_rows(named=True):
             blocks_of[part.pop("subgroup")].append(part)
     numbers = sorted(blocks_of)
     subgroups = census.parts_of(pl.Series(numbers, dtype=pl.Int64))
@@ -45,7 +43,7 @@ def write_record(
         ],
         "rules": [
             {"text": rule.text, "rows_breaking": count}
-            for rule, count in zip(job.rules, table.n_breaking, strict=True)
+            for rule, count in zip(job.rules, n_breaking, strict=True)
         ],
         "plan": table.replay.targets(table.plan) if table.replay else shown(table.plan, census),
         "subgroups": [

@@ -13,7 +13,7 @@ from fairframe._errors import FairframeError, listing, suggestion, warn
 from fairframe._growth.block import Block, Draft
 from fairframe._tables.base import AnyTable
 
-_MOST_DIRT = 0.06
+_MOST_DIRT = 0.06  # Of a subgroup's rows: a little more than a tie may have in the whole table.
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +122,7 @@ def fit_rows(block: Block, ties: Sequence[Tie], rules: Sequence[Rule], seed: int
     kept, draws = np.flatnonzero(is_fit), block.draws
     if draws is not None:  # The others take over what those rows owed.
         owed = replace(parts, quotas=parts.total(draws * ~is_fit))
-        heirs = owed.in_turn(kept, block.random(seed).spawn(1)[0])
+        heirs = owed.first(block.random(seed).spawn(1)[0].permutation(kept))
         draws = (draws + np.bincount(heirs, minlength=len(block)))[kept]
     return block.take(kept, replace(parts, sizes=parts.total(is_fit)), draws)
 
@@ -131,14 +131,14 @@ def check(draft: Draft, ties: Sequence[Tie], limits: Limits | None, rules: Seque
     """Wherever a tie, a limit or a rule might not hold, its columns go back to the donor's."""
     # A rule with a selector reads columns that it does not name. Then the whole row goes back.
     every = [*ties, *rules, *(replace(rule, columns=tuple(draft.changed)) for rule in rules)]
-    touched = set(draft.changed)
-    while touched:  # Going back can break another tie. It ends at worst with the donor's own row.
-        waiting, touched = [tie for tie in every if not touched.isdisjoint(tie.columns)], set()
-        for name, is_outside in limits.culprits(draft.rows).items() if limits else ():
-            touched |= draft.go_back([name], is_outside)
-        for tie in waiting:
-            if any(draft.changed[name].any() for name in tie.columns if name in draft.changed):
-                touched |= draft.go_back(tie.columns, ~tie.keeps(draft.rows, draft.donors))
+    is_unchecked = draft.differs(draft.changed)
+    while is_unchecked.any():  # Going back can break another tie. At worst the row ends as a copy.
+        culprits = limits.culprits(draft.rows, is_unchecked) if limits else {}
+        undone = [draft.go_back([name], is_outside) for name, is_outside in culprits.items()]
+        for tie in every:
+            if (draft.differs(tie.columns) & is_unchecked).any():
+                undone.append(draft.go_back(tie.columns, ~tie.keeps(draft.rows, draft.donors)))
+        is_unchecked = np.logical_or.reduce(undone, initial=False)
     for rule in rules:
         if rule.breaks(draft.rows).any():
             raise FairframeError(

@@ -1,7 +1,7 @@
 """A frame's feature columns as arrays, and as points whose L1 distance is Gower's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,26 +15,20 @@ from fairframe._tables.table import values_of
 MISSING = -2.0
 
 
-@dataclass(frozen=True)
-class Features:
+class Features(NamedTuple):
     """Both arrays are (columns, rows)."""
 
     numbers: NDArray[np.float64]  # NaN where null, NaN or infinite.
-    codes: Rows  # Categories, numbered as they first appear. Null is one of them.
+    codes: Rows
 
     @classmethod
     def of(
         cls, frame: pl.DataFrame, numbers: Sequence[str], categories: Sequence[str]
     ) -> "Features":
-        """From the columns that `Roles` names."""
-        values = np.empty((len(numbers), frame.height))
-        for row, name in zip(values, numbers, strict=True):
-            row[:] = _as_floats(values_of(frame, name))
+        values = np.array([values_of(frame, name).cast(pl.Float64).to_numpy() for name in numbers])
         values[np.isinf(values)] = np.nan
-        codes = np.empty((len(categories), frame.height), dtype=np.int32)
-        for column, name in zip(codes, categories, strict=True):
-            column[:], _ = factorize(values_of(frame, name).to_frame().hash_rows().to_numpy())
-        return cls(values, codes)
+        codes = np.array([codes_of(values_of(frame, name)) for name in categories], np.int32)
+        return cls(values.reshape(-1, frame.height), codes.reshape(-1, frame.height))
 
     def points(self, edges: NDArray[np.int64] | None = None) -> Points:
         """Numbers scaled to their range, then codes. Two codes that differ are at least 1 apart.
@@ -43,32 +37,15 @@ class Features:
         """
         halves = self.numbers / 2  # The range of two finite floats can overflow.
         edges = np.array([0, halves.shape[1]]) if edges is None else edges
-
-        def extremes(find: np.ufunc) -> NDArray[np.float64]:
-            found = find.reduceat(halves, edges[:-1], axis=1)
-            return found if len(edges) == 2 else np.repeat(found, np.diff(edges), axis=1)
-
-        halves -= extremes(np.fmin)
-        ranges = extremes(np.fmax)
-        halves /= np.where(ranges > 0, ranges, 1)
-        return np.concatenate([np.fmax(halves, MISSING), self.codes], dtype=np.float32)
+        lows, highs = (end.reduceat(halves, edges[:-1], axis=1) for end in (np.fmin, np.fmax))
+        halves -= np.repeat(lows, np.diff(edges), axis=1)
+        halves /= np.repeat(np.where(highs > lows, highs - lows, 1), np.diff(edges), axis=1)
+        return np.concatenate([np.fmax(halves, MISSING, out=halves), self.codes], dtype=np.float32)
 
 
-def _as_floats(column: pl.Series) -> NDArray[np.floating]:
-    """A column's values or, where floats are too coarse for those, their rise above the least."""
-    is_plain = column.dtype.is_integer() or column.dtype.is_float()
-    physical = column if is_plain else column.to_physical()  # That call costs a whole query.
-    values = physical.cast(pl.Float64).to_numpy()
-    if column.dtype.is_float() or not (np.abs(values) >= 2**53).any():
-        return values
-    return rise(pl.select(pl.lit(physical).min()).to_series(), physical).to_numpy()
-
-
-def rise(low: pl.Series, high: pl.Series) -> pl.Series:
-    """`high - low` as floats, for integers of any width. Halving first cannot overflow."""
-    two = pl.Series([2], dtype=low.dtype)  # 128-bit Series do not take Python integers.
-    halves = (high // two - low // two).cast(pl.Float64)
-    return 2 * halves + ((high % two).cast(pl.Float64) - (low % two).cast(pl.Float64))
+def codes_of(column: pl.Series) -> Rows:
+    """The values, numbered as they first appear. Null is one of them."""
+    return factorize(column.to_frame().hash_rows().to_numpy())[0]
 
 
 def factorize(keys: NDArray[np.uint64]) -> tuple[Rows, Rows]:

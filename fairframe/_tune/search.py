@@ -18,9 +18,9 @@ from fairframe._columns.amounts import Flags, Floats
 from fairframe._columns.splitting import deal_folds
 from fairframe._errors import FairframeError, FairframeWarning
 from fairframe._groups.targets import Target
-from fairframe._growth.block import Traits
 from fairframe._growth.driver import grow_frame
 from fairframe._growth.picks import new_labels
+from fairframe._growth.traits import Traits
 from fairframe._models.estimators import Fitted
 from fairframe._tune import MASSAGE, ROWS, WEIGHTS
 from fairframe._tune.evidence import Trial

@@ -174,7 +174,7 @@ def test_a_blockwise_method_runs_from_a_pickled_job(method, awkward):
     job = Job(Spec.of(table, **named), METHODS[method], distance="hvdm")
     census = Census.take(table, job.spec)
     plan, subgroups = job.plan(census), census.by_row(table, SUBGROUP).collect().to_series()
-    traits = job.with_distance(job.traits(table, census), table, census)
+    traits = job.traits(table, census)
     job, traits = pickle.loads(pickle.dumps((job, traits)))
     grown = driver.grow_frame(job, traits, frame, subgroups.to_numpy(), plan["add"].to_numpy())
     assert grown.rows() == ff.rebalance(frame, **options)[len(frame) :, :-1].rows()

@@ -5,6 +5,7 @@ No form has to be known for these. A new row merely stays within the ranges that
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -58,23 +59,24 @@ class Limits:
         ranges = [Ranges(*r[:2], r.edges[..., used].copy("C"), r.is_sure[used]) for r in ranges]
         return cls([sample.quantities[at] for at in own[used]], sample.n_filled[own[used]], ranges)
 
-    def outside(self, rows: Values) -> tuple[Flags, Flags]:
+    def outside(self, rows: Values, among: Flags | None = None) -> tuple[Flags, Flags]:
         """(quantities, rows): where one is beyond a limit. And (sources, rows): whose that is."""
-        measures = np.column_stack([rows.measure(quantity) for quantity in self.quantities])
-        is_outside = np.zeros(measures.shape, dtype=bool)
+        places = np.arange(rows.height) if among is None else np.flatnonzero(among)
+        measures = np.column_stack([rows.measure(quantity)[places] for quantity in self.quantities])
+        is_outside = np.zeros((len(self.quantities), rows.height), dtype=bool)
         is_passed = np.zeros((len(self.ranges), rows.height), dtype=bool)
         for (source, spans, edges, _), own in zip(self.ranges, is_passed, strict=True):
-            values = rows.measure(source).copy() if source else np.zeros(rows.height)
-            _mark_outside(measures, values, spans, edges, is_outside, own)
-        return is_outside.T, is_passed
+            values = rows.measure(source)[places] if source else np.zeros(len(places))
+            _mark_outside(places, measures, values, spans, edges, is_outside, own)
+        return is_outside, is_passed
 
-    def culprits(self, rows: Values) -> dict[str, Flags]:
-        """By column, the rows in which it may be why a limit is passed."""
+    def culprits(self, rows: Values, among: Flags) -> dict[str, Flags]:
+        """By column, those of some rows in which it may be why a limit is passed."""
         quantities = [*self.quantities, *(ranges.source for ranges in self.ranges)]
         found: dict[str, Flags] = {}
-        for quantity, is_passed in zip(quantities, np.vstack(self.outside(rows)), strict=True):
+        for quantity, is_passed in zip(quantities, chain(*self.outside(rows, among)), strict=True):
             for name in quantity.columns if quantity else ():
-                found[name] = is_passed | found.get(name, False)
+                found[name] = is_passed | found[name] if name in found else is_passed
         return found
 
     def ties(self) -> Iterator[tuple[int, Limit]]:
@@ -167,6 +169,7 @@ def _count(beyond: Ranks, cells: Ranks, least: Ranks, counts: Ranks) -> None:
 
 @kernel
 def _mark_outside(
+    places: Places,
     measures: Floats,
     sources: Floats,
     spans: Floats,
@@ -183,5 +186,5 @@ def _mark_outside(
         for at in range(len(values) if spans[0, place] <= source <= spans[1, place] else 0):
             n_passed += (values[at] < low[at]) | (values[at] > high[at])
         for at in range(len(values) if n_passed else 0):
-            is_outside[row, at] |= (values[at] < low[at]) | (values[at] > high[at])
-        is_passed[row] = n_passed > 0
+            is_outside[at, places[row]] |= (values[at] < low[at]) | (values[at] > high[at])
+        is_passed[places[row]] = n_passed > 0

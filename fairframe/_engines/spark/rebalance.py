@@ -20,7 +20,7 @@ from fairframe._engines.spark.table import SparkTable
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.census import Census
 from fairframe._groups.outcome import SUBGROUP
-from fairframe._growth.block import Block, Traits
+from fairframe._growth.block import Block
 from fairframe._growth.cutting import Cut
 from fairframe._growth.driver import grow
 from fairframe._growth.job import Job
@@ -28,6 +28,7 @@ from fairframe._growth.methods import METHODS
 from fairframe._growth.parts import Parts
 from fairframe._growth.picks import Replay
 from fairframe._growth.rules import report_breaks
+from fairframe._growth.traits import Traits
 from fairframe._options import RELABELED
 from fairframe._tables.table import open_table, require_unchanged
 
@@ -52,7 +53,7 @@ def rebalance_on_spark(table: SparkTable, job: Job) -> DataFrame:
     # `is_synthetic` is a constant on each side, so that a filter on it spares Spark the other.
     result = own.selectExpr("*", "false")
     if cuts:
-        if not traits.ties.moving and job.method.keeps_ties and not job.method.mixes_rows:
+        if not traits.ties.moving and job.method.keeps_ties and not job.method.is_generator:
             job.warn_of_copies(1)  # A smaller share is known only once the rows are made.
         # Identifiers are null in new rows.
         fields = [StructField(f.name, f.dataType, True, f.metadata) for f in own.schema]

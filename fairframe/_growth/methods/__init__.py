@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from fairframe import _options as default
@@ -11,10 +13,11 @@ from fairframe._errors import FairframeError, warn
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec
 from fairframe._groups.targets import Target
-from fairframe._growth.block import Grow
-from fairframe._growth.methods import parents, ranker, surroundings
+from fairframe._growth.block import Block, Draft
+from fairframe._growth.methods import ranker, surroundings
 from fairframe._growth.methods.generator import Generator
-from fairframe._growth.methods.sizes import in_sql, remedy
+from fairframe._growth.methods.resampling import copy, drop_at_random, in_sql, remedy
+from fairframe._growth.methods.smote import dbscan, dbscan_strict, smote
 from fairframe._growth.picks import PlannedTable, RowPicks
 from fairframe._options import require_choice
 
@@ -31,17 +34,17 @@ class Method:
     # Picks parents, or rows to drop or relabel, with the whole table in view.
     choose: Callable[[PlannedTable], RowPicks] | None = None
     # Makes one block's new rows.
-    grow: Grow | None = None
+    grow: Callable[[Block, np.random.Generator], Draft] | None = None
     # Judges old and new rows together. Gives the old ones to drop, and the new ones to keep.
     screen: Callable[[PlannedTable, Batches], tuple[RowPicks, Batches]] | None = None
 
     relabels: bool = False
     # For a method that `target` does not steer: the targets that it takes without a warning.
     own_targets: tuple[str, ...] = ()
-    is_thread_safe: bool = True
-    invents: bool = True  # Whether new rows can hold other values than their parents.
+    needs_favorable: bool = False  # Whether it ranks or compares rows by a favorable label.
     keeps_ties: bool = True
-    mixes_rows: bool = False  # Whether a row's discrete values can come from several real rows.
+    # A user's function need not be thread-safe, and may mix the discrete values of several rows.
+    is_generator: bool = False
     thins: bool = False  # Whether a random part of a large subgroup will do for a small quota.
 
     @property
@@ -50,9 +53,9 @@ class Method:
         return self.choose is None and self.screen is None
 
     @property
-    def needs_favorable(self) -> bool:
-        """Whether it ranks or compares rows by a favorable label."""
-        return self.name in ("preferential", "massage", "fair-smote", "remedy")
+    def invents(self) -> bool:
+        """Whether it makes rows that can hold other values than their parents."""
+        return self.grow not in (None, copy)
 
     def require_tunable(self) -> None:
         if not self.relabels and not (self.is_blockwise and self.sizes is None):
@@ -74,44 +77,23 @@ class Method:
             )
 
 
-_OVERALL = ("overall",)
 _INDEPENDENT = in_sql("_fair_independent")
+_by_ranking = partial(Method, own_targets=("overall",), needs_favorable=True)
+_up_to_max = partial(Method, own_targets=("max",), needs_favorable=True)
 _ALL = [
-    Method("dbscan", grow=parents.dbscan, thins=True),
-    Method("dbscan-strict", grow=parents.dbscan_strict, keeps_ties=False),
-    Method("smote", grow=parents.smote, thins=True),
-    Method("borderline", choose=surroundings.borderline, grow=parents.smote_drawn),
-    Method("adasyn", choose=surroundings.adasyn, grow=parents.smote_drawn),
-    Method("kmeans", choose=surroundings.sparse_clusters, grow=parents.smote_drawn),
-    Method("duplicate", grow=parents.copy, invents=False, thins=True),
-    Method("undersample", in_sql("_fair_shrunk"), parents.drop_at_random),
-    Method(
-        "uniform",
-        _INDEPENDENT,
-        parents.drop_at_random,
-        parents.copy,
-        invents=False,
-        own_targets=_OVERALL,
-    ),
-    Method(
-        "preferential",
-        _INDEPENDENT,
-        ranker.preferential,
-        parents.copy_drawn,
-        invents=False,
-        own_targets=_OVERALL,
-    ),
-    Method(
-        "massage", in_sql("_fair_relabeled"), ranker.massage, relabels=True, own_targets=_OVERALL
-    ),
-    Method(
-        "fair-smote",
-        in_sql("_fair_largest"),
-        grow=ranker.mutate,
-        screen=ranker.situation_test,
-        own_targets=("max",),
-    ),
-    Method("remedy", remedy, grow=parents.copy, invents=False, own_targets=("max",)),
+    Method("dbscan", grow=dbscan, thins=True),
+    Method("dbscan-strict", grow=dbscan_strict, keeps_ties=False),
+    Method("smote", grow=smote, thins=True),
+    Method("borderline", choose=surroundings.borderline, grow=smote),
+    Method("adasyn", choose=surroundings.adasyn, grow=smote),
+    Method("kmeans", choose=surroundings.sparse_clusters, grow=smote),
+    Method("duplicate", grow=copy, thins=True),
+    Method("undersample", in_sql("_fair_shrunk"), drop_at_random),
+    Method("uniform", _INDEPENDENT, drop_at_random, copy, own_targets=("overall",)),
+    _by_ranking("preferential", _INDEPENDENT, ranker.preferential, copy),
+    _by_ranking("massage", in_sql("_fair_relabeled"), ranker.massage, relabels=True),
+    _up_to_max("fair-smote", in_sql("_fair_largest"), None, ranker.mutate, ranker.situation_test),
+    _up_to_max("remedy", remedy, grow=copy),
 ]
 METHODS = {method.name: method for method in _ALL}
 
@@ -120,6 +102,6 @@ def find_method(method: Any, spec: Spec) -> Method:
     """The method of a name, or the one that wraps a user's generator."""
     if callable(method):
         name = getattr(method, "__name__", type(method).__name__)
-        return Method(name, grow=Generator.of(method, spec), is_thread_safe=False, mixes_rows=True)
+        return Method(name, grow=Generator.of(method, spec), is_generator=True)
     require_choice("method", method, METHODS)
     return METHODS[method]

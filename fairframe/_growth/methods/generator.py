@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairframe._columns.amounts import Amount, as_floats
+from fairframe._columns.amounts import as_floats
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.spec import Spec
 from fairframe._growth.block import Block, Draft, nulls_like
@@ -17,7 +17,7 @@ from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import Rows
 from fairframe._tables.table import open_table, values_of
 
-_CANDIDATES = 128
+_CANDIDATES = 128  # For a donor. The nearest of so many is similar enough, and they vary.
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _donors(block: Block, made: pl.DataFrame, random: np.random.Generator) -> Ro
     parts, roles = block.parts, block.traits.roles
     real = block.values.frame(made.columns)
     points = Features.of(pl.concat([real, made]), roles.numbers, roles.categories).points()
-    starts, sizes = np.repeat(parts.edges[:-1], parts.quotas), np.repeat(parts.sizes, parts.quotas)
+    starts, sizes = parts.edges[parts.of_new_rows], parts.sizes[parts.of_new_rows]
     turns = random.integers(sizes)
     donors, least = starts + turns, np.full(made.height, np.inf)
     shuffled = parts.grouped(random.permutation(len(block)))
@@ -105,7 +105,7 @@ def _donors(block: Block, made: pl.DataFrame, random: np.random.Generator) -> Ro
 
 def _on_grid(column: pl.Series, block: Block, name: str) -> tuple[pl.Series, np.ndarray]:
     """Values of the column's own kind, and where they do not lie in one of its wide gaps."""
-    amount: Amount = block.traits.ties.amounts[name]
+    amount = block.traits.ties.amounts[name]
     values, levels = as_floats(column), amount.levels
     if not len(levels):
         return column, np.ones(len(column), dtype=bool)

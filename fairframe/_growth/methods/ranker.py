@@ -8,36 +8,30 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from fairframe._columns.amounts import Flags, Floats
 from fairframe._columns.ties import Values
 from fairframe._groups.outcome import is_favorable
 from fairframe._growth.block import Block, Draft
-from fairframe._growth.methods.sizes import warn_of_gap
+from fairframe._growth.methods.resampling import warn_of_gap
 from fairframe._growth.moves import moved
-from fairframe._growth.picks import (
-    Counts,
-    Flags,
-    PlannedTable,
-    Queue,
-    RowPicks,
-    new_labels,
-    subgroups_of,
-)
+from fairframe._growth.picks import PlannedTable, RowPicks, new_labels, subgroups_of
 from fairframe._neighbors.jit import in_parallel
 from fairframe._tables.table import open_table
 
 if TYPE_CHECKING:
     from fairframe._models.estimators import Fitted
 
-_FITTED_ROWS = 50_000
+_FITTED_ROWS = 50_000  # More rows hardly change a logistic model's ranking.
 _CHUNK_ROWS = 1 << 15
-_STEP = _CROSSOVER = 0.8
+_STEP = _CROSSOVER = 0.8  # As Chakraborty et al. have them.
 
 
 def preferential(table: PlannedTable) -> RowPicks:
     """Kamiran and Calders (2010)."""
     adds, drops = table.by_subgroup("add"), table.by_subgroup("drop")
-    queue = _most_doubtful_first(table, adds + drops)
-    return RowPicks(draws=queue.take(adds), dropped=queue.take(drops) > 0)
+    picked = table.pick(adds + drops, _sureness(table))
+    is_dropped = (picked > 0) & (drops > 0)[table.subgroups]
+    return RowPicks(draws=picked * ~is_dropped, dropped=is_dropped)
 
 
 def massage(table: PlannedTable) -> RowPicks:
@@ -45,19 +39,16 @@ def massage(table: PlannedTable) -> RowPicks:
     if table.replay:
         draws = in_chunks(table.replay.draws, table.source.rows.collect())
         return RowPicks(relabeled=new_labels(draws, table.subgroups))
-    quotas = table.by_subgroup("relabel")
-    picked = _most_doubtful_first(table, quotas).take(quotas)
+    picked = table.pick(table.by_subgroup("relabel"), _sureness(table))
     return RowPicks(relabeled=np.where(is_favorable(table.subgroups), -picked, picked))
 
 
-def _most_doubtful_first(table: PlannedTable, wanted: Counts) -> Queue:
-    """Favorable rows from the lowest score, and unfavorable rows from the highest."""
-    if not wanted.any():
-        return table.line_up(wanted)
+def _sureness(table: PlannedTable) -> Floats:
+    """Low for a favorable row with a low score, and for an unfavorable row with a high one."""
     rows, favorable = table.source.rows.collect(), is_favorable(table.subgroups)
     ranker = fit_logistic(table, rows, favorable, table.subgroups >= 0)
     scores = in_chunks(ranker.score, rows)
-    return table.line_up(wanted, np.where(favorable, scores, -scores))
+    return np.where(favorable, scores, -scores)
 
 
 def fit_logistic(
@@ -70,7 +61,7 @@ def fit_logistic(
     sides = [np.flatnonzero(labeled & (favorable == side)) for side in (False, True)]
     picks = [table.random.choice(s, int(np.ceil(share * len(s))), replace=False) for s in sides]
     sample = np.sort(np.concatenate(picks))
-    model = make_model("logistic", table.spec, table.roles, seed=table.seed)
+    model = make_model("logistic", table.spec, table.traits.roles, seed=table.seed)
     return model.fit(rows[sample], favorable[sample])
 
 
@@ -82,7 +73,7 @@ def in_chunks(predict: Callable[[pl.DataFrame], np.ndarray], rows: pl.DataFrame)
 def mutate(block: Block, random: np.random.Generator) -> Draft:
     """Chakraborty et al. (2021), from a parent x and its nearest rows a and b, if it has two."""
     parts, ties, nearest = block.parts, block.traits.ties, block.neighbors.rows
-    parents = block.parents(np.arange(len(block)), random)
+    parents = block.weighed(block.parents(random), random)
     a, b = nearest[parents, 0], nearest[parents, 1] if nearest.shape[1] > 1 else parents
     towards = np.empty((len(ties.moving), len(parents)), dtype=np.int32)
     shares = np.empty(towards.shape)

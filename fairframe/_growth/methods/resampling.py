@@ -1,4 +1,4 @@
-"""Plans for the methods that do more than add rows up to the target. See sql/methods.sql."""
+"""The methods that only copy or drop rows, and their plans. See also sql/methods.sql."""
 
 from collections.abc import Callable
 from itertools import combinations
@@ -9,14 +9,27 @@ import polars as pl
 from fairframe._errors import FairframeError, warn
 from fairframe._groups.census import Census
 from fairframe._groups.sql import query
+from fairframe._growth.block import Block, Draft
+from fairframe._growth.picks import PlannedTable, RowPicks
 
-_LEAST_ROWS = 30
-_NOTABLE_RATIO = 0.9
-_SMALL_REGION = 30
-_TOLERANCE_TENTHS = 3
+_LEAST_ROWS = 30  # A smaller group's share is too unsteady to warn of.
+_NOTABLE_RATIO = 0.9  # Of the lowest share to the highest: halfway to the four-fifths rule.
+_SMALL_REGION, _TOLERANCE_TENTHS = 30, 3  # As Lin et al. have them.
 _MOST_ATTRIBUTES = 10  # Each one doubles the number of subsets.
 
 _P, _U = pl.col("p"), pl.col("u")
+
+
+def copy(block: Block, random: np.random.Generator) -> Draft:
+    """Rows that a method has drawn itself are copied whatever they weigh."""
+    parents = block.parents(random)
+    return Draft.of_copies(
+        block, block.weighed(parents, random) if block.draws is None else parents
+    )
+
+
+def drop_at_random(table: PlannedTable) -> RowPicks:
+    return RowPicks(dropped=table.pick(table.by_subgroup("drop")) > 0)
 
 
 def warn_of_gap(method: str, census: Census, sizes: np.ndarray) -> None:
