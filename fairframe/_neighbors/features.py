@@ -28,7 +28,8 @@ class Features(NamedTuple):
         values = np.array([values_of(frame, name).cast(pl.Float64).to_numpy() for name in numbers])
         values[np.isinf(values)] = np.nan
         codes = np.array([codes_of(values_of(frame, name)) for name in categories], np.int32)
-        return cls(values.reshape(-1, frame.height), codes.reshape(-1, frame.height))
+        n_rows = frame.height
+        return cls(values.reshape(len(numbers), n_rows), codes.reshape(len(categories), n_rows))
 
     def points(self, edges: NDArray[np.int64] | None = None) -> Points:
         """Numbers scaled to their range, then codes. Two codes that differ are at least 1 apart.
