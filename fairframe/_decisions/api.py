@@ -7,11 +7,10 @@ import polars as pl
 
 from fairframe import _options as default
 from fairframe._audit.doubts import is_one_sided
-from fairframe._decisions.methods import METHODS, Costs, Error, Histogram, RuleName, band_edges
+from fairframe._decisions.methods import METHODS, Costs, Error, RuleName, Steps, band_edges
 from fairframe._decisions.rule import NEED_PROBABILITIES, DecisionRule, chance_of, check_scores
 from fairframe._engines.engine import open_any
 from fairframe._errors import FairframeError, warn
-from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec, as_spelled
 from fairframe._options import Bins, Names, require_choice, require_count
 from fairframe._tables.base import AnyTable, column_name
@@ -96,21 +95,24 @@ def fit_rule(
     """A risk is fitted as a score: one less it if it is a probability, and else its negative."""
     mirror = float(method in NEED_PROBABILITIES) if is_risk else None
     edges = band_edges(costs) if method == "reject_option" else np.empty(0)
-    histogram = Histogram.take(table, spec, column, edges, mirror)
-    extremes = pl.concat([histogram.steps["lowest"], histogram.steps["highest"]])
+    steps = Steps.count(table, spec, column, edges, mirror)
+    extremes = pl.Series([steps.lowest.min(), steps.highest.max()])
     check_scores(extremes if mirror is None else mirror - extremes, column, method)
-    sizes = histogram.steps.group_by("group", maintain_order=True).agg(n=pl.sum("rows"))
-    chances = sizes.hstack(METHODS[method](histogram, costs))
+    chances = pl.DataFrame({"n": steps.totals(steps.rows)}).hstack(METHODS[method](steps, costs))
     if method != "cost":  # Its costs may well ask for that.
-        _warn_if_one_sided(histogram.steps.join(chances, "group"), method)
+        _warn_if_one_sided(steps, chances, method)
+    # Plain values, so that a rule gives the same column after it has been through JSON.
+    census, decisions = steps.census, [False, True]
+    if not census.outcome.cut and census.cells["outcome"].drop_nulls().n_unique() <= 2:
+        decisions = census.usual_labels().to_list()
     return DecisionRule(
         method=method,
         score=column,
         seed=int(seed),
-        decisions=_decisions(histogram.census),
+        decisions=pl.Series("prediction", decisions),
         _groups=spec.groups,
-        _values=histogram.census.values(sizes["group"]),
-        _chances=(chances if mirror is None else _as_risks(chances, mirror)).drop("group"),
+        _values=census.values(pl.Series(steps.numbers)),
+        _chances=chances if mirror is None else _as_risks(chances, mirror),
     )
 
 
@@ -132,21 +134,13 @@ def _as_risks(chances: pl.DataFrame, mirror: float) -> pl.DataFrame:
     )
 
 
-def _warn_if_one_sided(steps: pl.DataFrame, method: str) -> None:
-    selected = (pl.col("n") * chance_of(pl.col("highest"))).sum() / pl.sum("n")
-    deserved = pl.sum("p") / (pl.sum("p") + pl.sum("u"))
-    share, base_rate = steps.select(selected, deserved).row(0)
+def _warn_if_one_sided(steps: Steps, chances: pl.DataFrame, method: str) -> None:
+    selected = chances[steps.group].select(chance_of(pl.lit(steps.table["highest"]))).to_series()
+    share = np.average(selected.to_numpy(), weights=steps.n)
+    base_rate = steps.p.sum() / (steps.p.sum() + steps.u.sum())
     if is_one_sided(share, base_rate):
         warn(
             f"method={method!r} gives nearly everyone the same decision: it favors {share:.1%} of "
             f"rows, where {base_rate:.1%} have a favorable label. No more accurate rule meets its "
             "constraint. Merge the smallest groups, or try another method."
         )
-
-
-def _decisions(census: Census) -> pl.Series:
-    """The unfavorable and the favorable decision, as the label spells them if it has just two."""
-    if census.outcome.cut or census.cells["outcome"].drop_nulls().n_unique() > 2:
-        return pl.Series("prediction", [False, True])
-    # Plain values, so that a rule gives the same column after it has been through JSON.
-    return pl.Series("prediction", census.usual_labels().to_list())

@@ -1,7 +1,6 @@
 """`check_model`: what a fitted model does with the sensitive columns, and with their proxies."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -73,7 +72,7 @@ def check_model(
     require_count("seed", seed)
     table = open_table(data, keys=as_spelled(sensitive, None, None, bins))
     definition = Groups.of(table, sensitive, bins, categorical, min_share, max_groups, unknown)
-    probed = ProbedModel.of(model, data, table, features, favorable)
+    probed = _Probed(model, data, table, features, favorable)
     n_rows = table.rows.select(pl.len()).collect().item()
     if not n_rows:
         raise FairframeError("The table is empty. Check the file or the filter that made it.")
@@ -114,7 +113,7 @@ def check_model(
 
 
 def _shuffled_gaps(
-    model: "ProbedModel", people: pl.DataFrame, members: list[Numbers], seed: int
+    model: "_Probed", people: pl.DataFrame, members: list[Numbers], seed: int
 ) -> pl.DataFrame:
     """The gap between two groups when each column in turn takes the values of random people."""
     # Every member appears equally often, so a column that the model ignores changes nothing.
@@ -128,48 +127,34 @@ def _shuffled_gaps(
     return pl.DataFrame({"column": model.features, "shuffled_gap": gaps})
 
 
-@dataclass(frozen=True)
-class ProbedModel:
+class _Probed:
     """A model, the columns that it takes, and its favorable decisions as text."""
 
-    predict: Callable[[pl.DataFrame], Any]
-    features: tuple[str, ...]
-    favorable: list[str] | None
-
-    @classmethod
-    def of(
-        cls, model: Any, data: Any, table: Table, features: Names | None, favorable: Any
-    ) -> "ProbedModel":
-        predict = getattr(model, "predict", model)
-        require(callable(predict), "model", model, "a fitted model or a function")
+    def __init__(self, model: Any, data: Any, table: Table, features: Any, favorable: Any) -> None:
+        self._predict, self._container = getattr(model, "predict", model), container_of(data)
+        require(callable(self._predict), "model", model, "a fitted model or a function")
         everything = list(map(str, data.columns)) if is_pandas(data) else table.schema.names()
-        fitted_on, container = _fitted_on(model, everything), container_of(data)
-        default = everything if fitted_on is None else fitted_on
-        names = as_names(default if features is None else features)
-        require(bool(names), "features", features, "one column or more")
-        for name in names:
+        fitted_on = _fitted_on(model, everything)
+        self.features = as_names((fitted_on or everything) if features is None else features)
+        require(bool(self.features), "features", features, "one column or more")
+        for name in self.features:
             table.column(name, "features")
-        width = getattr(model, "n_features_in_", None) if fitted_on is None else None
-        if width not in (None, len(names)):
+        # Only a model that was fitted on an array has a width and no names.
+        self._width = getattr(model, "n_features_in_", None) if fitted_on is None else None
+        if self._width not in (None, len(self.features)):
             raise FairframeError(
-                f"The model was fitted on {width} unnamed columns, not {len(names)}. "
+                f"The model was fitted on {self._width} unnamed columns, not {len(self.features)}. "
                 "List them in order with features=."
             )
-
-        def call(rows: pl.DataFrame) -> Any:
-            given = container(pl.DataFrame([rows.get_column(name) for name in names]))
-            return predict(given if width is None else given.to_numpy())
-
-        wanted = None if favorable is None else list(map(str, as_tuple(favorable)))
-        require(wanted != [], "favorable", favorable, "one value or more")
-        probed = cls(call, names, wanted)
+        self.favorable = None if favorable is None else list(map(str, as_tuple(favorable)))
+        require(self.favorable != [], "favorable", favorable, "one value or more")
         if (classes := getattr(model, "classes_", None)) is not None:
-            probed._favors(pl.Series(np.asarray(classes).tolist()), is_all=True)
-        return probed
+            self._favors(pl.Series(np.asarray(classes).tolist()), is_all=True)
 
     def selects(self, rows: pl.DataFrame, is_all: bool = False) -> Flags:
         """Whether the model favors each row. `is_all` says that these are all the real rows."""
-        answer = self.predict(rows)
+        given = self._container(pl.DataFrame([rows.get_column(name) for name in self.features]))
+        answer = self._predict(given if self._width is None else given.to_numpy())
         if not isinstance(answer, pl.Series):
             flat = np.asarray(answer).ravel()
             answer = pl.Series(flat.tolist() if flat.dtype == object else flat, strict=False)

@@ -32,50 +32,48 @@ _NOTABLE_LOSS = 0.005  # Per row. With equal costs, one point of accuracy.
 _MARGINS = np.linspace(0, 1, 2001) ** 2
 
 
-@dataclass(frozen=True)
-class Histogram:
-    """`steps` has one row per group and step, by group and then from the best scores down.
+class Steps:
+    """`table` has one row per group and step, by group and then from the best scores down.
 
-    Its columns are `group`, `step`, `rows`, `n` (their weight, which is 1 on average), `p` and `u`
-    (the favorable and unfavorable parts of that), `p_points` and `u_points` (the weighted sums of
-    their scores), `lowest` and `highest`. Only the groups that have a row with both a score and a
-    label are there.
+    Its columns are `group`, `rows`, `n` (their weight, which is 1 on average), `p` and `u` (the
+    favorable and unfavorable parts of that), `p_points` and `u_points` (the weighted sums of their
+    scores), `lowest` and `highest`. The arrays number the groups from 0, without gaps.
     """
 
-    census: Census
-    steps: pl.DataFrame
+    def __init__(self, table: pl.DataFrame, census: Census) -> None:
+        self.table, self.census = table, census
+        self.numbers, self.first, self.group = np.unique(
+            table["group"].to_numpy(), return_index=True, return_inverse=True
+        )
+        self.rows, self.n, self.p, self.u, self.lowest, self.highest = (
+            column.to_numpy() for column in table["rows", "n", "p", "u", "lowest", "highest"]
+        )
 
     @classmethod
-    def take(
-        cls, table: AnyTable, spec: Spec, column: str, edges: Array, mirror: float | None = None
-    ) -> "Histogram":
-        """Count a table. No step holds scores both above one of the `edges` and at or below it.
+    def count(
+        cls, table: AnyTable, spec: Spec, column: str, edges: Array, mirror: float | None
+    ) -> "Steps":
+        """Of the groups that have a row with both a score and a label.
 
-        If `column` holds a risk, the score is `mirror` less that.
+        No step holds scores both above one of the `edges` and at or below it. If `column` holds a
+        risk, the score is `mirror` less that.
         """
-        cuts = (edges if mirror is None else mirror - edges).ravel().tolist()
-        cells = count_cells(table, spec.columns(table), spec.roles.weight, column, cuts)
+        sign, shift = (1, 0.0) if mirror is None else (-1, mirror)
+        cuts = (edges.ravel() - shift).round(12).tolist()
+        cells = count_cells(table, spec.columns(table), spec.roles.weight, column, cuts, sign=sign)
         cells = cells.drop_nulls("score").filter(pl.col("_ff_w") > 0)
-        if mirror is not None:
-            cells = cells.with_columns(
-                score=mirror - pl.col("score"),
-                _ff_lowest=mirror - pl.col("_ff_highest"),
-                _ff_highest=mirror - pl.col("_ff_lowest"),
-                _ff_score=mirror * pl.col("_ff_w") - pl.col("_ff_score"),
-            )
-        cells = cells.with_columns(
-            pl.col("_ff_w", "_ff_score") * (pl.sum("_ff_n") / pl.sum("_ff_w"))
-        )
-        keys = [*spec.groups.aliases, "label"]
+        keys, scale = [*spec.groups.aliases, "label"], pl.sum("_ff_n") / pl.sum("_ff_w")
         census = Census.from_cells(cells.group_by(keys).agg(pl.sum("_ff_n")), spec).checked()
-        n, favorable, points = pl.col("_ff_w"), pl.col("favorable"), pl.col("_ff_score")
+        n, favorable = pl.col("_ff_w"), pl.col("favorable")
+        points = pl.col("_ff_score") + shift * n
         steps = (
-            cells.join(census.cells.select(*keys, "group", "favorable"), keys, nulls_equal=True)
+            cells.with_columns(pl.col("_ff_w", "_ff_score") * scale)
+            .join(census.cells.select(*keys, "group", "favorable"), keys, nulls_equal=True)
             .filter(favorable.is_not_null().any().over("group"))
             .group_by("group", step="score")
             .agg(
-                lowest=pl.min("_ff_lowest"),
-                highest=pl.max("_ff_highest"),
+                lowest=pl.min("_ff_lowest") + shift,
+                highest=pl.max("_ff_highest") + shift,
                 rows=pl.sum("_ff_n"),
                 n=n.sum(),
                 p=(n * favorable).sum(),
@@ -86,19 +84,14 @@ class Histogram:
             .sort("group", "step", descending=[False, True])
         )
         _refuse_backwards(steps, column, is_risk=mirror is not None)
-        return cls(census, steps)
+        return cls(steps, census)
 
+    def only(self, is_kept: Array) -> "Steps":
+        """Those of some of the groups."""
+        return Steps(self.table.filter(is_kept[self.group]), self.census)
 
-class StepArrays:
-    """A histogram's steps as arrays. Here the groups are numbered from 0, without gaps."""
-
-    def __init__(self, steps: pl.DataFrame) -> None:
-        self.table = steps
-        self.numbers, self.first, self.group = np.unique(
-            steps["group"].to_numpy(), return_index=True, return_inverse=True
-        )
-        self.n, self.p, self.u = (steps[name].to_numpy() for name in "npu")
-        self.lowest, self.highest = steps["lowest"].to_numpy(), steps["highest"].to_numpy()
+    def names(self, groups: Any) -> list[str]:
+        return self.census.names(pl.Series(self.numbers[groups]))
 
     def totals(self, values: Array) -> Array:
         """The sum of each group's steps."""
@@ -173,10 +166,13 @@ class Costs:
 
 
 def chances(
-    low: Array, high: Array, between: Array, below: Array | float = 0.0, above: Array | float = 1.0
+    low: Array, high: Array | None = None, between: Any = 1.0, below: Any = 0.0, above: Any = 1.0
 ) -> pl.DataFrame:
-    """The form of every rule: two thresholds per group, and the chance of favor in each part."""
-    below, between, above = np.round(np.broadcast_arrays(below, between, above), 7).clip(0, 1)
+    """The form of every rule: a threshold or two per group, and the chance of favor by each."""
+    high = low if high is None else high
+    below, between, above = np.round(np.broadcast_arrays(below, between, above, low)[:3], 7).clip(
+        0, 1
+    )
     # Where the middle part decides as a neighbour does, one threshold says it all.
     high = np.where(between == above, low, high)
     low = np.where(between == below, high, low)
@@ -184,16 +180,14 @@ def chances(
     return pl.DataFrame(dict(zip(("low", "high", *CHANCES), columns, strict=True)))
 
 
-def parity(histogram: Histogram, costs: Costs) -> pl.DataFrame:
-    steps = StepArrays(histogram.steps)
+def parity(steps: Steps, costs: Costs) -> pl.DataFrame:
     rate = _best_share(steps.spans(steps.n), costs.gain(steps.p, steps.u))
     return _take_top(steps, steps.n, rate)
 
 
-def equal_opportunity(histogram: Histogram, costs: Costs) -> pl.DataFrame:
-    steps = StepArrays(histogram.steps)
+def equal_opportunity(steps: Steps, costs: Costs) -> pl.DataFrame:
     has_p = steps.totals(steps.p) > 0
-    some = StepArrays(steps.table.filter(has_p[steps.group]))
+    some = steps.only(has_p)
     spans = some.spans(some.p)
     tpr = _best_share(spans, costs.gain(some.p, some.u))
     # A group with no favorable row has no true positive rate. It gets the others' false one.
@@ -203,15 +197,14 @@ def equal_opportunity(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     return _take_top(steps, counts, np.where(has_p, tpr, min(fpr, 1)))
 
 
-def equalized_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
+def equalized_odds(steps: Steps, costs: Costs) -> pl.DataFrame:
     from scipy.optimize import minimize_scalar
 
-    steps = StepArrays(histogram.steps)
     n_p, n_u = steps.totals(steps.p), steps.totals(steps.u)
     both = (n_p > 0) & (n_u > 0)
     if not both.any():  # The groups alone give the labels away.
         return _take_top(steps, steps.n, (n_p > 0).astype(float))
-    hull = _roc_hulls(steps.table.filter(both[steps.group]))
+    hull = _roc_hulls(steps.only(both))
     false, true = hull.spans(hull.u), hull.spans(hull.p)
 
     def tprs(fpr: float) -> Array:
@@ -227,13 +220,13 @@ def equalized_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
         fpr = min(0.0, 1.0, found.x, key=loss)  # The search never tries its ends.
         return fpr, loss(fpr)
 
-    sizes = hull.totals(hull.table["rows"].to_numpy())
+    sizes = hull.totals(hull.rows)
     fpr, least = best(sizes > 0)
     if sizes.min() < _FEW_ROWS <= sizes.max():
         free_fpr, free_least = best(sizes >= _FEW_ROWS)
         if least - free_least > _NOTABLE_LOSS * sizes.sum():
             worst = tprs(free_fpr).argmin()
-            (name,) = histogram.census.names(pl.Series([hull.numbers[worst]]))
+            (name,) = hull.names([worst])
             warn(
                 f"{name!r}, a group of {sizes[worst]} rows, is ranked so poorly that it holds "
                 "every group down. Merge it with another group for a more accurate rule."
@@ -251,7 +244,7 @@ def equalized_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     return pl.concat([plain, mixed])[places]
 
 
-def _take_top(steps: StepArrays, counts: Array, share: Array | float) -> pl.DataFrame:
+def _take_top(steps: Steps, counts: Array, share: Array | float) -> pl.DataFrame:
     """Favor a share of each group's `counts`, best first. Only the last step needs a lottery."""
     at, part = steps.reach(steps.spans(counts), share)
     return chances(*steps.bounds(at), part)
@@ -277,20 +270,19 @@ def _best_share(spans: tuple[Array, Array], gain: Array) -> float:
     return float(corners[total.round(6).argmax()])
 
 
-def _roc_hulls(steps: pl.DataFrame) -> StepArrays:
+def _roc_hulls(steps: Steps) -> Steps:
     """Merge steps until each group's ROC curve is concave, which isotonic regression does."""
     from scipy.optimize import isotonic_regression
 
-    steps = steps.filter(pl.col("p") + pl.col("u") > 0)
-    labelled = steps["p"] + steps["u"]
+    rows = steps.table.filter(steps.p + steps.u > 0)
+    labelled = rows["p"] + rows["u"]
     # The offset keeps the groups apart, so that one call serves them all.
-    unfavorable = steps["u"] / labelled + 2 * steps["group"]
+    unfavorable = rows["u"] / labelled + 2 * rows["group"]
     blocks = isotonic_regression(unfavorable.to_numpy(), weights=labelled.to_numpy()).blocks
     block = pl.Series("block", np.repeat(blocks[:-1], np.diff(blocks)))
-    merged = steps.with_columns(block).group_by("group", "block", maintain_order=True)
-    return StepArrays(
-        merged.agg(pl.sum("rows", "n", "p", "u"), pl.min("lowest"), pl.max("highest"))
-    )
+    merged = rows.with_columns(block).group_by("group", "block", maintain_order=True)
+    sums = pl.sum("rows", "n", "p", "u"), pl.min("lowest"), pl.max("highest")
+    return Steps(merged.agg(sums), steps.census)
 
 
 def band_edges(costs: Costs) -> Array:
@@ -298,13 +290,12 @@ def band_edges(costs: Costs) -> Array:
     return (costs.threshold + np.stack([-_MARGINS, _MARGINS])).round(12)
 
 
-def cost(histogram: Histogram, costs: Costs) -> pl.DataFrame:
-    return _one_threshold(np.full(histogram.steps["group"].n_unique(), costs.threshold))
+def cost(steps: Steps, costs: Costs) -> pl.DataFrame:
+    return chances(np.full(len(steps.first), costs.threshold))
 
 
-def reject_option(histogram: Histogram, costs: Costs) -> pl.DataFrame:
+def reject_option(steps: Steps, costs: Costs) -> pl.DataFrame:
     """Kamiran et al. 2012, with the narrowest band that brings the two sides' rates closest."""
-    steps = StepArrays(histogram.steps)
     lower, upper = band_edges(costs)
     selected = steps.totals(steps.n * (steps.lowest > lower[0]))
     behind = selected / steps.totals(steps.n) < selected.sum() / steps.n.sum()
@@ -318,12 +309,11 @@ def reject_option(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     best = 0
     if behind.any():
         best = int(np.abs(rates(~behind, upper) - rates(behind, lower[::-1])[::-1]).argmin())
-    return _one_threshold(np.where(behind, lower[best], upper[best]))
+    return chances(np.where(behind, lower[best], upper[best]))
 
 
-def calibrated_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
+def calibrated_odds(steps: Steps, costs: Costs) -> pl.DataFrame:
     """Pleiss et al. 2017: some rows get their group's base rate in place of their score."""
-    steps = StepArrays(histogram.steps)
     p, u = steps.totals(steps.p), steps.totals(steps.u)
     p_points, u_points = (steps.totals(steps.table[f"{y}_points"].to_numpy()) for y in "pu")
     base_rate = p / (p + u)
@@ -337,8 +327,8 @@ def calibrated_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     lacking = np.where(rows > 0, error.max() - error, 0)
     withheld = divide(lacking, blind_error - error).clip(0, 1)
     short = lacking - withheld * (blind_error - error) > 1e-9
-    if names := histogram.census.names(pl.Series(steps.numbers[short])):
-        (worst,) = histogram.census.names(pl.Series([steps.numbers[error.argmax()]]))
+    if names := steps.names(short):
+        (worst,) = steps.names([error.argmax()])
         raise FairframeError(
             f"calibrated_odds cannot be met: even with no scores, {listing(names, most=5)} would "
             f"have a lower error than {worst!r}. Try fewer groups, another value of equalize, "
@@ -348,10 +338,6 @@ def calibrated_odds(histogram: Histogram, costs: Costs) -> pl.DataFrame:
     below = withheld * (base_rate > threshold)
     above = below + 1 - withheld
     return chances(threshold, threshold, above, below, above).with_columns(base_rate=base_rate)
-
-
-def _one_threshold(thresholds: Array) -> pl.DataFrame:
-    return chances(thresholds, thresholds, np.ones(len(thresholds)))
 
 
 _RULES = cost, parity, equal_opportunity, equalized_odds, reject_option, calibrated_odds

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import partial
-from math import isinf
 from typing import Any
 
 import numpy as np
@@ -110,7 +109,7 @@ class DecisionRule:
     @classmethod
     def from_json(cls, path: FilePath) -> "DecisionRule":
         """Read a rule that `to_json` saved."""
-        return RULE.load(path, lambda record: cls(**_fields(_untagged(record))))
+        return RULE.load(path, _restored, object_hook=_untagged)
 
     def __repr__(self) -> str:
         return f"DecisionRule(method={self.method!r}, score={self.score!r})\n{self.groups}"
@@ -217,8 +216,7 @@ def _scramble(bits: Array) -> Array:
     return bits ^ (bits >> 31)
 
 
-def _fields(record: dict[str, Any]) -> dict[str, Any]:
-    """The fields of a `DecisionRule`, from its JSON."""
+def _restored(record: dict[str, Any]) -> DecisionRule:
     groups, columns = record["groups"], record["sensitive"]
     names = ["low", "high", *CHANCES]
     names += ["base_rate"] if record["method"] == "calibrated_odds" else []
@@ -229,35 +227,23 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
         raise ValueError("each group needs low <= high, and chances from 0 to 1")
     values = {f"key{i}": [group["values"][i] for group in groups] for i in range(len(columns))}
     keys = tuple(Key(c["name"], edges=c["bins"] and tuple(c["bins"])) for c in columns)
-    return {
-        "method": record["method"],
-        "score": record["score"],
-        "seed": int(record["seed"]),
-        "_groups": Groups(keys, unknown=tuple(record["unknown"]) if "unknown" in record else None),
-        "decisions": pl.Series("prediction", [record["unfavorable"], record["favorable"]]),
-        "_values": pl.DataFrame(values),
-        "_chances": chances,
-    }
+    sensitive = Groups(keys, unknown=tuple(record["unknown"]) if "unknown" in record else None)
+    decisions = pl.Series("prediction", [record["unfavorable"], record["favorable"]])
+    method, score, seed = record["method"], record["score"], int(record["seed"])
+    return DecisionRule(method, score, seed, decisions, sensitive, pl.DataFrame(values), chances)
 
 
 def _tagged(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        value = value.item()
     if isinstance(value, dict):
         return {name: _tagged(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_tagged, value))
-    if isinstance(value, float) and not isinf(value):
-        return value
-    tags = ({tag: dump(value)} for tag, (kind, dump, _) in _TAGS.items() if isinstance(value, kind))
-    return next(tags, value)
+    for tag, (kind, dump, _) in _TAGS.items():
+        if isinstance(value, kind) and not (kind is float and np.isfinite(value)):
+            return {tag: dump(value)}
+    return value
 
 
-def _untagged(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_untagged, value))
-    if not isinstance(value, dict):
-        return value
-    if (tag := next(iter(value), "")) in _TAGS:
-        return _TAGS[tag][2](value[tag])
-    return {name: _untagged(item) for name, item in value.items()}
+def _untagged(value: dict[str, Any]) -> Any:
+    tag = next(iter(value), "")
+    return _TAGS[tag][2](value[tag]) if tag in _TAGS else value

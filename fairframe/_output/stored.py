@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,9 +10,11 @@ import polars as pl
 
 from fairframe._errors import FairframeError
 from fairframe._tables.files.places import replacing
+from fairframe._types import FilePath
 
-Saving = str | PathLike[str] | None
+Saving = FilePath | None
 Result = TypeVar("Result")
+_DAMAGED = (ValueError, LookupError, TypeError, ArithmeticError, pl.exceptions.PolarsError)
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,10 @@ class Format:
         plain = json.loads(json.dumps(record, default=_plain), parse_constant=str)
         return saved(json.dumps(plain, indent=2, ensure_ascii=False) + "\n", path)
 
-    def load(self, path: str | PathLike[str], build: Callable[[dict[str, Any]], Result]) -> Result:
+    def load(self, path: FilePath, build: Callable[[Any], Result], **decoding: Any) -> Result:
         """What `build` makes of a saved record of this version or an earlier one."""
         try:
-            record = json.loads(Path(path).expanduser().read_bytes())
+            record = json.loads(Path(path).expanduser().read_bytes(), **decoding)
             version = record["format_version"]
             if record.get("format", self.name) != self.name:
                 raise ValueError(f"its format is {record['format']!r}, not {self.name!r}")
@@ -55,9 +56,6 @@ class Format:
             f"{path} has format version {version!r}, and this fairframe reads up to "
             f"version {self.version}. Upgrade fairframe."
         )
-
-
-_DAMAGED = (ValueError, LookupError, TypeError, ArithmeticError, pl.exceptions.PolarsError)
 
 
 def saved(text: str, path: Saving) -> str:

@@ -41,7 +41,7 @@ def count_breaks(mixed: Mixed, rules: Sequence[Tie], seed: int) -> list[Count]:
     counts += [Count(str(rule), rule.breaks(values)) for rule in rules]
     if (study := mixed.ties.study) is None or not mixed.is_new.any():
         return counts
-    doubts = [*_limits(mixed), *_oddities(mixed), *_pairs(mixed, study)]
+    doubts = [*_limits(mixed), *_pairs(mixed, study)]
     return [*counts, *_predictions(mixed, study, seed), *filter(None, doubts)]
 
 
@@ -78,20 +78,6 @@ def _limits(mixed: Mixed) -> Iterator[Count | None]:
     of_all = limits.outside(mixed.values)[0] if failed else of_new
     for at, tie in failed:
         yield _if_too_often(mixed, str(tie), tie.columns, of_all[at], *chances[at])
-
-
-def _oddities(mixed: Mixed) -> Iterator[Count | None]:
-    """Numbers that are not of their column's kind, such as a third decimal in a price."""
-    for name in mixed.numbers:
-        column, amount = mixed.values[name], mixed.ties.amounts[name]
-        is_odd = amount.is_odd(mixed.values.numbers(name))
-        if column.dtype in (pl.Date, pl.Datetime) and not amount.is_regular:
-            for part in (column.dt.weekday(), column.dt.day()):
-                is_known = part.is_in(part.filter(~mixed.is_new).implode())
-                is_odd |= ~is_known.fill_null(True).to_numpy()
-        n = (is_odd & ~mixed.is_new).sum() + 1
-        text = f"{name} holds values of one kind"
-        yield _if_too_often(mixed, text, [name], is_odd, n / mixed.n_real, n)
 
 
 def _pairs(mixed: Mixed, study: Study) -> Iterator[Count | None]:

@@ -240,15 +240,14 @@ def test_a_person_a_weight_and_carried_columns_are_no_features():
     assert "'who' holds a real row's identifier" in said(named)
 
 
-def test_values_that_never_go_together_and_values_off_their_grid_are_counted():
+def test_values_that_never_go_together_are_counted():
     real, new = (
         t.with_columns(car=(pl.col("city") != "Rome") & (pl.col("bonus") % 2 == 0))
         for t in (REAL, FRESH)
     )
-    new = new.with_columns(pl.col("car").reverse(), pl.col("base", "total") + 0.5)
+    new = new.with_columns(pl.col("car").reverse())
     ties = dict(ff.check_rows(joined(new, real), **GROUPS).ties["tie", "n_broken"].rows())
     assert ties["some values of car rule out some of city"] == new.filter("car", city="Rome").height
-    assert ties["base holds values of one kind"] == new.height
 
 
 @pytest.mark.parametrize(
