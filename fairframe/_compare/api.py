@@ -115,7 +115,7 @@ def compare(
     bar = tqdm(total=repeats * len(contenders), unit=" models", leave=False, disable=not progress)
     # What a method adds and drops is in the results, and would be said once for every split.
     with bar, warnings.catch_warnings(action="ignore", category=FairframeWarning):
-        for split in (Split.draw(study, repeat, test_size, select) for repeat in range(repeats)):
+        for split in (Split(study, repeat, test_size, select) for repeat in range(repeats)):
             for name, contender in contenders.items():
                 try:
                     if name not in failures:
@@ -128,5 +128,5 @@ def compare(
     problems = [f"{name!r} is left out. {error}" for name, error in failures.items()]
     for problem in problems:
         warn(problem)
-    runs = [run for run in runs if run.totals["method"] not in failures]
+    runs = [run for run in runs if run["method"] not in failures]
     return Comparison(study, select, runs, problems)

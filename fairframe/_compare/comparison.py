@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import polars as pl
@@ -48,16 +48,10 @@ _RUNS = {
 }
 
 
-class Run(NamedTuple):
-    """One method on one split. Groups go by number, so that each is the same one in every split."""
-
-    totals: dict[str, Any]
-    groups: pl.DataFrame
-
-
-def run_once(method: str, contender: Contender, split: Split) -> Run:
+def run_once(method: str, contender: Contender, split: Split) -> dict[str, Any]:
+    """One row of `runs`, with its `groups`. They go by number, to be the same in every split."""
     start = time.perf_counter()
-    decisions, test, model = contender.decide(split), split.test, split.study.model
+    decisions, test, model = contender.run(split), split.test, split.study.model
     totals = {"seconds": time.perf_counter() - start, "method": method, "repeat": split.repeat}
     audit = split.whole.audit(test, decisions.selected, test.groups)
     with suppress(FairframeError):  # There may be nothing to compare people by.
@@ -69,7 +63,7 @@ def run_once(method: str, contender: Contender, split: Split) -> Run:
     totals |= audit.summary.select(_PERFORMANCE).row(0, named=True)
     totals |= {name: getattr(decisions, name) for name in ("rows_added", "is_met", "proxies")}
     keys = {"group": pl.first(), "method": pl.lit(method), "repeat": pl.lit(split.repeat, pl.Int64)}
-    return Run(totals, audit.groups.select("n", *_RATES, **keys))
+    return totals | {"groups": audit.groups.select("n", *_RATES, **keys)}
 
 
 def _worst_ratio(split: Split, selected: Flags) -> float | None:
@@ -94,10 +88,10 @@ class Comparison(Reported):
     """What `compare` found. Every figure is from test rows."""
 
     def __init__(
-        self, study: Study, select: float | None, runs: list[Run], problems: list[str]
+        self, study: Study, select: float | None, runs: list[Any], problems: list[str]
     ) -> None:
         self._study, self._select, self._problems = study, select, problems
-        self._totals, self._rates = [run.totals for run in runs], pl.concat(r.groups for r in runs)
+        self._totals, self._rates = runs, pl.concat(run.pop("groups") for run in runs)
         # The whole table settles who is large and who is privileged. By the test rows, two groups
         # that are much alike would swap sides between splits.
         subgroups = study.census.subgroups.filter(~pl.col("is_unknown"))

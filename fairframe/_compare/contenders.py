@@ -4,7 +4,7 @@ Fairlearn is an optional extra, so it is imported on use.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -27,20 +27,15 @@ from fairframe._groups.weights import WEIGHT_RULES
 from fairframe._growth.methods import find_method
 from fairframe._models.encoding import Encoding
 from fairframe._models.estimators import Fitted, Model, blaming_the_model, top_share
-from fairframe._options import require_count
+from fairframe._options import require_choice, require_count
 from fairframe._tables.table import Table, open_table
 from fairframe._tune import SAMPLE, WEIGHTS, replaying
 from fairframe._tune.goals import GOALS, Goal
-from fairframe._tune.membership import Cases
 from fairframe._tune.search import Search, folds_of, judge
 from fairframe._tune.study import Study
 from fairframe._tune.tuning import Tuning
 
-_MOMENTS = {
-    "demographic_parity": "DemographicParity",
-    "true_positive_rate_parity": "TruePositiveRateParity",
-    "equalized_odds": "EqualizedOdds",
-}
+_MOMENTS = ("demographic_parity", "true_positive_rate_parity", "equalized_odds")
 _PROTOTYPE_ROWS = 1_000  # Fairlearn's learner takes its gradient numerically, which is slow.
 
 
@@ -54,28 +49,18 @@ class Decisions(NamedTuple):
     proxies: tuple[str, ...] = ()  # The columns that were left out as such.
 
 
-@dataclass(frozen=True)
 class Split:
-    """One repeat's rows, with the work that several methods share."""
+    """One repeat's rows, as `split` deals them, with the work that several methods share.
 
-    repeat: int
-    whole: Study  # Its census numbers the groups of both parts.
-    study: Study  # Of the training rows.
-    train: Cases
-    test: Cases
-    select: float | None
+    The census of the `whole` numbers the groups of both parts. `study` is of the training rows.
+    """
 
-    @classmethod
-    def draw(cls, whole: Study, repeat: int, test_size: float, select: float | None) -> "Split":
-        """The one that `split` gives, with the seeds from the study's on."""
-        cases, seed = whole.cases, whole.job.seed + repeat
-        is_test = draw_test_rows(open_table(cases.rows), whole.job.spec, test_size, seed).to_numpy()
-        train = cases[~is_test]
-        return cls(repeat, whole, whole.on(train, seed), train, cases[is_test], select)
-
-    @property
-    def seed(self) -> int:
-        return self.study.job.seed
+    def __init__(self, whole: Study, repeat: int, test_size: float, select: float | None) -> None:
+        self.whole, self.repeat, self.select = whole, repeat, select
+        self.seed, rows = whole.job.seed + repeat, open_table(whole.cases.rows)
+        is_test = draw_test_rows(rows, whole.job.spec, test_size, self.seed).to_numpy()
+        self.train, self.test = whole.cases[~is_test], whole.cases[is_test]
+        self.study = whole.on(self.train, self.seed)
 
     @cached_property
     def fitted(self) -> Fitted:
@@ -85,6 +70,11 @@ class Split:
     def held_out_scores(self) -> Floats:
         """A model is too sure of its own training rows for a rule to be fitted on those scores."""
         return judge(folds_of(self.study), None)[0]
+
+    def require_any_share(self) -> None:
+        """For a method that gives no scores, of which a set share could be accepted."""
+        if self.select is not None:
+            raise FairframeError("It settles how many are accepted, so it cannot keep to select.")
 
     def decided_by(self, fitted: Fitted, **findings: Any) -> Decisions:
         scores, selected = fitted.judge(self.test.rows, self.select, self.test.weights)
@@ -132,6 +122,7 @@ def _tune(
 
 
 def _rule(method: str, split: Split, **costs: Any) -> Decisions:
+    split.require_any_share()
     spec, score = split.study.job.spec, split.study.table.spare_name("score")
 
     def scored(rows: pl.DataFrame, scores: Floats) -> Table:
@@ -170,12 +161,12 @@ def _exponentiated_gradient(
     """Agarwal et al. (2018): a random mix of models, each trained under its own weights."""
     from fairlearn import reductions
 
-    require(constraints in _MOMENTS, "constraints", constraints, f"one of {', '.join(_MOMENTS)}")
+    require_choice("constraints", constraints, _MOMENTS)
     estimator, train, test = _by_position(split)
     if not split.study.model.takes_weights:
         raise FairframeError("It needs a model whose fit takes sample_weight.")
-    moment = getattr(reductions, _MOMENTS[constraints])(difference_bound=difference_bound)
-    mix = reductions.ExponentiatedGradient(estimator, moment)
+    moment = getattr(reductions, constraints.title().replace("_", ""))
+    mix = reductions.ExponentiatedGradient(estimator, moment(difference_bound=difference_bound))
     return Decisions(_fit(mix, train, split).predict(test, random_state=split.seed) == 1)
 
 
@@ -220,6 +211,7 @@ def _prototypes(split: Split, **options: Any) -> Decisions:
 
 
 def _fit(estimator: Any, inputs: Any, split: Split, rows: Any = slice(None)) -> Any:
+    split.require_any_share()
     if split.train.weights is not None:
         raise FairframeError("Fairlearn's methods take no weights.")
     labels, groups = split.train.favorable.astype(int), split.train.groups
@@ -262,29 +254,18 @@ def _as_numbers(split: Split) -> tuple[Any, Any]:
     return encoding.dense(split.train.rows), encoding.dense(split.test.rows)
 
 
-@dataclass(frozen=True)
-class Contender:
+class Contender(NamedTuple):
     stage: str  # Where it acts: on nothing, the data, the model or the decisions.
     run: Callable[..., Decisions]
     options: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()  # Optional packages.
-    ranks: bool = True  # Whether it gives scores, of which any share can be accepted.
-
-    def decide(self, split: Split) -> Decisions:
-        if split.select is not None and not self.ranks:
-            raise FairframeError("It settles how many are accepted, so it cannot keep to select.")
-        return self.run(split)
 
 
 def _resampler(method: Any) -> Contender:
     return Contender("data", partial(_rebalance, method), ("target", "distance", "block_rows"))
 
 
-def _fairlearns(stage: str, run: Any, *options: str, also: tuple[str, ...] = ()) -> Contender:
-    return Contender(stage, run, options, ("fairlearn", *also), ranks=False)
-
-
-_COSTS = ("cost_fp", "cost_fn", "equalize")
+_COSTS, _FAIRLEARN = ("cost_fp", "cost_fn", "equalize"), ("fairlearn",)
 CONTENDERS = {
     "none": Contender("none", lambda split: split.decided_by(split.fitted)),
     "drop-sensitive": Contender("data", _drop_sensitive),
@@ -292,16 +273,20 @@ CONTENDERS = {
     "reweigh": Contender("data", _reweigh, ("target",)),
     **{name: _resampler(name) for name in default.METHODS},
     "tune": Contender("data", _tune, (*GOALS, "max_loss", "sample", "using")),
-    **{name: Contender("decisions", partial(_rule, name), _COSTS, ranks=False) for name in RULES},
+    **{name: Contender("decisions", partial(_rule, name), _COSTS) for name in RULES},
     "parity": Contender("decisions", _parity, _COSTS),
-    "exponentiated-gradient": _fairlearns(
-        "model", _exponentiated_gradient, "constraints", "difference_bound"
+    "exponentiated-gradient": Contender(
+        "model", _exponentiated_gradient, ("constraints", "difference_bound"), _FAIRLEARN
     ),
-    "adversarial": _fairlearns(
-        "model", _adversarial, "constraints", "alpha", "epochs", also=("torch",)
+    "adversarial": Contender(
+        "model", _adversarial, ("constraints", "alpha", "epochs"), (*_FAIRLEARN, "torch")
     ),
-    "prototypes": _fairlearns("data", _prototypes, "n_prototypes", "fairness_weight", "max_iter"),
-    "threshold-optimizer": _fairlearns("decisions", _threshold_optimizer, "constraints"),
+    "prototypes": Contender(
+        "data", _prototypes, ("n_prototypes", "fairness_weight", "max_iter"), _FAIRLEARN
+    ),
+    "threshold-optimizer": Contender(
+        "decisions", _threshold_optimizer, ("constraints",), _FAIRLEARN
+    ),
 }
 
 
@@ -329,4 +314,4 @@ def _find(entry: Any) -> Contender:
     for package in found.needs:
         if find_spec(package) is None:
             raise FairframeError(f"{method!r} needs {package}: pip install {package}")
-    return replace(found, run=partial(found.run, **options))
+    return found._replace(run=partial(found.run, **options))

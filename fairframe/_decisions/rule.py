@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import partial
+from math import isinf
 from typing import Any
 
 import numpy as np
@@ -238,10 +239,11 @@ def _tagged(value: Any) -> Any:
         return {name: _tagged(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_tagged, value))
-    for tag, (kind, dump, _) in _TAGS.items():
-        if isinstance(value, kind) and not (kind is float and np.isfinite(value)):
-            return {tag: dump(value)}
-    return value
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not isinf(value):
+        return value
+    tags = ({tag: dump(value)} for tag, (kind, dump, _) in _TAGS.items() if isinstance(value, kind))
+    return next(tags, value)
 
 
 def _untagged(value: dict[str, Any]) -> Any:
