@@ -103,7 +103,7 @@ def _answer(figures: Figures, table: str) -> str:
         own, other = (f"{write(row[level])} for {row['name']}" for row in (worst, best))
         said = f"{own}, against {other}: {how}"
     chance = "is more than" if worst["is_significant"] else "could be"
-    more = _bias(figures) if table == "errors" else _beside_the_mean(figures, others)
+    more = () if table == "errors" else _beside_the_mean(figures, others)
     return " ".join([f"The {what} is {said}. That {chance} chance.", *more])
 
 
@@ -119,15 +119,6 @@ def _beside_the_mean(figures: Figures, others: pl.DataFrame) -> Iterator[str]:
         wide = others.filter("is_wide")
         yield f"The gap is {LIMIT:.0%} or more for {wide.height:,} of {others.height:,} groups,"
         yield f"and more than chance for {wide['is_significant'].sum():,} of those."
-
-
-def _bias(figures: Figures) -> Iterator[str]:
-    rows, write = figures.table("errors"), amount_kind(figures, "errors")
-    known = rows.filter(_IS_KNOWN).drop_nulls("bias").sort("is_small", -pl.col("bias").abs())
-    for row in known.head(1).iter_rows(named=True):
-        sign, side = (1, "high") if row["bias"] > 0 else (-1, "low")
-        yield f"The bias is widest for {row['name']}: on average the prediction is"
-        yield f"{write(abs(row['bias']))} too {side}{_span(row, 'bias', write, sign)}."
 
 
 def _variable(figures: Figures, worst: Row) -> Iterator[str]:
