@@ -12,8 +12,8 @@ from fairframe._columns.ties.trees import BINS, Lesson, boost
 from fairframe._columns.ties.values import Ranks, ranked
 from fairframe._errors import printable
 from fairframe._neighbors.features import Features, factorize
-from fairframe._neighbors.leaves import Points, sort_into_leaves
-from fairframe._neighbors.search import Neighbors, search
+from fairframe._neighbors.leaves import Points, Rows, sort_into_leaves
+from fairframe._neighbors.search import search
 from fairframe._options import MIN_CELL
 from fairframe._row_check.mixed import Mixed
 
@@ -23,7 +23,7 @@ _MOST_ROWS = 10_000  # Of each side, for shifts. That puts a share within a poin
 _MOST_LEARNT = 1_500  # Of each side, in each of the classifier's two folds.
 _LEAST_LEARNT = 30
 _MOST_COMPARED = 100_000  # Cells of each side, for near copies: 2,000 rows of 50 features.
-_ENOUGH_APART = 40  # A parent is sought in as many features as it takes for rows to differ in 40.
+_ENOUGH_APART = 40  # A search takes as many features as it needs for two rows to differ in 40.
 _MOST_DRAWN, _MOST_BARS = 6, 6  # The columns of one subgroup that a page draws, and their bars.
 
 
@@ -39,6 +39,10 @@ class Subgroup:
         # (features, rows). Text is hashed, and adding 0 makes -0 into 0.
         self.numbers = np.array([mixed.values.numbers(n)[self.places] + 0 for n in mixed.features])
         self.codes = np.array([factorize(row)[0] for row in self.numbers.view(np.uint64)])
+        # The nearest row is the same in a random choice of the features of a wide table.
+        order = self.random.permutation(len(self.codes))
+        n_apart = np.cumsum([np.mean(self.codes[at] > 0) for at in order])  # From the first row.
+        self.searched = np.sort(order[: n_apart.searchsorted(_ENOUGH_APART)])
 
     def figures(self) -> Row:
         """Its row of `Findings.subgroups`."""
@@ -76,21 +80,18 @@ class Subgroup:
         twins[mixed.contents[real]] = real
         parents = np.tile(twins[mixed.contents[new]], (2, 1))
         if len(moved := np.flatnonzero(parents[0] < 0)):
-            order = self.random.permutation(len(mixed.features))
-            n_apart = (self.codes > 0).mean(axis=1)[order].cumsum()  # From the first row.
-            some = np.sort(order[: n_apart.searchsorted(_ENOUGH_APART)])
-            numbers = [at for at in some if mixed.features[at] in mixed.numbers]
-            texts = [at for at in some if mixed.features[at] in mixed.roles.categories]
+            numbers = [at for at in self.searched if mixed.features[at] in mixed.numbers]
+            texts = [at for at in self.searched if mixed.features[at] in mixed.roles.categories]
             points = Features(self.numbers[numbers], self.codes[texts]).points()
-            found = self._nearest_real(points, self.new[moved], k=2).rows
+            found = self._nearest_real(points, self.new[moved], k=2)
             parents[:, moved] = real[found[:, [0, -1]].T] if found.size else real[0]
         return parents
 
-    def _nearest_real(self, points: Points, asked: Numbers, k: int) -> Neighbors:
-        """For some of the rows, the nearest other real ones."""
+    def _nearest_real(self, points: Points, asked: Numbers, k: int) -> Rows:
+        """(asked, k): for some of the rows, the nearest other real ones."""
         needed = np.union1d(self.real, asked)
         leaves = sort_into_leaves(points.take(needed, axis=1))
-        return search(leaves, k, needed.searchsorted(asked), among=needed < self.n_real)
+        return search(leaves, k, needed.searchsorted(asked), among=needed < self.n_real).rows
 
     def _measures(self, rows: Numbers) -> tuple[list[str], Floats]:
         """(measures, rows), with the feature of each. An embedding has one for each dimension."""
@@ -126,8 +127,9 @@ class Subgroup:
             return shares
         n_asked = max(_MOST_COMPARED // max(n_features, 50), 300)
         asked = [side[~is_copy[side]][:n_asked] for side in sides.values()]
-        found = self._nearest_real(self.codes.astype(np.float32), np.concatenate(asked), k=1)
-        is_near = found.distances[:, 0] * n_features < n_features // 10 + 0.5
+        rows = np.concatenate(asked)
+        nearest = self._nearest_real(self.codes[self.searched].astype(np.float32), rows, k=1)[:, 0]
+        is_near = (self.codes[:, rows] != self.codes[:, nearest]).sum(axis=0) <= n_features // 10
         for name, own in zip(sides, np.split(is_near, [len(asked[0])]), strict=True):
             shares[name] += (1 - shares[name]) * own.sum() / max(len(own), 1)
         return shares

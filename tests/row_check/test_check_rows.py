@@ -168,7 +168,9 @@ def test_degenerate_tables(table, tmp_path):
 
 
 def test_tables_without_both_kinds_of_row():
-    assert "The table has no new rows." in said(ff.check_rows(joined(FRESH.clear()), **GROUPS))
+    check = ff.check_rows(joined(FRESH.clear()), **GROUPS)
+    assert "The table has no new rows." in said(check)
+    assert check.subgroups.height == check.columns.height == 0
     with pytest.raises(ff.FairframeError, match="no Boolean column 'is_synthetic'"):
         ff.check_rows(REAL, **GROUPS)
     with pytest.raises(ff.FairframeError, match="no real rows"):
@@ -204,6 +206,21 @@ def test_near_copies_agree_with_a_count_over_all_pairs():
     assert found["near_copies"] == pytest.approx((n_equal >= 18).mean())
     assert found["copies"] == (n_equal == 20).mean() < found["near_copies"] < 1
     assert found["near_copies_real"] == 0
+
+
+def test_parents_and_near_copies_are_found_in_a_wide_table():
+    random = np.random.default_rng(0)
+    values = random.integers(4, size=(400, 200))
+    made = values[:150] + 10 * (random.random((150, 200)) < 0.1)
+    real, new = (
+        pl.DataFrame(v).cast(pl.String).with_columns(sex=pl.lit("F"), hired=True)
+        for v in (values, made)
+    )
+    real = pl.concat([real, real.head(9).with_columns(hired=False)])
+    check = ff.check_rows(joined(new, real), **GROUPS)
+    is_near = (made == values[:150]).sum(axis=1) >= 180
+    assert figures(check)["near_copies"] == pytest.approx(is_near.mean())
+    assert (figures(check)["n_parents"], figures(check)["most_per_parent"]) == (150, 1)
 
 
 @pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
