@@ -60,7 +60,7 @@ class Figures:
         columns = rows.select(pl.exclude("group", "name", "^_ff_.*$")).get_columns()
         if name in ("strata", "periods"):
             heading = "stratum" if name == "strata" else self.question.part_names[name]
-            heading += "_" if heading in rows else ""
+            heading += "_" if heading in rows.drop("name") else ""
             columns.insert(0, rows["_ff_value"].alias(heading))
         keys, at = self.values[rows["group"]], _LEADING.get(name, 0)
         keys.columns = self.sensitive.headings(beside=[column.name for column in columns])
