@@ -291,12 +291,6 @@ SELECT COLUMNS(keys), {
 } AS share
 FROM _ff_margins;
 
--- A share from a table that an earlier release saved. Its size follows from the ends of its interval.
-CREATE OR REPLACE TEMP MACRO _fair_saved_share(rate, low, high, n) AS {
-    rate: rate, low: low, high: high, hits: rate * n, total: n::DOUBLE, size: 3.841458820694124
-        / ((rate ** 2 + (1 - rate) ** 2) / (low * high + (1 - low) * (1 - high)) - 1)
-};
-
 -- The share of the other outcome.
 CREATE OR REPLACE TEMP MACRO _fair_opposite(a) AS
     {rate: 1 - a.rate, low: 1 - a.high, high: 1 - a.low};
@@ -406,6 +400,15 @@ CREATE OR REPLACE TEMP MACRO _fair_slack(a, b) AS
 
 ------------------------------------------------------------------------------------- Decisions
 
+-- The cells plus `outcome`, their `label` as plain text, and whether it is `favorable`: one of the
+-- `wanted_outcomes`. If none is `wanted`, that is 1 in a label of 0 and 1, and nothing in any other.
+CREATE OR REPLACE TEMP MACRO _fair_meanings(cells, wanted) AS TABLE
+WITH _ff_worded AS (SELECT *, _fair_outcome(label) AS outcome FROM query_table(cells))
+SELECT *, CASE WHEN wanted IS NOT NULL THEN _fair_outcomes(wanted)
+               WHEN ['0.0', '1.0'] @> outcomes THEN ['1.0'] ELSE [] END AS wanted_outcomes,
+       CASE WHEN wanted_outcomes <> [] THEN list_contains(wanted_outcomes, outcome) END AS favorable
+FROM _ff_worded, (SELECT list_distinct(list(outcome)) AS outcomes FROM _ff_worded);
+
 -- Tells 1 from true and from yes, which `_fair_outcome` does not.
 CREATE OR REPLACE TEMP MACRO _fair_style(v) AS CASE
     WHEN regexp_matches(v::VARCHAR, '(?i)true|false') THEN 'Boolean'
@@ -413,9 +416,9 @@ CREATE OR REPLACE TEMP MACRO _fair_style(v) AS CASE
     ELSE 'number'
 END;
 
--- The cells plus `selected`: whether the prediction is favorable. Reads cells(label, outcome,
--- wanted_outcomes, prediction). Predictions are spelled like the label or else as 0 and 1, where 1
--- is favorable. Where they fit neither reading, or both with opposite meanings, `refusal` says why.
+-- The cells of `_fair_meanings` plus `selected`: whether their `prediction` is favorable.
+-- Predictions are spelled like the label or else as 0 and 1, where 1 is favorable. Where they fit
+-- neither reading, or both with opposite meanings, `refusal` says why.
 -- A prediction of several classes also gives its class as `decision`, and then none need be wanted.
 CREATE OR REPLACE TEMP MACRO _fair_decided(cells) AS TABLE
 WITH _ff_spelled AS (SELECT *, _fair_outcome(prediction) AS predicted FROM query_table(cells)),
@@ -507,37 +510,34 @@ FROM (
 )
 GROUP BY ALL;
 
--- The cells plus _ff_design: for each of `_fair_hits`, how many times the links raise its variance
--- in the cell's group, and then the rows that a person has there. Reads the cells of
--- `_fair_rates`, each with its own _ff_cell.
-CREATE OR REPLACE TEMP MACRO _fair_clustered(cells, links) AS TABLE
+-- One row per part and group, with _ff_design: for each of `_fair_hits`, how many times the links
+-- raise its variance, and then the rows that a person has. Reads the cells of `_fair_rates`, each
+-- with its _ff_cell.
+CREATE OR REPLACE TEMP MACRO _fair_designs(cells, links) AS TABLE
 WITH _ff_trials AS (
-    SELECT _ff_cell, _ff_part, _ff_group, _ff_n, _ff_w, _ff_w2, unnest(range(6)) AS measure,
+    SELECT *, unnest(range(6)) AS measure,
            unnest(_fair_hits(favorable, selected, outcome, decision))::INT AS hit
     FROM query_table(cells) WHERE NOT _ff_synthetic
 ), _ff_residuals AS (
-    SELECT *, hit - _fair_center(sum(_ff_w * hit) OVER rate / sum(_ff_w + 0 * hit) OVER rate)
+    SELECT _ff_cell, _ff_part, _ff_group, measure, sum(_ff_n) AS n, sum(_ff_w2) AS w2,
+           hit - _fair_center(sum(sum(_ff_w * hit)) OVER rate / sum(sum(_ff_w + 0 * hit)) OVER rate)
                AS miss
-    FROM _ff_trials WINDOW rate AS (PARTITION BY _ff_part, _ff_group, measure)
+    FROM _ff_trials GROUP BY _ff_cell, _ff_part, _ff_group, measure, hit
+    WINDOW rate AS (PARTITION BY _ff_part, _ff_group, measure)
 ), _ff_terms AS (
-    SELECT _ff_part, _ff_group, measure, _ff_w2 * miss ** 2 AS alone, 0 AS together,
-           _ff_n AS n_rows, _ff_n AS n_people
+    SELECT _ff_part, _ff_group, measure, w2 * miss ** 2 AS alone, 0 AS together, n, n AS n_people
     FROM _ff_residuals
     UNION ALL
     SELECT a._ff_part, a._ff_group, a.measure, 0, link * a.miss * b.miss, 0, -repeats
     FROM query_table(links) JOIN _ff_residuals AS a ON a._ff_cell IS NOT DISTINCT FROM one
     JOIN _ff_residuals AS b ON b._ff_cell IS NOT DISTINCT FROM other AND a.measure = b.measure
         AND a._ff_part = b._ff_part AND a._ff_group IS NOT DISTINCT FROM b._ff_group
-), _ff_effects AS (
-    SELECT _ff_part, _ff_group, list(effect ORDER BY measure) || [max(rows_each)] AS _ff_design
-    FROM (SELECT _ff_part, _ff_group, measure, sum(n_rows) / sum(n_people) AS rows_each,
-                 greatest(1, 1 + sum(together) / nullif(sum(alone), 0)) AS effect
-          FROM _ff_terms GROUP BY ALL)
-    GROUP BY ALL
 )
-SELECT c.*, _ff_design FROM query_table(cells) AS c
-LEFT JOIN _ff_effects AS e
-    ON c._ff_part = e._ff_part AND c._ff_group IS NOT DISTINCT FROM e._ff_group;
+SELECT _ff_part, _ff_group, list(effect ORDER BY measure) || [max(rows_each)] AS _ff_design
+FROM (SELECT _ff_part, _ff_group, measure, sum(n) / sum(n_people) AS rows_each,
+             greatest(1, 1 + sum(together) / nullif(sum(alone), 0)) AS effect
+      FROM _ff_terms GROUP BY ALL)
+GROUP BY ALL;
 
 ----------------------------------------------------------------------------------------- Audit
 -- Each part is an audit of its own: a period, a class, a cut-off, or a case of a check.
@@ -547,7 +547,7 @@ LEFT JOIN _ff_effects AS e
 -- _ff_group, is_unknown, is_named, favorable, selected, outcome, decision, _ff_design) with the
 -- counts that `_fair_shares` reads. Each rate uses every row that has the values it needs.
 -- `n` counts the rows that have a decision, and `n_rows` the others too.
-CREATE OR REPLACE TEMP MACRO _fair_rates(cells, has_label, has_prediction, min_share) AS TABLE
+CREATE OR REPLACE TEMP MACRO _fair_rates(cells, has_prediction, min_share) AS TABLE
 WITH _ff_trials AS (
     SELECT _ff_part, _ff_group, _ff_n, _ff_w, _ff_synthetic, unnest(range(6)) AS measure,
            _ff_w2 * coalesce(unnest(_ff_design), 1) AS _ff_w2,
@@ -561,8 +561,8 @@ WITH _ff_trials AS (
     SELECT _ff_part, _ff_group, is_unknown, is_named, sum(_ff_n)::BIGINT AS n_rows,
            sum(_ff_n * is_decided::INT)::BIGINT AS n,
            sum(_ff_n * (is_decided AND _ff_synthetic)::INT)::BIGINT AS n_synthetic,
-           sum(_ff_n * (NOT is_decided OR has_label AND outcome IS NULL)::INT)::BIGINT AS n_missing,
-           coalesce(max(_ff_design[7]), 1) AS rows_each,
+           sum(_ff_n * (NOT is_decided OR outcome IS NULL)::INT)::BIGINT AS n_missing,
+           coalesce(sum(_ff_n) / nullif(sum(_ff_n / _ff_design[7]), 0), 1) AS rows_each,
            sum(_ff_w) AS w, bool_and(_ff_w % 1 = 0) AS is_whole
     FROM (SELECT *, selected IS NOT NULL OR decision IS NOT NULL AS is_decided
           FROM query_table(cells))
@@ -598,7 +598,8 @@ WITH _ff_ranked AS (
                      a.rate = 0 NULLS LAST, is_small, a.rate DESC, a.size DESC, _ff_group),
            ahead AS (usual ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ), _ff_matched AS (
-    SELECT g.*, r._ff_group AS rival, r.a AS b, r.is_usual AS is_usual_rival
+    SELECT g.*, r._ff_group AS rival, r.a AS b, r.is_usual AS is_usual_rival,
+           r.is_small AS is_small_rival
     FROM _ff_ranked AS g LEFT JOIN (
         FROM _ff_ranked
         -- Among many groups, one that is both behind another and smaller adds no evidence.
@@ -800,32 +801,29 @@ WINDOW peer AS (PARTITION BY _ff_part);
 -- ahead beyond chance, it is to that group: so no choice of reference can hide a real gap.
 CREATE OR REPLACE TEMP MACRO _fair_ratio_checks(groups, least_ratio, most_ratio, significant) AS TABLE
 WITH _ff_shares AS (
-    SELECT _ff_part, _ff_group, is_out AS is_unknown, is_named, is_small, selection AS a
+    SELECT _ff_part, _ff_group, is_unknown AS is_unplaced, is_out AS is_unknown, is_named, is_small,
+           is_tally, n, n_rows, n_large, selection AS a
     FROM query_table(groups) WHERE is_chosen
 ), _ff_ratios AS (
-    SELECT _ff_part AS part, _ff_group AS id, rival, is_self, is_standard, versus.p_value AS p_value,
-           unnest(['impact_ratio', 'adverse_ratio']) AS measure,
+    SELECT *, unnest(['impact_ratio', 'adverse_ratio']) AS measure,
            unnest([least_ratio, most_ratio]::DOUBLE[]) AS "limit",
            unnest([{rate: versus.ratio, low: versus.low, high: versus.high}, adverse]) AS ratio,
            unnest([round(versus.ratio, 14) < least_ratio,
                    round(not_a.rate - most_ratio * not_b.rate, 14) > 0]) AS is_beyond,
-           CASE WHEN b.rate = 0 AND is_named IS NULL THEN 'nobody got the favorable outcome'
-                WHEN b.rate = 0 THEN 'nobody in the reference group got the favorable outcome'
-           END AS note
+           (versus.p_value * _fair_n_pairs(n_large + is_small::INT + is_small_rival::INT, 2) < 0.05)
+               IS TRUE AS is_sure
     FROM _fair_rivals('_ff_shares', true)
     WHERE is_standard OR is_usual_rival OR least(versus.p_value, p_of_lead) < 0.05
 )
-SELECT g._ff_part, measure, g._ff_group, g.is_unknown, g.n, g.n_rows,
+SELECT _ff_part, measure, _ff_group, is_unplaced AS is_unknown, n, n_rows,
        CASE WHEN NOT is_self THEN rival END AS against, round(ratio.rate, 14) AS value,
        if(is_self, value, ratio.low) AS low, if(is_self, value, ratio.high) AS high, "limit",
-       is_beyond, (is_beyond AND significant AND NOT g.is_tally
-           AND (p_value * _fair_n_pairs(g.n_large + g.is_small::INT + r.is_small::INT, 2) < 0.05)
-               IS NOT TRUE) IS TRUE AS is_excused,
-       CASE WHEN is_beyond IS NULL THEN note END AS note
-FROM _ff_ratios JOIN query_table(groups) AS g ON g._ff_part = part AND g._ff_group IS NOT DISTINCT FROM id
-LEFT JOIN query_table(groups) AS r ON r._ff_part = part AND r._ff_group IS NOT DISTINCT FROM rival
-WHERE "limit" IS NOT NULL
-QUALIFY row_number() OVER (PARTITION BY part, measure, id
+       is_beyond, (is_beyond AND significant AND NOT (is_tally OR is_sure)) IS TRUE AS is_excused,
+       CASE WHEN is_beyond IS NULL AND b.rate = 0 THEN 'nobody '
+           || if(is_named IS NULL, '', 'in the reference group ') || 'got the favorable outcome'
+       END AS note
+FROM _ff_ratios WHERE "limit" IS NOT NULL
+QUALIFY row_number() OVER (PARTITION BY _ff_part, measure, _ff_group
     ORDER BY (is_beyond AND NOT is_excused) IS TRUE DESC, is_standard DESC, value, rival) = 1;
 
 -- A group's difference, or its ratio of an error rate, is to the highest group. `limits` maps the
@@ -1041,155 +1039,126 @@ CREATE OR REPLACE TEMP MACRO _fair_is_named(fields, sensitive, reference) AS
 CREATE OR REPLACE TEMP MACRO _fair_views(cells, sensitive, choices, reference, unknown) AS TABLE
 WITH _ff_choices AS (
     SELECT list_filter(sensitive, lambda name, i: (bits >> (i - 1)) & 1 = 1) AS _ff_by,
-           list_transform(_ff_by, lambda name: lower(name)) AS _ff_names
+           list_transform(_ff_by, lambda name: lower(name)) AS _ff_names,
+           _fair_reference(sensitive, reference) AS _ff_wanted,
+           list_filter(_ff_wanted, lambda f: list_contains(_ff_names, f[1])) AS _ff_named
     FROM range(1, 1 << len(sensitive)) AS _ff_all(bits)
     WHERE choices = 'combination' OR bit_count(bits) = if(choices = 'each', 1, len(sensitive))
 ), _ff_masked AS (
     SELECT CASE WHEN list_contains(_ff_names, lower(alias(COLUMNS(sensitive))))
-                THEN COLUMNS(sensitive) END AS "\0", _ff_row, _ff_by, _ff_names
+                THEN COLUMNS(sensitive) END AS "\0", _ff_row, _ff_choices.*,
+           list_filter(_fair_fields(_ff_row._ff_group), lambda f: list_contains(_ff_names, f[1]))
+               AS _ff_own
     FROM (SELECT unnest(_ff_group), _ff_row FROM query_table(cells) AS _ff_row), _ff_choices
-), _ff_regrouped AS (
-    SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_chosen, _ff_row, _ff_by, _ff_names FROM _ff_masked
-), _ff_spelled AS (
-    SELECT unnest(_ff_row), _ff_chosen, _ff_by, _ff_names,
-           list_filter(_fair_fields(_ff_chosen), lambda f: list_contains(_ff_names, f[1])) AS _ff_own,
-           _fair_reference(sensitive, reference) AS _ff_wanted
-    FROM _ff_regrouped
 ), _ff_marked AS (
-    SELECT * EXCLUDE (_ff_chosen) REPLACE (
-               _ff_chosen AS _ff_group,
-               _fair_is_unknown(list_transform(_ff_own, lambda f: f[2]), unknown) AS is_unknown),
-           list_filter(_ff_wanted, lambda f: list_contains(_ff_names, f[1])) AS _ff_named,
+    SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_group, _ff_row, _ff_by, _ff_wanted,
+           _fair_is_unknown(list_transform(_ff_own, lambda f: f[2]), unknown) AS _ff_is_unknown,
            CASE WHEN len(_ff_named) = len(_ff_by) THEN _ff_named IS NOT DISTINCT FROM _ff_own END
                AS is_named
-    FROM _ff_spelled
+    FROM _ff_masked
 )
-SELECT * EXCLUDE (_ff_names, _ff_own, _ff_wanted, _ff_named) FROM _ff_marked
-QUALIFY if(
-    reference IS NULL OR (is_named IS NULL
-        OR bool_or(is_named AND NOT is_unknown) OVER (PARTITION BY _ff_by))
+SELECT _ff_row.* EXCLUDE (_ff_group, is_unknown), _ff_group, _ff_by, _ff_is_unknown AS is_unknown,
+       is_named
+FROM _ff_marked QUALIFY if(
+    reference IS NULL
+        OR (is_named IS NULL OR bool_or(is_named AND NOT _ff_is_unknown) OVER (PARTITION BY _ff_by))
         AND list_transform(sensitive, lambda name: lower(name))
             @> list_transform(_ff_wanted, lambda f: f[1]),
     true, error('reference is not a known group. With several columns, pass a struct'));
 
-CREATE OR REPLACE TEMP MACRO _fair_direction(score, risk) AS
-    CASE WHEN risk IS NULL THEN 1 WHEN score IS NULL THEN -1 END;
-
 -- The scan of a table in plain SQL, as the cells of `_fair_rates`, with _ff_stratum and _ff_period.
--- An option that is null reads some other column, and ignores it. A `direction` of -1 makes the
--- score a risk. With the `choices` of `_fair_views`, they are the cells of a check.
+-- With the `choices` of `_fair_views`, they are the cells of a check.
 CREATE OR REPLACE TEMP MACRO _fair_cells_of(
-    tbl, sensitive, label, favorable, prediction, score, direction, cutoff, top, weight, count,
-    person, strata, dated, period, reference, unknown, choices
+    tbl, sensitive, label, wanted, prediction, score, risk, cutoff, top, weight, count, person,
+    strata, dated, period, reference, unknown, choices
 ) AS TABLE
 WITH _ff_each AS NOT MATERIALIZED (
-    -- The union supplies is_synthetic to a table that lacks it.
-    SELECT *, 1 AS _ff_rows
+    -- The union supplies is_synthetic to a table that lacks it. An unused option reads _ff_none.
+    SELECT *, 1 AS _ff_rows, NULL::INT AS _ff_none
     FROM (FROM query_table(tbl) UNION ALL BY NAME SELECT NULL AS is_synthetic WHERE false)
 ), _ff_counted AS (
     -- Where the columns have few values, counting first spares the work below for every row.
     SELECT COLUMNS(list_distinct(
-               sensitive || [label, prediction, count, strata, dated, 'is_synthetic'])),
+               sensitive || [label, prediction, count, strata, dated, 'is_synthetic', '_ff_none'])),
            count(*) AS _ff_rows
     FROM _ff_each GROUP BY ALL
 ), _ff_read AS (
-    SELECT COLUMNS(sensitive),
-           if(coalesce(label, prediction) IS NULL, NULL,
-              COLUMNS([coalesce(label, prediction, score)])) AS _ff_label,
-           if(prediction IS NULL, NULL, COLUMNS([coalesce(prediction, label, score)]))
-               AS _ff_prediction,
-           if(score IS NULL OR prediction IS NOT NULL, NULL,
-              direction * nullif(COLUMNS([coalesce(score, sensitive[1])])::VARCHAR::DOUBLE, 'nan'))
-               AS _ff_score_key,
-           if(person IS NULL, NULL, _fair_person(COLUMNS([coalesce(person, sensitive[1])])))
+    SELECT COLUMNS(sensitive), COLUMNS([coalesce(label, prediction, '_ff_none')]) AS _ff_label,
+           COLUMNS([coalesce(prediction, '_ff_none')]) AS _ff_prediction,
+           COLUMNS([coalesce(strata, '_ff_none')]) AS _ff_stratum,
+           COLUMNS([coalesce(dated, '_ff_none')]) AS _ff_period,
+           if(person IS NULL, NULL, _fair_person(COLUMNS([coalesce(person, '_ff_none')])))
                AS _ff_person,
-           if(strata IS NULL, NULL, COLUMNS([coalesce(strata, sensitive[1])])) AS _ff_stratum,
-           CASE WHEN dated IS NULL THEN NULL
-                WHEN period IS NULL THEN COLUMNS([coalesce(dated, sensitive[1])])
-                ELSE cast_to_type(date_trunc(period::VARCHAR,
-                                             COLUMNS([coalesce(dated, sensitive[1])])::TIMESTAMP),
-                                  COLUMNS([coalesce(dated, sensitive[1])]))
-           END AS _ff_period,
+           CASE WHEN prediction IS NULL THEN if(risk IS NULL, 1, -1)
+               * nullif(COLUMNS([coalesce(score, risk, '_ff_none')])::VARCHAR::DOUBLE, 'nan')
+           END AS _ff_score_key,
            coalesce(is_synthetic::BOOLEAN, false) AS _ff_synthetic,
-           _ff_rows * _fair_amount('count', count, COLUMNS([coalesce(count, sensitive[1])]))
-               AS _ff_n,
-           _fair_amount('weight', weight, COLUMNS([coalesce(weight, sensitive[1])])) AS _ff_w
-    FROM query_table(if(coalesce(weight, score, person) IS NULL, '_ff_counted', '_ff_each'))
+           _ff_rows * _fair_amount('count', count, COLUMNS([coalesce(count, '_ff_none')])) AS _ff_n,
+           _fair_amount('weight', weight, COLUMNS([coalesce(weight, '_ff_none')])) AS _ff_w
+    FROM query_table(if(coalesce(weight, score, risk, person) IS NULL, '_ff_counted', '_ff_each'))
 ), _ff_scanned AS (
-    SELECT * EXCLUDE (_ff_n, _ff_w), sum(_ff_n) AS _ff_n, sum(_ff_n * _ff_w) AS _ff_w,
-           sum(_ff_n * _ff_w * _ff_w) AS _ff_w2
+    SELECT * EXCLUDE (_ff_n, _ff_w) REPLACE (if(period IS NULL, _ff_period, cast_to_type(
+               date_trunc(period::VARCHAR, _ff_period::TIMESTAMP), _ff_period)) AS _ff_period),
+           sum(_ff_n) AS _ff_n, sum(_ff_n * _ff_w) AS _ff_w, sum(_ff_n * _ff_w * _ff_w) AS _ff_w2
     FROM _ff_read WHERE CASE
         WHEN _ff_n % 1 <> 0 THEN error('count must be a whole number, 0 or more, in every row')
-        WHEN coalesce(cutoff, top) IS NOT NULL AND (score IS NULL OR prediction IS NOT NULL)
+        WHEN coalesce(cutoff, top) IS NOT NULL
+                AND (coalesce(score, risk) IS NULL OR prediction IS NOT NULL)
             THEN error('cutoff and select need a score, and no prediction')
-        WHEN direction IS NULL THEN error('give score or risk, and not both')
+        WHEN score || risk IS NOT NULL THEN error('give score or risk, and not both')
         WHEN top <= 0 OR top >= 1 OR top + cutoff IS NOT NULL
             THEN error('select must be between 0 and 1, and have no cutoff beside it')
         ELSE _ff_n > 0 END
     GROUP BY ALL
 ), _ff_scored AS (
-    SELECT * EXCLUDE (_ff_score_key, is_picked, _ff_n, _ff_w, _ff_w2),
-           is_picked::INT AS _ff_score_key,
+    SELECT * EXCLUDE (_ff_score_key, is_picked, _ff_n, _ff_w, _ff_w2), is_picked::INT AS _ff_score_key,
            sum(_ff_n) AS _ff_n, sum(_ff_w) AS _ff_w, sum(_ff_w2) AS _ff_w2
-    FROM _fair_picked('_ff_scanned', direction * cutoff, top) GROUP BY ALL
+    FROM _fair_picked('_ff_scanned', if(risk IS NULL, 1, -1) * cutoff, top) GROUP BY ALL
 ), _ff_people AS (
     SELECT *, row(*COLUMNS(* EXCLUDE (_ff_person, _ff_n, _ff_w, _ff_w2))) AS _ff_cell
-    FROM query_table(if(score IS NULL, '_ff_scanned', '_ff_scored'))
+    FROM query_table(if(coalesce(score, risk) IS NULL, '_ff_scanned', '_ff_scored'))
 ), _ff_cells AS (
     SELECT * EXCLUDE (_ff_person, _ff_n, _ff_w, _ff_w2),
            sum(_ff_n) AS _ff_n, sum(_ff_w) AS _ff_w, sum(_ff_w2) AS _ff_w2
     FROM _ff_people GROUP BY ALL
 ), _ff_spelled AS (
     -- A label with a cut-off goes on as true or false.
-    SELECT COLUMNS('^_ff_'), _ff_prediction AS prediction,
-           if(_fair_is_cut(_ff_label, favorable), _fair_past(_ff_label, favorable)::VARCHAR,
-              _ff_label::VARCHAR) AS _ff_text,
-           if(favorable IS NULL OR _fair_is_cut(_ff_label, favorable), ['1.0'],
-              _fair_outcomes(favorable)) AS _ff_wanted
+    SELECT COLUMNS('^_ff_'), _fair_is_unknown(_ff_words, unknown) AS is_unknown,
+           _ff_prediction AS prediction, _fair_is_cut(_ff_label, wanted) AS is_cut,
+           if(is_cut, _fair_past(_ff_label, wanted)::VARCHAR, _ff_label::VARCHAR) AS label
     FROM _fair_grouped('_ff_cells', sensitive)
-), _ff_labelled AS (
-    SELECT *, _ff_text AS label, _fair_outcome(_ff_text) AS outcome,
-           _fair_is_unknown(_ff_words, unknown) AS is_unknown
-    FROM _ff_spelled
-), _ff_valued AS (
-    FROM _ff_labelled, (SELECT list_distinct(list(outcome)) AS _ff_values FROM _ff_labelled)
 ), _ff_checked AS (
-    SELECT *, if(favorable IS NULL AND NOT ['0.0', '1.0'] @> _ff_values, [], _ff_wanted)
-                  AS wanted_outcomes,
-           CASE WHEN wanted_outcomes <> [] THEN list_contains(wanted_outcomes, outcome) END
-               AS _ff_favorable
-    FROM _ff_valued WHERE CASE
-        WHEN wanted_outcomes = [] AND (label || prediction IS NULL OR len(_ff_values) NOT BETWEEN 3 AND 20)
+    FROM _fair_meanings('_ff_spelled', if(is_cut, NULL, wanted)) WHERE CASE
+        WHEN wanted_outcomes = []
+                AND (label || prediction IS NULL OR len(outcomes) NOT BETWEEN 3 AND 20)
             THEN error('the label is not 0/1, yes/no or true/false: say which value is favorable')
-        WHEN len(_ff_values) < 2 THEN true
-        WHEN wanted_outcomes <> [] AND NOT list_has_any(_ff_values, wanted_outcomes)
+        WHEN len(outcomes) < 2 THEN true
+        WHEN wanted_outcomes <> [] AND NOT list_has_any(outcomes, wanted_outcomes)
             THEN error('no label is favorable: check the favorable value')
-        WHEN wanted_outcomes @> _ff_values THEN error('favorable lists every value of the label')
+        WHEN wanted_outcomes @> outcomes THEN error('favorable lists every value of the label')
         ELSE true END
-), _ff_predicted AS (
-    FROM _fair_decided('_ff_checked')
-    WHERE if(refusal IS NULL, true, error('prediction ' || refusal))
-), _ff_unpredicted AS (
-    SELECT *, if(score IS NULL, _ff_favorable, _ff_score_key = 1) AS selected,
-           NULL::VARCHAR AS decision
+), _ff_by_prediction AS (
+    FROM _fair_decided('_ff_checked') WHERE if(refusal IS NULL, true, error('prediction ' || refusal))
+), _ff_by_label AS (SELECT *, favorable AS selected, NULL::VARCHAR AS decision FROM _ff_checked),
+_ff_by_score AS (
+    SELECT * REPLACE (if(label IS NULL, '', outcome) AS outcome), _ff_score_key = 1 AS selected,
+           NULL::VARCHAR AS decision,
+           sum(_ff_n) FILTER (favorable AND selected IS NOT NULL) OVER () AS p,
+           sum(_ff_n) FILTER (NOT favorable AND selected IS NOT NULL) OVER () AS u
     FROM _ff_checked
-), _ff_ranked AS (
     -- A risk score would turn the verdict round. The decision's AUC is half of 1 + TPR - FPR.
-    SELECT *, sum(_ff_n) FILTER (_ff_favorable AND selected IS NOT NULL) OVER () AS _ff_p,
-           sum(_ff_n) FILTER (NOT _ff_favorable AND selected IS NOT NULL) OVER () AS _ff_u
-    FROM _ff_unpredicted
-    QUALIFY if((sum(_ff_n * (_ff_favorable AND selected)::INT) OVER () / _ff_p
-                   - sum(_ff_n * (NOT _ff_favorable AND selected)::INT) OVER () / _ff_u) / 2
-                   < -3 * sqrt((_ff_p + _ff_u + 1) / (12 * _ff_p * _ff_u)),
+    QUALIFY if((sum(_ff_n * (favorable AND selected)::INT) OVER () / p
+                   - sum(_ff_n * (NOT favorable AND selected)::INT) OVER () / u) / 2
+                   < -3 * sqrt((p + u + 1) / (12 * p * u)),
                error('the score ranks backwards: higher is better in a score, and worse in a risk'),
                true)
 ), _ff_decisions AS (
-    SELECT _ff_cell, _ff_group, _ff_period, _ff_stratum, is_unknown, _ff_favorable AS favorable,
-           selected, outcome, decision, _ff_prediction, _ff_synthetic, _ff_n, _ff_w, _ff_w2,
+    SELECT _ff_cell, _ff_group, _ff_period, _ff_stratum, is_unknown, favorable, selected, outcome,
+           decision, _ff_prediction, _ff_synthetic, _ff_n, _ff_w, _ff_w2,
            if(dated IS NULL, 0, dense_rank() OVER (ORDER BY _ff_period)) AS _ff_part
-    FROM query_table(if(prediction IS NULL,
-        if(score IS NULL OR label IS NULL, '_ff_unpredicted', '_ff_ranked'), '_ff_predicted'))
-    QUALIFY if((score IS NULL OR prediction IS NOT NULL)
+    FROM query_table(if(prediction IS NOT NULL, '_ff_by_prediction',
+                        if(coalesce(score, risk) IS NULL, '_ff_by_label', '_ff_by_score')))
+    QUALIFY if(count(_ff_score_key) OVER () = 0
                    AND bool_and(selected) OVER () AND bool_or(selected IS NULL) OVER (),
                error('every decision is favorable or blank. If a blank means no, fill it in'), true)
 ), _ff_unnamed AS (SELECT *, NULL::BOOLEAN AS is_named FROM _ff_decisions),
@@ -1199,61 +1168,67 @@ _ff_viewed AS (
 _ff_ready AS (
     FROM query_table(
         if(choices IS NOT NULL, '_ff_cases', if(reference IS NULL, '_ff_unnamed', '_ff_viewed')))
-),
-_ff_links AS (FROM _fair_links('_ff_people')),
+), _ff_links AS (FROM _fair_links('_ff_people')),
 _ff_strangers AS (SELECT *, NULL::DOUBLE[] AS _ff_design FROM _ff_ready),
-_ff_clustered AS (FROM _fair_clustered('_ff_ready', '_ff_links'))
+_ff_clustered AS (
+    SELECT c.*, _ff_design FROM _ff_ready AS c LEFT JOIN _fair_designs('_ff_ready', '_ff_links') AS d
+        ON c._ff_part = d._ff_part AND c._ff_group IS NOT DISTINCT FROM d._ff_group
+)
 FROM query_table(if(person IS NULL, '_ff_strangers', '_ff_clustered'));
 
--- The rows of `_fair_strata` for those cells. Spellings of a stratum are one stratum.
+-- The rows of `_fair_strata` for those cells. A stratum goes by its commonest spelling.
 CREATE OR REPLACE TEMP MACRO _fair_strata_of(cells) AS TABLE
-WITH _ff_owned AS (
-    SELECT _ff_stratum AS stratum, _ff_part, _ff_group AS _ff_owner, is_unknown, selected,
-           _ff_design, _ff_synthetic, _ff_n, _ff_w, _ff_w2
-    FROM query_table(cells)
-), _ff_split AS (
-    SELECT * REPLACE (_ff_owner AS _ff_group, struct_extract(_ff_group, 'stratum') AS stratum)
-    FROM _fair_grouped('_ff_owned', ['stratum'])
+WITH _ff_split AS (
+    SELECT *, CASE WHEN word IS NOT NULL THEN first(_ff_stratum)
+                  OVER (PARTITION BY word ORDER BY n_spelled DESC, _ff_stratum) END AS stratum
+    FROM (SELECT *, _fair_fold(_ff_stratum) AS word,
+                 sum(_ff_n) OVER (PARTITION BY _ff_stratum) AS n_spelled FROM query_table(cells))
 )
 FROM _fair_strata('_ff_split');
 
--- The result of an earlier `fair_audit`, as `_fair_baseline_checks` reads it. Before release 0.3 it
--- did not say how much weight a group has, so with weights its groups add up only roughly.
-CREATE OR REPLACE TEMP MACRO _fair_earlier(baseline, today, sensitive, choices, unknown, min_share)
-AS TABLE
-WITH _ff_saved AS (
-    SELECT _ff_group, is_unknown, n, n_missing, coalesce(n_undecided, n_missing) AS n_undecided,
-           selection_rate AS rate, coalesce(n_people, n) AS people, weight_share,
-           coalesce(weight_share, n) AS total, coalesce(
-               n_effective, _fair_saved_share(rate, selection_rate_low, selection_rate_high, n).size
-           ) AS size
-    FROM (SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_group,
-                 * REPLACE (try_cast(n AS BIGINT) AS n)  -- A sensitive column may have that name.
-          FROM query_table(baseline) UNION ALL BY NAME
-          SELECT NULL AS n_undecided, NULL AS n_people, NULL AS n_effective, NULL AS weight_share
-          WHERE false)
-), _ff_viewed AS (FROM _fair_views('_ff_saved', sensitive, choices, NULL, unknown)),
-_ff_trials AS (
-    SELECT _ff_by, _ff_group, unnest([true, false]) AS hit, unnest([rate, 1 - rate]) AS _ff_of,
-           n * _ff_of AS _ff_n, total * _ff_of AS _ff_w, total * total / size * _ff_of AS _ff_w2,
-           false AS _ff_synthetic
-    FROM _ff_viewed WHERE total > 0
-), _ff_sizes AS (
-    SELECT _ff_by, _ff_group, is_unknown, sum(n)::BIGINT AS n, sum(n_missing) AS n_missing,
-           sum(n_undecided) AS n_undecided, sum(people) AS n_people,
-           count(weight_share) = 0 AND len(any_value(_ff_by)) < len(sensitive) AS is_rough
-    FROM _ff_viewed GROUP BY _ff_by, _ff_group, is_unknown
+-- Cells that give back the sizes and selection rates of an audit's saved `groups`, by _ff_group.
+-- Before release 0.3, those had no weight, and their effective size follows from their intervals.
+-- Beside a prediction, their missing rows are taken to have lacked the label.
+CREATE OR REPLACE TEMP MACRO _fair_saved_cells(groups, has_prediction) AS TABLE
+WITH _ff_filled AS (
+    FROM query_table(groups) UNION ALL BY NAME
+    SELECT NULL AS n_undecided, NULL AS n_people, NULL AS n_effective, NULL AS weight_share WHERE false
+), _ff_sized AS (
+    SELECT *, selection_rate AS _ff_p, selection_rate_low AS _ff_low, selection_rate_high AS _ff_high,
+           coalesce(n_undecided, if(has_prediction, 0, n_missing)) AS _ff_undecided,
+           coalesce(n_effective, 3.841458820694124 / ((_ff_p ** 2 + (1 - _ff_p) ** 2)
+               / (_ff_low * _ff_high + (1 - _ff_low) * (1 - _ff_high)) - 1)) AS _ff_size
+    FROM _ff_filled
 )
-SELECT {"by": s._ff_by, "within": '', undecided: ''} AS _ff_part,
-       if(t._ff_part IS NULL, s._ff_group, t._ff_group) AS _ff_group, s.is_unknown, s.n, s.n_missing,
-       s.n + s.n_undecided AS n_rows, greatest(s.n / s.n_people, 1) AS rows_each, share AS a, is_rough,
-       NOT _fair_is_large(s.n_people, sum(s.n_people) OVER (PARTITION BY s._ff_by), min_share)
-           AS is_small
-FROM _ff_sizes AS s
-LEFT JOIN _fair_shares('_ff_trials', ['_ff_by', '_ff_group']) AS r
-    ON s._ff_by = r._ff_by AND s._ff_group IS NOT DISTINCT FROM r._ff_group
-LEFT JOIN query_table(today) AS t ON s._ff_by = t._ff_part."by"
-    AND _fair_fields(s._ff_group) IS NOT DISTINCT FROM _fair_fields(t._ff_group);
+SELECT _ff_group, false AS is_unknown, NULL::BOOLEAN AS favorable, NULL::VARCHAR AS decision,
+       unnest([true, false, NULL]) AS selected, unnest(['', NULL, NULL]) AS outcome,
+       unnest([n - n_missing + _ff_undecided, n_missing - _ff_undecided, _ff_undecided]) AS _ff_n,
+       unnest([_ff_p, 1 - _ff_p, 0]) * coalesce(weight_share, n) AS _ff_w,
+       _ff_w * coalesce(weight_share, n) / _ff_size AS _ff_w2, false AS _ff_synthetic,
+       [1, 1, 1, 1, 1, 1, greatest(n / nullif(n_people, 0), 1)] AS _ff_design,
+       weight_share IS NULL AND n > 0 AS lacks_weight
+FROM _ff_sized;
+
+-- The result of an earlier `fair_audit`, as `_fair_baseline_checks` reads it, with its groups spelled
+-- as they are `today`. If it lacks their weights, they add up only roughly by fewer columns.
+CREATE OR REPLACE TEMP MACRO _fair_earlier(
+    baseline, today, sensitive, choices, unknown, has_prediction, min_share
+) AS TABLE
+WITH _ff_saved AS (
+    SELECT struct_pack(*COLUMNS(sensitive)) AS _ff_group,
+           * REPLACE (try_cast(n AS BIGINT) AS n)  -- A sensitive column may have that name.
+    FROM query_table(baseline)
+), _ff_rebuilt AS (FROM _fair_saved_cells('_ff_saved', has_prediction)),
+_ff_parted AS (
+    SELECT *, {"by": _ff_by, "within": '', undecided: ''} AS _ff_part
+    FROM _fair_views('_ff_rebuilt', sensitive, choices, NULL, unknown)
+)
+SELECT e.* REPLACE (coalesce(t._ff_group, e._ff_group) AS _ff_group), e.selection AS a,
+       len(e._ff_part."by") < len(sensitive) AND EXISTS (FROM _ff_rebuilt WHERE lacks_weight)
+           AS is_rough
+FROM _fair_rates('_ff_parted', false, min_share) AS e
+LEFT JOIN query_table(today) AS t ON e._ff_part = t._ff_part
+    AND _fair_fields(e._ff_group) IS NOT DISTINCT FROM _fair_fields(t._ff_group);
 
 -- One row per group: its rates, its impact ratio, their intervals, and whether it could be chance.
 -- With `over`, one per period and group.
@@ -1263,12 +1238,10 @@ CREATE OR REPLACE TEMP MACRO fair_audit(
     score := NULL, cutoff := NULL, "select" := NULL, "over" := NULL, period := NULL, risk := NULL
 ) AS TABLE
 WITH _ff_cells AS (
-    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, coalesce(score, risk),
-                        _fair_direction(score, risk), cutoff, "select", weight, count, person, NULL,
-                        "over", period, reference, unknown, NULL)
+    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, risk, cutoff, "select",
+                        weight, count, person, NULL, "over", period, reference, unknown, NULL)
 ), _ff_rates AS (
-    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score, risk) IS NOT NULL,
-                     min_share)
+    FROM _fair_rates('_ff_cells', coalesce(prediction, score, risk) IS NOT NULL, min_share)
 ), _ff_groups AS (FROM _fair_groups('_ff_rates')),
 _ff_whole AS (
     SELECT unnest(_ff_group), * EXCLUDE (_ff_part, _ff_group) FROM _ff_groups ORDER BY _ff_group
@@ -1290,12 +1263,10 @@ CREATE OR REPLACE TEMP MACRO fair_pairs(
     cutoff := NULL, "select" := NULL, strata := NULL, risk := NULL
 ) AS TABLE
 WITH _ff_cells AS (
-    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, coalesce(score, risk),
-                        _fair_direction(score, risk), cutoff, "select", weight, count, person, strata,
-                        NULL, NULL, NULL, unknown, NULL)
-), _ff_rates AS (
-    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score, risk) IS NOT NULL, 0)
-), _ff_pairs AS (FROM _fair_pairs('_ff_rates', opportunity_gap)),
+    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, risk, cutoff, "select",
+                        weight, count, person, strata, NULL, NULL, NULL, unknown, NULL)
+), _ff_rates AS (FROM _fair_rates('_ff_cells', coalesce(prediction, score, risk) IS NOT NULL, 0)),
+_ff_pairs AS (FROM _fair_pairs('_ff_rates', opportunity_gap)),
 _ff_strata AS (FROM _fair_strata_of('_ff_cells')),
 _ff_within AS (
     SELECT p.*, c.* EXCLUDE (_ff_part, unprivileged, privileged, _ff_p_differ)
@@ -1320,28 +1291,30 @@ CREATE OR REPLACE TEMP MACRO fair_check(
     equal_opportunity_ratio := NULL, predictive_equality_ratio := NULL
 ) AS TABLE
 WITH _ff_cells AS (
-    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, coalesce(score, risk),
-                        _fair_direction(score, risk), cutoff, "select", weight, count, person, strata,
-                        NULL, NULL, reference, unknown, if("intersect", 'combination', 'each'))
+    FROM _fair_cells_of(tbl, sensitive, label, favorable, prediction, score, risk, cutoff, "select",
+                        weight, count, person, strata, NULL, NULL, reference, unknown,
+                        if("intersect", 'combination', 'each'))
 ), _ff_rates AS (
-    FROM _fair_rates('_ff_cells', label IS NOT NULL, coalesce(prediction, score, risk) IS NOT NULL,
-                     min_share)
+    FROM _fair_rates('_ff_cells', coalesce(prediction, score, risk) IS NOT NULL, min_share)
 ), _ff_groups AS (FROM _fair_judged('_ff_rates', min_rows)),
 _ff_strata AS (FROM _fair_strata_of('_ff_cells') WHERE strata IS NOT NULL),
 _ff_today AS (SELECT *, selection AS a FROM _ff_groups WHERE is_chosen AND _ff_part.undecided = ''),
 _ff_unsaved AS (
     -- DuckDB 1 binds even a step that is not chosen, so it needs some table to read.
-    SELECT unnest(_ff_group), is_unknown, n, n_missing, a.rate AS selection_rate,
-           a.low AS selection_rate_low, a.high AS selection_rate_high
+    SELECT unnest(_ff_group), n, n_missing, a.rate AS selection_rate, a.low AS selection_rate_low,
+           a.high AS selection_rate_high
     FROM _ff_today
 ), _ff_earlier AS (
     FROM _fair_earlier(coalesce(baseline, '_ff_unsaved'), '_ff_today', sensitive,
-                       if("intersect", 'combination', 'each'), unknown, min_share)
+                       if("intersect", 'combination', 'each'), unknown,
+                       label || coalesce(prediction, score, risk) IS NOT NULL, min_share)
 ), _ff_none AS (SELECT '' AS measure WHERE false),
 _ff_conditional AS (
     FROM _fair_strata_checks('_ff_groups', '_ff_strata', conditional_parity_difference)
 ), _ff_fallen AS (
     FROM _fair_baseline_checks('_ff_today', '_ff_earlier', true) WHERE CASE
+        WHEN EXISTS (FROM _ff_today WHERE n_synthetic > 0)
+            THEN error('a baseline compares real rows: check a view without the synthetic ones')
         WHEN weight IS NULL OR _ff_part NOT IN (SELECT _ff_part FROM _ff_earlier WHERE is_rough)
             THEN true
         WHEN "intersect" THEN false
@@ -1361,12 +1334,6 @@ _ff_conditional AS (
     UNION ALL BY NAME
     FROM query_table(if(conditional_parity_difference IS NULL, '_ff_none', '_ff_conditional'))
     UNION ALL BY NAME FROM query_table(if(baseline IS NULL, '_ff_none', '_ff_fallen'))
-), _ff_limits AS (
-    SELECT [impact_ratio, 1 / adverse_ratio, demographic_parity_difference,
-            conditional_parity_difference, equal_opportunity_difference,
-            predictive_equality_difference, average_odds_difference, equalized_odds_difference,
-            predictive_parity_difference, equal_opportunity_ratio, predictive_equality_ratio
-           ]::DOUBLE[] AS limits
 ), _ff_classes AS (
     SELECT _fair_outcome(_ff_prediction) AS "within", min(_ff_prediction::VARCHAR) AS _ff_spelled
     FROM _ff_cells GROUP BY ALL
@@ -1377,13 +1344,12 @@ _ff_conditional AS (
     UNION ALL BY NAME  -- An empty table must not pass for want of rows to fail.
     SELECT 'impact_ratio' AS measure, 0::BIGINT AS n, 'too few' AS status, true AS stops,
            'the table is empty' AS note
-    FROM _ff_limits WHERE CASE
-        WHEN list_min(limits) < 0 OR list_max(limits) > 1
-            THEN error('a limit must be between 0 and 1, and adverse_ratio 1 or more')
-        WHEN list_count(limits) = 0 AND baseline IS NULL THEN error('there is nothing to check')
-        WHEN baseline IS NOT NULL AND EXISTS (FROM _ff_groups WHERE n_synthetic > 0)
-            THEN error('a baseline compares real rows: check a view without the synthetic ones')
-        ELSE NOT EXISTS (FROM _ff_groups) END
+    FROM _ff_checks AS c HAVING CASE
+        WHEN NOT EXISTS (FROM _ff_groups) THEN true
+        WHEN count(*) = 0 THEN error('there is nothing to check')
+        WHEN bool_or(if(c.measure = 'adverse_ratio', "limit" < 1, "limit" NOT BETWEEN 0 AND 1))
+                FILTER (c.measure <> 'baseline')
+            THEN error('a limit must be between 0 and 1, and adverse_ratio 1 or more') END
 )
 SELECT unnest(_ff_group), v.* EXCLUDE (_ff_group) FROM _ff_verdicts AS v
 WHERE every OR v.stops

@@ -7,7 +7,6 @@ from fairframe._audit.doubts import backwards_score, counts_as_weights
 from fairframe._audit.result import Audit
 from fairframe._audit.scan import scan
 from fairframe._audit.subject import BETA, OPPORTUNITY_GAP, Subject
-from fairframe._audit.tables import Tables
 from fairframe._engines.engine import open_any
 from fairframe._errors import FairframeError, warn
 from fairframe._groups.spec import as_spelled
@@ -115,10 +114,13 @@ def audit(
 
 def audit_table(table: AnyTable, sensitive: Any, label: str | None, **options: Any) -> Audit:
     """`audit` of an open table, with any of its options by name."""
-    subject = Subject.of(table, sensitive, label, **options)
-    counts = scan(table, subject)
-    tables = Tables(subject, counts, table.origin(counts.census.n_rows))
-    if doubt := counts_as_weights(counts):
+    tables = scan(table, Subject.of(table, sensitive, label, **options))
+    subject = tables.subject
+    if not tables.cells["outcome"].count():
+        raise FairframeError(
+            "The probabilities are the same in every row, so they cannot tell the groups apart."
+        )
+    if doubt := counts_as_weights(tables):
         warn(doubt)
     if doubt := backwards_score(tables):
         if subject.is_scored:  # It would turn the verdict round.

@@ -3,7 +3,6 @@
 from math import sqrt
 from typing import Any
 
-from fairframe._audit.counts import Counts
 from fairframe._audit.tables import Tables
 
 # A model that gives either decision less than this often, relative to the labels, gives nearly
@@ -22,14 +21,13 @@ def is_backwards(auc: float, n_favorable: float, n_unfavorable: float) -> bool:
     return auc < 0.5 - 3 * sqrt((n_favorable + n_unfavorable + 1) / (12 * pairs))
 
 
-def counts_as_weights(counts: Counts) -> str | None:
-    roles = counts.subject.breakdown.roles
-    if roles.weight is None or roles.count or not counts.rates_of(counts.cells)["is_tally"].any():
+def counts_as_weights(tables: Tables) -> str | None:
+    weight, sql = tables.options["weight"], "SELECT bool_or(is_tally) FROM rates"
+    if weight is None or tables.options["count"] or not tables.measure(sql, tables.cells).item():
         return None
     return (
-        f"weight={roles.weight!r} holds whole numbers on only {counts.census.n_rows:,} rows, and "
-        "the tests count rows. If each row stands for that many people, pass "
-        f"count={roles.weight!r} instead."
+        f"weight={weight!r} holds whole numbers on only {tables.found.n_rows:,} rows, and the "
+        f"tests count rows. If each row stands for that many people, pass count={weight!r} instead."
     )
 
 
@@ -37,17 +35,17 @@ def backwards_score(tables: Tables) -> str | None:
     subject, scores = tables.subject, tables.scores
     if scores and scores.has_truth:
         auc, cells = scores.overall["auc"].item(), scores.cells
-    elif tables.counts and subject.is_scored and subject.has_label:  # Its decisions rank too.
-        auc, cells = tables.table("summary")["balanced_accuracy"].item(), tables.counts.cells
+    elif tables.has_counts and subject.is_scored and subject.label:  # Its decisions rank too.
+        auc, cells = tables.table("summary")["balanced_accuracy"].item(), tables.cells
     else:
         return None
     sides = (float(cells.filter(favorable=side)["_ff_n"].sum()) for side in (True, False))
     if auc is None or not is_backwards(auc, *sides):
         return None
-    given, other = ("risk", "score") if subject.is_risk else ("score", "risk")
-    side, meaning = ("higher", "less") if subject.is_risk else ("lower", "more")
+    given, other = ("score", "risk") if subject.risk is None else ("risk", "score")
+    side, meaning = ("lower", "more") if subject.risk is None else ("higher", "less")
     return (
-        f"{given}={subject.score!r} is {side} for favorable rows (its AUC is {auc:.2f}), and "
-        f"higher must mean {meaning} favorable. Pass it as {other}={subject.score!r}, or check "
+        f"{given}={subject.ranking!r} is {side} for favorable rows (its AUC is {auc:.2f}), and "
+        f"higher must mean {meaning} favorable. Pass it as {other}={subject.ranking!r}, or check "
         "favorable."
     )

@@ -70,21 +70,24 @@ class RealRows:
             table.column(name, "ignore")
         if not counts.n_real:
             raise FairframeError(f"Every row is flagged {FLAG}. Audit a table with people in it.")
-        subject, spec = counts.subject, counts.subject.spec
+        subject, spec = counts.subject, counts.subject.spec(table)
         real = replace(table, rows=table.rows.filter(~is_synthetic(table)))
-        hidden = replace(spec.roles, ignore=(*spec.names, *subject.outcomes, *as_names(ignore)))
+        used = [*spec.names, subject.prediction, subject.ranking, subject.breakdown.people.column]
+        hidden = replace(spec.roles, ignore=(*filter(None, used), *as_names(ignore)))
         roles = Roles.of(real, replace(spec, roles=hidden), counts.n_real)
-        codes = [n for n in roles.identifiers if _is_code(table.schema[n])]
+        codes = [name for name in roles.identifiers if _is_code(table.schema[name])]
         names = [*roles.numbers, *roles.categories, *codes]
         aliases = {name: f"column{place}" for place, name in enumerate(names)}
         aliases |= {name: f"embedding{place}" for place, name in enumerate(roles.embeddings)}
         rows = real.rows.select(
-            *subject.columns(table, counts.lowest_selected),
+            *subject.columns(table),
             *(table.column(name).alias(alias) for name, alias in aliases.items()),
             weight=as_weight(table, spec.roles.weight),
         )
-        meanings = counts.meanings.select(*counts.keys, "_ff_group", "favorable", "selected").lazy()
-        rows = rows.join(meanings, counts.keys, nulls_equal=True, maintain_order="left")
+        keys = [*spec.groups.aliases, *subject.deciding]
+        cells = counts.split(*subject.deciding).unique(keys)
+        meanings = cells.select(*keys, "_ff_group", "favorable", "selected").lazy()
+        rows = rows.join(meanings, keys, nulls_equal=True, maintain_order="left")
         return cls(rows, counts, seed, replace(roles, identifiers=tuple(codes)), aliases)
 
     def draw(self, most: int, columns: pl.Expr) -> pl.DataFrame:
@@ -101,22 +104,21 @@ class RealRows:
     def sample(self) -> pl.DataFrame:
         return self.draw(SAMPLE_ROWS, pl.exclude("^embedding.*$"))
 
+    def coded(self, name: str) -> CodedColumn:
+        source = pl.col(self.aliases[name])
+        return CodedColumn.of(name, source, self.sample, name in self.roles.numbers)
+
     @cached_property
     def features(self) -> list[CodedColumn]:
-        numbers = self.roles.numbers
-        return [
-            CodedColumn.of(name, pl.col(self.aliases[name]), self.sample, name in numbers)
-            for name in (*numbers, *self.roles.categories)
-        ]
+        return list(map(self.coded, (*self.roles.numbers, *self.roles.categories)))
 
     @cached_property
     def sensitive(self) -> list[CodedColumn]:
         """Read from the group's number, so that spellings and bands are those of the audit."""
-        census = self.counts.census
-        sources = (pl.lit(values).gather(pl.col("_ff_group")) for values in census.values())
+        sources = (pl.lit(values).gather("_ff_group") for values in self.counts.found.values())
         return [
             CodedColumn.of(name, source, self.sample, is_number=False)
-            for name, source in zip(census.groups.names, sources, strict=True)
+            for name, source in zip(self.counts.sensitive.names, sources, strict=True)
         ]
 
 

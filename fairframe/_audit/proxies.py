@@ -10,6 +10,7 @@ from fairframe._audit.features import CodedColumn, RealRows
 from fairframe._columns.roles import spread
 
 Codes = NDArray[np.integer]
+Row = tuple[str, str, float | None, str | None]
 
 LEAST_STRENGTH = 0.005  # Noise stays below it.
 _BANDS = (4, 16)
@@ -20,31 +21,33 @@ _EMBEDDED_ROWS = 20_000  # Enough to fit a thousand dimensions, in 160 MB.
 
 
 def proxies(real: RealRows) -> pl.DataFrame:
-    rows = []
-    groups, decisions = real.sample["_ff_group"].to_numpy(), real.sample["selected"]
-    sides = [side for side in (decisions == is_in for is_in in (True, False)) if side.any()]
-    places = [side.arg_true().to_numpy() for side in sides]
-    for feature in real.features:
-        views = list(_views(feature))
-        is_spelling = (_theils_u(groups, feature.codes) or 0) > _SETTLED
-        is_filled = feature.codes < len(feature.values)
-        is_one_sided = not all(is_filled[side].any() for side in places)
-        for column in real.sensitive:
-            levels = max(views, key=lambda levels: _theils_u(levels, column.codes) or 0)
-            strength, note = _theils_u(levels, column.codes), None
-            if strength and is_spelling:
-                note = "spells the group"
-            elif strength and (
-                is_one_sided or _left(levels, column.codes, places) < _LEFT_OVER * strength
-            ):
-                note = "follows from the decision"
-            rows.append((column.name, feature.name, strength, note))
-    rows += [(*row, None) for row in (*_of_embeddings(real), *_of_identifiers(real))]
-    return pl.DataFrame(rows, _SCHEMA, orient="row").sort(
-        pl.col("sensitive").cast(pl.Enum(column.name for column in real.sensitive)),
+    """An identifier that people share, such as a postcode, can be one. Others are not listed."""
+    decisions = (real.sample["selected"] == side for side in (True, False))
+    sides = [is_in.arg_true().to_numpy() for is_in in decisions if is_in.any()]
+    columns = [*real.features, *map(real.coded, real.roles.identifiers)]
+    rows = [row for column in columns for row in _of_column(real, column, sides)]
+    found = pl.DataFrame([*rows, *_of_embeddings(real)], _SCHEMA, orient="row")
+    is_identifier = pl.col("column").is_in(real.roles.identifiers)
+    return found.filter(~is_identifier | (pl.col("strength") >= LEAST_STRENGTH)).sort(
+        pl.col("sensitive").cast(pl.Enum(real.counts.sensitive.names)),
         -pl.col("strength").round(12),
         "column",
     )
+
+
+def _of_column(real: RealRows, feature: CodedColumn, sides: list[Codes]) -> Iterator[Row]:
+    """`sides` has the places of the sampled rows with each decision."""
+    is_spelling = (_theils_u(real.sample["_ff_group"].to_numpy(), feature.codes) or 0) > _SETTLED
+    is_one_sided = any((feature.codes[side] == len(feature.values)).all() for side in sides)
+    views = list(_views(feature))
+    for column in real.sensitive:
+        rated = ((_theils_u(levels, column.codes), levels) for levels in views)
+        strength, levels = max(rated, key=lambda pair: pair[0] or 0)
+        note = "spells the group" if strength and is_spelling else None
+        if strength and not is_spelling:
+            left = 0 if is_one_sided else _left(levels, column.codes, sides)
+            note = "follows from the decision" if left < _LEFT_OVER * strength else None
+        yield column.name, feature.name, strength, note
 
 
 def _left(levels: Codes, codes: Codes, sides: list[Codes]) -> float:
@@ -54,16 +57,7 @@ def _left(levels: Codes, codes: Codes, sides: list[Codes]) -> float:
     return sum(strength * n for strength, n in known) / sum(n for _, n in known) if known else 0
 
 
-def _of_identifiers(real: RealRows) -> Iterator[tuple[str, str, float | None]]:
-    """One that people share, such as a postcode, can be a proxy. The others are not listed."""
-    for name in real.roles.identifiers:
-        levels = real.sample[real.aliases[name]].to_physical().rank("dense").fill_null(0).to_numpy()
-        for column in real.sensitive:
-            if (strength := _theils_u(levels, column.codes) or 0) >= LEAST_STRENGTH:
-                yield column.name, name, strength
-
-
-def _of_embeddings(real: RealRows) -> Iterator[tuple[str, str, float | None]]:
+def _of_embeddings(real: RealRows) -> Iterator[Row]:
     """An embedding's level is the group that a linear fit on the other rows takes it for."""
     for name, width in real.roles.embeddings.items():
         alias = real.aliases[name]
@@ -79,7 +73,8 @@ def _of_embeddings(real: RealRows) -> Iterator[tuple[str, str, float | None]]:
             fits = [_ridge(values[half], guesses[half]) for half in (is_first, ~is_first)]
             guesses = np.where(is_first[:, None], values @ fits[1], values @ fits[0])
             sureness = guesses.max(axis=1).argsort().argsort() * _BANDS[0] // len(codes)
-            yield column.name, name, _theils_u(guesses.argmax(axis=1) * _BANDS[0] + sureness, codes)
+            levels = guesses.argmax(axis=1) * _BANDS[0] + sureness
+            yield column.name, name, _theils_u(levels, codes), None
 
 
 def _ridge(values: np.ndarray, targets: np.ndarray) -> np.ndarray:

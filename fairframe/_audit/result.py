@@ -9,10 +9,9 @@ import polars as pl
 
 from fairframe._audit import saved
 from fairframe._audit.checks import verdicts
-from fairframe._audit.counts import Counts
 from fairframe._audit.features import RealRows
-from fairframe._audit.local_law import local_law_tables
 from fairframe._audit.proxies import proxies
+from fairframe._audit.report.local_law import local_law_tables
 from fairframe._audit.report.sections import audit_report, row_sections
 from fairframe._audit.subgroups import MOST_SUBGROUPS, subgroups
 from fairframe._audit.tables import Tables
@@ -150,7 +149,7 @@ class Audit(Reported):
         `column` removes: 0 for an unrelated column, 1 for a copy. `note` is null for a proxy, and
         marks a column that only spells the group, or follows from the decision.
         """
-        return proxies(RealRows.of(*self._rows(), ignore, seed))
+        return proxies(RealRows.of(self._rows, self._tables, ignore, seed))
 
     def subgroups(
         self,
@@ -166,7 +165,7 @@ class Audit(Reported):
         than chance, allowing for the whole search, are listed, so fair data gives an empty table.
         """
         require_count("most", most, least=1)
-        return subgroups(RealRows.of(*self._rows(), ignore, seed), measure, most)
+        return subgroups(RealRows.of(self._rows, self._tables, ignore, seed), measure, most)
 
     def consistency(
         self, *, sample: int | None = 10_000, ignore: Names = (), seed: int = 0
@@ -179,7 +178,7 @@ class Audit(Reported):
 
         if sample is not None:
             require_count("sample", sample, least=30)
-        return consistency(RealRows.of(*self._rows(), ignore, seed), sample, seed)
+        return consistency(RealRows.of(self._rows, self._tables, ignore, seed), sample)
 
     def look_alikes(
         self, *, at_least: float = 0.75, ignore: Names = (), seed: int = 0
@@ -188,9 +187,9 @@ class Audit(Reported):
 
         `at_least` is the share of those look-alikes that was selected. The list is for review.
         """
-        from fairframe._audit.look_alikes import look_alikes  # It loads numba.
+        from fairframe._audit.alike import look_alikes  # It loads numba.
 
-        return look_alikes(*self._rows(), at_least, ignore, seed)
+        return look_alikes(self._rows, self._tables, at_least, ignore, seed)
 
     def to_json(self, path: FilePath | None = None) -> str:
         """The options, findings, tables and counts as JSON text. A `path` saves it too.
@@ -260,10 +259,11 @@ class Audit(Reported):
         law = {title: checks.get(title, rows) for title, rows in made.items()}
 
         def more(is_withholding: bool) -> Iterator[Section]:
-            if self._table is not None and self._tables.counts and self._tables.counts.n_real:
-                yield from row_sections(RealRows.of(*self._rows(), (), seed=0), least)
-            if last._tables.subject.has_label:
-                sections = new_rows_sections(last._table, last._tables.subject.spec, least)
+            if self._table is not None and self._tables.n_real:
+                yield from row_sections(RealRows.of(self._table, self._tables, (), seed=0), least)
+            if last._table is not None and last._tables.subject.label is not None:
+                spec = last._tables.subject.spec(last._table)
+                sections = new_rows_sections(last._table, spec, least)
                 yield from sections[:1] if is_withholding else sections  # The rest tell counts.
             for heading, rows in checks.items():
                 if heading not in law:
@@ -288,13 +288,14 @@ class Audit(Reported):
         earlier = baseline._tables if baseline else None
         return verdicts(self._tables, limits, earlier, min_rows, significant)
 
-    def _rows(self) -> tuple[Table, Counts]:
-        if self._table is None or self._tables.counts is None:
+    @property
+    def _rows(self) -> Table:
+        if self._table is None:
             raise FairframeError(
                 "This audit holds only counts. Audit a local table with a row for each person and "
                 "a column of groups, or a sample of one."
             )
-        return self._table, self._tables.counts
+        return self._table
 
 
 _LIMITS = list(signature(Audit.checks).parameters)[1:-1]  # All but `self` and `misspelled`.

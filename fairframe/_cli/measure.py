@@ -52,7 +52,7 @@ def audit(
 
     For groups that are known only as probabilities, give --sensitive White=p_white,Black=p_black.
     """
-    from fairframe._audit.report.sections import LEGAL_KINDS
+    from fairframe._audit.report.local_law import LEGAL_KINDS
     from fairframe._output.render import table_text
     from fairframe._output.report import Table
 

@@ -220,3 +220,16 @@ def test_the_intervals_allow_for_guessing():
 def test_probabilities_that_say_nothing_are_refused(change, message):
     with pytest.raises(ff.FairframeError, match=message):
         ff.audit(guessed(200).with_columns(**change), RACES, "y")
+
+
+def test_a_group_with_one_label_has_no_calibration_slope():
+    table = rare_risks().with_columns(ok=pl.col("ok") | (pl.col("g") == "a"))
+    slopes = ff.audit(table, "g", "ok", risk="risk").groups["calibration_slope"]
+    assert slopes.is_null().to_list() == [True, False]
+
+
+def test_probabilities_of_synthetic_rows_alone_can_be_printed():
+    audit = ff.audit(guessed(200).with_columns(is_synthetic=True), RACES, "y")
+    assert "Synthetic rows" in str(audit)
+    with pytest.raises(ff.FairframeError, match="A baseline compares real rows"):
+        audit.check(baseline=audit)

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import fairframe as ff
-from fairframe._audit import alike, look_alikes
+from fairframe._audit import alike
 
 
 def applicants(n, flipped_share=0.0):
@@ -72,7 +72,7 @@ def test_a_long_table_shares_searches_and_finds_nearly_the_same_people(monkeypat
     table, flipped = applicants(20_000, 0.1)
     audit = ff.audit(table, "sex", "hired", reference="M")
     exact = audit.look_alikes()
-    monkeypatch.setattr(look_alikes, "_MOST_ROWS", 1_000)
+    monkeypatch.setattr(alike, "_MOST_ROWS", 1_000)
     found = audit.look_alikes()
     assert found["distance"].n_unique() < exact["distance"].n_unique() * 0.7
     assert flipped[found["row"]].mean() > 0.9

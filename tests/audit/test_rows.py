@@ -12,8 +12,8 @@ from sklearn.metrics import mutual_info_score
 import fairframe as ff
 from fairframe._audit import features as people_module
 from fairframe._audit.api import audit
-from fairframe._audit.beam import _Words, conditions_on
 from fairframe._audit.features import CodedColumn
+from fairframe._audit.subgroups import _Words, conditions_on
 from fairframe._errors import FairframeError
 
 

@@ -408,3 +408,27 @@ def test_the_checks_are_the_same_live_saved_and_in_sql(
     assert_frame_equal(ff.Audit.from_json(path).checks(**limits), live)
     found = in_sql("fair_check", table, **options, **limits, every=True)
     assert_frame_equal(found.drop("against"), live.drop("against"), check_row_order=False)
+
+
+UNLABELLED = NIGHT.with_columns(
+    y=pl.when(pl.row_index() % 2 == 0).then("y"), s=pl.col("p") + pl.row_index() / 1e4
+)
+
+
+def test_missing_labels_raise_no_alarm_against_a_baseline_of_release_0_2_in_sql():
+    options = {"label": "y", "prediction": "p"}
+    saved = in_sql("fair_audit", UNLABELLED, ["g"], **options)
+    saved = saved.drop("n_undecided", "n_people", "n_effective", "weight_share")
+    DATABASE.register("accepted", saved.to_arrow())
+    limits = {"impact_ratio": None, "baseline": "accepted"}
+    assert in_sql("fair_check", UNLABELLED, ["g"], **options, **limits).is_empty()
+
+
+def test_missing_labels_raise_no_alarm_against_a_scored_baseline_of_version_2(tmp_path):
+    audit = ff.audit(UNLABELLED, "g", "y", score="s")
+    stored = json.loads(audit.to_json()) | {"format_version": 2}
+    for group in stored["groups"]:
+        for name in ("n_undecided", "n_people", "n_effective", "weight_share"):
+            del group[name]
+    (tmp_path / "old.json").write_text(json.dumps(stored))
+    audit.check(None, baseline=tmp_path / "old.json")

@@ -5,81 +5,66 @@ from typing import Any
 
 import polars as pl
 
+from fairframe._audit.counts import summed
 from fairframe._audit.doubts import backwards_score, counts_as_weights, is_one_sided
-from fairframe._audit.report.views import View
+from fairframe._audit.report.views import View, Views
 from fairframe._audit.tables import Tables, lowest_ratios
-from fairframe._output.report import Tile
+from fairframe._output.report import Report, Tile
 from fairframe._output.words import and_list, counted, interval, p_text, percent, ratio_text
 from fairframe._verdicts.breakdown import ALPHA, FOUR_FIFTHS
 
 _NOTABLE_TIES = 0.01  # Of the rows, selected beyond the share that was asked for.
 _MOST_RIVALS = 30  # Only the largest groups can show a gap within strata beyond chance.
 _SELDOM_USED = 0.05  # Hardly any tool selects a smaller share, so a gap up there comes last.
-_SCORE_WORDS, _RISK_WORDS = ("top", "more", "above"), ("lowest", "less", "below")
+_WORDS = {1: ("top", "more", "above"), -1: ("lowest", "less", "below")}  # Of a score, and a risk.
 _IS_LARGE = ~pl.col("is_small")
 
 
-def title(tables: Tables) -> str:
-    subject, options = tables.subject, tables.options
-    decision = subject.score if subject.is_scored else options["prediction"] or options["label"]
-    return f"Audit of {decision} by {and_list(options['sensitive'])}"
+def findings(tables: Tables, views: Views, side: str = "") -> Report:
+    """A report's words and tiles. `side` tells one audit's tiles from another's."""
+    subject, lead = tables.subject, views.lead
+    decision = subject.prediction or subject.ranking or subject.label
+    title = f"Audit of {decision} by {and_list(tables.sensitive.names)}"
+    notes = [*_further_ahead(lead), *_error_rates(lead), *_cutoffs(lead), *_strata(lead)]
+    notes += [*_periods(lead), *_rows(tables, lead)]
+    notes += filter(None, [counts_as_weights(tables), backwards_score(tables)])
+    start = f"{side}, by" if side else "By"
+    tiles = [*_accuracy(views, start), *(_tile(view, start) for view in views.judged)]
+    return Report(title, _scope(tables), _answer(tables, views), notes=notes, tiles=tiles)
 
 
-def scope(tables: Tables) -> str:
+def _scope(tables: Tables) -> str:
     """What was counted, and what counts as favorable."""
     subject, options, groups = tables.subject, tables.options, tables.apart()[1]
-    counts = tables.counts
-    n = counts.n_real if counts and options["probabilities"] else int(groups["n"].sum())
+    n = tables.n_real if options["probabilities"] else int(groups["n"].sum())
     said = f"{n:,} people" if options["count"] else counted(n, "row")
-    if options["person"]:
-        said += f", clustered by {options['person']},"
+    said += f", clustered by {options['person']}," if options["person"] else ""
     said += f" in {counted(groups.height, 'group')}"
     said += f", weighted by {options['weight']}." if options["weight"] else "."
-    if subject.has_label and tables.has_favorable:
-        wanted = " or ".join(map(str, options["favorable"] or ["1, true or yes"]))
-        said += f" Favorable: {options['label']} is {wanted}."
-    if subject.select and counts and counts.lowest_selected is not None:
-        lowest, more = subject.sign * counts.lowest_selected, "less" if subject.is_risk else "more"
-        said += f" Selected: {subject.score} is {lowest:zg} or {more}."
+    if subject.label is not None and tables.has_favorable:
+        wanted = " or ".join(map(str, subject.favorable or ["1, true or yes"]))
+        said += f" Favorable: {subject.label} is {wanted}."
+    if subject.select and subject.lowest_selected is not None:
+        lowest, more = subject.sign * subject.lowest_selected, _WORDS[subject.sign][1]
+        said += f" Selected: {subject.ranking} is {lowest:zg} or {more}."
     return said
 
 
-def answer(tables: Tables, views: list[View]) -> list[str]:
+def _answer(tables: Tables, views: Views) -> list[str]:
     """The headline, and the verdict by each choice of columns."""
-    views, worst = [view for view in views if view.checks is not None], views[0].worst
     of_selection = _selection(tables, views) if tables.has_favorable else []
     right = (f"{percent(tile.value)} of {tile.note}" for tile in _accuracy(views))
     of_classes = [*(f"The predicted class is right for {who}." for who in right), *_classes(views)]
-    if worst and worst["is_significant"]:
-        said = of_selection + of_classes
-    else:
-        said = of_classes + of_selection
+    is_real = views.lead.worst and views.lead.worst["is_significant"]
+    said = of_selection + of_classes if is_real else of_classes + of_selection
     said = said or ["No class is predicted for one group more than another, beyond chance."]
-    return [*_one_sided(tables), *said, *(_verdict(view)[1] for view in judged(views))]
+    return [*_one_sided(tables), *said, *(_verdict(view)[1] for view in views.judged)]
 
 
-def notes(tables: Tables, lead: View) -> list[str]:
-    """The gaps that the whole table hides, and what the reader must know about the rows."""
-    said = [*_further_ahead(lead), *_error_rates(lead), *_cutoffs(lead), *_strata(lead)]
-    said += [*_periods(lead), *_rows(tables, lead)]
-    if tables.counts:
-        said += filter(None, [counts_as_weights(tables.counts), backwards_score(tables)])
-    return said
-
-
-def judged(views: list[View]) -> list[View]:
-    """Those with a verdict: each column alone, and then combinations."""
-    return sorted((view for view in views if view.checks is not None), key=lambda view: view.place)
-
-
-def tiles(views: list[View], start: str = "By") -> list[Tile]:
-    found = list(_accuracy([view for view in views if view.checks is not None], start))
-    for view in judged(views):
-        (status, _), (ratio, who) = _verdict(view), _lowest(view)
-        label = f"{start} {view.by}: {status}"
-        note = who if ratio is None else f"Impact ratio of {who}"
-        found.append(Tile(label, ratio, ratio_text, note, status.startswith("fails")))
-    return found
+def _tile(view: View, start: str) -> Tile:
+    (status, _), (ratio, who) = _verdict(view), _lowest(view)
+    note = who if ratio is None else f"Impact ratio of {who}"
+    return Tile(f"{start} {view.by}: {status}", ratio, ratio_text, note, status.startswith("fails"))
 
 
 def _verdict(view: View) -> tuple[str, str]:
@@ -125,24 +110,24 @@ def _lowest(view: View) -> tuple[float | None, str]:
 
 def _outcome(tables: Tables) -> str:
     """What those who were selected had."""
-    subject, counts = tables.subject, tables.counts
+    subject, column = tables.subject, tables.subject.deciding[-1]
     if subject.is_scored:
-        score = f"{'an' if str(subject.score)[:1] in 'aeioAEIO' else 'a'} {subject.score}"
-        end, more, side = _RISK_WORDS if subject.is_risk else _SCORE_WORDS
+        score = f"{'an' if str(subject.ranking)[:1] in 'aeioAEIO' else 'a'} {subject.ranking}"
+        end, more, side = _WORDS[subject.sign]
         if subject.select is not None:
             return f"{score} in the {end} {100 * subject.select:g}%"
         if subject.cutoff is not None:
             return f"{score} of {subject.cutoff:g} or {more}"
         return f"{score} {side} the median"
-    if subject.outcome.favorable is not None or counts is None:
+    if subject.favorable is not None or not tables.has_counts:
         return "the favorable outcome"
-    key, column = subject.prediction or subject.outcome.label, subject.deciding[-1]
-    usual = key.decode(counts.cells.filter("selected").sort("_ff_n", column)[column].tail(1))
-    return f"{key.name} = {next(iter(usual), '1, true or yes')} (assumed to be the good outcome)"
+    spellings = summed(tables.scanned.filter("selected"), [column]).sort("_ff_n", column)
+    usual = spellings[column][-1] if spellings.height else "1, true or yes"
+    return f"{subject.prediction or subject.label} = {usual} (assumed to be the good outcome)"
 
 
-def _selection(tables: Tables, views: list[View]) -> list[str]:
-    what, worst, known = _outcome(tables), views[0].worst, views[0].known
+def _selection(tables: Tables, views: Views) -> list[str]:
+    what, worst, known = _outcome(tables), views.lead.worst, views.lead.known
     rates = known["selection_rate"]
     if known.filter(pl.col("n") > 0).height < 2:
         return ["There are not two known groups to compare."]
@@ -151,12 +136,12 @@ def _selection(tables: Tables, views: list[View]) -> list[str]:
     if worst is None:
         return ["No impact ratio can be shown: the groups are too small, or the reference is at 0."]
     if not worst["is_firm"]:
-        lowest, who = _lowest(views[0])
+        lowest, who = _lowest(views.lead)
         headline = f"Among large groups, the lowest ratio is {ratio_text(lowest)}: {who}."
         rough = f"{who}, so these figures are rough."
         return [rough if lowest is None else headline, *_gap(worst, what)]
-    has_large_failure = any(view.known.filter(_IS_LARGE, "is_flagged").height for view in views)
-    statuses = {_verdict(view)[0] for view in views}
+    has_large_failure = any(v.known.filter(_IS_LARGE, "is_flagged").height for v in views.judged)
+    statuses = {_verdict(view)[0] for view in views.judged}
     is_real = worst["is_significant"] and worst["impact_ratio"] < 1
     if not (is_real or has_large_failure or "cannot be judged" in statuses):
         group = "group" if statuses == {"passes"} else "large group"
@@ -202,10 +187,9 @@ def _one_sided(tables: Tables) -> Iterator[str]:
             )
 
 
-def _accuracy(views: list[View], start: str = "By") -> Iterator[Tile]:
+def _accuracy(views: Views, start: str = "By") -> Iterator[Tile]:
     """For a prediction of several classes, a gap that the intervals do not bridge."""
-    counts = views[0].tables.counts
-    for view in views if counts and counts.has_classes else ():
+    for view in [views.lead, *views.judged] if views.lead.tables.has_classes else ():
         rated = view.known.filter(_IS_LARGE).drop_nulls("accuracy")
         ends = rated.sort("accuracy_high")[:1].vstack(rated.sort("accuracy_low")[-1:])
         if ends.height and ends["accuracy_high"][0] < ends["accuracy_low"][1]:
@@ -221,9 +205,9 @@ def _real_gaps(parts: pl.DataFrame) -> pl.DataFrame:
     return parts.filter("is_flagged", is_real).sort("impact_ratio_high", maintain_order=True)
 
 
-def _classes(views: list[View]) -> Iterator[str]:
+def _classes(views: Views) -> Iterator[str]:
     """A class may be unwanted, so the sentence does not say who is worse off."""
-    for rows in (view.parts("classes") for view in views):
+    for rows in (view.parts("classes") for view in [views.lead, *views.judged]):
         if rows is not None and (gaps := _real_gaps(rows).filter(_IS_LARGE)).height:
             part, name, rate = gaps["part", "name", "selection_rate"].row(0)
             best = rows.filter("is_reference", rows["part"] == part)
@@ -266,10 +250,10 @@ def _cutoffs(view: View) -> Iterator[str]:
     if (curve := view.parts("curve")) is None:
         return
     gaps = _real_gaps(curve).sort(pl.col("share") < _SELDOM_USED, maintain_order=True).head(1)
-    way = "down, the lowest" if view.tables.subject.is_risk else "up, the top"
+    way = "up, the top" if view.tables.subject.risk is None else "down, the lowest"
     for cutoff, share, name, ratio in gaps["part", "share", "name", "impact_ratio"].rows():
         yield (
-            f"Of all the cut-offs of {view.tables.subject.score}, the clearest gap is from "
+            f"Of all the cut-offs of {view.tables.subject.ranking}, the clearest gap is from "
             f"{cutoff:.4g} {way} {share:.0%}, where {name} has a ratio of {ratio_text(ratio)}."
         )
 
@@ -296,10 +280,10 @@ def _periods(view: View) -> Iterator[str]:
 
 def _strata(view: View) -> Iterator[str]:
     """About the headline's group, and then another if only that one's gap is real."""
-    strata, counts, worst = view.tables.options["strata"], view.tables.counts, view.worst
-    if strata is None or counts is None or worst is None or not worst["is_exact"]:
+    strata, tables, worst = view.tables.options["strata"], view.tables, view.worst
+    if strata is None or not (tables.has_counts and worst and worst["is_exact"]):
         return
-    names, pairs = pl.Series(counts.census.names()), counts.conditional(_MOST_RIVALS)
+    names, pairs = pl.Series(tables.found.names()), tables.conditional(_MOST_RIVALS)
     pairs = pairs.with_columns(
         one=names.gather(pairs["unprivileged"]),
         other=names.gather(pairs["privileged"]),
@@ -345,7 +329,7 @@ def _p(p: float | None) -> str:
 
 def _rows(tables: Tables, lead: View) -> Iterator[str]:
     subject, groups = tables.subject, tables.apart()[1]
-    if subject.is_scored and not (subject.has_label or subject.is_risk):
+    if subject.label is None and subject.risk is None:
         yield f"A higher {subject.score} is assumed to be the good outcome."
     if subject.select and (summary := tables.get("summary")) is not None:
         share = summary["selection_rate"].item()
@@ -366,6 +350,9 @@ def _rows(tables: Tables, lead: View) -> Iterator[str]:
             "outcome within a group too, gaps tend to be overstated."
         )
     # `reweigh` changes no row, so without its weights an audit shows the old gap.
-    unused = {*(tables.origin["input"] or {}).get("columns", ())} - {*subject.spec.names}
+    unused = {*(tables.origin["input"] or {}).get("columns", ())} - {
+        *tables.sensitive.names,
+        subject.label,
+    }
     if "weight" in unused and not (tables.options["weight"] or tables.options["count"]):
         yield "The column 'weight' was not used. If it holds sample weights, pass weight='weight'."

@@ -1,6 +1,5 @@
 """An audit's report: the answer, then the law's tables, then the detail."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,8 +10,9 @@ import polars as pl
 
 from fairframe._audit.features import RealRows
 from fairframe._audit.proxies import LEAST_STRENGTH, proxies
-from fairframe._audit.report import findings
-from fairframe._audit.report.views import View, views
+from fairframe._audit.report.findings import findings
+from fairframe._audit.report.local_law import law_sections
+from fairframe._audit.report.views import View, Views, views
 from fairframe._audit.subgroups import MOST_SUBGROUPS, subgroups
 from fairframe._audit.tables import Tables
 from fairframe._errors import printable
@@ -33,8 +33,6 @@ _CAVEAT = "Four fifths is a rule of thumb for where to look closer, and not a le
 _NOTES = {
     "Who is selected": "Each group's rate, with its 95% interval. The green band runs from four "
     "fifths of the reference group's rate up to that rate.",
-    "Local Law 144": "The tables of a bias audit under New York City's Local Law 144 (6 RCNY "
-    "5-301). Each ratio is to the category with the highest rate among those shown, however small.",
     "Groups": "The impact ratio is a group's rate over the reference group's. An adjusted p below "
     "0.05 means that the gap is more than chance. The shortfall is how many more would have had "
     "the outcome at the reference's rate.",
@@ -63,12 +61,6 @@ _MARKS = {
     "unknown": pl.col("is_unknown"),
     "approximate": ~pl.col("is_exact") & pl.col("selection_rate").is_not_null(),
 }
-LEGAL_KINDS: dict[str, Kind] = {
-    **dict.fromkeys(["applicants", "selected", "above_median", "people"], count),
-    **dict.fromkeys(["selection_rate", "scoring_rate"], percent),
-    "impact_ratio": ratio_text,
-    "median_score": "{:g}".format,
-}
 
 
 def audit_report(
@@ -82,23 +74,23 @@ def audit_report(
 
     That is told whether any group is withheld.
     """
-    shown, later = views(tables, min_cell or 0), []
-    answer, notes = findings.answer(tables, shown), findings.notes(tables, shown[0])
-    scope, tiles = findings.scope(tables), findings.tiles(shown)
+    shown, later = views(tables, min_cell or 0), None
+    said = findings(tables, shown, "Before" if after else "")
+    answer, notes, scope, tiles = said.findings, list(said.notes), said.scope, said.tiles
     if min_cell is None and len(tiles) > 1:  # Print has no tiles.
         rated = (tile for tile in tiles if tile.value is not None)
         notes[:0] = (f"{t.label}. {t.note}: {ratio_text(t.value)}." for t in rated)
-    if min_cell is None and "findings" in tables.record:  # They knew of the scores too.
-        said = tables.record["findings"]
-        answer, notes = said[: len(answer)], said[len(answer) :]
+    if min_cell is None and (stored := tables.record.get("findings")):  # They knew of the scores.
+        answer, notes = stored[: len(answer)], stored[len(answer) :]
     if after is not None:
         later = views(after, min_cell or 0, before=shown)
-        answer = [f"Before: {answer[0]}", f"After: {findings.answer(after, later)[0]}"]
-        notes = [f"Before: {said}" for said in notes]
-        notes += [f"After: {said}" for said in findings.notes(after, later[0])]
-        scope = f"Before: {scope} After: {findings.scope(after)}"
-        tiles = [*findings.tiles(shown, "Before, by"), *findings.tiles(later, "After, by")]
-    if is_withholding := not all(view.groups["is_exact"].all() for view in [*shown, *later]):
+        sides = {"Before": said, "After": findings(after, later, "After")}.items()
+        answer = [f"{side}: {own.findings[0]}" for side, own in sides]
+        notes = [f"{side}: {note}" for side, own in sides for note in own.notes]
+        scope = " ".join(f"{side}: {own.scope}" for side, own in sides)
+        tiles = [tile for _, own in sides for tile in own.tiles]
+    every = [*shown.every, *(later.every if later else ())]
+    if is_withholding := not all(view.groups["is_exact"].all() for view in every):
         notes.append(
             f"No outcome of fewer than {min_cell} people is shown. Where subtraction would give "
             "one away, another group is withheld too, or has only an approximate rate."
@@ -106,22 +98,22 @@ def audit_report(
 
     def sections() -> list[Section]:
         first, *detail = group_sections(shown, later)
-        return [first, *_legal(law, shown), *detail, *more(is_withholding)]
+        return [first, *law_sections(law, shown), *detail, *more(is_withholding)]
 
     is_flagged = any(tile.is_flagged for tile in tiles)
-    about = findings.title(tables), scope, answer, _printed(shown[0]), notes, tiles
+    about = said.title, scope, answer, _printed(shown.lead), notes, tiles
     return Report(*about, sections, is_flagged, tables.origin, _CAVEAT)
 
 
-def group_sections(shown: list[View], later: list[View]) -> Iterator[Section]:
+def group_sections(shown: Views, later: Views | None) -> Iterator[Section]:
     """The chart that shows the answer, and the detail: of one audit, or of two on one scale."""
-    lead = shown[0]
+    lead, every = shown.lead, [*shown.every, *(later.every if later else ())]
     drawn = lead.known.filter("is_exact", ~pl.col("is_small")).sort(_importance(lead))
-    colors, top = palette(drawn["name"]), _top(view.groups for view in [*shown, *later])
-    if not later:
+    colors, top = palette(drawn["name"]), _top(view.groups for view in every)
+    if later is None:
         yield from (section for section in _sections(shown, colors, top, 1) if section.blocks)
         return
-    later = [other for view in shown for other in later if other.by == view.by]
+    later = Views(later.every, {view.by: view for view in later.every}.get(lead.by, later.lead))
     for before, after in zip(*(_sections(v, colors, top, 2) for v in (shown, later)), strict=True):
         blocks = [
             replace(block, title=f"{side}. {block.title}" if block.title else side)
@@ -132,16 +124,14 @@ def group_sections(shown: list[View], later: list[View]) -> Iterator[Section]:
         yield from [replace(before, blocks=blocks)] if blocks else []
 
 
-def _sections(shown: list[View], colors: Colors, top: float, n_sides: int) -> list[Section]:
-    lead, judged = shown[0], findings.judged(shown)
+def _sections(shown: Views, colors: Colors, top: float, n_sides: int) -> list[Section]:
+    lead, judged = shown.lead, shown.judged
     simple = [lead, *(view for view in judged if view.is_alone and view is not lead)]
-    drawn = (
-        simple if n_sides * sum(view.groups.height for view in simple) <= _MOST_DRAWN else [lead]
-    )
+    has_room = n_sides * sum(view.groups.height for view in simple) <= _MOST_DRAWN
+    drawn = simple if has_room else [lead]
     dots = [_dots(view, view.groups, f"By {view.by}", top, colors) for view in drawn]
-    groups = [
-        _groups(view, view.groups, _selection(view.groups), f"By {view.by}") for view in judged
-    ]
+    groups = [_groups(v, v.groups, _selection(v.groups), f"By {v.by}") for v in judged]
+    selection = [_section("Who is selected", dots, sheet=None), _section("Groups", groups)]
     classes = _section("Each class", [t for view in simple for t in _classes(view, colors)])
     detail = [
         Section("Against the label", [table for view in judged for table in _errors(view)]),
@@ -150,14 +140,7 @@ def _sections(shown: list[View], colors: Colors, top: float, n_sides: int) -> li
         _section("At every cut-off", _chart(lead, "curve", colors), across=n_sides),
         _section("Calibration", _chart(lead, "calibration", colors), across=n_sides),
     ]
-    if not lead.tables.has_favorable:
-        return [classes, *detail]
-    return [
-        _section("Who is selected", dots, sheet=None),
-        _section("Groups", groups),
-        *detail,
-        classes,
-    ]
+    return [*selection, *detail, classes] if lead.tables.has_favorable else [classes, *detail]
 
 
 def _section(heading: str, blocks: Sequence[str | Table | Chart], **options: Any) -> Section:
@@ -309,40 +292,6 @@ def _gaps(view: View, name: str, option: str) -> list[Table]:
     columns.append(Column(f"Gap to {known[-1]}, in points", gaps, signed("{:z.0f}".format)))
     note = "The clearest gaps come first. Those of too few people on either side are left out."
     return [Table(columns, note=note, most=_MOST_PARTS)] if rows.height else []
-
-
-def _legal(law: Mapping[str, pl.DataFrame], shown: list[View]) -> list[Section]:
-    tables = []
-    for title in sorted(law, key=lambda title: not title.startswith(("By ", "Unknown "))):
-        rows, is_withheld = law[title].rename({"people": "applicants"}, strict=False), None
-        for view in shown:
-            if re.fullmatch(f"(By|Scoring rate by|Each class by) {re.escape(view.by)}", title):
-                rows, is_withheld = _withheld_from_law(rows, view, title.startswith("By"))
-        tables.append(Table.of(rows, LEGAL_KINDS, title=title, withheld=is_withheld))
-    return [_section("Local Law 144", tables)] if tables else []
-
-
-def _withheld_from_law(
-    rows: pl.DataFrame, view: View, is_decision: bool
-) -> tuple[pl.DataFrame, pl.Series]:
-    """The table by each `category` in words, and which of its rows are withheld."""
-    sensitive, groups, n_keys = view.tables.sensitive, view.groups, len(view.tables.sensitive.keys)
-    names = pl.Series("category", sensitive.describe(rows[:, :n_keys]), pl.String)
-    is_exact = names.is_in(view.exact.implode())
-    selected, rate = map(pl.col, rows.columns[-4:-2])
-    near = names.replace_strict(groups["name"], groups["selection_rate"], default=None)
-    # The audit's own rates are the law's only where each row is a real person who counts once.
-    is_near = ~is_exact & near.is_not_null() & is_decision
-    is_near &= not (view.tables.options["weight"] or view.tables.has_synthetic)
-    rows = pl.DataFrame([names, *rows[:, n_keys:]]).with_columns(
-        pl.when(is_exact).then(selected).name.keep(),
-        pl.when(is_exact).then(rate).when(is_near).then(near).name.keep(),
-    )
-    rated = pl.when(pl.col("note").is_null()).then(rate)
-    highest = rated.max().over("class") if "class" in rows else rated.max()
-    note = pl.coalesce("note", pl.when(is_near).then(pl.lit("approximate")), pl.lit(""))
-    rows = rows.with_columns(impact_ratio=(rated / highest).fill_nan(None), note=note)
-    return rows if (rows["note"] != "").any() else rows.drop("note"), ~is_exact
 
 
 def row_sections(real: RealRows, min_cell: int) -> Iterator[Section]:

@@ -1,9 +1,8 @@
 """What a report may show of an audit. Its sentences, tables and charts read only these views."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,6 +16,7 @@ from fairframe._verdicts.breakdown import ALPHA, FOUR_FIFTHS
 _MOST_FIGURES = 1_000  # Where any group must be withheld, so are the least of more than this.
 _MOST_BLUR = 0.01  # An approximate rate is right to within a point.
 _IS_LARGE, _FAILS, _IS_SURE = ~pl.col("is_small"), pl.col("is_flagged"), pl.col("is_significant")
+_LIMIT = {"impact_ratio": FOUR_FIFTHS}
 # What a withheld row keeps: who is counted and, if it is large, whether it fails.
 _KEPT = "^(name|by|against|n|n_people|has_labels|is_.*)$"
 _AGAINST_REFERENCE = "^(impact_ratio|adverse_ratio|p_|shortfall).*$"
@@ -37,13 +37,12 @@ class View:
     groups: pl.DataFrame
     checks: pl.DataFrame | None
     min_cell: int
-    place: int  # Among the comparisons.
 
     @classmethod
-    def of(cls, tables: Tables, checks: pl.DataFrame | None, min_cell: int, place: int) -> "View":
+    def of(cls, tables: Tables, checks: pl.DataFrame | None, min_cell: int) -> "View":
         if (safer := _with_a_large_reference(tables, min_cell)) is not None:
             # Whoever fails against that group fails the audit's own check too.
-            tables, checks = safer, None if checks is None else _checks(safer)[-1]
+            tables, checks = safer, None if checks is None else verdicts(safer, _LIMIT)[-1]
         is_sure = (pl.col("p_adjusted") < ALPHA).fill_null(False)
         groups = _in_order(tables.named()).with_columns(
             is_significant=is_sure, is_exact=True, has_labels=True, against=pl.lit(None, pl.String)
@@ -56,7 +55,7 @@ class View:
                 is_flagged=rival.is_not_null() & ~holds,
                 against=pl.when(holds).then(rival.cast(pl.String)),
             )
-        return cls(tables, groups, checks, min_cell, place)
+        return cls(tables, groups, checks, min_cell)
 
     @property
     def by(self) -> str:
@@ -115,39 +114,42 @@ class View:
         return rows.filter("is_exact")
 
 
-def views(tables: Tables, min_cell: int, before: Sequence[View] = ()) -> list[View]:
-    """By each column, their gravest combination, and all of them. The gravest comes first.
+class Views(NamedTuple):
+    """By each column alone, by their gravest combination, and by all of them."""
 
-    An audit that stands beside one from `before` shows none of the groups that that one withholds.
-    """
-    judged = enumerate(zip(tables.comparisons, tables.once(_checks), strict=True))
-    every = [View.of(tables.by(names), rows, min_cell, at) for at, (names, rows) in judged]
-    alone = [view for view in every if view.is_alone]
-    combined = sorted(every[len(alone) :], key=_rank, reverse=True)
-    is_judged = tables.comparisons[-1] == tables.sensitive.names
-    whole = every[-1] if is_judged else View.of(tables, None, min_cell, len(every))
-    chosen = list({view.by: view for view in [*alone, *combined[:1], whole]}.values())
+    every: list[View]
+    lead: View  # The gravest.
+
+    @property
+    def judged(self) -> list[View]:
+        return [view for view in self.every if view.checks is not None]
+
+
+def views(tables: Tables, min_cell: int, before: Views | None = None) -> Views:
+    """An audit that stands beside one from `before` shows no group that that one withholds."""
+    judged = zip(tables.comparisons, verdicts(tables, _LIMIT), strict=True)
+    every = [View.of(own, checks, min_cell) for own, checks in judged]
+    if tables.comparisons[-1] is not tables:
+        every.append(View.of(tables, None, min_cell))
+    gravest = max((view for view in every if not view.is_alone), key=_rank, default=None)
+    every = [view for view in every if view.is_alone or view is gravest or view is every[-1]]
     if min_cell > 1:
         with threadpool_limits(1):  # Threads only slow a thousand small products down.
-            chosen = _withheld(chosen, whole, before)
-    return sorted(chosen, key=lambda view: _rank(view)[1:], reverse=True)
-
-
-def _checks(tables: Tables) -> list[pl.DataFrame]:
-    return verdicts(tables, {"impact_ratio": FOUR_FIFTHS})
+            every = _withheld(every, before.every if before else [])
+    return Views(every, max(every, key=lambda view: _rank(view)[1]))
 
 
 def _with_a_large_reference(tables: Tables, min_cell: int) -> Tables | None:
     """The audit against its best large group, if its reference is too small to be shown."""
-    (keys, groups), counts = tables.apart(), tables.counts
-    if counts is None or groups.filter("is_reference", pl.col("n_people") < min_cell).is_empty():
-        return None
+    keys, groups = tables.apart()
+    is_hidden = groups.filter("is_reference", pl.col("n_people") < min_cell).height
     is_large = _IS_LARGE & ~pl.col("is_unknown")
-    if (best := groups.select(pl.when(is_large).then("selection_rate").arg_max()).item()) is None:
+    best = groups.select(pl.when(is_large).then("selection_rate").arg_max()).item()
+    if not (is_hidden and tables.has_counts) or best is None:
         return None
     named = dict(zip(tables.sensitive.names, keys.row(best), strict=True))
-    subject = replace(tables.subject, breakdown=replace(tables.subject.breakdown, reference=named))
-    return Tables(subject, counts.by(subject), tables.origin)
+    breakdown = replace(tables.subject.breakdown, reference=named)
+    return replace(tables, subject=replace(tables.subject, breakdown=breakdown), record={})
 
 
 def _rank(view: View) -> tuple[Any, ...]:
@@ -170,9 +172,9 @@ def _without_hidden_reference(rows: pl.DataFrame, part: pl.Expr) -> pl.DataFrame
     return rows.with_columns(pl.when(is_shown).then(pl.col(_AGAINST_REFERENCE)).name.keep())
 
 
-def _figures(chosen: list[View], whole: View, before: Sequence[View]) -> pl.DataFrame:
-    """The groups of every view, each with its `cells`: the groups of `whole` that it adds up."""
-    keys, names, listed = whole.tables.apart()[0], whole.tables.sensitive.names, []
+def _figures(chosen: list[View], before: list[View]) -> pl.DataFrame:
+    """The groups of every view, each with its `cells`: the groups of the last that it adds up."""
+    keys, names, listed = chosen[-1].tables.apart()[0], chosen[-1].tables.sensitive.names, []
     for view in chosen:
         own = view.tables.sensitive
         places = pl.DataFrame({"name": own.describe(keys[:, list(map(names.index, own.names))])})
@@ -187,11 +189,11 @@ def _figures(chosen: list[View], whole: View, before: Sequence[View]) -> pl.Data
     return rows.sort(-pl.col("depth"), *matters, "n_people", "name", descending=True)
 
 
-def _withheld(chosen: list[View], whole: View, before: Sequence[View]) -> list[View]:
-    rows, cells = _figures(chosen, whole, before), whole.tables.apart()[1]
-    subject, min_cell = whole.tables.subject, whole.min_cell
+def _withheld(chosen: list[View], before: list[View]) -> list[View]:
+    whole, min_cell = chosen[-1].tables, chosen[-1].min_cell
+    rows, cells, subject = _figures(chosen, before), whole.apart()[1], whole.subject
     # The reader knows a total already if a score selects a stated share, or if rows were added.
-    has_total = (subject.is_scored and subject.cutoff is None) or whole.tables.has_synthetic
+    has_total = (subject.is_scored and subject.cutoff is None) or whole.has_synthetic
     figures = rows["cells"]
 
     def safe(people: pl.Series, is_wanted: pl.Series) -> tuple[pl.Series, np.ndarray]:
@@ -199,7 +201,7 @@ def _withheld(chosen: list[View], whole: View, before: Sequence[View]) -> list[V
 
     is_exact, basis = safe(cells["n_people"], rows["is_open"] & (rows["n_people"] >= min_cell))
     has_labels = is_exact
-    if subject.has_label and (subject.prediction or subject.score):  # These go by the label too.
+    if subject.is_predicted:  # These go by the label too.
         for share in (cells["base_rate"], 1 - cells["base_rate"]):
             has_labels &= safe((cells["n_people"] * share).round(), has_labels)[0]
     near = [

@@ -1,11 +1,26 @@
 """The tables that New York City's Local Law 144 asks of a bias audit."""
 
+import re
+from collections.abc import Mapping
+
 import polars as pl
 
+from fairframe._audit.report.views import View, Views
 from fairframe._audit.tables import Tables
 from fairframe._options import require_share
-from fairframe._output.words import and_list
+from fairframe._output.report import Kind, Section, Table
+from fairframe._output.words import and_list, count, percent, ratio_text
 
+LEGAL_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(["applicants", "selected", "above_median", "people"], count),
+    **dict.fromkeys(["selection_rate", "scoring_rate"], percent),
+    "impact_ratio": ratio_text,
+    "median_score": "{:g}".format,
+}
+_NOTE = (
+    "The tables of a bias audit under New York City's Local Law 144 (6 RCNY 5-301). Each ratio is "
+    "to the category with the highest rate among those shown, however small."
+)
 _SELECTED, _SCORED = ("selected", "selection_rate"), ("above_median", "scoring_rate")
 
 
@@ -32,7 +47,7 @@ def local_law_tables(tables: Tables, min_share: float) -> dict[str, pl.DataFrame
             found[f"Each class by {by}"] = _table(audit, "classes", _SELECTED, min_share)
     summary = tables.get("summary") if subject.is_scored else None
     if summary is not None and "median_score" in summary:
-        column = pl.lit(subject.score).alias("column")
+        column = pl.lit(subject.ranking).alias("column")
         found["Median score"] = summary.select(column, "median_score")
     unknown = [(f"By {by}", a.named().filter("is_unknown")["n"].sum()) for by, a in audits.items()]
     return found | {"Unknown category": pl.DataFrame(unknown, ["table", "people"], orient="row")}
@@ -40,13 +55,10 @@ def local_law_tables(tables: Tables, min_share: float) -> dict[str, pl.DataFrame
 
 def _applicants(tables: Tables) -> Tables | None:
     """The law counts people: each once, whatever their weight, and none that is made up."""
-    real = tables.real
-    if real is None or tables.options["probabilities"] or (real.counts and not real.counts.n_real):
+    if (real := tables.real) is None or tables.options["probabilities"]:
         return None
-    if real.counts is None or tables.options["weight"] is None:
-        return real
     people = (pl.col("_ff_n").cast(pl.Float64).alias(name) for name in ("_ff_w", "_ff_w2"))
-    return Tables(real.subject, real.counts.reweighed(*people), real.origin)
+    return real.reweighed(*people) if real.has_counts and tables.options["weight"] else real
 
 
 def _table(audit: Tables, name: str, headings: tuple[str, str], min_share: float) -> pl.DataFrame:
@@ -68,3 +80,36 @@ def _table(audit: Tables, name: str, headings: tuple[str, str], min_share: float
     )
     keys.columns = audit.sensitive.headings(beside=[*table.columns, "class"])
     return keys.hstack(table).filter(~groups["is_unknown"])
+
+
+def law_sections(law: Mapping[str, pl.DataFrame], shown: Views) -> list[Section]:
+    """The section of a report for these tables, if there are any."""
+    tables, views = [], {view.by: view for view in shown.every}
+    for title in sorted(law, key=lambda title: not title.startswith(("By ", "Unknown "))):
+        rows, is_withheld = law[title].rename({"people": "applicants"}, strict=False), None
+        if "impact_ratio" in rows:
+            _, by = re.split("^By | by ", title, maxsplit=1)
+            rows, is_withheld = _withheld(rows, views[by], title.startswith("By"))
+        tables.append(Table.of(rows, LEGAL_KINDS, title=title, withheld=is_withheld))
+    return [Section("Local Law 144", tables, _NOTE)] if tables else []
+
+
+def _withheld(rows: pl.DataFrame, view: View, is_decision: bool) -> tuple[pl.DataFrame, pl.Series]:
+    """The table by each `category` in words, and which of its rows are withheld."""
+    sensitive, groups, n_keys = view.tables.sensitive, view.groups, len(view.tables.sensitive.keys)
+    names = pl.Series("category", sensitive.describe(rows[:, :n_keys]), pl.String)
+    is_exact = names.is_in(view.exact.implode())
+    selected, rate = map(pl.col, rows.columns[-4:-2])
+    near = names.replace_strict(groups["name"], groups["selection_rate"], default=None)
+    # The audit's own rates are the law's only where each row is a real person who counts once.
+    is_near = ~is_exact & near.is_not_null() & is_decision
+    is_near &= not (view.tables.options["weight"] or view.tables.has_synthetic)
+    rows = pl.DataFrame([names, *rows[:, n_keys:]]).with_columns(
+        pl.when(is_exact).then(selected).name.keep(),
+        pl.when(is_exact).then(rate).when(is_near).then(near).name.keep(),
+    )
+    rated = pl.when(pl.col("note").is_null()).then(rate)
+    highest = rated.max().over("class") if "class" in rows else rated.max()
+    note = pl.coalesce("note", pl.when(is_near).then(pl.lit("approximate")), pl.lit(""))
+    rows = rows.with_columns(impact_ratio=(rated / highest).fill_nan(None), note=note)
+    return rows if (rows["note"] != "").any() else rows.drop("note"), ~is_exact
