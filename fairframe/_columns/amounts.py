@@ -14,10 +14,16 @@ Numbers = NDArray[np.int64]
 Places = NDArray[np.intp]
 Hashes = NDArray[np.uint64]
 
-FEW_LEVELS = 20
+FEW_LEVELS = 20  # A number with no more values is a code or a count, and stays.
 _MOST_DECIMALS = 8
 EXACT = 2.0**50  # Below this, a float holds a whole number with digits to spare.
 _DIVISORS = np.array([2, 3, 4, 5, 7, 8, 12, 25, 100, 1_000])  # Of packs, weeks and round sums.
+_LEAST_FILLED, _LEAST_USUAL = 1 / 50, 1 / 10  # Of the rows, or a sample shows too little.
+# Distinct values for each row, up to which they are a set. Whole numbers that repeat may be codes.
+_SET_OF_WHOLE, _SET_OF_FRACTIONS = 0.9, 0.5
+_SPIKE_HEIGHT, _SPIKE_SHARE = 3, 1 / 200  # Times the count of a value beside it, and of all rows.
+_ON_GRID = 0.97  # Of the values. The rest may be strays, such as a mean that fills a gap.
+_MOST_ENDINGS = 0.65  # Of the last two digits that chance would show. With fewer, some are barred.
 _DATE_FORMS = ("%Y%m%d", "%d%m%Y", "%m%d%Y")
 _TICKS_PER_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
@@ -49,11 +55,12 @@ class Amount:
         is_blurred = not column.dtype.is_float() and np.abs(levels).max(initial=0) >= EXACT
         n_hidden = column.drop_nulls().n_unique() - len(levels) if is_blurred else 0
         is_discrete = len(levels) + n_hidden <= min(FEW_LEVELS, len(present) / 2)
-        is_rare = len(present) < len(values) / 50 or n_usual < len(present) / 10
+        is_rare = len(present) < _LEAST_FILLED * len(values)
+        is_rare |= n_usual < _LEAST_USUAL * len(present)
         is_written = column.dtype.is_numeric() and step >= 1 and are_written_dates(usual)
         is_regular = not is_written and _is_regular(column, usual, step)
-        # Whole numbers that repeat may be codes. Other values must repeat far more to be a set.
-        repeats = len(usual) + n_hidden <= (0.9 if step >= 1 else 0.5) * n_usual
+        most_distinct = _SET_OF_WHOLE if step >= 1 else _SET_OF_FRACTIONS
+        repeats = len(usual) + n_hidden <= most_distinct * n_usual
         has_divisors = step and column.dtype.is_numeric()
         divisors = _divisors(usual / step, counts[~is_spike]) if has_divisors else []
         held = None
@@ -166,9 +173,8 @@ def _spikes(levels: Floats, counts: NDArray[np.intp]) -> Flags:
         return np.zeros(len(levels), dtype=bool)
     padded = np.concatenate([counts[1:2], counts, counts[-2:-1]])
     beside = np.minimum(padded[2:], padded[:-2])
-    excess = counts - beside
-    is_spike = (counts >= 3 * beside) & (excess >= min(5, counts.sum() / 8) * np.sqrt(beside))
-    is_spike &= counts >= counts.sum() / 200
+    is_spike = counts >= np.maximum(_SPIKE_HEIGHT * beside, _SPIKE_SHARE * counts.sum())
+    is_spike &= counts - beside >= min(5, counts.sum() / 8) * np.sqrt(beside)  # Standard errors.
     n_negative = np.searchsorted(levels, 0)
     if n_negative == 0 or (n_negative <= 3 and n_negative <= len(levels) / 20):
         is_spike |= levels <= 0
@@ -215,7 +221,7 @@ def _grid(column: pl.Series, levels: Floats) -> tuple[float, int | None]:
 
     some = levels[:: len(levels) // 256 + 1]
     n_fitting = fits(some * 10.0 ** decimals[:, None]).sum(axis=1)
-    for n in decimals[n_fitting >= max(0.97 * len(some), 1)].tolist():
+    for n in decimals[n_fitting >= max(_ON_GRID * len(some), 1)].tolist():
         points = np.rint(levels * 10**n)[fits(levels * 10**n)].astype(np.int64)
         # A few values can share any difference by chance, but seldom a round one.
         step = np.gcd.reduce(np.diff(points) if len(points) > 5 else np.append(points, 10**15))
@@ -244,4 +250,4 @@ def _is_regular(column: pl.Series, levels: Floats, step: float) -> bool:
     n_possible = 100 // math.gcd(round(step / unit), 100)
     by_chance = n_possible * -math.expm1(-len(levels) / n_possible)
     is_clock = step == 1 and endings.max() < 60
-    return not is_clock and int(np.count_nonzero(np.bincount(endings))) > 0.65 * by_chance
+    return not is_clock and int(np.count_nonzero(np.bincount(endings))) > _MOST_ENDINGS * by_chance

@@ -17,8 +17,8 @@ from fairframe._neighbors.lanes import WIDTH
 from fairframe._neighbors.leaves import Rows
 from fairframe._tables.table import require_unchanged
 
-_LEAST_DRAWN = 2_048  # Among fewer rows, even the nearest are unlike each other.
-_MOST_DRAWN = 4_096  # In one part. The cost of finding a row's neighbours grows with the part.
+# Among fewer rows, even the nearest are unlike each other. Among more, they cost more to find.
+_LEAST_DRAWN = 2_048
 # Parts share a block of up to so many rows, since each step has a fixed cost for each block.
 _SHARED_ROWS = 16_384
 _ENOUGH_BLOCKS = 8  # But a small job is left in so many, to keep the cores busy.
@@ -38,11 +38,12 @@ class Cut:
     @classmethod
     def of(cls, size: int, quota: int, block_rows: int | None, thins: bool) -> "Cut":
         """If a method `thins`, it is shown no more rows than it has to make."""
-        used, most = size, block_rows or size
+        used, n_blocks = size, -(-size // (block_rows or size))
         if thins and block_rows:
-            used, most = min(size, max(quota, _LEAST_DRAWN)), min(most, _MOST_DRAWN)
+            used = min(size, max(quota, _LEAST_DRAWN))
+            n_blocks = max(used // _LEAST_DRAWN, -(-used // block_rows))
         # One row can be copied, but not interpolated.
-        return cls(size, quota, used, min(-(-used // most), max(1, used // 2)))
+        return cls(size, quota, used, min(n_blocks, max(1, used // 2)))
 
     def size_of(self, block: int) -> int:
         return (block + 1) * self.used // self.n_blocks - block * self.used // self.n_blocks
@@ -108,7 +109,7 @@ def stream_blocks(
 
 def _first_parts(costs: Counts, quotas: Counts, shares: bool) -> Counts:
     """Of each block, and the end of the last. A part that owes nothing is alone, to be skipped."""
-    capacity = np.clip(costs.sum() // _ENOUGH_BLOCKS, _MOST_DRAWN, _SHARED_ROWS) if shares else 0
+    capacity = np.clip(costs.sum() // _ENOUGH_BLOCKS, 2 * _LEAST_DRAWN, _SHARED_ROWS) * shares
     firsts, room = [], 0
     for at, cost in enumerate(np.where(quotas > 0, costs, _SHARED_ROWS).tolist()):
         if cost > room:

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fairframe._columns.ties import Ties, Values
 from fairframe._growth.block import Block, Draft
-from fairframe._growth.cutting import Chunk, Cut, stream_blocks
 from fairframe._growth.job import Job
 from fairframe._growth.parts import Counts, Parts
 from fairframe._growth.picks import Replay, new_labels
@@ -19,24 +18,14 @@ from fairframe._growth.traits import Traits
 from fairframe._neighbors.jit import in_parallel
 from fairframe._options import FLAG, PROVENANCE, RELABELED
 
-
-class Grown(NamedTuple):
-    rows: pl.DataFrame
-    findings: dict[str, Any]  # Arrays with a place for each part, `subgroup` and `block` too.
+# A block's new rows, and arrays with a place for each of its parts, `subgroup` and `block` too.
+Grown = tuple[pl.DataFrame, dict[str, Any]]
 
 
 def grow(job: Job, blocks: Iterable[Block], replay: Replay | None = None) -> Iterator[Grown]:
     """New rows in the order of their blocks, with only a few blocks in memory at once."""
     each = map if job.method.is_generator else in_parallel
     return filter(None, each(partial(_grow_block, job, replay), blocks))
-
-
-def deal(
-    job: Job, chunks: Iterable[Chunk], cuts: dict[int, Cut], traits: Traits
-) -> Iterator[Block]:
-    # A shared block has one random stream. The published method's subgroups keep their own,
-    # unless they are too many for that.
-    return stream_blocks(chunks, cuts, traits, job.seed, job.method.keeps_ties or len(cuts) > 100)
 
 
 def grow_frame(
@@ -49,19 +38,21 @@ def grow_frame(
 ) -> pl.DataFrame:
     """New rows for a frame in memory, by subgroup's `quotas` or by a replay. -1 is no subgroup."""
     sizes = np.bincount(subgroups + 1, minlength=1 if quotas is None else len(quotas) + 1)[1:]
-    blocks = deal(job, [(rows, subgroups)], job.cuts(sizes, quotas), traits)
-    return pl.concat(
-        [rows.clear(), *(Values(new).frame(rows.columns) for new, _ in grow(job, blocks, replay))]
-    )
+    blocks = job.blocks([(rows, subgroups)], sizes, quotas, traits)
+    made = (Values(new).frame(rows.columns) for new, _ in grow(job, blocks, replay))
+    return pl.concat([rows.clear(), *made])
 
 
 def _grow_block(job: Job, replay: Replay | None, block: Block) -> Grown | None:
-    method, ties, signs = job.method, block.traits.ties, None
+    method, signs = job.method, None
     assert method.grow, "This method adds no rows."
     if replay is not None:
         block, signs = _by_replay(job, block, replay)
         if not len(block):
             return None
+    if block.traits.is_pending and method.invents and not method.is_generator:
+        _ = block.neighbors  # Rather than wait. They are sought again if a tie rules out a row.
+    ties = block.traits.ties
     if not method.keeps_ties and job.spec.roles.move is None:
         ties = Ties(ties.amounts)
     kept_ties = ties.all if method.is_generator else ties.of_amounts
@@ -86,7 +77,7 @@ def _grow_block(job: Job, replay: Replay | None, block: Block) -> Grown | None:
     added += _lineage(block, draft) if job.provenance else []
     counts = {"subgroup": parts.subgroups, "rows": parts.sizes, "added": parts.quotas}
     counts["block"] = np.full(len(parts), block.number)
-    return Grown(draft.rows.frame().hstack(added), counts | findings)
+    return draft.rows.frame().hstack(added), counts | findings
 
 
 def _by_replay(job: Job, block: Block, replay: Replay) -> tuple[Block, Counts]:

@@ -1,17 +1,18 @@
 """One rebalance, with its options checked, and the steps that come before any row is made."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from numbers import Real
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from fairframe import _options as default
-from fairframe._columns.identifiers import Judge
+from fairframe._columns.amounts import Floats
 from fairframe._columns.roles import Roles
 from fairframe._columns.sample import draw_sample
 from fairframe._columns.ties import Ties
@@ -19,7 +20,8 @@ from fairframe._errors import FairframeError, listing, require, warn
 from fairframe._groups.census import Census
 from fairframe._groups.spec import Spec
 from fairframe._groups.targets import Target, warn_of_groups_left_alone, warn_of_shifted_share
-from fairframe._growth.cutting import Cut
+from fairframe._growth.block import Block
+from fairframe._growth.cutting import Chunk, Cut, stream_blocks
 from fairframe._growth.keys import FreshKeys, require_key
 from fairframe._growth.methods import METHODS, Method, find_method
 from fairframe._growth.parts import Counts
@@ -141,34 +143,28 @@ class Job:
         """Unless copies are what the caller asked for, or `tune` has said so in its notes."""
         if share > 0.5 and self.method.invents and self.spec.roles.move != () and not self.learned:
             warn(
-                f"{share:.0%} of the new rows are copies of real "
-                "ones, since few amounts are free to move. Copies train a model about as well, but "
-                'reveal more. To agree, pass method="duplicate". Amounts that you name in move '
-                "do move, but then no total or other tie is kept."
+                f"{share:.0%} of the new rows are copies of real ones, since few amounts are free "
+                "to move. Copies train a model about as well, but reveal more. To agree, pass "
+                'method="duplicate". Amounts that you name in move do move, but then no total or '
+                "other tie is kept."
             )
 
-    def survey(self, table: AnyTable, n_rows: int) -> Traits:
-        """It needs no counts and warns of nothing, so it can run beside the census."""
-        named, keys = self.spec.roles, None
-        sample = draw_sample(table, n_rows)
-        roles = Roles.of(table, self.spec, n_rows, sample)
-        if named.key:
-            judge = Judge.of(sample, self.spec.groups, n_rows)
-            keys = FreshKeys.of(table, self.spec, roles, judge, self._settings())
-        for name in {*(named.move or ())} - {*roles.numbers}:
+    def survey(self, table: AnyTable, n_rows: int, beside: Executor | None = None) -> Traits:
+        """It needs no counts and warns of nothing. With `beside`, the ties are still to come."""
+        spec, sample = self.spec, draw_sample(table, n_rows)
+        roles, keys = Roles.of(table, spec, n_rows, sample), None
+        for name in {*(spec.roles.move or ())} - {*roles.numbers}:
             raise FairframeError(
                 f"move={name!r} is not an amount. Name numbers, dates or times that no other "
                 "option uses."
             )
-        ties = Ties.find(sample, roles, self.spec) if self.method.invents else Ties({})
-        return Traits(roles, ties, keys, named.weight)
-
-    def _settings(self) -> str:
-        """Whatever decides the new rows of a table, as text."""
-        options = self.options() | {"provenance": None}
-        if isinstance(options["target"], pl.DataFrame):
-            options["target"] = options["target"].rows()
-        return repr(options)
+        if spec.roles.key:
+            options = self.options() | {"provenance": None}  # Whatever decides the new rows.
+            if isinstance(options["target"], pl.DataFrame):
+                options["target"] = options["target"].rows()
+            keys = FreshKeys.of(table, spec, roles, sample, n_rows, repr(options))
+        find = partial(Ties.find, sample, roles, spec) if self.method.invents else partial(Ties, {})
+        return Traits(roles, beside.submit(find) if beside else find(), keys, spec.roles.weight)
 
     def replay(self, table: AnyTable, census: Census, roles: Roles) -> Replay | None:
         """For tuned targets, which say nothing of a table until their guide has seen it."""
@@ -185,8 +181,17 @@ class Job:
             for at in np.flatnonzero(quotas).tolist()
         }
 
+    def blocks(
+        self, chunks: Iterable[Chunk], sizes: Counts, quotas: Counts | None, traits: Traits
+    ) -> Iterator[Block]:
+        cuts = self.cuts(sizes, quotas)
+        # A shared block has one random stream. The published method's subgroups keep their own,
+        # unless they are too many for that.
+        shares = self.method.keeps_ties or len(cuts) > 100
+        return stream_blocks(chunks, cuts, traits, self.seed, shares)
 
-def _growth(plan: pl.DataFrame) -> NDArray[np.float64]:
+
+def _growth(plan: pl.DataFrame) -> Floats:
     """Each subgroup's size after a plan, over its size before."""
     n, added, dropped, turned = (
         plan[what].to_numpy() if what in plan else 0 for what in ("n", "add", "drop", "relabel")

@@ -16,13 +16,13 @@ from fairframe._tables.table import values_of
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _EXACT = 2**53  # Up to here, a key survives a float, as in pandas or JSON.
-_WIDE = 2**49  # In so many values, two nights of a million keys overlap once in 280 million.
+_WIDE = 2**49  # In so many values, two runs of a million keys overlap once in 280 million.
 _TEXT = (pl.String, pl.Categorical, pl.Binary, pl.Object)
 
 
 @dataclass(frozen=True)
 class _Column:
-    """One column's fresh values: `room` in turn, from a place that the night's hash sets."""
+    """One column's fresh values: `room` in turn, from a place that the run's hash sets."""
 
     dtype: pl.DataType
     room: range | None = None  # For numbers: those that no real key comes near.
@@ -32,12 +32,12 @@ class _Column:
     def is_wide(self) -> bool:
         return self.room is None or len(self.room) >= _WIDE
 
-    def values(self, night: int, serials: pl.Series) -> pl.Series:
+    def values(self, run: int, serials: pl.Series) -> pl.Series:
         if self.room is not None:
-            places = (serials + night % len(self.room)) % len(self.room)
+            places = (serials + run % len(self.room)) % len(self.room)
             numbers = places.cast(pl.Int128) + pl.Series([self.room.start], dtype=pl.Int128)
             return numbers.cast(self.dtype)
-        digits = f"{night:032x}"
+        digits = f"{run:032x}"
         if not self.is_uuid:
             return (f"synthetic-{digits[:16]}-" + serials.cast(pl.String)).cast(self.dtype)
         # Version 8 is kept for UUIDs of one's own making, so no database hands it out.
@@ -55,17 +55,17 @@ class FreshKeys:
     """New rows are numbered from a hash of the table and the job, so only a rerun repeats them."""
 
     columns: dict[str, _Column]
-    night: int
+    run: int
 
     @classmethod
     def of(
-        cls, table: AnyTable, spec: Spec, roles: Roles, judge: Judge, options: str
+        cls, table: AnyTable, spec: Spec, roles: Roles, sample: pl.DataFrame, n_rows: int, job: str
     ) -> "FreshKeys":
         """Of several key columns, those that name someone are fresh. The rest are the parent's."""
-        sample = judge.sample
         names = [name for name in spec.roles.key if _can_be_fresh(table.schema[name])]
         fresh = [max(names, key=lambda name: values_of(sample, name).n_unique())]
         if len(names) > 1:
+            judge = Judge.of(sample, spec.groups, n_rows)
             personal = (roles.people.column, *roles.ignored)
             fresh = [n for n in names if n in personal or judge.is_identifier(sample[n])] or fresh
         facts, columns = _facts(table, fresh), {}
@@ -78,7 +78,7 @@ class FreshKeys:
                 specimens = values_of(sample, name).drop_nulls().head(100).to_list()
                 is_uuid = dtype in (pl.Binary, pl.Object) or all(map(_UUID.fullmatch, specimens))
                 columns[name] = _Column(dtype, is_uuid=is_uuid)
-        digest = hashlib.sha256(f"{facts['contents']} {options}".encode()).digest()
+        digest = hashlib.sha256(f"{facts['contents']} {job}".encode()).digest()
         return cls(columns, int.from_bytes(digest[:16]))
 
     def announce(self) -> None:
@@ -98,7 +98,7 @@ class FreshKeys:
                     "to spare. Cast it to a wider type, or to text."
                 )
         serials = pl.int_range(n_before, end, eager=True)
-        keys = {name: column.values(self.night, serials) for name, column in self.columns.items()}
+        keys = {name: column.values(self.run, serials) for name, column in self.columns.items()}
         return pl.DataFrame({column.name: keys.get(column.name, column) for column in rows})
 
 
@@ -152,9 +152,8 @@ def _room(dtype: pl.DataType, lowest: int, highest: int) -> range:
     else:
         most = pl.Series([0], dtype=dtype).upper_bound().item()
     least = 0 if dtype.is_unsigned_integer() else -most
-    if most > _EXACT and (
-        least == 0 or lowest < -_EXACT // 2
-    ):  # Unsigned, or keys that are hashes.
+    are_hashes = lowest < -_EXACT // 2
+    if most > _EXACT and (least == 0 or are_hashes):
         return range(most // 4, most // 4 + _EXACT)
     below = range(max(least, -_EXACT), min(lowest, 0))
     above = range(max(highest + 1, 0), min(most, _EXACT) + 1)

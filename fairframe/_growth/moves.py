@@ -32,7 +32,7 @@ def moved(block: Block, parents: Rows, towards: Rows, shares: Floats) -> Draft:
             levels, is_between = _level_between(amount, values, parents, ends, share)
             new, is_free = amount.held[pl.Series(levels)], is_free & is_between
         draft.change(name, new, is_free)
-    for tie in _inputs_first(ties.derived):
+    for tie in ties.derived:
         _derive(draft, tie, ties.amounts[tie.columns[-1]])
     return draft
 
@@ -48,16 +48,6 @@ def _level_between(
     levels = ladder.take(reached.astype(np.intp), mode="clip")
     new, a, b = amount.levels[levels], values[starts], values[ends]
     return levels, (np.minimum(a, b) <= new) & (new <= np.maximum(a, b)) & (new != a)
-
-
-def _inputs_first(ties: list[Formula | Shift]) -> list[Formula | Shift]:
-    """A total comes before the tax on it. In a cycle any order will do: the check decides."""
-    ordered: list[Formula | Shift] = []
-    while ties:
-        results = {tie.columns[-1] for tie in ties}
-        ready = [tie for tie in ties if results.isdisjoint(tie.columns[:-1])] or ties[:1]
-        ordered, ties = ordered + ready, [tie for tie in ties if tie not in ready]
-    return ordered
 
 
 def _derive(draft: Draft, tie: Formula | Shift, amount: Amount) -> None:

@@ -58,16 +58,15 @@ class PlannedTable:
     seed: int
     block_rows: int | None
     replay: Replay | None
-    known_subgroups: Counts | None  # Of each row, if the table is in memory.
 
     @cached_property
     def random(self) -> np.random.Generator:
         return np.random.default_rng(self.seed).spawn(1)[0]  # Apart from every block's stream.
 
-    @property
+    @cached_property
     def subgroups(self) -> Counts:
-        assert self.known_subgroups is not None, "This method needs the table in memory."
-        return self.known_subgroups
+        assert not self.source.is_lazy, "Two reads of a LazyFrame may not line up."
+        return subgroups_of(self.source, self.census)
 
     def by_subgroup(self, what: str) -> Counts:
         """The plan's `n`, `add`, `drop` or `relabel`, by subgroup."""

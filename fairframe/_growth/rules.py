@@ -133,7 +133,7 @@ def check(draft: Draft, ties: Sequence[Tie], limits: Limits | None, rules: Seque
     every = [*ties, *rules, *(replace(rule, columns=tuple(draft.changed)) for rule in rules)]
     is_unchecked = draft.differs(draft.changed)
     while is_unchecked.any():  # Going back can break another tie. At worst the row ends as a copy.
-        culprits = limits.culprits(draft.rows, is_unchecked) if limits else {}
+        culprits = limits.culprits(draft.rows, np.flatnonzero(is_unchecked)) if limits else {}
         undone = [draft.go_back([name], is_outside) for name, is_outside in culprits.items()]
         for tie in every:
             if (draft.differs(tie.columns) & is_unchecked).any():

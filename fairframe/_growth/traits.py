@@ -1,5 +1,6 @@
 """What is learned about a table's columns once, and travels with each of its blocks."""
 
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,10 +61,18 @@ def _deviation(column: pl.Expr) -> pl.Expr:
 @dataclass(frozen=True)
 class Traits:
     roles: Roles
-    ties: Ties
+    sought_ties: Ties | Future[Ties]  # On one machine, the first blocks need not wait for them.
     keys: FreshKeys | None = None
     weight: str | None = None
     hvdm: Hvdm | None = None  # Without it, the distance is Gower's.
+
+    @property
+    def ties(self) -> Ties:
+        return self.sought_ties if isinstance(self.sought_ties, Ties) else self.sought_ties.result()
+
+    @property
+    def is_pending(self) -> bool:
+        return isinstance(self.sought_ties, Future) and not self.sought_ties.done()
 
     def points(self, rows: pl.DataFrame, edges: Counts | None = None) -> Points:
         """(columns, rows). The distance of two rows is the mean of their gaps, each at most 1."""

@@ -5,15 +5,12 @@ comparison into a bit mask or insert into a sorted list without a branch.
 """
 # mypy: disable-error-code="no-untyped-def, untyped-decorator, misc"
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import models, register_model
-
-# Kernels call an intrinsic without its first parameter, which its type hints cannot say.
-intrinsic: Any = extending.intrinsic
 
 WIDTH = 64  # float32 lanes: one for each row of a leaf.
 RANKS = 16  # int64 lanes: the most neighbours that a search can keep.
@@ -25,8 +22,8 @@ class Vector(types.Type):
         super().__init__(f"Vector({self.native})")
 
 
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
+@extending.register_model(Vector)
+class _VectorModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         super().__init__(manager, vector, vector.native)
 
@@ -37,121 +34,85 @@ octets = Vector(ir.IntType(8), WIDTH)
 ranking = Vector(ir.IntType(64), RANKS)
 
 
-def _shuffle(builder, first, second, lanes: list[int]):
-    return builder.shuffle_vector(first, second, ir.VectorType(_LANE, len(lanes))(lanes))
+def _shuffle(llvm, first, second, lanes: list[int]):
+    return llvm.shuffle_vector(first, second, ir.VectorType(_LANE, len(lanes))(lanes))
 
 
-def _repeat(builder, vector: Vector, value):
-    one = builder.insert_element(vector.native(ir.Undefined), value, _LANE(0))
-    return _shuffle(builder, one, one, [0] * vector.native.count)
+def _repeat(llvm, vector: Vector, value):
+    one = llvm.insert_element(vector.native(ir.Undefined), value, _LANE(0))
+    return _shuffle(llvm, one, one, [0] * vector.native.count)
 
 
-def _address(context, builder, array_type, arguments, vector: Vector):
-    array, index = arguments[:2]
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, vector.native.as_pointer()), [index])
+def _operation(result: Any) -> Callable[..., Any]:
+    """Makes an operation for kernels, of a function that takes LLVM's builder and values.
+
+    `result` is its type, or for `load` a type for each dtype of array.
+    """
+
+    def define(emit):
+        def generate(context, llvm, signature, values):
+            given, kinds = cgutils.unpack_tuple(llvm, values[0]), signature.args[0]
+            if kinds and isinstance(kinds[0], types.Array):
+                given[0] = context.make_array(kinds[0])(context, llvm, given[0]).data
+            return emit(llvm, *given)
+
+        def typed(_, *kinds):
+            own = result[kinds[0].dtype] if isinstance(result, dict) else result
+            return own(types.StarArgTuple.from_types(kinds)), generate
+
+        return extending.intrinsic(typed)
+
+    return define
 
 
-def _lanewise(operation):
-    @intrinsic
-    def apply(_, a, b):
-        return floats(a, b), lambda context, builder, _, values: operation(builder, *values)
-
-    return apply
-
-
-add = _lanewise(lambda builder, a, b: builder.fadd(a, b))
-subtract = _lanewise(lambda builder, a, b: builder.fsub(a, b))
-multiply = _lanewise(lambda builder, a, b: builder.fmul(a, b))
-minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+add = _operation(floats)(ir.IRBuilder.fadd)
+subtract = _operation(floats)(ir.IRBuilder.fsub)
+multiply = _operation(floats)(ir.IRBuilder.fmul)
+minimum = _operation(floats)(lambda llvm, a, b: llvm.select(llvm.fcmp_ordered("<", a, b), a, b))
+maximum = _operation(floats)(lambda llvm, a, b: llvm.select(llvm.fcmp_ordered(">", a, b), a, b))
+repeat = _operation(floats)(lambda llvm, value: _repeat(llvm, floats, value))  # Of a float32.
+no_mismatches = _operation(octets)(lambda llvm: octets.native(None))
+to_floats = _operation(floats)(lambda llvm, counts: llvm.uitofp(counts, floats.native))
+lowest_bit = _operation(types.int64)(lambda llvm, mask: llvm.cttz(mask, cgutils.true_bit))
 
 
-@intrinsic
-def absolute(_, vector):
-    def emit(context, builder, signature, values):
-        shape = ir.FunctionType(floats.native, [floats.native])
-        fabs = cgutils.get_or_insert_function(builder.module, shape, f"llvm.fabs.v{WIDTH}f32")
-        return builder.call(fabs, values)
-
-    return floats(vector), emit
+@_operation(floats)
+def absolute(llvm, vector):
+    shape = ir.FunctionType(floats.native, [floats.native])
+    fabs = cgutils.get_or_insert_function(llvm.module, shape, f"llvm.fabs.v{WIDTH}f32")
+    return llvm.call(fabs, [vector])
 
 
-@intrinsic
-def repeat(_, value):
-    """`value` in every lane."""
-    return floats(types.float32), lambda _, builder, __, values: _repeat(builder, floats, *values)
-
-
-@intrinsic
-def load(_, array, index):
+@_operation({types.float32: floats, types.uint8: octets, types.int64: ranking})
+def load(llvm, array, index):
     """The `index`-th vector of a contiguous array."""
-    vector = {types.float32: floats, types.uint8: octets, types.int64: ranking}[array.dtype]
-
-    def emit(context, builder, signature, values):
-        return builder.load(_address(context, builder, array, values, vector), align=4)
-
-    return vector(array, types.intp), emit
+    element = array.type.pointee
+    vector = ir.VectorType(element, RANKS if element == ranking.native.element else WIDTH)
+    return llvm.load(llvm.gep(llvm.bitcast(array, vector.as_pointer()), [index]), align=4)
 
 
-@intrinsic
-def store(_, array, index, vector):
-    def emit(context, builder, signature, values):
-        builder.store(values[2], _address(context, builder, array, values, vector), align=4)
-
-    return types.void(array, types.intp, vector), emit
+@_operation(types.void)
+def store(llvm, array, index, vector):
+    llvm.store(vector, llvm.gep(llvm.bitcast(array, vector.type.as_pointer()), [index]), align=4)
 
 
-@intrinsic
-def less(_, a, b):
+@_operation(types.int64)
+def less(llvm, a, b):
     """A bit mask of the lanes where `a < b`."""
-
-    def emit(context, builder, signature, values):
-        bits = builder.bitcast(builder.fcmp_ordered("<", *values), ir.IntType(WIDTH))
-        return builder.zext(bits, ir.IntType(64))
-
-    return types.int64(a, b), emit
+    return llvm.bitcast(llvm.fcmp_ordered("<", a, b), ir.IntType(WIDTH))
 
 
-@intrinsic
-def no_mismatches(_):
-    return octets(), lambda *_: octets.native(None)
-
-
-@intrinsic
-def count_mismatches(_, counts, codes, code):
+@_operation(octets)
+def count_mismatches(llvm, counts, codes, code):
     """`counts`, plus 1 in each lane where `codes` differs from `code`."""
-
-    def emit(context, builder, signature, values):
-        differs = builder.icmp_unsigned("!=", values[1], _repeat(builder, octets, values[2]))
-        return builder.add(values[0], builder.zext(differs, octets.native))
-
-    return octets(counts, codes, types.uint8), emit
+    differs = llvm.icmp_unsigned("!=", codes, _repeat(llvm, octets, code))
+    return llvm.add(counts, llvm.zext(differs, octets.native))
 
 
-@intrinsic
-def to_floats(_, counts):
-    return floats(counts), lambda _, builder, __, values: builder.uitofp(*values, floats.native)
-
-
-@intrinsic
-def lowest_bit(_, mask):
-    """The position of a mask's lowest set bit."""
-
-    def emit(context, builder, signature, values):
-        return builder.cttz(values[0], cgutils.true_bit)
-
-    return types.int64(types.int64), emit
-
-
-@intrinsic
-def insert(_, sorted_keys, key):
-    """The RANKS smallest of `sorted_keys` and `key`, still sorted."""
-
-    def emit(context, builder, signature, values):
-        keys, new = values[0], _repeat(builder, ranking, values[1])
-        shifted = _shuffle(builder, keys, new, [RANKS, *range(RANKS - 1)])
-        larger = builder.select(builder.icmp_signed(">", shifted, new), shifted, new)
-        return builder.select(builder.icmp_signed("<", keys, larger), keys, larger)
-
-    return ranking(sorted_keys, types.int64), emit
+@_operation(ranking)
+def insert(llvm, keys, key):
+    """The RANKS smallest of some sorted `keys` and one more, still sorted."""
+    new = _repeat(llvm, ranking, key)
+    shifted = _shuffle(llvm, keys, new, [RANKS, *range(RANKS - 1)])
+    larger = llvm.select(llvm.icmp_signed(">", shifted, new), shifted, new)
+    return llvm.select(llvm.icmp_signed("<", keys, larger), keys, larger)

@@ -15,6 +15,7 @@ Points = NDArray[np.float32]
 Rows = NDArray[np.int32]
 
 LEVEL_BITS = 3  # Each run of 8 boxes lies in one box of the next level.
+_ONE = np.float32(1)
 
 
 class Leaves(NamedTuple):
@@ -153,7 +154,7 @@ def distances_to_rows(leaves: Leaves, leaf: int, home: int, lane: int) -> lanes.
     for column in range(n_codes, n_columns):
         own = lanes.repeat(values[home, column, lane])
         gap = lanes.absolute(lanes.subtract(lanes.load(values, leaf * n_columns + column), own))
-        total = lanes.add(total, lanes.minimum(gap, lanes.repeat(1.0)))
+        total = lanes.add(total, lanes.minimum(gap, lanes.repeat(_ONE)))
     return lanes.multiply(total, lanes.repeat(leaves.scale))
 
 
@@ -162,11 +163,11 @@ def distances_to_box(leaves: Leaves, box: int, home: int) -> lanes.Vector:
     """From each row of leaf `home` to a box. No row inside the box is nearer than that."""
     values, boxes = leaves.values, leaves.boxes
     n_columns = values.shape[1]
-    total = lanes.repeat(0.0)
+    total = lanes.repeat(np.float32(0))
     for column in range(n_columns):
         own = lanes.load(values, home * n_columns + column)
         inside = lanes.maximum(own, lanes.repeat(boxes[box, column, 0]))
         inside = lanes.minimum(inside, lanes.repeat(boxes[box, column, 1]))
         gap = lanes.absolute(lanes.subtract(inside, own))
-        total = lanes.add(total, lanes.minimum(gap, lanes.repeat(1.0)))
+        total = lanes.add(total, lanes.minimum(gap, lanes.repeat(_ONE)))
     return lanes.multiply(total, lanes.repeat(leaves.scale))

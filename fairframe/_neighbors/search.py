@@ -15,13 +15,12 @@ from fairframe._neighbors.leaves import (
     Rows,
     distances_to_box,
     distances_to_rows,
-    sort_into_leaves,
 )
 
 # A candidate is one int64: the bits of its distance, then its row. So candidates sort by distance.
 _FAR = int(np.float32(2).view(np.int32)) << 32
 _LEAVES_PER_JOB = 32  # Few, so that an interrupt is soon obeyed.
-_MOST_LEAVES_ALONE = 512
+_MOST_LEAVES_ALONE = 512  # A block has no more, and blocks run in parallel already.
 
 
 class Neighbors(NamedTuple):
@@ -39,18 +38,11 @@ class _Best(NamedTuple):
 
     candidates: NDArray[np.int64]  # (WIDTH, RANKS), sorted
     radii: Points  # (WIDTH,): the distance to beat; 0 for a lane that needs no answer
-    scratch: Points
+    distances: Points  # (WIDTH, WIDTH): to the rows of the leaf that is being visited
+    closer: NDArray[np.int64]  # (WIDTH,): a bit mask of those within the radius
     k: int
     offered: NDArray[np.int64]  # (leaves,): a bit mask of the lanes that may be a neighbour
     people: Rows  # Of each row, or empty if each row is a person.
-
-
-def nearest(points: Points, k: int, rows: NDArray[np.integer] | None = None) -> Neighbors:
-    """The `k` nearest other rows of every row, or only of `rows`, which must be distinct.
-
-    There are fewer than `k` only when the table has no more. `k` is at most RANKS.
-    """
-    return search(sort_into_leaves(points), k, rows)
 
 
 def search(
@@ -60,8 +52,9 @@ def search(
     among: NDArray[np.bool_] | None = None,
     people: NDArray[np.integer] | None = None,
 ) -> Neighbors:
-    """`nearest`, for points that are already in leaves.
+    """The `k` nearest other rows of every row, or only of `rows`, which must be distinct.
 
+    There are fewer than `k` only when the table has no more. `k` is at most RANKS.
     `among` marks who may be a neighbour. Rows that have one number in `people` never are.
     """
     owners = np.empty(0, np.int32) if people is None else people.astype(np.int32)
@@ -76,8 +69,9 @@ def search(
     found = Neighbors(np.empty((n_asked, k), np.int32), np.empty((n_asked, k), np.float32))
 
     def run(first: int, n: int = _LEAVES_PER_JOB) -> None:
-        radii, scratch = np.empty((2, WIDTH), np.float32)
-        best = _Best(np.empty((WIDTH, RANKS), np.int64), radii, scratch, k, offered, owners)
+        candidates, closer = np.empty((WIDTH, RANKS), np.int64), np.empty(WIDTH, np.int64)
+        radii, distances = np.empty(WIDTH, np.float32), np.empty((WIDTH, WIDTH), np.float32)
+        best = _Best(candidates, radii, distances, closer, k, offered, owners)
         last = min(first + n, n_leaves)
         _search(leaves, first, last, answer_of_row, found, best)
 
@@ -107,8 +101,9 @@ def _search(
         while asked and turn >> LEVEL_BITS * top == 0:
             box = levels[level] + ((home ^ turn) >> LEVEL_BITS * level)
             shift = LEVEL_BITS * level
-            is_own = start >> shift <= (home ^ turn) >> shift <= stop - 1 >> shift
-            waiting = _reaching(leaves, box, home, best) if is_own else 0
+            waiting = 0  # A bit for each row of home for which the box may hold a nearer row.
+            if start >> shift <= (home ^ turn) >> shift <= stop - 1 >> shift:
+                waiting = lanes.less(distances_to_box(leaves, box, home), lanes.load(best.radii, 0))
             if waiting and level:
                 level -= 1
                 continue
@@ -125,33 +120,30 @@ def _search(
 
 
 @step
-def _reaching(leaves: Leaves, box: int, home: int, best: _Best) -> int:
-    """A bit mask of the rows in `home` for which a box may hold a nearer row."""
-    return lanes.less(distances_to_box(leaves, box, home), lanes.load(best.radii, 0))
-
-
-@step
 def _visit(leaves: Leaves, leaf: int, home: int, waiting: int, best: _Best) -> None:
     """Offer a leaf's rows to the lanes of `home` that are `waiting`."""
+    gaining = 0  # All are measured first, which takes no branch that the processor could miss.
     while waiting:
         lane = lanes.lowest_bit(waiting)
         waiting &= waiting - 1
         distances = distances_to_rows(leaves, leaf, home, lane)
+        lanes.store(best.distances, lane, distances)
         closer = lanes.less(distances, lanes.repeat(best.radii[lane])) & best.offered[leaf]
-        closer &= ~((leaf == home) << lane)
-        if closer:
-            lanes.store(best.scratch, 0, distances)
-            candidates = lanes.load(best.candidates, lane)
-            while closer:
-                other = lanes.lowest_bit(closer)
-                closer &= closer - 1
-                row = leaves.rows[leaf, other]
-                if len(best.people) and best.people[row] == best.people[leaves.rows[home, lane]]:
-                    continue
-                bits = np.int64(np.float32(best.scratch[other]).view(np.int32))
+        best.closer[lane] = closer & ~((leaf == home) << lane)
+        gaining |= (best.closer[lane] != 0) << lane
+    while gaining:
+        lane = lanes.lowest_bit(gaining)
+        gaining &= gaining - 1
+        candidates, closer = lanes.load(best.candidates, lane), best.closer[lane]
+        while closer:
+            other = lanes.lowest_bit(closer)
+            closer &= closer - 1
+            row = leaves.rows[leaf, other]
+            if not len(best.people) or best.people[row] != best.people[leaves.rows[home, lane]]:
+                bits = np.int64(np.float32(best.distances[lane, other]).view(np.int32))
                 candidates = lanes.insert(candidates, bits << 32 | row)
-            lanes.store(best.candidates, lane, candidates)
-            best.radii[lane] = _distance(best.candidates[lane, best.k - 1])
+        lanes.store(best.candidates, lane, candidates)
+        best.radii[lane] = _distance(best.candidates[lane, best.k - 1])
 
 
 @step

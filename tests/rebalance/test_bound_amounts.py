@@ -57,6 +57,13 @@ def test_a_small_second_input_is_no_dirt_in_the_bands_of_the_first():
     assert not broken(new, {"over": col("over") == rule})
 
 
+def test_exceptions_to_a_formula_may_follow_a_rule_of_their_own():
+    table, _ = table_with(["whole_sum"], 4_000, seed=0)
+    fee = 45 * ((col("free0") > 0.9) & (col("free1") > 0.9))
+    new = new_rows(table.with_columns(col("total") + fee))
+    assert not broken(new, {"total": col("total") == col("base") + col("bonus") + fee})
+
+
 def test_a_carried_column_binds_an_amount_too():
     table, checks = table_with(["as_dollars"], 2_000, seed=4)
     assert not broken(new_rows(table, carry="shown"), checks)

@@ -11,7 +11,7 @@ from fairframe._growth.density import Density
 from fairframe._growth.parts import Parts
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import sort_into_leaves
-from fairframe._neighbors.search import nearest, search
+from fairframe._neighbors.search import search
 from tests import naive, real_tables
 
 
@@ -47,6 +47,10 @@ blocks = st.builds(
 def points(frame):
     numbers = [name for name, dtype in frame.schema.items() if dtype.is_numeric()]
     return Features.of(frame, numbers, [n for n in frame.columns if n not in numbers]).points()
+
+
+def nearest(cloud, k, rows=None):
+    return search(sort_into_leaves(cloud), k, rows)
 
 
 def density(frame, most_noise=None):

@@ -34,6 +34,10 @@ from fairframe._options import ADDED_COLUMNS
 
 __all__ = ["Formula", "Limits", "Shift", "Study", "Tie", "Ties", "Values"]
 
+_LEAST_PEOPLE = 40  # With fewer, rows are held out rather than people: ten or so must be.
+_ROWS_FOR_TREES = 2_000  # Trees need so many to learn a - b. In a smaller table they are given it,
+_MOST_PAIRED = 24  # if it has no more amounts than this. Pairs cost the square.
+
 
 class Study(NamedTuple):
     """The rows that were searched, of which the first `n_seen` were not held out."""
@@ -88,7 +92,7 @@ class Ties:
 
     @cached_property
     def derived(self) -> list[Formula | Shift]:
-        """The ties whose last column a new row computes from the others."""
+        """The ties whose last column a new row computes from the others, inputs first."""
         return [tie for tie in self._computable if tie.columns[-1] not in self._pinned]
 
     @cached_property
@@ -131,17 +135,18 @@ def _search(
     movers = {name for name, amount in amounts.items() if amount.moves}
     formulas, shifts = Formulas(values, amounts, movers), list(find_shifts(values, amounts))
     orders = list(find_orders(values, amounts))
-    limited = _limited(values, formulas, orders, shifts)
+    timed = [order for order in orders if values[order.columns[0]].dtype.is_temporal()]
+    limited = [*formulas.near_misses(), *(Quantity(o.columns, "sum", (-1, 1)) for o in timed)]
     combined = [*dict.fromkeys([*limited, *(s.gap for s in shifts), *_differences(values, movers)])]
     more = [(quantity, values.measure(quantity)) for quantity in combined]
     sample = Sample(values, amounts, study.keys, more, people)
     # Between two columns, a shift or a band may let an amount move that a rough formula would not.
-    computed = [*shifts, *(f for f in formulas.found if f.is_exact or len(f.columns) > 2)]
+    # A formula never reads the result of one that was found before it.
+    computed = [*shifts, *(f for f in formulas.found[::-1] if f.is_exact or len(f.columns) > 2)]
     followers = [*find_followers(sample, sample.changes, np.ones_like(sample.changes))]
     followers += find_followers(sample, ~sample.changes, sample.changes)
     followers = _beside([tie for tie in computed if not tie.pinned], followers)
     exact = [*computed, *followers]
-    others = [*formulas.cases(sample), *orders]
 
     # Exceptions to a tie may be dirt, or a rule of their own. If so, they can be predicted.
     breaks = [(Quantity(tie.columns[-1:], "exception"), tie.breaks(values)) for tie in exact]
@@ -155,7 +160,7 @@ def _search(
     wanted = np.array([q not in explained and not (q.part and changes) for q, changes in parts])
     joining = [tie for tie in exact if not isinstance(tie, Lookup) or tie.is_reversible]
     predictor = Predictor(sample, study.n_seen, values.height, joining)
-    ties = _distinct([*exact, *others, *find_links(predictor, wanted)])
+    ties = _distinct([*exact, *formulas.cases(sample), *orders, *find_links(predictor, wanted)])
     is_limited = [len(q.columns) == 1 or q in limited for q in sample.quantities]
     limits = Limits.find(sample, sample.changes & is_limited, predictor.correlations)
     return Ties(amounts, ties, limits, study._replace(combined=combined))
@@ -183,7 +188,7 @@ def _for_study(values: Values, people: Numbers | None) -> tuple[Values, Numbers 
     values.columns = {name: values.columns[name] for name in names}
     rows = values.frame().hash_rows().is_first_distinct().arg_true().to_numpy()
     n_seen = len(rows) * 3 // 4
-    if people is not None and len(np.unique(people)) >= 40:  # Then ten or so are held out.
+    if people is not None and len(np.unique(people)) >= _LEAST_PEOPLE:
         is_held = mixed(people[rows].astype(np.uint64)) % 4 == 0
         rows, n_seen = rows[np.argsort(is_held, kind="stable")], int((~is_held).sum())
     elif len(rows) == values.height:
@@ -191,21 +196,10 @@ def _for_study(values: Values, people: Numbers | None) -> tuple[Values, Numbers 
     return Values(values.frame()[rows]), None if people is None else people[rows], n_seen
 
 
-def _limited(
-    values: Values, formulas: Formulas, orders: list[Order], shifts: list[Shift]
-) -> list[Quantity]:
-    """The sums, ratios and spans of time that may have limits, and that a move could change."""
-    timed = [order for order in orders if values[order.columns[0]].dtype.is_temporal()]
-    spans = [Quantity(order.columns, "sum", (-1, 1)) for order in timed]
-    leaders = {shift.columns[1]: shift.columns[0] for shift in shifts}
-    found = [*formulas.near_misses(), *spans]
-    return [q for q in found if len({leaders.get(name, name) for name in q.columns}) > 1]
-
-
 def _differences(values: Values, movers: set[str]) -> list[Quantity]:
-    """Trees need a thousand rows or two to learn a - b. In a smaller table they are given it."""
+    """Of amounts whose spreads are alike, so that both have a say in the difference."""
     names = [name for name in values.columns if name in movers and values[name].dtype.is_numeric()]
-    if values.height >= 2_000 or len(names) > 24:  # Pairs cost the square.
+    if values.height >= _ROWS_FOR_TREES or len(names) > _MOST_PAIRED:
         return []
     spreads = {name: np.nanstd(values.numbers(name)) for name in names}
     alike = [(a, b) for a, b in combinations(names, 2) if 1 / 3 < spreads[a] / spreads[b] < 3]

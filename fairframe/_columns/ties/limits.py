@@ -3,15 +3,17 @@
 No form has to be known for these. A new row merely stays within the ranges that real rows do.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairframe._columns.amounts import Flags, Floats, Numbers, Places
-from fairframe._columns.ties.lines import SCORES
+from fairframe._columns.ties.lines import SCORES, shares_below
 from fairframe._columns.ties.values import Quantity, Ranks, Sample, Tie, Values
 from fairframe._neighbors.jit import kernel
 
@@ -59,24 +61,25 @@ class Limits:
         ranges = [Ranges(*r[:2], r.edges[..., used].copy("C"), r.is_sure[used]) for r in ranges]
         return cls([sample.quantities[at] for at in own[used]], sample.n_filled[own[used]], ranges)
 
-    def outside(self, rows: Values, among: Flags | None = None) -> tuple[Flags, Flags]:
+    def outside(self, rows: Values, among: Places | None = None) -> tuple[Flags, Flags]:
         """(quantities, rows): where one is beyond a limit. And (sources, rows): whose that is."""
-        places = np.arange(rows.height) if among is None else np.flatnonzero(among)
-        measures = np.column_stack([rows.measure(quantity)[places] for quantity in self.quantities])
-        is_outside = np.zeros((len(self.quantities), rows.height), dtype=bool)
-        is_passed = np.zeros((len(self.ranges), rows.height), dtype=bool)
+        among = np.arange(rows.height) if among is None else among
+        measures = np.array([rows.measure(quantity).take(among) for quantity in self.quantities])
+        is_outside = np.zeros(measures.shape, dtype=bool)
+        is_passed = np.zeros((len(self.ranges), len(among)), dtype=bool)
         for (source, spans, edges, _), own in zip(self.ranges, is_passed, strict=True):
-            values = rows.measure(source)[places] if source else np.zeros(len(places))
-            _mark_outside(places, measures, values, spans, edges, is_outside, own)
+            values = rows.measure(source).take(among) if source else np.zeros(len(among))
+            places = np.zeros(len(among), dtype=np.uint64)
+            _mark_outside(measures, values, spans, edges, places, is_outside, own)
         return is_outside, is_passed
 
-    def culprits(self, rows: Values, among: Flags) -> dict[str, Flags]:
+    def culprits(self, rows: Values, among: Places) -> dict[str, Flags]:
         """By column, those of some rows in which it may be why a limit is passed."""
         quantities = [*self.quantities, *(ranges.source for ranges in self.ranges)]
-        found: dict[str, Flags] = {}
+        found = defaultdict[str, Flags](lambda: np.zeros(rows.height, dtype=bool))
         for quantity, is_passed in zip(quantities, chain(*self.outside(rows, among)), strict=True):
             for name in quantity.columns if quantity else ():
-                found[name] = is_passed | found[name] if name in found else is_passed
+                found[name][among[is_passed]] = True
         return found
 
     def ties(self) -> Iterator[tuple[int, Limit]]:
@@ -119,6 +122,8 @@ def _ranges(sample: Sample, own: Places, correlations: Floats) -> Iterator[Range
         # If a third of a column's edges are narrow, the rest only lack the rows to show it.
         is_narrow = (surprises >= _LIKELY).sum(axis=(0, 1)) > max(len(counts) * 2 / 3, 2)
         surprises = np.maximum(surprises, _LIKELY * (is_narrow & (counts > 0)))
+        # Parts, such as a date's week, are many and slow to check, so chance gets to keep none.
+        surprises *= sample.is_plain[own] | (surprises.max(axis=(0, 1)) >= _SURE)
         if surprises.max() >= _LIKELY:
             levels = np.empty(len(counts) + 1)  # The last is for null.
             levels[sample.codes[at]] = sample.measures[at]
@@ -153,7 +158,7 @@ def _is_sharp(shares: Floats, counts: Ranks, correlations: Floats) -> Flags:
     places = (np.array([middles, shares]) * len(SCORES)).astype(np.intp)
     sources, edges = SCORES.take(places, mode="clip")
     edges = (edges - sources * correlations * [[1], [-1]]) / np.sqrt(1 - correlations**2)
-    surprises = counts * (SCORES.searchsorted(edges.astype(np.float32)) / len(SCORES))
+    surprises = counts * shares_below(edges)
     return (surprises.max(axis=0) >= _SURE) | (surprises.sum(axis=0) > 2 * (counts > 0).sum(axis=0))
 
 
@@ -169,22 +174,27 @@ def _count(beyond: Ranks, cells: Ranks, least: Ranks, counts: Ranks) -> None:
 
 @kernel
 def _mark_outside(
-    places: Places,
     measures: Floats,
     sources: Floats,
     spans: Floats,
     edges: Floats,
+    places: NDArray[np.uint64],
     is_outside: Flags,
     is_passed: Flags,
 ) -> None:
-    for row, source in enumerate(sources):
-        place, size = 0, spans.shape[1]
-        while size > 1:  # NumPy's search branches, and so takes several times as long.
-            place += size // 2 * (spans[0, place + size // 2] <= source)
-            size -= size // 2
-        values, low, high, n_passed = measures[row], edges[0, place], edges[1, place], 0
-        for at in range(len(values) if spans[0, place] <= source <= spans[1, place] else 0):
-            n_passed += (values[at] < low[at]) | (values[at] > high[at])
-        for at in range(len(values) if n_passed else 0):
-            is_outside[at, places[row]] |= (values[at] < low[at]) | (values[at] > high[at])
-        is_passed[places[row]] = n_passed > 0
+    """First each row's range, by a binary search of all rows at once. NumPy's would branch."""
+    firsts, lasts, size = spans[0], spans[1], spans.shape[1]
+    while size > 1:
+        half = np.uint64(size // 2)
+        for row, source in enumerate(sources):
+            places[row] += half * np.uint64(firsts[places[row] + half] <= source)
+        size -= size // 2
+    for at in range(len(measures)):
+        lows, highs, is_limited = edges[0, :, at], edges[1, :, at], False
+        for place in range(len(lows)):
+            is_limited |= lows[place] > -np.inf or highs[place] < np.inf
+        for row in range(len(sources) if is_limited else 0):
+            own, value = places[row], measures[at, row]
+            is_beyond = value < lows[own] or value > highs[own]
+            if is_beyond and firsts[own] <= sources[row] <= lasts[own]:
+                is_outside[at, row] = is_passed[row] = True

@@ -13,6 +13,11 @@ SHARES = (np.arange(1_024) + 0.5) / 1_024  # Of the rows that lie below a value.
 SCORES = (4.91 * (SHARES**0.14 - (1 - SHARES) ** 0.14)).astype(np.float32)
 
 
+def shares_below(scores: Floats) -> Floats:
+    """The inverse of `SCORES`, by Page's (1977) approximation of the normal distribution."""
+    return (1 + np.tanh(0.798 * scores * (1 + 0.0447 * scores**2))) / 2
+
+
 def mean_square(values: Floats) -> float:
     """Not by BLAS, whose threads can wait many milliseconds for each other on a busy machine."""
     return float(np.einsum("i,i", values, values)) / len(values)

@@ -11,6 +11,18 @@ from fairframe._columns.amounts import Amount, Flags, Floats, Places, ticks_per_
 from fairframe._columns.ties.values import DIRT, Quantity, Ranks, Sample, Tie, Values, kind_of
 from fairframe._neighbors.jit import kernel
 
+_BY_CHANCE = 1e-4  # How seldom chance may make pairs of rows agree so well. A table has many tries.
+# A link, as of a remainder, shows in so many rows that repeat a value. Fewer may be relatives.
+_LEAST_REPEATS = 1 / 6
+_LEAST_CLASHES = 60  # And chance must give so many unlike pairs, for their lack to mean something.
+_MOST_SHORT = 8  # Rows in short bands, as thin tails give. With more, the target flickers.
+_GLANCE, _MOST_IN_A_GLANCE = 64, 8  # In so many rows, more exceptions to an order are no dirt.
+_OFTEN = 1 / 50  # Columns that are equal in fewer of their rows may just have met,
+_BEYOND_CHANCE = 5  # as may those that are equal under so many times as often as chance has it.
+_HARDLY_EVER = 0.002  # Equal rows that do not turn "<" into "<=".
+# A gap's spread, over its first moment's. Either then predicts nine tenths of the other.
+_NEAR = 1 / 3
+
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Tie):
@@ -71,20 +83,9 @@ def find_followers(sample: Sample, sources: Flags, targets: Flags) -> Iterator[T
         order = order[sample.evidence[at, order] >= 0]
         counts = np.zeros((2, 2, len(wanted)), dtype=np.int16)
         _count_changes(sample.codes[at], order, codes, counts)
-        (n_steps, n_changes), (n_pairs, n_unlike) = counts.sum(axis=0), counts[1]
-        is_banded = (n_changes < 0.5 * chances * n_steps) & sample.changes[at] & (not source.part)
-        # Pairs of rows that share a value of the source would seldom agree so often by chance.
-        is_unlikely = (1 - chances) ** (n_pairs - n_unlike) < max(1e-4, len(order) ** -1.5)
-        is_unlikely &= n_pairs >= max(3, len(order) / 20)
-        is_looked_up = is_unlikely & (n_unlike <= 2 * DIRT * chances * n_pairs)
-        # A remainder, say, takes a third column too. Then only some pairs agree, but far more than
-        # neighbours do that differ in the source.
-        unlike, n_apart = n_unlike / n_pairs, n_steps - n_pairs
-        usual = np.minimum(chances, (n_changes - n_unlike) / n_apart)
-        is_linked = (unlike < 0.3 * usual) | (1 - unlike > 0.1 + 10 * (1 - usual) + 10 / n_pairs)
-        is_linked &= (np.minimum(usual * n_pairs, n_apart) >= 60) & (usual > chances / 2)
-        is_linked &= n_pairs >= len(order) / 6  # A few repeats may just be relatives.
-        is_linked &= is_unlikely & sample.changes[at] & (not source.part)
+        is_banded, is_looked_up, is_linked = _suspects(counts, chances, len(order))
+        if source.part or not sample.changes[at]:
+            is_banded = is_linked = np.zeros_like(is_looked_up)
         for place in np.flatnonzero(is_banded | is_looked_up | is_linked):
             other = wanted[place]
             target, rows = sample.quantities[other], order[sample.evidence[other, order] >= 0]
@@ -96,6 +97,25 @@ def find_followers(sample: Sample, sources: Flags, targets: Flags) -> Iterator[T
                 yield lookup
             elif is_linked[place] and target.columns[0] not in sample.keys:
                 yield Tie(source.columns + target.columns)
+
+
+def _suspects(counts: Ranks, chances: Floats, n_rows: int) -> tuple[Flags, Flags, Flags]:
+    """The targets that may be bands of a source, looked up by it, or linked to it."""
+    (n_steps, n_changes), (n_pairs, n_unlike) = counts.sum(axis=0), counts[1]
+    is_banded = n_changes < chances * n_steps / 2
+    # Pairs of rows that share a value of the source would seldom agree so often by chance.
+    is_unlikely = (1 - chances) ** (n_pairs - n_unlike) < max(_BY_CHANCE, n_rows**-1.5)
+    is_unlikely &= n_pairs >= max(3, DIRT * n_rows)
+    if not is_unlikely.any():
+        return is_banded, is_unlikely, is_unlikely
+    is_looked_up = is_unlikely & (n_unlike <= 2 * DIRT * chances * n_pairs)
+    # A remainder, say, takes a third column too. Then only some pairs agree, but they differ under
+    # a third as often as neighbours do that differ in the source, or agree ten times as often.
+    unlike, n_apart = n_unlike / n_pairs, n_steps - n_pairs
+    usual = np.minimum(chances, (n_changes - n_unlike) / n_apart)
+    is_linked = (unlike < 0.3 * usual) | (1 - unlike > 0.1 + 10 * (1 - usual) + 10 / n_pairs)
+    is_linked &= (np.minimum(usual * n_pairs, n_apart) >= _LEAST_CLASHES) & (usual > chances / 2)
+    return is_banded, is_looked_up, is_linked & is_unlikely & (n_pairs >= _LEAST_REPEATS * n_rows)
 
 
 @kernel
@@ -131,8 +151,7 @@ def _follower(sample: Sample, at: int, other: int, rows: Places, kind: type[Look
     along = codes if kind is Bands else levels  # What a run has one value of.
     starts, ends = _runs(along[clean])
     is_short = np.repeat(ends - starts < 2, ends - starts + 1)
-    # Thin tails give a few short bands. Many mean that the target flickers.
-    if kind is Bands and len(starts) > sample.n_levels[other] and is_short.sum() > 8:
+    if kind is Bands and len(starts) > sample.n_levels[other] and is_short.sum() > _MOST_SHORT:
         clean = clean[~is_short]
     n_dirty, n_minor = len(rows) - len(clean), len(rows) - np.bincount(codes).max()
     # Exceptions to a label are no dirt: they are what a model has to learn from.
@@ -161,13 +180,10 @@ class Order(Tie):
     sign: str  # "<", "<=", or "often equals" for columns that are otherwise in no order.
     amounts: tuple[Amount, Amount]
     kind: ClassVar[str] = "order"
+    pinned = ()
 
     def __str__(self) -> str:
         return f" {self.sign} ".join(self.columns if "<" in self.sign else sorted(self.columns))
-
-    @property
-    def pinned(self) -> tuple[str, ...]:
-        return ()
 
     def breaks(self, rows: Values) -> Flags:
         return self._signs(rows) >= {"<": 0, "<=": 1}.get(self.sign, 2)
@@ -192,12 +208,13 @@ def find_orders(values: Values, amounts: Mapping[str, Amount]) -> Iterator[Order
     usual = np.array([_comparable(values, name, amounts[name]) for name in names])
     kinds = np.array([kind_of(values.columns[name].dtype) for name in names])
     moves = np.array([amounts[name].moves for name in names])
-    glance = usual[:, :64]  # In so many rows, more than 8 exceptions are no dirt.
+    glance = usual[:, :_GLANCE]
     for at in np.flatnonzero(moves):
         n_above, n_below = (glance[at] > glance).sum(axis=1), (glance[at] < glance).sum(axis=1)
         n_equal = ((glance[at] == glance) & (glance != 0)).sum(axis=1)
-        is_likely = (kinds == kinds[at]) & ((np.minimum(n_above, n_below) <= 8) | (n_equal >= 4))
-        for other in np.flatnonzero(is_likely & (~moves | (np.arange(len(names)) > at))):
+        is_likely = (np.minimum(n_above, n_below) <= _MOST_IN_A_GLANCE) | (n_equal >= 4)
+        is_untried = ~moves | (np.arange(len(names)) > at)
+        for other in np.flatnonzero(is_likely & is_untried & (kinds == kinds[at])):
             a, b = (at, other) if n_above[other] <= n_below[other] else (other, at)
             if sign := _sign(usual[a], usual[b]):
                 yield Order((names[a], names[b]), sign, (amounts[names[a]], amounts[names[b]]))
@@ -208,16 +225,16 @@ def _sign(first: Floats, second: Floats) -> str | None:
     both = ~np.isnan(first + second) & ((first != 0) | (second != 0))
     first, second = first[both], second[both]
     n, n_above, n_equal = len(first), (first > second).sum(), (first == second).sum()
-    if n < 4 or first.max() < second.min() or (n_above > DIRT * n and n_equal < n / 50):
+    if n < 4 or first.max() < second.min() or (n_above > DIRT * n and n_equal < _OFTEN * n):
         return None
     first, second = np.sort(first), np.sort(second)
     above_by_chance = np.searchsorted(second, first).sum() / n
     if above_by_chance >= min(8, n / 8) and n_above <= DIRT * min(2 * above_by_chance, 0.6 * n):
-        return "<" if n_equal <= 0.002 * n else "<="
-    if n_equal < max(n / 50, 4):
+        return "<" if n_equal <= _HARDLY_EVER * n else "<="
+    if n_equal < max(_OFTEN * n, 4):
         return None
     equal_by_chance = np.searchsorted(second, first, "right").sum() / n - above_by_chance
-    return "often equals" if n_equal >= 5 * equal_by_chance else None
+    return "often equals" if n_equal >= _BEYOND_CHANCE * equal_by_chance else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,6 +243,7 @@ class Shift(Tie):
 
     gaps: tuple[float, float]  # The least and the greatest, in days.
     kind: ClassVar[str] = "shift"
+    pinned = ()
 
     def __str__(self) -> str:
         return f"{self.columns[1]} stays near {self.columns[0]}"
@@ -233,10 +251,6 @@ class Shift(Tie):
     @property
     def gap(self) -> Quantity:
         return Quantity(self.columns, "gap", (-1, 1))
-
-    @property
-    def pinned(self) -> tuple[str, ...]:
-        return ()
 
     def breaks(self, rows: Values) -> Flags:
         """Beyond the real gaps by as much again, since a sample misses the extremes."""
@@ -259,8 +273,7 @@ def find_shifts(values: Values, amounts: Mapping[str, Amount]) -> Iterator[Shift
             gaps = gaps[~np.isnan(gaps)]
             is_alike = values[name].dtype == values[leader].dtype and amounts[name].is_regular
             is_alike &= amounts[leader].step % amounts[name].step == 0 and len(gaps) > 3
-            # Then either predicts nine tenths of the other, and both would have to stay.
-            if is_alike and gaps.std() < np.nanstd(values.comparable(leader)) / 3:
+            if is_alike and gaps.std() < _NEAR * np.nanstd(values.comparable(leader)):
                 yield Shift((leader, name), (gaps.min(), gaps.max()))
                 break
         else:

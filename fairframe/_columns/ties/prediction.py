@@ -15,7 +15,7 @@ from fairframe._columns.amounts import FEW_LEVELS, Flags, Floats, Places
 from fairframe._columns.ties.lines import SCORES, SHARES, mean_square, regress
 from fairframe._columns.ties.trees import BINS, ROUNDS, Lesson, boost
 from fairframe._columns.ties.values import Ranks, Sample, Tie, with_inputs
-from fairframe._neighbors.jit import kernel
+from fairframe._neighbors.jit import in_parallel, kernel
 
 Scores = NDArray[np.float32]
 
@@ -26,8 +26,18 @@ _OF_A_CLASS = 0.5  # Rules leave far less, and the census and bank tables far mo
 _OF_A_LABEL = 0.2  # A model is meant to predict it. This takes an AUC of about 0.98.
 _OF_AN_AMOUNT = 0.1  # A correlation of 0.95, which few measurements have.
 _BEYOND_A_LINE = 0.4  # Of what a line leaves. Trees find little more in mere measurements.
+_FULL_ROWS = 3_000  # Those shares are for so many rows. Trees leave more of a rule in fewer.
+_LEAST_SEEN, _LEAST_UNSEEN = 30, 10  # Rows. With fewer, nothing can be told.
 RARE = 8  # A value in fewer rows cannot be learnt, and hardly any new row could contradict it.
+_STANDS_OUT = 4  # Standard errors, by which a class must lie apart in some amount to be tried.
+_MOST_FREE_CLASSES = 3  # Of one column. After so many that are free, the rest stand out even less.
 _TRIAL_ROWS = 768  # One tree on so many rules out nearly every class. An amount gets three times.
+# What that tree must remove for a full fit to be worth its time, as a share of what is left.
+_PROMISING_CLASS, _PROMISING_AMOUNT = 0.3, 0.025
+_MOST_ECHOES = 4  # Columns that merely echo a target, and so hide where it comes from.
+_USED = 0.02  # A column that removes so much of a target's variance is no chance input.
+_NEEDLESS = 1.2  # Nor is one without which the error grows by more than this factor.
+_MOST_CANDIDATES = 24  # For a line on some rows only. Their correlations cost the square.
 
 
 class Target(NamedTuple):
@@ -39,8 +49,8 @@ class Target(NamedTuple):
     one_row: float = 0  # For a class: the error that one wrong row makes, among those held out.
 
     def eased(self, share: float) -> float:
-        """A share of the error that may be left. Trees leave more of a rule in few rows."""
-        odds = share / (1 - share) * max((3_000 / len(self.rows)) ** 0.5, 1)
+        """A share of the error that may be left, for as many rows as this has."""
+        odds = share / (1 - share) * max((_FULL_ROWS / len(self.rows)) ** 0.5, 1)
         return float(odds / (1 + odds))
 
 
@@ -86,7 +96,7 @@ class Predictor:
         """A quantity whole, for None, or some of its values. Nothing, with too few rows to tell."""
         rows = np.flatnonzero(self.sample.codes[at] >= 0)
         n_seen, n_real = rows.searchsorted([self.n_seen, self.n_real])
-        if n_seen < 30 or n_real - n_seen < 10 or self.sample.n_levels[at] < 2:
+        if n_seen < _LEAST_SEEN or n_real - n_seen < _LEAST_UNSEEN or self.sample.n_levels[at] < 2:
             return
         for code in codes:
             own = self.scores[at] if code is None else self.sample.codes[at] == code
@@ -113,7 +123,7 @@ class Predictor:
         errors = shifts[:, is_allowed].max(axis=1, initial=0) / np.sqrt(fewer * (1 - fewer / n))
         # By standard errors alone, a rare class would never come before a common one.
         order = np.argsort(-errors / fewer**0.25, kind="stable")[: 1 if len(counts) == 2 else None]
-        return order[(errors[order] > 4) & (fewer[order] >= RARE)].tolist()
+        return order[(errors[order] > _STANDS_OUT) & (fewer[order] >= RARE)].tolist()
 
     def fit(
         self, target: Target, is_allowed: Flags, goal: float = np.inf, is_trial: bool = False
@@ -135,11 +145,12 @@ class Predictor:
             rows, line, n_seen, n_judged = rows[some], line[some], len(some), len(some)
             judged = misses = misses[some] - misses[some].mean()
         left_by_line = mean_square(judged)
+        bins = self.bins.copy() if len(inputs) else self.bins  # Other threads are fitting too.
         if len(inputs):  # Evenly, over three standard deviations to either side.
             scale = BINS / 6 / (mean_square(line) ** 0.5 or 1)
-            self.bins[rows, -1] = np.minimum(np.maximum(line * scale + BINS / 2, 0), BINS - 1)
+            bins[rows, -1] = np.minimum(np.maximum(line * scale + BINS / 2, 0), BINS - 1)
         features = np.flatnonzero(np.append(is_allowed, len(inputs) > 0))
-        lesson = Lesson(self.bins, self.is_text, rows, n_seen, n_judged, features)
+        lesson = Lesson(bins, self.is_text, rows, n_seen, n_judged, features)
         goal = max(goal, target.eased(_BEYOND_A_LINE) * left_by_line)
         gains = boost(lesson, misses, 1 if is_trial else ROUNDS, goal) / [[n_seen], [len(judged)]]
         by_line = gains[:, -1:] + (0 if is_class else max(1 - left_by_line, 0))
@@ -154,7 +165,7 @@ class Predictor:
         if len(target.rows) < len(self.bins):  # Those rows have correlations of their own.
             scores = scores.take(target.rows, axis=1)
             leads = abs(np.einsum("ij,j", scores[:, :n_seen], values)) * is_allowed
-            places = np.argsort(-leads, kind="stable")[:24]  # Since they cost their square.
+            places = np.argsort(-leads, kind="stable")[:_MOST_CANDIDATES]
             scores, correlations = _standardized(scores[places], n_seen)
         spread = np.sqrt(values @ values / n_seen) or 1
         shared = np.einsum("ij,j", scores[:, :n_seen], values).astype(float) / n_seen / spread
@@ -206,11 +217,12 @@ def _inputs(predictor: Predictor, target: Target, fit: Fit, free: set[str]) -> s
     """The columns that a fit needs. Trees also use some by chance, so it is tried without."""
     seen, unseen = np.einsum("ki,ij->kj", fit.removed, predictor.has_column)
     is_free = np.array([name in free for name in predictor.names])
-    is_used = (seen > 0.02 + target.one_row) | ((unseen > 0.01 * fit.left) & ~is_free)
+    is_used = (seen > _USED + target.one_row) | ((unseen > 0.01 * fit.left) & ~is_free)
     doubtful = np.flatnonzero(~is_used & is_free & (unseen > target.one_row / 4))
+    as_good = _NEEDLESS * fit.left + _USED / 10 + target.one_row / 2
     for some in np.split(doubtful[np.argsort(-unseen[doubtful])], [1, 2, 4])[: len(doubtful)]:
         is_allowed = fit.is_allowed & ~predictor.has_column[:, is_free & ~is_used].any(axis=1)
-        if predictor.fit(target, is_allowed).left < 1.2 * fit.left + 0.002 + target.one_row / 2:
+        if predictor.fit(target, is_allowed).left < as_good:
             break
         is_used[some] = True
     return {*predictor.names[is_used]}
@@ -219,22 +231,27 @@ def _inputs(predictor: Predictor, target: Target, fit: Fit, free: set[str]) -> s
 def _bound_classes(predictor: Predictor, wanted: Flags) -> Iterator[tuple[Target, Fit]]:
     sample = predictor.sample
     clues, is_count = predictor.clues(sample.changes), ~(predictor.is_amount | sample.is_text)
-    for at in np.flatnonzero(wanted).tolist():
+
+    @np.errstate(all="ignore")
+    def of_column(at: int) -> list[tuple[Target, Fit]]:
         codes: list[int | None] = [*predictor.classes(at, clues, sample.changes)]
         if codes and is_count[at] and sample.n_levels[at] > 2:
             codes.insert(0, None)  # A count is easier to learn whole than value by value.
-        n_free = 0
+        found, n_free = [], 0
         for target in predictor.targets(at, codes[:FEW_LEVELS]):
-            yield from (found := list(_bound(predictor, target)))
-            if (n_free := n_free + (not found)) == 3:  # The rest stand out even less.
+            found += (own := list(_bound(predictor, target)))
+            if (n_free := n_free + (not own)) == _MOST_FREE_CLASSES:
                 break
+        return found
+
+    return chain.from_iterable(in_parallel(of_column, np.flatnonzero(wanted).tolist()))
 
 
 def _bound(predictor: Predictor, target: Target) -> Iterator[tuple[Target, Fit]]:
     """The fits that bind a target."""
     is_allowed = predictor.is_apart[target.at]
     test = _as_amount if predictor.is_amount[target.at] and not target.one_row else _as_class
-    for _ in range(4):  # A column that merely echoes the target would hide where it comes from.
+    for _ in range(_MOST_ECHOES):
         fit, is_bound = test(predictor, target, is_allowed)
         if is_bound:
             yield target, fit
@@ -249,7 +266,8 @@ def _as_amount(predictor: Predictor, target: Target, is_allowed: Flags) -> tuple
     """Bound if a tenth is left, or if the movable amounts take trees far beyond any line."""
     goal, share = target.eased(_OF_AN_AMOUNT), target.eased(_BEYOND_A_LINE)
     trial = predictor.fit(target, is_allowed, is_trial=True)
-    if trial.left_by_line > 1.3 * goal and trial.left > 0.975 * trial.left_by_line:
+    is_promising = trial.left <= (1 - _PROMISING_AMOUNT) * trial.left_by_line
+    if not is_promising and trial.left_by_line > 1.3 * goal:  # Not even nearly a line.
         return trial._replace(left=1), False
     fit = predictor.fit(target, is_allowed, goal)
     if fit.left < goal or fit.left > share * fit.left_by_line:
@@ -261,7 +279,7 @@ def _as_amount(predictor: Predictor, target: Target, is_allowed: Flags) -> tuple
 def _as_class(predictor: Predictor, target: Target, is_allowed: Flags) -> tuple[Fit, bool]:
     """Bound if the movable amounts remove over half of the error that the others leave."""
     sample, trial = predictor.sample, predictor.fit(target, is_allowed, is_trial=True)
-    if trial.removed[0, sample.changes].sum() < 0.3 * trial.left:
+    if trial.removed[0, sample.changes].sum() < _PROMISING_CLASS * trial.left:
         return trial, False
     is_key = sample.quantities[target.at].columns[0] in sample.keys
     share = _OF_A_LABEL if is_key else target.eased(_OF_A_CLASS)

@@ -11,8 +11,8 @@ from fairframe._growth.block import N_NEIGHBORS
 from fairframe._growth.parts import Counts
 from fairframe._growth.picks import PlannedTable, RowPicks
 from fairframe._neighbors.jit import in_parallel
-from fairframe._neighbors.leaves import Points
-from fairframe._neighbors.search import nearest
+from fairframe._neighbors.leaves import Points, sort_into_leaves
+from fairframe._neighbors.search import search
 
 EXACT_ROWS, PART_ROWS = 50_000, 16_384  # Up to so many rows are searched whole, and more in parts.
 _SAFE, _BORDERLINE, _RARE, _OUTLIER = 0.01, 0.98, 0.01, 0.0  # As Deiana has them.
@@ -67,10 +67,11 @@ def _count_kin(table: PlannedTable) -> tuple[NDArray[np.int8], Places, int]:
     is_growing = table.by_subgroup("add") > 0
     n_kin, nearest_kin = np.zeros(len(subgroups), np.int8), np.zeros(len(subgroups), np.intp)
 
-    def search(part: Places) -> None:
+    def count(part: Places) -> None:
         own = subgroups[part]
         asked = np.flatnonzero(is_growing[own])
-        found = nearest(table.traits.points(features[part]), N_NEIGHBORS, asked).rows
+        leaves = sort_into_leaves(table.traits.points(features[part]))
+        found = search(leaves, N_NEIGHBORS, asked).rows
         is_kin = own[found] == own[asked, None]
         n_kin[part[asked]] = is_kin.sum(axis=1)
         nearest_kin[part[asked]] = part[found[np.arange(len(asked)), is_kin.argmax(axis=1)]]
@@ -78,7 +79,7 @@ def _count_kin(table: PlannedTable) -> tuple[NDArray[np.int8], Places, int]:
     labeled = table.random.permutation(np.flatnonzero(subgroups >= 0))
     is_exact = table.block_rows is None or len(labeled) <= EXACT_ROWS
     size = len(labeled) if is_exact else max(table.block_rows or 0, PART_ROWS)
-    list(in_parallel(search, np.array_split(labeled, -(-len(labeled) // size))))
+    list(in_parallel(count, np.array_split(labeled, -(-len(labeled) // size))))
     return n_kin, nearest_kin, min(N_NEIGHBORS, len(labeled) - 1)
 
 
