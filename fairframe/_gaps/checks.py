@@ -123,6 +123,7 @@ def _held(
         WITH judged AS (FROM _fair_judged('levels', $min_rows))
         FROM _fair_amount_checks('judged', $kind, $most, $significant, $log)
     """
+    # A group that has lost most of its rows could fail, whatever they are taken for.
     is_most_lost = pl.col("n_missing") > pl.max_horizontal("n", USUAL_MISSING)
     is_ruled_out, checks = is_most_lost & (pl.col("_ff_part").struct["undecided"] != ""), []
     for rows in levels:

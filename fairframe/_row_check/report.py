@@ -145,7 +145,10 @@ def _validity(found: "Findings") -> Iterator[str]:
     for tie, n in ties.filter(pl.col("n_unproven") > 0)["tie", "n_unproven"].head(1).rows():
         yield f'No formula is known for "{tie}", and the values of those columns are no real'
         yield f"row's in {counted(n, 'new row')}: state it as a rule to check them."
-    yield f"With a combination of categories that no real row has: {_beside(found, 'unseen')}."
+    if _overall(found, "unseen"):
+        yield f"An unseen combination of categories is in {_beside(found, 'unseen')}."
+    else:
+        yield "Every new row has a combination of categories that a real row has."
 
 
 def _realism(found: "Findings") -> Iterator[str]:
