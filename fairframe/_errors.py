@@ -59,3 +59,10 @@ def require(holds: bool, option: str, value: object, expected: str) -> None:
     """Refuse an option's value unless `holds`."""
     if not holds:
         raise FairframeError(f"{option}={value!r} is not valid: it must be {expected}.")
+
+
+def require_among(
+    option: str, name: str, names: Collection[str], what: str = "a column of this table"
+) -> None:
+    if name not in names:
+        raise FairframeError(f"{option}={name!r} is not {what}. {suggestion(name, names)}")

@@ -36,11 +36,10 @@ def plan(source: Any, output: Any = None, as_json: bool = False, **given: Any) -
     fairframe plan loans.csv --sensitive race,sex --label approved
     """
     from fairframe._output.stored import Format
-    from fairframe._tables.files.writing import save
 
     planned = ff.plan(source.rows, **given)
     if output:
-        save(planned.lazy(), output)
+        output.save(planned.lazy())
     stored = Format("plan", version=1)
     click.echo(stored.dump({"groups": planned}).rstrip() if as_json else plan_text(planned))
 
@@ -79,7 +78,7 @@ def rebalance(source: Any, output: Any, record: Any = None, **given: Any) -> Non
     from fairframe._tables.files.places import replacing
     from fairframe._tables.files.verbatim import rewrite
 
-    writing, counts = take(given, "partition_by", "mode"), [(0, 0)]
+    counts = [(0, 0)]
 
     def count(batch: "pl.DataFrame") -> "pl.DataFrame":
         counts.append((batch.height, int(batch[default.FLAG].sum())))
@@ -91,12 +90,12 @@ def rebalance(source: Any, output: Any, record: Any = None, **given: Any) -> Non
 
         # The record takes its name after the table does, so it never describes a run that failed.
         with replacing(record) if record else nullcontext() as draft:
-            rewrite(source, change, output, **writing)
+            rewrite(source, change, output)
 
     # Polars can miss Ctrl-C. This thread only waits, so it gets it and stops the other's jobs.
     list(in_parallel(run, [None]))
-    n_rows, n_synthetic = map(sum, zip(*counts, strict=True))
-    click.echo(f"Wrote {n_rows:,} rows to {output}, {n_synthetic:,} of them synthetic.", err=True)
+    n_rows, n_new = map(sum, zip(*counts, strict=True))
+    click.echo(f"Wrote {n_rows:,} rows to {output.place}, {n_new:,} of them synthetic.", err=True)
 
 
 @table_command(
@@ -124,13 +123,13 @@ def tune(source: Any, output: Any = None, **given: Any) -> None:
     from fairframe._tables.files.verbatim import rewrite
 
     targets, plot = given.pop("targets", None), given.pop("plot", None)
-    writing, showing = take(given, "partition_by", "mode"), take(given, "as_json", "html", "title")
+    showing = take(given, "as_json", "html", "title")
     found = ff.tune(source.rows, **given)
     show(found, **showing)
     if targets:
         found.save(targets)
     if output:
-        rewrite(source, found.apply, output, **writing)
+        rewrite(source, found.apply, output)
     if plot:
         found.plot(plot)
     if not found.met:
@@ -155,15 +154,13 @@ def compare(source: Any, output: Any = None, **given: Any) -> None:
     \b
     fairframe compare loans.csv --sensitive race,sex --label approved --plot methods.png
     """
-    from fairframe._tables.files.writing import save
-
     plot, pairs, as_json = (given.pop(name, None) for name in ("plot", "pairs", "as_json"))
     found = ff.compare(source.rows, **given)
     click.echo(found.to_json(pairs=bool(pairs)).rstrip() if as_json else found)
     if pairs and not as_json:
         click.echo(f"\n{_pairs_text(found.pairs)}")
     if output:
-        save(found.summary.lazy(), output)
+        output.save(found.summary.lazy())
     if plot:
         found.plot(plot)
 

@@ -20,7 +20,8 @@ def table_command(*own: Option | str) -> Callable[[Callable[..., None]], click.C
     """Make a command with its `own` options, of which a text names shared ones.
 
     The function is given the opened `Source`, then the options that the user gave or that have a
-    default. So the rest keep the defaults that they have in Python. Each path is a `Place`.
+    default. So the rest keep the defaults that they have in Python. Each path is a `Place`,
+    but for `output`, which is an `Output`.
     """
     parameters = [click.Argument(["data"], metavar="INPUT"), *GROUPS]
     for part in own:
@@ -48,7 +49,7 @@ def _located(given: dict[str, Any]) -> dict[str, Any]:
     """With paths as places. An unfit output is refused now, rather than after minutes of work."""
     from fairframe._tables.files.paths import check_outputs
     from fairframe._tables.files.places import locate
-    from fairframe._tables.files.writing import output_format
+    from fairframe._tables.files.writing import Output
 
     storage, target = given.pop("storage_options", None), str(given.get("target"))
     paths = {name: locate(str(given[name]), storage) for name in given.keys() & {*_READ, *_WRITTEN}}
@@ -56,14 +57,15 @@ def _located(given: dict[str, Any]) -> dict[str, Any]:
         paths.pop("target", None)
     for name in paths.keys() & _READ:
         check_outputs([paths[output] for output in _WRITTEN if output in paths], paths[name])
-    if "output" in paths:
-        output_format(paths["output"], given.get("partition_by", ()), given.get("mode"))
+    writing = take(given, "partition_by", "mode")
     if "targets" in paths:
-        output_format(paths["targets"])
+        Output(paths["targets"])
     if "plot" in paths:
         from fairframe._tune.plots import check_picture
 
         check_picture(paths["plot"])
+    if "output" in paths:
+        given["output"] = Output(paths.pop("output"), **writing)
     return given | paths
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._errors import FairframeError, suggestion
+from fairframe._errors import FairframeError, require_among
 
 Count = Callable[[pl.LazyFrame], pl.DataFrame]
 # From some rows and their positions in the table to the columns that they gain.
@@ -24,10 +24,7 @@ class AnyTable(ABC):
 
     def column(self, name: str, option: str = "column") -> pl.Expr:
         """The column of exactly this name. `pl.col` would read `^a$` or `*` as a pattern."""
-        if name not in self.schema:
-            raise FairframeError(
-                f"{option}={name!r} is not a column of this table. {suggestion(name, self.schema)}"
-            )
+        require_among(option, name, self.schema)
         return pl.nth(self.schema.names().index(name))
 
     def require_free(self, name: str, way_out: str = "Drop or rename it first.") -> None:

@@ -6,9 +6,11 @@ import polars as pl
 import pytest
 
 from fairframe._tables.files import text
+from fairframe._tables.files.places import locate
 from fairframe._tables.files.reading import Reading
 from fairframe._tables.files.scan import open_source
 from fairframe._tables.files.verbatim import CARRIER, rewrite
+from fairframe._tables.files.writing import Output
 
 
 @pytest.fixture(params=[text._MOST_KEPT, 0], ids=["in memory", "on disk"])
@@ -23,7 +25,7 @@ def grown(tmp_path, monkeypatch, request):
 
         (tmp_path / name).write_bytes(content.encode())
         output = tmp_path / (output or f"out.{name}")
-        rewrite(open_source(tmp_path / name, reading or Reading()), change, output)
+        rewrite(open_source(tmp_path / name, reading or Reading()), change, Output(locate(output)))
         return output.read_bytes().decode()
 
     return grown
@@ -90,7 +92,8 @@ def test_files_in_hive_folders_become_one(tmp_path, second, written):
     for name, content in {"k=1/t.csv": "a,n\nx,1.50\n", "k=2/t.csv": second}.items():
         (tmp_path / "in" / name).parent.mkdir(parents=True)
         (tmp_path / "in" / name).write_bytes(content.encode())
-    rewrite(open_source(tmp_path / "in", Reading()), lambda rows: rows, tmp_path / "o.csv")
+    output = Output(locate(tmp_path / "o.csv"))
+    rewrite(open_source(tmp_path / "in", Reading()), lambda rows: rows, output)
     assert (tmp_path / "o.csv").read_text() == written
 
 

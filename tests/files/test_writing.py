@@ -12,10 +12,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from fairframe import FairframeError
+from fairframe._tables.files.places import locate
 from fairframe._tables.files.reading import Reading
 from fairframe._tables.files.scan import open_source, scan
 from fairframe._tables.files.verbatim import rewrite
-from fairframe._tables.files.writing import write
+from fairframe._tables.files.writing import Output, write
 from tests.files.test_formats import TABLE
 from tests.files.test_sheets import cells
 
@@ -151,7 +152,7 @@ def test_an_input_that_is_replaced_in_mid_run_stops_it(tmp_path, name):
         return rows
 
     with pytest.raises(FairframeError, match="changed after it was opened"):
-        rewrite(open_source(source, Reading()), change, output)
+        rewrite(open_source(source, Reading()), change, Output(locate(output)))
     assert output.read_text() == "the last run"
 
 
@@ -170,7 +171,8 @@ def test_columns_stay_not_null_where_the_rows_allow(tmp_path):
     def change(rows):
         return pl.concat([rows, rows.head(1).with_columns(zip=None)], how="vertical_relaxed")
 
-    rewrite(open_source(tmp_path / "in.parquet", Reading()), change, tmp_path / "out.parquet")
+    output = Output(locate(tmp_path / "out.parquet"))
+    rewrite(open_source(tmp_path / "in.parquet", Reading()), change, output)
     assert declared(tmp_path / "out.parquet") == [name for name in names if name != "zip"]
 
 

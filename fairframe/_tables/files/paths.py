@@ -7,11 +7,12 @@ from pathlib import PurePath
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
-from fairframe._errors import FairframeError, listing, suggestion
+from fairframe._errors import FairframeError, listing, require_among
 from fairframe._tables.files.places import Place, Stamp, Stored, blaming, locate
 from fairframe._types import FilePath
 
-Partitions: TypeAlias = dict[Place, dict[str, str | None]]  # What Hive folders say of each file.
+Partition: TypeAlias = dict[str, str | None]  # What a file's Hive folders say.
+Partitions: TypeAlias = dict[Place, Partition]
 
 FORMATS = {
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
@@ -116,8 +117,7 @@ def _refuse_lakes(files: Iterable[Place]) -> None:
                     raise FairframeError(f"The files in {folder} include deleted rows. {way_out}")
 
 
-def partitions(path: PurePath) -> dict[str, str | None]:
-    """The values that a file's Hive folders give."""
+def partitions(path: PurePath) -> Partition:
     pairs = (folder.split("=", 1) for folder in path.parent.parts if "=" in folder)
     return {unquote(k): None if v == NULL_PARTITION else unquote(v) for k, v in pairs}
 
@@ -134,10 +134,9 @@ def require_same_columns(columns: Mapping[Any, Collection[str]]) -> None:
 
 def choose(option: str, name: str | None, tables: Sequence[str], file: Place) -> str:
     """The sheet or table that was named, or else the only one. The largest comes first."""
-    if name is not None and name not in tables:
-        hint = suggestion(name, tables)
-        raise FairframeError(f"{option}={name!r} is not a {option} of {file}. {hint}")
-    if name is None and len(tables) != 1:
+    if name is not None:
+        require_among(option, name, tables, f"a {option} of {file}")
+    elif len(tables) != 1:
         way_out = f"Say which, as in {option}={tables[0]!r}." if tables else "Check the path."
         raise FairframeError(f"{file} holds {len(tables)} tables ({listing(tables)}). {way_out}")
     return name or tables[0]

@@ -8,80 +8,70 @@ hash is written as it was read. In any other, a cell keeps its text only if that
 import json
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from tempfile import TemporaryFile
 from typing import IO
 
 import polars as pl
 
-from fairframe._options import Names
 from fairframe._tables.deferred import Batches, deferred, read_lazy, spilled
-from fairframe._tables.files import writing
 from fairframe._tables.files.columnar import connect
 from fairframe._tables.files.delimited import Dialect, by_column
 from fairframe._tables.files.forms import speller
 from fairframe._tables.files.paths import FORMATS, suffix_of
-from fairframe._tables.files.places import Place, locate, replacing
+from fairframe._tables.files.places import replacing
 from fairframe._tables.files.reading import RECORD, disarm
 from fairframe._tables.files.scan import Source
 from fairframe._tables.files.text import TextColumn, TextTable
-from fairframe._types import FilePath
+from fairframe._tables.files.writing import TABS, Output, csv_text, failing
 
 CARRIER = "_ff_text"
 _BATCH_ROWS = 1 << 16  # New rows come in small batches, and spelling one has a fixed cost.
 
 
-def rewrite(
-    source: Source,
-    change: Callable[[pl.LazyFrame], pl.LazyFrame],
-    path: FilePath,
-    partition_by: Names = (),
-    mode: str | None = None,
-) -> None:
-    """Write `change(source.rows)`, spelled as the source is if `path` is in the same format."""
-    path, table = locate(path), source.content
-    kind = writing.output_format(path, partition_by, mode)
-    if not (isinstance(table, TextTable) and _keeps_records(table, path, kind)):
-        writing.save(change(source.rows), path, partition_by, mode, source.required)
+def rewrite(source: Source, change: Callable[[pl.LazyFrame], pl.LazyFrame], output: Output) -> None:
+    """Write `change(source.rows)`, spelled as the source is if `output` is in the same format."""
+    table, place = source.content, output.place
+    if not (isinstance(table, TextTable) and _keeps_records(table, output)):
+        output.save(change(source.rows), source.required)
         return
     table.require_settled(table.schema.names())
     example = next(table.batches())[1][RECORD][0]
-    writer = CsvRecords(table) if kind == "csv" else JsonRecords(table, example)
-    with writing.failing(path), replacing(path) as draft, TemporaryFile(dir=draft.parent) as file:
-        rows = _with_records(table, file)
+    writer = CsvRecords(table) if output.kind == "csv" else JsonRecords(table, example)
+    # Columns that came from Hive folders are in no record, so are added like the job's own.
+    stored = [column for column in table.columns if int(column.text) < len(table.cells.names)]
+    spellers = {column: speller(column.form, column.seen, column.dtype) for column in stored}
+
+    def lines(batch: pl.DataFrame) -> pl.DataFrame:
+        records, old_hashes = batch[CARRIER].struct.unnest()
+        records = records.fill_null(example)  # A user's method may make rows with none.
+        values = pl.DataFrame([batch[name] for name in table.schema])
+        if len(altered := values.hash_rows().ne_missing(old_hashes).arg_true()):
+            records.scatter(altered, _respell(values[altered], records[altered], spellers, writer))
+        return writer.extend(records, [batch[name] for name in added])
+
+    with failing(place), replacing(place) as draft, TemporaryFile(dir=draft.parent) as scratch:
+        rows = _with_records(table, scratch)
         changed = change(source.guarded(partial(read_lazy, rows), rows.collect_schema()))
-        # Columns that came from Hive folders are in no record, so are added like the job's own.
-        stored = [column for column in table.columns if int(column.text) < len(table.cells.names)]
         in_records = {CARRIER, *(column.name for column in stored)}
         added = [name for name in changed.collect_schema() if name not in in_records]
-        spellers = {column: speller(column.form, column.seen, column.dtype) for column in stored}
         header = writer.header(added)
-
-        def lines() -> Batches:
-            yield header
-            for batch in changed.collect_batches(chunk_size=_BATCH_ROWS):
-                records, old_hashes = batch[CARRIER].struct.unnest()
-                records = records.fill_null(example)  # A user's method may make rows with none.
-                values = pl.DataFrame([batch[name] for name in table.schema])
-                if len(altered := values.hash_rows().ne_missing(old_hashes).arg_true()):
-                    respelled = _respell(values[altered], records[altered], spellers, writer)
-                    records.scatter(altered, respelled)
-                yield writer.extend(records, [batch[name] for name in added])
-
-        text = deferred(lines, header.schema)
-        options = writing.compressing(path) | writer.options
+        batches = partial(changed.collect_batches, chunk_size=_BATCH_ROWS)
+        text = deferred(lambda: chain([header], map(lines, batches())), header.schema)
+        options = output.compressing | writer.options
         text.sink_csv(draft, include_header=False, quote_style="never", **options)
 
 
-def _keeps_records(table: TextTable, path: Place, kind: str) -> bool:
-    """Whether the records of all the files can stand in one file at `path`, of format `kind`."""
-    if not isinstance(table.cells.dialect, Dialect):
-        return kind == FORMATS[suffix_of(table.path)] == "ndjson"
+def _keeps_records(table: TextTable, output: Output) -> bool:
+    """Whether the records of all the files can stand in the output as they are."""
+    dialect, suffix = table.cells.dialect, suffix_of(table.path)
+    if not isinstance(dialect, Dialect):
+        return output.kind == FORMATS[suffix] == "ndjson"
     layouts = {(c.dialect.delimiter, c.dialect.escape, *c.names) for c in table.parts.values()}
-    delimiter = table.cells.dialect.delimiter
     # Tabs or spaces that the input's suffix called for are not passed on to a file with another.
-    is_own = delimiter not in "\t " or suffix_of(table.path) in (".csv", ".txt")
-    fits = delimiter == "\t" if suffix_of(path) in writing.TABS else is_own
-    return kind == "csv" and len(layouts) == 1 and fits
+    is_own = dialect.delimiter not in "\t " or suffix in (".csv", ".txt")
+    fits = dialect.delimiter == "\t" if suffix_of(output.place) in TABS else is_own
+    return output.kind == "csv" and len(layouts) == 1 and fits
 
 
 def _with_records(table: TextTable, scratch: IO[bytes]) -> pl.LazyFrame:
@@ -155,7 +145,7 @@ class CsvRecords:
         return pl.DataFrame([records.alias(CARRIER), *map(self._as_fields, added)])
 
     def _as_fields(self, column: pl.Series) -> pl.Series:
-        text = writing.csv_text(pl.first(), column.dtype).cast(pl.String)
+        text = csv_text(pl.first(), column.dtype).cast(pl.String)
         field = text if column.dtype == pl.Boolean else self._dialect.quoted(text)
         return column.to_frame().select(field.fill_null("")).to_series()
 

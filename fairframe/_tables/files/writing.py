@@ -12,19 +12,11 @@ from typing import Any, Literal
 import polars as pl
 import pyarrow as pa
 
-from fairframe._errors import FairframeError, suggestion
+from fairframe._errors import FairframeError, require_among
 from fairframe._options import Names, as_names, require_choice
-from fairframe._tables.files import lakes
+from fairframe._tables.files import lakes, paths
 from fairframe._tables.files.columnar import footer_of, require_alike
-from fairframe._tables.files.paths import (
-    FORMATS,
-    NULL_PARTITION,
-    Partitions,
-    compression_of,
-    format_of,
-    partitions,
-    suffix_of,
-)
+from fairframe._tables.files.paths import FORMATS, NULL_PARTITION, Partition, suffix_of
 from fairframe._tables.files.places import Place, StorageOptions, Stored, blaming, locate, replacing
 from fairframe._tables.files.reading import Reading, disarm
 from fairframe._tables.files.scan import open_source
@@ -74,86 +66,108 @@ def write(
     >>> path.read_text().splitlines()
     ['zip,note', "01234,'=1+1"]
     """
+    output = Output(locate(path, storage_options), partition_by, mode)
     if isinstance(data, str | os.PathLike):
         source = open_source(locate(data, storage_options), Reading())
         rows, required = source.rows, source.required
     else:
         fields = data.schema if isinstance(data, pa.Table | pa.RecordBatch) else ()
         rows, required = open_table(data).rows, [f.name for f in fields if not f.nullable]
-    save(rows, locate(path, storage_options), partition_by, mode, required)
+    output.save(rows, required)
 
 
-def output_format(path: FilePath, partition_by: Names = (), mode: str | None = None) -> str:
-    """Refuses a path that cannot be written, so that a job need not run first."""
-    place, keys = locate(path), as_names(partition_by)
-    if mode is not None:
-        require_choice("mode", mode, ("overwrite", "partitions", "append"))
-    with blaming(place, "write"):
-        if lakes.is_delta(place):
-            return "delta"
-    if mode == "append":
-        raise FairframeError(f"Only a Delta table can be appended to, and {place} is none.")
-    if keys:
+class Output:
+    """Where and how a table is written. An unfit one is refused at once, before any job runs."""
+
+    def __init__(self, place: Place, partition_by: Names = (), mode: str | None = None) -> None:
+        self.place, self.keys, self.mode = place, as_names(partition_by), mode
+        if mode is not None:
+            require_choice("mode", mode, ("overwrite", "partitions", "append"))
+        with blaming(place, "write"):
+            self.kind = "delta" if lakes.is_delta(place) else self._plain_kind()
+        # For a sink of text, whose draft does not have the suffix that would say so.
+        compression = paths.compression_of(place) or "uncompressed"
+        self.compressing: dict[str, Any] = {"compression": compression, "check_extension": False}
+
+    def _plain_kind(self) -> str:
+        place = self.place
+        if self.mode == "append":
+            raise FairframeError(f"Only a Delta table can be appended to, and {place} is none.")
+        if self.mode == "partitions" and not self.keys:
+            raise FairframeError("mode='partitions' needs the columns. Name them in partition_by=.")
+        if not self.keys:
+            return paths.format_of(place, _WRITABLE, "A new Delta table's name ends in '.delta'.")
         if FORMATS.get(suffix_of(place), "parquet") != "parquet":
             raise FairframeError(f"partition_by= writes a folder of Parquet files, not {place}.")
         return "hive"
-    if mode == "partitions":
-        raise FairframeError("mode='partitions' needs the columns. Name them in partition_by=.")
-    return format_of(place, _WRITABLE, "A new Delta table's name ends in '.delta'.")
 
+    def save(self, rows: pl.LazyFrame, required: Collection[str] = ()) -> None:
+        """In Parquet, the `required` columns are declared not null if they have no null."""
+        schema, kind = rows.collect_schema(), self.kind
+        for key in self.keys:
+            require_among("partition_by", key, schema)
+            if schema[key].is_nested() or schema[key] == pl.Binary or len(self.keys) == len(schema):
+                raise FairframeError(f"partition_by={key!r} must name plain columns, and not all.")
+        for name, dtype in schema.items() if kind in ("csv", "ndjson", "excel") else ():
+            if dtype in (pl.Binary, pl.Object) or (dtype.is_nested() and kind != "ndjson"):
+                raise FairframeError(
+                    f"{self.place} cannot hold the nested or binary values in {name!r}. "
+                    "Write a Parquet file instead."
+                )
+        with failing(self.place):
+            if kind == "delta":
+                lakes.write_delta(rows, self.place, self.keys, self.mode)
+            elif kind == "hive":
+                self._write_folder(rows, required)
+            else:
+                with replacing(self.place) as draft:
+                    self._write_file(rows, draft, required)
 
-def save(
-    rows: pl.LazyFrame,
-    path: Place,
-    partition_by: Names = (),
-    mode: str | None = None,
-    required: Collection[str] = (),
-) -> None:
-    """In Parquet, the `required` columns are declared not null if they have no null."""
-    kind, schema = output_format(path, partition_by, mode), rows.collect_schema()
-    for key in (keys := as_names(partition_by)):
-        if key not in schema:
-            hint = suggestion(key, schema)
-            raise FairframeError(f"partition_by={key!r} is not a column of this table. {hint}")
-        if schema[key].is_nested() or schema[key] == pl.Binary or len(keys) == len(schema):
-            raise FairframeError(f"partition_by={key!r} must name plain columns, and not all.")
-    for name, dtype in schema.items() if kind in ("csv", "ndjson", "excel") else ():
-        if dtype in (pl.Binary, pl.Object) or (dtype.is_nested() and kind != "ndjson"):
-            raise FairframeError(
-                f"{path} cannot hold the nested or binary values in {name!r}. "
-                "Write a Parquet file instead."
-            )
-    with failing(path):
-        if kind == "delta":
-            lakes.write_delta(rows, path, keys, mode)
-        elif kind == "hive":
-            _write_folder(rows, path, keys, mode, required)
+    def _write_file(self, rows: pl.LazyFrame, draft: Path, required: Collection[str]) -> None:
+        schema = rows.collect_schema()
+        if self.kind == "parquet":
+            rows.sink_parquet(draft)
+            _tighten([draft], schema, required)
+        elif self.kind == "ipc":
+            rows.sink_ipc(draft, compat_level=pl.CompatLevel.oldest())  # Any Arrow reads it.
+        elif self.kind == "excel":
+            from fairframe._tables.files.sheets import write_sheet
+
+            draft.write_bytes(write_sheet(rows))
+        elif self.kind == "ndjson":
+            rows.sink_ndjson(draft, **self.compressing)
         else:
-            with replacing(path) as draft:
-                _write_file(rows, draft, path, kind, required)
+            names = pl.select(
+                disarm(pl.lit(pl.Series(schema.names(), dtype=pl.String)))
+            ).to_series()
+            columns = enumerate(zip(names, schema.values(), strict=True))
+            cells = rows.select(csv_text(pl.nth(at), dtype).alias(n) for at, (n, dtype) in columns)
+            separator = "\t" if suffix_of(self.place) in TABS else ","
+            cells.sink_csv(draft, separator=separator, **self.compressing)
 
-
-def _write_file(
-    rows: pl.LazyFrame, draft: Path, path: Place, kind: str, required: Collection[str]
-) -> None:
-    schema = rows.collect_schema()
-    if kind == "parquet":
-        rows.sink_parquet(draft)
-        _tighten([draft], schema, required)
-    elif kind == "ipc":
-        rows.sink_ipc(draft, compat_level=pl.CompatLevel.oldest())  # Any Arrow reads it.
-    elif kind == "excel":
-        from fairframe._tables.files.sheets import write_sheet
-
-        draft.write_bytes(write_sheet(rows))
-    elif kind == "ndjson":
-        rows.sink_ndjson(draft, **compressing(path))
-    else:
-        names = pl.select(disarm(pl.lit(pl.Series(schema.names(), dtype=pl.String)))).to_series()
-        columns = enumerate(zip(names, schema.values(), strict=True))
-        cells = rows.select(csv_text(pl.nth(at), dtype).alias(n) for at, (n, dtype) in columns)
-        separator = "\t" if suffix_of(path) in TABS else ","
-        cells.sink_csv(draft, separator=separator, **compressing(path))
+    def _write_folder(self, rows: pl.LazyFrame, required: Collection[str]) -> None:
+        """Hive's layout. Nothing that is there is touched until every new file is whole."""
+        place, old, is_partial = self.place, _old_files(self.place), self.mode == "partitions"
+        data = {file: values for file, values in old.items() if suffix_of(file) == ".parquet"}
+        with place.staging() as draft:
+            held = _sink_partitions(rows, draft, self.keys)
+            _tighten(drafts := list(draft.rglob("*.parquet")), rows.collect_schema(), required)
+            lakes.check_partitions(place, held, [] if self.mode else list(data.values()))
+            if is_partial and data and drafts:
+                pair = {place: next(iter(data)), "the new rows": locate(drafts[0])}
+                lakes.require_same_keys(place, list(data[pair[place]]), self.keys)
+                require_alike({name: footer_of("parquet", f).schema for name, f in pair.items()})
+            kept = {file: old[file] for file in old if is_partial and old[file] not in held}
+            _require_distinct([*held, *kept.values()])
+            if not (is_partial or isinstance(place, Stored)):
+                place.put(draft)
+                return
+            new = {place / file.relative_to(draft).as_posix(): file for file in drafts}
+            with blaming(place, "write"):
+                for file, written in new.items():
+                    file.put(written)
+                for file in old.keys() - kept.keys() - new.keys():
+                    file.delete()
 
 
 def csv_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -163,52 +177,20 @@ def csv_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return column.dt.to_string("iso") if dtype == pl.Duration else column
 
 
-def compressing(path: Place) -> dict[str, Any]:
-    """The options of a sink of text, whose draft does not have the suffix of `path`."""
-    return {"compression": compression_of(path) or "uncompressed", "check_extension": False}
-
-
-def _write_folder(
-    rows: pl.LazyFrame,
-    path: Place,
-    keys: Sequence[str],
-    mode: str | None,
-    required: Collection[str],
-) -> None:
-    """Hive's layout. Nothing at `path` is touched until every new file is whole."""
-    old, schema = _stored_partitions(path), rows.collect_schema()
-    data = {file: values for file, values in old.items() if suffix_of(file) == ".parquet"}
-    held: list[dict[str, str | None]] = []
+def _sink_partitions(rows: pl.LazyFrame, folder: Path, keys: Sequence[str]) -> list[Partition]:
+    held: list[Partition] = []
 
     def name_file(file: Any) -> str:
         held.append({key.name: key.cast(pl.String).item() for key in file.partition_keys})
         return f"{_hive_folder(held[-1])}/{file.index_in_partition:08x}.parquet"
 
-    with path.staging() as draft:
-        layout = pl.PartitionBy(draft, key=keys, include_key=False, file_path_provider=name_file)
-        draft.mkdir()
-        rows.sink_parquet(layout, mkdir=True)
-        _tighten(drafts := list(draft.rglob("*.parquet")), schema, required)
-        lakes.check_partitions(path, held, [] if mode else list(data.values()))
-        if mode == "partitions" and data and drafts:
-            file = next(iter(data))
-            lakes.require_same_keys(path, list(data[file]), keys)
-            new_schema = footer_of("parquet", locate(drafts[0])).schema
-            require_alike({file: footer_of("parquet", file).schema, "the new rows": new_schema})
-        kept = {file for file in old if mode == "partitions" and old[file] not in held}
-        _require_distinct([*held, *map(old.__getitem__, kept)])
-        if mode != "partitions" and not isinstance(path, Stored):
-            path.put(draft)
-            return
-        new = {path / file.relative_to(draft).as_posix(): file for file in drafts}
-        with blaming(path, "write"):
-            for file, written in new.items():
-                file.put(written)
-            for file in old.keys() - kept - new.keys():
-                file.delete()
+    folder.mkdir()
+    layout = pl.PartitionBy(folder, key=keys, include_key=False, file_path_provider=name_file)
+    rows.sink_parquet(layout, mkdir=True)
+    return held
 
 
-def _stored_partitions(folder: Place) -> Partitions:
+def _old_files(folder: Place) -> dict[Place, Partition]:
     """The files in a folder, which may be replaced only if they are all Parquet partitions."""
     with blaming(folder, "write"):
         files = folder.files() if folder.top() == folder else {}
@@ -221,10 +203,10 @@ def _stored_partitions(folder: Place) -> Partitions:
                 f"Cannot write {folder}: it exists, and is not a folder of Parquet partitions, "
                 "which alone would be replaced. Name a new folder."
             )
-    return {file: partitions(name) for file, name in names.items()}
+    return {file: paths.partitions(name) for file, name in names.items()}
 
 
-def _hive_folder(values: dict[str, str | None]) -> str:
+def _hive_folder(values: Partition) -> str:
     """A partition's folder, as Hive names it. Polars leaves `/`, `>` and the like unescaped."""
 
     def escaped(text: str) -> str:
@@ -234,7 +216,7 @@ def _hive_folder(values: dict[str, str | None]) -> str:
     return "/".join(f"{escaped(key)}={escaped(text)}" for key, text in pairs)
 
 
-def _require_distinct(held: list[dict[str, str | None]]) -> None:
+def _require_distinct(held: list[Partition]) -> None:
     """Refuse two folders that would be one on Windows or macOS, and so lose rows."""
     seen: dict[str, str] = {}
     for values in held:
