@@ -6,19 +6,11 @@ from typing import Any
 
 import polars as pl
 
+from fairframe import _options as default
 from fairframe._errors import FairframeError, listing, require
 from fairframe._groups.keys import Key, encode
 from fairframe._groups.sql import query
-from fairframe._options import (
-    MAX_GROUPS,
-    MIN_SHARE,
-    Bins,
-    Names,
-    as_names,
-    as_tuple,
-    require_count,
-    require_share,
-)
+from fairframe._options import Bins, Names, as_names, as_tuple, require_count, require_share
 from fairframe._tables.base import AnyTable
 
 
@@ -27,8 +19,8 @@ class Groups:
     """The columns whose combinations are the groups. `GroupSet` holds those that a table has."""
 
     keys: tuple[Key, ...]
-    min_share: float = MIN_SHARE  # Of the table, for a group to count as large.
-    max_groups: int = MAX_GROUPS
+    min_share: float = default.MIN_SHARE  # Of the table, for a group to count as large.
+    max_groups: int = default.MAX_GROUPS
     unknown: tuple[Any, ...] | None = None  # None stands for the usual spellings.
     option: str = "sensitive"  # The one that named the columns, for messages.
 
@@ -43,8 +35,8 @@ class Groups:
         sensitive: Names,
         bins: Bins = None,
         categorical: Names = (),
-        min_share: float = MIN_SHARE,
-        max_groups: int = MAX_GROUPS,
+        min_share: float = default.MIN_SHARE,
+        max_groups: int = default.MAX_GROUPS,
         unknown: Any = None,
         **_: Any,
     ) -> "Groups":
@@ -86,11 +78,8 @@ class Groups:
 
     def columns(self, table: AnyTable) -> list[pl.Expr]:
         """The encoded columns, under their aliases."""
-        named = zip(self.keys, self.aliases, strict=True)
-        return [
-            key.encode(table.column(key.name), self.unknown or ()).alias(alias)
-            for key, alias in named
-        ]
+        encoded = (key.encode(table.column(key.name), self.unknown or ()) for key in self.keys)
+        return list(map(pl.Expr.alias, encoded, self.aliases))
 
     def decode(self, encoded: pl.DataFrame) -> pl.DataFrame:
         """Values as the user knows them, still under the aliases."""
@@ -105,11 +94,10 @@ class Groups:
         """The columns' names in a result. One that clashes gains an underscore."""
         headings: list[str] = []
         for name in self.names:
-            others = {*beside, *headings, *self.names} - {name}
-            heading = name if name not in beside else f"{name}_"
-            while heading in others:
-                heading += "_"
-            headings.append(heading)
+            taken = {*beside, *headings} | ({*self.names} - {name})
+            while name in taken:
+                name += "_"
+            headings.append(name)
         return headings
 
     def refuse_many(self, n_groups: int) -> None:

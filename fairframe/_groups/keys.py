@@ -39,27 +39,24 @@ class Key:
 
     def on(self, dtype: pl.DataType) -> "Key":
         """The key for a table's column of this dtype, which must suit it."""
-        key = replace(self, dtype=dtype)
-        key._check()
-        return key
-
-    def _check(self) -> None:
-        if self.dtype == pl.Object:
+        key, edges = replace(self, dtype=dtype), self.edges
+        if dtype == pl.Object:
             raise FairframeError(f"{self.name!r} holds Python objects. Cast it to text first.")
-        if self.edges is None:
-            return
-        if not (self.dtype.is_numeric() or self.dtype.is_temporal()):
+        if edges is None:
+            return key
+        if not (dtype.is_numeric() or dtype.is_temporal()):
             raise FairframeError(
-                f"bins cannot cut {self.name!r}: it holds {self.dtype}, not numbers or dates. "
+                f"bins cannot cut {self.name!r}: it holds {dtype}, not numbers or dates. "
                 "Cast it first, or leave it out of bins."
             )
         try:
-            pl.DataFrame(schema={"key": self.dtype}).select(self.encode(pl.col("key")))
-            rising = all(a < b for a, b in pairwise(self.edges)) and self.edges[0] == self.edges[0]
+            pl.DataFrame(schema={"key": dtype}).select(key.encode(pl.col("key")))
+            is_rising = all(a < b for a, b in pairwise(edges)) and edges[0] == edges[0]  # Not NaN.
         except (TypeError, IndexError, pl.exceptions.PolarsError):
-            rising = False
-        expected = f"a rising list of values that compare with {self.dtype}"
-        require(rising, f"bins[{self.name!r}]", list(self.edges), expected)
+            is_rising = False
+        expected = f"a rising list of values that compare with {dtype}"
+        require(is_rising, f"bins[{self.name!r}]", list(edges), expected)
+        return key
 
     @property
     def is_text(self) -> bool:
@@ -99,22 +96,19 @@ class Key:
         if self.edges or self.is_code or not (self.dtype.is_numeric() or self.dtype.is_temporal()):
             return
         levels = self.decode(values.drop_nulls().unique()).sort()
-        if len(levels) <= _MOST_LEVELS or self._holds_codes(levels):
+        if len(levels) <= _MOST_LEVELS or self._holds_codes(levels, option):
             return
-        if option == "strata" and self.dtype.is_numeric() and (levels % 1 == 0).all():
-            return  # Strata are pooled, so thin ones do no harm, and are often numbered.
         raise FairframeError(
             f"{option}={self.name!r} is continuous, with {len(levels):,} values. Cut it into "
             f"bands, as in bins={{{self.name!r}: [{levels[len(levels) // 2]!r}]}}, or make each "
             f"value a group with categorical=[{self.name!r}]."
         )
 
-    def _holds_codes(self, levels: pl.Series) -> bool:
+    def _holds_codes(self, levels: pl.Series, option: str) -> bool:
         """Whether the sorted values count up from 0 or 1, as codes for regions or schools do."""
-        if not self.dtype.is_numeric() or any(
-            map(_MEASUREMENT.fullmatch, _WORD.findall(self.name))
-        ):
+        if not self.dtype.is_numeric() or (levels.cast(pl.Float64) % 1 != 0).any():
             return False
-        numbers = levels.cast(pl.Float64)
-        whole = (numbers == numbers.floor()).all()
-        return whole and numbers[0] in (0, 1) and numbers[-1] <= 2 * len(numbers)
+        is_named_amount = any(map(_MEASUREMENT.fullmatch, _WORD.findall(self.name)))
+        counts_up = levels[0] in (0, 1) and levels[-1] <= 2 * len(levels)
+        # Strata are pooled, so thin ones do no harm, and are often numbered.
+        return option == "strata" or (counts_up and not is_named_amount)

@@ -89,78 +89,54 @@ class Outcome:
         return label.alias("label")
 
     def refuse_many(self, labels: pl.Series) -> None:
-        if (n_labels := labels.n_unique()) > _MOST_LABELS:
-            self._refuse_measurement(labels)
-            raise FairframeError(
-                f"label={self.name!r} has {n_labels:,} values, and at most "
-                f"{_MOST_LABELS:,} are taken. Turn it into a yes/no column first."
-            )
-
-    def _refuse_measurement(self, labels: pl.Series) -> None:
-        values = labels.drop_nulls().unique()
-        if self.label.dtype.is_numeric() and len(values) > _MOST_CLASSES:
-            median = values.cast(pl.Float64).quantile(0.5, "higher")
-            middle = f"{float(f'{median:.2g}'):.12g}"
-            bands = (
-                f", or bands, as in bins={{{self.name!r}: [{middle}]}}" if self.any_label else ""
-            )
-            raise FairframeError(
-                f"label={self.name!r} is a number with {len(values):,} values. Give a cut-off, as "
-                f"in favorable='>={middle}'{bands}, or measure the gaps in the number itself with "
-                "ff.gaps."
-            )
+        if labels.n_unique() > _MOST_LABELS:
+            way_out = f"Turn it into a yes/no column: at most {_MOST_LABELS:,} are taken."
+            raise self._unfit(labels.drop_nulls().unique(maintain_order=True), way_out)
 
     def check(self, cells: pl.DataFrame) -> None:
         """Refuse a label that does not split a census's rows into the classes that a job needs."""
         name, outcomes = self.name, set(cells["outcome"].drop_nulls().unique())
-        if self.cut and outcomes:
-            self._check_cut(outcomes)
-            return
-        wanted = zip(self.favorable or (), cells["wanted_outcomes"][0], strict=False)
-        unmatched = [value for value, outcome in wanted if outcome not in outcomes]
 
-        def values() -> list[object]:
+        def values() -> pl.Series:
             labels = cells.drop_nulls("outcome").sort("label")
-            return self.label.decode(
-                labels.unique("outcome", maintain_order=True)["label"]
-            ).to_list()
+            return self.label.decode(labels.unique("outcome", maintain_order=True)["label"])
 
+        if self.cut and len(outcomes) == 1:
+            raise FairframeError(
+                f"{'Every' if YES in outcomes else 'No'} value of {name!r} is "
+                f"{listing(self.favorable or ())}. Choose a cut-off with rows on both sides."
+            )
         if len(outcomes) < 2:
             held = f"one value, {listing(values())}" if outcomes else "only nulls"
             raise FairframeError(
                 f"label={name!r} has {held}. It needs two or more: "
                 "check the column, and any filter before this step."
             )
-        # A class is a value that repeats.
-        if self.is_by_class(cells) and len(outcomes) <= min(
-            _MOST_CLASSES, cells["_ff_n"].sum() / 2
-        ):
+        most_classes = min(_MOST_CLASSES, cells["_ff_n"].sum() / 2)  # A class's value repeats.
+        if self.cut or (self.is_by_class(cells) and len(outcomes) <= most_classes):
             return
         if self.favorable is None and outcomes != {YES, NO}:
-            self._refuse_measurement(cells["label"])
             fewer = f", or merge them into {_MOST_CLASSES} or fewer" if self.any_label else ""
-            raise FairframeError(
-                f"label={name!r} has {len(outcomes):,} values ({listing(values())}). "
-                f"Say which is the good outcome, with favorable={fewer}."
-            )
-        if unmatched and cut_off(self.favorable):
-            raise FairframeError(
-                f"favorable={listing(unmatched)} is a cut-off, and {name!r} holds "
-                f"{self.label.dtype}, not numbers. Cast it, or choose from {listing(values())}."
-            )
-        if unmatched:
+            raise self._unfit(values(), f"Say which is the good outcome, with favorable={fewer}.")
+        wanted = zip(self.favorable or (), cells["wanted_outcomes"][0], strict=False)
+        if unmatched := [value for value, outcome in wanted if outcome not in outcomes]:
+            hint = " For a cut-off, cast it to numbers." if cut_off(self.favorable) else ""
             raise FairframeError(
                 f"favorable={listing(unmatched)} is not a value of {name!r}. "
-                f"Choose from {listing(values())}."
+                f"Choose from {listing(values())}.{hint}"
             )
         if cells["favorable"].all():
-            raise FairframeError(
-                f"favorable lists every value of {name!r}. Leave at least one out."
-            )
+            raise FairframeError(f"favorable lists every value of {name!r}. Leave one out.")
 
-    def _check_cut(self, outcomes: set[str]) -> None:
-        if len(outcomes) < 2:
-            raise FairframeError(
-                f"{'Every' if YES in outcomes else 'No'} value of {self.name!r} is "
-                f"{listing(self.favorable or ())}. Choose a cut-off with rows on both sides."
+    def _unfit(self, values: pl.Series, way_out: str) -> FairframeError:
+        """The error for a label with too many values. A measurement has its own way out."""
+        if self.label.dtype.is_numeric() and len(values) > _MOST_CLASSES:
+            median = values.cast(pl.Float64).quantile(0.5, "higher")
+            middle = f"{float(f'{median:.2g}'):.12g}"
+            bands = f", or bands, as in bins={{{self.name!r}: [{middle}]}}"
+            way_out = (
+                f"Give a cut-off, as in favorable='>={middle}'{bands if self.any_label else ''}, "
+                "or measure the gaps in the number itself with ff.gaps."
             )
+        said = f"label={self.name!r} has {len(values):,} values ({listing(values)})."
+        return FairframeError(f"{said} {way_out}")

@@ -32,13 +32,9 @@ class Periods:
             require(period is None, "period", period, "given with over=, a column of dates")
             return None
         dtype = table.schema[name]
-        if period is not None:
-            require(period in PERIODS, "period", period, f"one of {', '.join(PERIODS)}")
-            if dtype not in (pl.Date, pl.Datetime):
-                raise FairframeError(
-                    f"over={name!r} holds {dtype}, not dates. Cast it first, or leave period out "
-                    "to make each value a period."
-                )
+        require(period in (None, *PERIODS), "period", period, f"one of {', '.join(PERIODS)}")
+        if period and dtype not in (pl.Date, pl.Datetime):
+            raise FairframeError(f"over={name!r} holds {dtype}, not dates. Cast it or drop period.")
         return cls(Key(name, dtype if period is None else pl.Date(), None, True), period)
 
     @property

@@ -78,9 +78,7 @@ class Spec:
         """The same job on a table whose dtypes may differ, once its columns are checked."""
         NamedRoles.of(table, **vars(self.roles))
         if self.outcome.name in self.groups.names:
-            raise FairframeError(
-                f"{self.outcome.name!r} is the label, so leave it out of sensitive."
-            )
+            raise FairframeError(f"{self.outcome.name!r} is the label. Take it out of sensitive.")
         for name in {*self.names, *self.roles.keep}.intersection(self.roles.ignore):
             raise FairframeError(f"{name!r} is used by another option, so leave it out of ignore.")
         banded = [key.name for key in self.groups.keys if key.edges]

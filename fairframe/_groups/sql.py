@@ -7,7 +7,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
+from json import dumps
+from math import isfinite
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -16,16 +18,25 @@ import duckdb
 import polars as pl
 import pyarrow as pa
 
-from fairframe._groups.prepared import Unsuited, prepared
-
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the SQL inside the package; a checkout holds it beside the package.
 _FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
 _PUBLIC_MACROS = ["fairframe", "gaps"]  # Each may use those before it.
 _MACRO_NAME = re.compile(r"\b(_?fair_\w+)\(")
 _DEFINITION = re.compile(r"CREATE OR REPLACE TEMP MACRO (\w+)")
-_MOST_PLANS = 64
+_MOST_PLANS, _MOST_PREPARED_ROWS = 64, 2_000
 _VIEWS = pl.CompatLevel.newest()  # Text crosses to Arrow without a copy.
+_TYPES: dict[Any, str] = {
+    pl.Boolean: "BOOLEAN",
+    pl.String: "VARCHAR",
+    pl.Float64: "DOUBLE",
+    pl.Int8: "TINYINT",
+    pl.Int16: "SMALLINT",
+    pl.Int32: "INTEGER",
+    pl.Int64: "BIGINT",
+    pl.UInt8: "UTINYINT",
+    pl.UInt32: "UINTEGER",
+}
 
 
 def register(connection: duckdb.DuckDBPyConnection, *, stored: bool = False) -> None:
@@ -58,8 +69,8 @@ def query(
     """
     database = _database(os.getpid())
     database.define(sql)
-    with suppress(Unsuited):
-        return database.run_prepared(*prepared(sql, parameters or {}, tables))
+    with suppress(_Unsuited):
+        return database.run_prepared(*_prepared(sql, parameters or {}, tables))
     failures: list[Exception] = []
     with database.connection.cursor() as cursor:
         for name, table in tables.items():
@@ -134,3 +145,77 @@ class _Database:
 def _database(process: int) -> _Database:
     """One for each process: opening it costs more than a small job, and it cannot fork."""
     return _Database()
+
+
+class _Unsuited(Exception):
+    """The rows are too many, or JSON would not bring them back as they are."""
+
+
+def _prepared(
+    sql: str, parameters: Mapping[str, object], tables: Mapping[str, Any]
+) -> tuple[str, str]:
+    """A statement that DuckDB can plan once, and the arguments that bring a few rows to it.
+
+    Planning a macro takes several times as long as running it on a table of counts. DuckDB plans
+    again whenever a table changes, so the rows arrive as a parameter instead: JSON, spelled in hex.
+    """
+    if not tables:
+        raise _Unsuited
+    reads = ", ".join(_reading(name, table) for name, table in tables.items())
+    sql = re.sub(r"\$(\w+)", lambda found: _literal(parameters[found[1]]), sql.strip())
+    sql = f"WITH {reads}, {sql[5:]}" if sql.startswith("WITH ") else f"WITH {reads} {sql}"
+    rows = (f"{name} := '{table.write_json().encode().hex()}'" for name, table in tables.items())
+    return sql, ", ".join(rows)
+
+
+def _reading(name: str, table: Any) -> str:
+    if not isinstance(table, pl.DataFrame) or not 0 < table.height <= _MOST_PREPARED_ROWS:
+        raise _Unsuited
+    shape = _shapes(tuple(table.schema.items()))
+    if not all(map(_is_finite, table)):
+        raise _Unsuited
+    rows = f"from_json(decode(unhex(${name}::VARCHAR)), {shape})"
+    return f"{name} AS (SELECT unnest({rows}, max_depth := 2))"
+
+
+def _is_finite(column: pl.Series) -> bool:
+    """JSON has no NaN or infinity, and either one survives a sum."""
+    dtype = column.dtype
+    if isinstance(dtype, pl.Struct):
+        return all(map(_is_finite, column.struct.unnest()))
+    if isinstance(dtype, pl.List):
+        return isinstance(dtype.inner, pl.String) or (
+            isinstance(dtype.inner, pl.Float64) and _is_finite(column.list.sum())
+        )
+    return not dtype.is_float() or isfinite(column.sum())
+
+
+@lru_cache(maxsize=256)
+def _shapes(schema: tuple[tuple[str, Any], ...]) -> str:
+    """A table's dtypes, as `from_json` takes them."""
+    return _literal(dumps([{name: _shape(dtype) for name, dtype in schema}]))
+
+
+def _shape(dtype: Any) -> object:
+    if isinstance(dtype, pl.Struct):
+        return {field.name: _shape(field.dtype) for field in dtype.fields}
+    if isinstance(dtype, pl.List):
+        return [_shape(dtype.inner)]
+    if type(dtype) not in _TYPES:
+        raise _Unsuited
+    return _TYPES[type(dtype)]
+
+
+def _literal(value: object) -> str:
+    """A constant. Text is spelled in hex, so nothing in it can be read as SQL."""
+    if isinstance(value, str):
+        return f"decode(unhex('{value.encode().hex()}'))"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, float):
+        return f"('{float(value)!r}'::DOUBLE)"
+    if isinstance(value, int):
+        return f"({value})"
+    if value is None:
+        return "NULL"
+    raise _Unsuited

@@ -46,9 +46,7 @@ def count_cells(
     exact = pl.lit(None, pl.Float64) if extremes_of is None else as_score(table.column(extremes_of))
     if score is not None:
         exact = as_score(table.column(score)) * sign + 0.0  # Adding 0 makes -0 into 0.
-        tops = pl.lit(
-            _steps(table, exact, score).append(pl.Series(edges, dtype=pl.Float64)).unique().sort()
-        )
+        tops = pl.lit(_steps(table, exact, score, edges))
         step = pl.when(exact.is_not_null()).then(tops.search_sorted(exact))
         keys = [*keys, tops.gather(step).alias("score")]
     names = {"keys": [key.meta.output_name() for key in keys]}
@@ -92,11 +90,11 @@ def as_weight(table: AnyTable, name: str | None) -> pl.Expr:
     return pl.when(value >= 0).then(value).otherwise(float("nan"))
 
 
-def _steps(table: AnyTable, exact: pl.Expr, score: str) -> pl.Series:
-    """Every distinct score if they are few; otherwise quantiles, the exact median among them."""
+def _steps(table: AnyTable, exact: pl.Expr, score: str, edges: Sequence[float]) -> pl.Series:
+    """The edges, and every distinct score or, if those are many, quantiles and the median."""
     scores = table.quantiles(exact.alias("score"), SCORE_STEPS)
     if scores.is_empty() or not scores.is_finite().all():
         raise FairframeError(
             f"score={score!r} has no values, or infinite ones. Use null for an unknown score."
         )
-    return scores
+    return scores.append(pl.Series(edges, dtype=pl.Float64)).unique().sort()

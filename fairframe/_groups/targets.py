@@ -135,10 +135,8 @@ def shown(plan: pl.DataFrame, census: Census) -> pl.DataFrame:
 
 def _read_targets(target: Any, groups: Groups) -> pl.DataFrame:
     names = [*groups.headings(beside=_COLUMNS), "target_ratio"]
-    # In a text file, a group called `NA` or `01` is read as it is spelled.
-    table = open_table(
-        target, text=[n for n, k in zip(names, groups.keys, strict=False) if k.is_text]
-    )
+    words = [name for name, key in zip(names, groups.keys, strict=False) if key.is_text]
+    table = open_table(target, text=words)  # A group called NA or 01 is read as it is spelled.
     if "format_version" in table.schema and "format_version" not in names:
         version = table.rows.select(pl.max("format_version").cast(pl.String)).collect().item()
         if version not in (None, *map(str, range(1, TARGETS_VERSION + 1))):

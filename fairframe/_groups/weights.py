@@ -4,17 +4,12 @@ from typing import Any
 
 import polars as pl
 
+from fairframe._groups import targets
 from fairframe._groups.census import Census
 from fairframe._groups.outcome import SUBGROUP
 from fairframe._groups.spec import Spec
 from fairframe._groups.sql import query
-from fairframe._groups.targets import (
-    RULES,
-    Target,
-    warn_of_groups_left_alone,
-    warn_of_shifted_share,
-)
-from fairframe._options import as_names
+from fairframe._groups.targets import RULES, Target
 from fairframe._tables.base import AnyTable, Extension
 from fairframe._tables.table import open_table, require_unchanged, values_of
 
@@ -36,9 +31,7 @@ def weighted(table: AnyTable, spec: Spec, target: Target, name: str) -> Any:
 
         return weigh
 
-    return table.extended(
-        as_names([*spec.names, own or spec.outcome.name]), {name: pl.Float64()}, prepare
-    )
+    return table.extended([*spec.names, own] if own else spec.names, {name: pl.Float64()}, prepare)
 
 
 def _weight(census: Census, target: Target) -> pl.Expr:
@@ -47,6 +40,6 @@ def _weight(census: Census, target: Target) -> pl.Expr:
     found = query("FROM _fair_weights('plan', $rule)", {"rule": target.rule}, plan=plan)
     factors = found["factor"].fill_null(1)
     if target.rule in (*RULES, "given"):
-        warn_of_groups_left_alone(census, plan)
-        warn_of_shifted_share(census, factors.to_numpy(), has_way_out=target.rule != "overall")
+        targets.warn_of_groups_left_alone(census, plan)
+        targets.warn_of_shifted_share(census, factors.to_numpy(), target.rule != "overall")
     return pl.lit(factors).gather(SUBGROUP).fill_null(1)

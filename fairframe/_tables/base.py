@@ -14,6 +14,8 @@ from fairframe._errors import FairframeError, require_among
 Count = Callable[[pl.LazyFrame], pl.DataFrame]
 # From some rows and their positions in the table to the columns that they gain.
 Extension = Callable[[pl.DataFrame, NDArray[np.uint64]], pl.DataFrame]
+Prepare = Callable[[], Extension]
+Dtypes = Mapping[str, pl.DataType]
 
 
 class AnyTable(ABC):
@@ -73,12 +75,7 @@ class AnyTable(ABC):
         """Some columns of the rows that meet a rare condition, up to `most` of them."""
 
     @abstractmethod
-    def extended(
-        self,
-        reads: Collection[str],
-        added: Mapping[str, pl.DataType],
-        prepare: Callable[[], Extension],
-    ) -> Any:
+    def extended(self, reads: Collection[str], added: Dtypes, prepare: Prepare) -> Any:
         """The rows with more columns, as the kind of frame that the caller expects back.
 
         `prepare` is called once for each run, and what it gives is shown the columns in `reads`.

@@ -1,7 +1,7 @@
 """One view of whatever container the caller brought, on one machine."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from fairframe._errors import FairframeError
-from fairframe._tables.base import AnyTable, Count, Extension, quantile_ranks
+from fairframe._tables.base import AnyTable, Count, Dtypes, Prepare, quantile_ranks
 from fairframe._tables.containers import coded_columns, libraries_of, to_polars
 from fairframe._tables.deferred import deferred
 
@@ -67,12 +67,7 @@ class Table(AnyTable):
         places = {name: place for place, name in enumerate(self.schema)}
         return pl.nth([places[name] for name in names])
 
-    def extended(
-        self,
-        reads: Collection[str],
-        added: Mapping[str, pl.DataType],
-        prepare: Callable[[], Extension],
-    ) -> pl.DataFrame | pl.LazyFrame:
+    def extended(self, reads: Collection[str], added: Dtypes, prepare: Prepare) -> Any:
         def batches() -> Iterator[pl.DataFrame]:
             extend, start = prepare(), 0
             # Each batch is extended as it comes, since a second read might come in another order.

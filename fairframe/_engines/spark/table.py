@@ -1,7 +1,7 @@
 """A Spark frame as a table: Polars expressions run on the executors, and counts come back."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, functions
 from fairframe._engines.spark import batches
 from fairframe._engines.spark.batches import Chunks, collected, fetched, mapped, packed, to_polars
 from fairframe._errors import FairframeError, listing
-from fairframe._tables.base import AnyTable, Count, Extension, quantile_ranks
+from fairframe._tables.base import AnyTable, Count, Dtypes, Prepare, quantile_ranks
 
 MOST_CELLS = 10_000_000
 _SMALL_TABLE = 100_000
@@ -108,12 +108,7 @@ class SparkTable(AnyTable):
 
         return self._shuffled(mapped(frame, meeting, frame.schema).limit(most), names)
 
-    def extended(
-        self,
-        reads: Collection[str],
-        added: Mapping[str, pl.DataType],
-        prepare: Callable[[], Extension],
-    ) -> DataFrame:
+    def extended(self, reads: Collection[str], added: Dtypes, prepare: Prepare) -> DataFrame:
         self.require_portable(self.schema)
         extend, read = prepare(), {name: self.schema[name] for name in reads}
         aliases, kinds = list(map(self.alias, read)), map(batches.spark_type_name, added.values())
