@@ -1,14 +1,16 @@
 """What every command shares: its exit codes, its messages, its help and `--config`."""
 
 import re
+import tomllib
 import traceback
 import warnings
-from typing import Any
+from itertools import chain
+from typing import IO, Any
 
 import click
 
-from fairframe._cli.config import CONFIG
-from fairframe._errors import FairframeError, FairnessCheckError
+from fairframe._cli.values import as_typed
+from fairframe._errors import FairframeError, FairnessCheckError, suggestion
 
 CHECK_FAILED, BAD_INPUT, BUG, INTERRUPTED = 1, 2, 3, 130
 _VALUE = r"""'[^']*'|"[^"]*"|-?\d+(?:\.\d+)?"""
@@ -19,7 +21,9 @@ class Command(click.Command):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.params.append(CONFIG)
+        said = "A TOML file of options, by their Python names. Flags win over it."
+        early: dict[str, Any] = {"is_eager": True, "expose_value": False, "callback": _configure}
+        self.params.append(click.Option(["--config"], type=click.File("rb"), help=said, **early))
 
     def invoke(self, ctx: click.Context) -> None:
         from polars.exceptions import PanicException, PolarsError
@@ -67,3 +71,31 @@ class Command(click.Command):
         message = re.sub(rf"(?<!\S)(?P<name>\w+){setting}", as_flag, message)
         message = re.sub(r"(?<=raise )\w+", lambda name: flags.get(name[0], name[0]), message)
         click.echo(message, err=True)
+
+
+def _configure(context: click.Context, _option: click.Parameter, file: IO[bytes] | None) -> None:
+    """Make a file's options the defaults. Those under `[the command's name]` win over the rest."""
+    if file is None:
+        return
+    try:
+        shared = tomllib.loads(file.read().decode("utf-8-sig"))
+    except ValueError as error:
+        raise click.BadParameter(f"{file.name} is not TOML in UTF-8: {error}") from error
+    commands = getattr(context.find_root().command, "commands", {})
+    options = {name: _by_key(command) for name, command in commands.items()}
+    sections = {name: shared.pop(name) for name in commands if isinstance(shared.get(name), dict)}
+    takers = [(sections[name], options[name], f"fairframe {name}") for name in sections]
+    for keys, known, taker in [*takers, (shared, set(chain(*options.values())), "any command")]:
+        for key in keys.keys() - known:
+            hint = suggestion(key, sorted(known))
+            raise click.BadParameter(f"{key!r} is not an option of {taker}. {hint}")
+    own = _by_key(context.command)
+    if "partition_by" not in own:  # The output is the training table, which no plan may replace.
+        shared.pop("output", None)
+    given = shared | sections.get(context.command.name or "", {})
+    context.default_map = {p.name: as_typed(given[k], p) for k, p in own.items() if k in given}
+
+
+def _by_key(command: click.Command) -> dict[str, Any]:
+    """Its options, by their names in a file. There, `as_json` is `json`."""
+    return {str(p.name).removeprefix("as_"): p for p in command.params if p.expose_value}

@@ -1,6 +1,6 @@
 """The commands that print a report: `audit`, `gaps` and `check-rows`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -8,6 +8,9 @@ import fairframe as ff
 from fairframe._cli.options import CHECKS, Option, column, columns, flag, number, section
 from fairframe._cli.tables import table_command, take
 from fairframe._errors import FairframeError, printable
+
+if TYPE_CHECKING:
+    from fairframe._tables.files.scan import Source
 
 _REPORT = "reference intersect strata over period min_share weight person as_json html excel title"
 _RATIOS = ("equal_opportunity_ratio", "predictive_equality_ratio")
@@ -43,7 +46,7 @@ def _limits(flags: str, measures: tuple[str, ...], most: float | None = None) ->
     "baseline min_rows significant",
 )
 def audit(
-    source: Any, local_law_144: bool = False, leave_out_under: float = 0, **given: Any
+    source: "Source", local_law_144: bool = False, leave_out_under: float = 0, **given: Any
 ) -> None:
     """Show who is treated worse, by how much, and whether it is more than chance.
 
@@ -81,7 +84,7 @@ def audit(
     _limits("--fail-over", _GAPS + _ERRORS),
     "baseline min_rows significant",
 )
-def gaps(source: Any, **given: Any) -> None:
+def gaps(source: "Source", **given: Any) -> None:
     """Show how far a number, such as pay, differs between groups, and what accounts for it.
 
     \b
@@ -97,7 +100,7 @@ def gaps(source: Any, **given: Any) -> None:
 
 
 @table_command("label favorable ignore keep carry key rules person weight seed as_json html title")
-def check_rows(source: Any, **given: Any) -> None:
+def check_rows(source: "Source", **given: Any) -> None:
     """Show how valid, realistic and revealing the new rows of a rebalanced table are.
 
     \b
@@ -118,11 +121,11 @@ def _take_limits(given: dict[str, Any]) -> dict[str, Any]:
     return limits and limits | leniency
 
 
-def show(
-    found: Any, as_json: bool = False, html: Any = None, excel: Any = None, **saving: Any
-) -> None:
+def show(found: Any, as_json: bool = False, **saving: Any) -> None:
+    """Print a result, and save it in each form that has a path. Other options are for reports."""
     click.echo(found.to_json().rstrip() if as_json else found)
-    if html:
-        found.to_html(html, **saving)
-    if excel:
-        found.to_excel(excel, **saving)
+    plot, reports = saving.pop("plot", None), take(saving, "html", "excel")
+    for form, path in reports.items():
+        getattr(found, f"to_{form}")(path, **saving)
+    if plot:
+        found.plot(plot)

@@ -17,6 +17,8 @@ from fairframe._cli.tables import table_command, take
 if TYPE_CHECKING:
     import polars as pl
 
+    from fairframe._tables.files.scan import Source
+    from fairframe._tables.files.writing import Output
 
 _GROWING = (
     "label favorable min_share weight person seed progress "
@@ -29,7 +31,7 @@ _TRAINING = f"{_GROWING} intersect model blind select plot as_json"
     "label favorable min_share target weight count as_json",
     table("-o --output", "Also save the plan, to edit and use as --target."),
 )
-def plan(source: Any, output: Any = None, as_json: bool = False, **given: Any) -> None:
+def plan(source: "Source", output: "Output | None" = None, **given: Any) -> None:
     """Show how many rows rebalance would add to each group.
 
     \b
@@ -37,6 +39,7 @@ def plan(source: Any, output: Any = None, as_json: bool = False, **given: Any) -
     """
     from fairframe._output.stored import Format
 
+    as_json = given.pop("as_json", False)
     planned = ff.plan(source.rows, **given)
     if output:
         output.save(planned.lazy())
@@ -66,7 +69,7 @@ def plan_text(planned: "pl.DataFrame") -> str:
     row_limit("--block-rows", "Cut a larger subgroup into blocks.", default=default.BLOCK_ROWS),
     file("--record", "Save the options, the plan and the findings as JSON."),
 )
-def rebalance(source: Any, output: Any, record: Any = None, **given: Any) -> None:
+def rebalance(source: "Source", output: "Output", record: Any = None, **given: Any) -> None:
     """Add synthetic rows until every group has the same share of favorable labels.
 
     INPUT streams, so it may be larger than memory. The output appears whole or not at all.
@@ -111,7 +114,7 @@ def rebalance(source: Any, output: Any, record: Any = None, **given: Any) -> Non
     table("-o --output", OUTPUT),
     f"partition_by mode html title reference {_TRAINING}",
 )
-def tune(source: Any, output: Any = None, **given: Any) -> None:
+def tune(source: "Source", output: "Output | None" = None, **given: Any) -> None:
     """Find the training table on which a model meets a fairness goal most accurately.
 
     If the goal is not met, the files hold the nearest result and the exit code is 1.
@@ -122,16 +125,13 @@ def tune(source: Any, output: Any = None, **given: Any) -> None:
     """
     from fairframe._tables.files.verbatim import rewrite
 
-    targets, plot = given.pop("targets", None), given.pop("plot", None)
-    showing = take(given, "as_json", "html", "title")
+    targets, showing = given.pop("targets", None), take(given, "as_json", "html", "plot", "title")
     found = ff.tune(source.rows, **given)
     show(found, **showing)
     if targets:
         found.save(targets)
     if output:
         rewrite(source, found.apply, output)
-    if plot:
-        found.plot(plot)
     if not found.met:
         raise click.exceptions.Exit(CHECK_FAILED)
 
@@ -148,7 +148,7 @@ def tune(source: Any, output: Any = None, **given: Any) -> None:
     table("-o --output", "Save every measure's mean and spread as a table."),
     _TRAINING,
 )
-def compare(source: Any, output: Any = None, **given: Any) -> None:
+def compare(source: "Source", output: "Output | None" = None, **given: Any) -> None:
     """Show which mitigation suits this table, on rows that none of them touched.
 
     \b

@@ -1,4 +1,4 @@
-"""From the text of an option to the value that the library takes."""
+"""From the text of an option to the value that the library takes, and back for `--config`."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -91,3 +91,31 @@ def groups(sensitive: list[str], names: Collection[str]) -> list[Any]:
     settings = (text.rpartition("=") for text in sensitive if text not in plain)
     chances = {group: respell(ColumnName(column), names) for group, _, column in settings}
     return [*plain, chances] if chances else plain
+
+
+def as_typed(value: Any, option: click.Parameter) -> Any:
+    """A value from TOML as the text that the command line would hold, so both are checked alike."""
+    parse = getattr(option, "parse", None)
+    if not option.multiple:
+        if isinstance(value, list | dict):
+            raise click.BadParameter(f"{option.name} takes one value.")
+        return "" if value is False and parse is person else _text(value)
+    items = value if isinstance(value, list) else [value]
+    if option.nargs == 2:
+        return list(value.items()) if isinstance(value, dict) else items
+    texts = [text for item in items for text in _settings(item)]
+    if parse is columns:
+        return [",".join('"' + name.replace('"', '""') + '"' for name in texts)]
+    return texts or ([""] if parse is unknown else [])
+
+
+def _settings(item: Any) -> list[str]:
+    """`{ age = [25, 60] }` is `age=25,60`."""
+    is_table = isinstance(item, dict)
+    return [f"{name}={_text(part)}" for name, part in item.items()] if is_table else [_text(item)]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_text, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
