@@ -14,7 +14,7 @@ from fairframe._errors import FairframeError, listing, require
 from fairframe._options import Names, as_names, require_count
 from fairframe._tables.files.places import Place
 
-Batches = Callable[[], Iterator[pl.DataFrame]]  # The same rows at each call.
+Passes = Callable[[], Iterator[pl.DataFrame]]  # The same batches of rows at each call.
 Rows = dict[int, list[str]]  # By their place in the file.
 
 RECORD, TYPED = "record", "typed "
@@ -81,13 +81,9 @@ class Cells:
     """
 
     names: list[str]  # Blank where the header is.
-    batches: Batches
+    batches: Passes
     dialect: Any = None  # How a text format spells its records.
     notes: Collection[str] = ()  # On the rows that are left out, once all have been read.
-
-
-def named(header: list[str]) -> list[str]:
-    return [name or f"column_{at + 1}" for at, name in enumerate(header)]
 
 
 def disarm(text: pl.Expr) -> pl.Expr:
@@ -114,7 +110,8 @@ class Layout:
         elif not reading.columns:
             self.header = self._find_header(rows)
         self.start = self._find_start(rows)
-        self.names = _names(reading.columns or rows[self.header or 0], path)
+        header = pl.Series(reading.columns or rows[self.header or 0], dtype=pl.String)
+        self.names: list[str] = pl.select(restore(pl.lit(header))).to_series().to_list()
         self._cells = cells = [pl.col(str(at)).fill_null("") for at in range(len(self.names))]
         words = [at for at in self._usual if at not in self._numeric and at < len(cells)]
         self._lacks_words = pl.any_horizontal(False, *(cells[at] == "" for at in words))
@@ -180,7 +177,7 @@ class Layout:
         is_worded = self._usual != self._numeric and not any(map(str.isdigit, "".join(row)))
         return is_worded and bool(filled) and filled <= set(self._numeric)
 
-    def body(self, batches: Batches) -> Batches:
+    def body(self, batches: Passes) -> Passes:
         """The rows below the header that can be data, however they are cut into batches."""
 
         def filled() -> Iterator[pl.DataFrame]:
@@ -201,10 +198,14 @@ class Layout:
         return filled if self._reading.totals == "keep" else data
 
     def _without_blanks_and_headers(self, batch: pl.DataFrame) -> pl.DataFrame:
-        batch = _without(batch, [""] * len(self.names))
-        rest = _without(batch, self.names) if self._numeric else batch
-        if rest is not batch:
-            self.notes.add(f"{self._path} repeats its header further down. That is left out.")
+        cells = [cell.str.strip_chars() for cell in self._cells]
+        if not batch.select(cells[0].is_in(["", self.names[0]]).any()).item():
+            return batch  # The first column mostly settles it.
+        batch = batch.filter(pl.any_horizontal(cell != "" for cell in cells))
+        rest = batch.filter(pl.any_horizontal(map(pl.Expr.ne, cells, map(pl.lit, self.names))))
+        if rest.height == batch.height or not self._numeric:
+            return batch
+        self.notes.add(f"{self._path} repeats its header further down. That is left out.")
         return rest
 
     def _find_totals(self, batch: pl.DataFrame) -> int | None:
@@ -213,7 +214,7 @@ class Layout:
         last = tail.filter(~self._is_note).head(1).filter(self._says_total)
         return last["n_below"][0] if last.height else None
 
-    def _adds_up(self, batches: Batches, n_below: int) -> bool:
+    def _adds_up(self, batches: Passes, n_below: int) -> bool:
         """Whether that row holds the sum of some column, where "Total" is not just a category."""
         numbers = [_as_number(cell, mark) for cell in self._cells for mark in ".,"]
         sums, counts = np.zeros(len(numbers)), np.zeros(len(numbers))
@@ -245,16 +246,14 @@ class Layout:
 
 def _with_whole_tail(batches: Iterator[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, bool]]:
     """Each batch, and whether it is the last. One too short to be a tail joins the one before."""
-    held = next(batches, None)
+    held = next(batches)
     for batch in batches:
-        assert held is not None
         if batch.height < _TAIL_ROWS:
             held = held.vstack(batch)
         else:
             yield held, False
             held = batch
-    if held is not None:
-        yield held, True
+    yield held, True
 
 
 def _as_number(text: pl.Expr, decimal_mark: str) -> pl.Expr:
@@ -272,25 +271,5 @@ def _filled_rows(top: Sequence[Sequence[str]], header_row: int | None, path: Pla
     return rows
 
 
-def _names(header: Sequence[str], path: Place) -> list[str]:
-    given = pl.lit(pl.Series(header, dtype=pl.String))
-    names = pl.select(restore(given)).to_series().to_list()
-    if repeated := [name for name, n in Counter(named(names)).items() if n > 1]:
-        raise FairframeError(
-            f"{path} has more than one column named {listing(repeated)}. Rename one or, if "
-            "that row is not the header, pass header_row= or columns=."
-        )
-    return names
-
-
 def _cell(row: list[str], at: int) -> str:
     return row[at] if at < len(row) else ""
-
-
-def _without(batch: pl.DataFrame, row: list[str]) -> pl.DataFrame:
-    """A batch less the rows made of these cells. The first column mostly settles it."""
-    if not (batch["0"].str.strip_chars().fill_null("") == row[0]).any():
-        return batch
-    same = (pl.col(str(at)).fill_null("").str.strip_chars() == cell for at, cell in enumerate(row))
-    rest = batch.filter(~pl.all_horizontal(same))
-    return rest if rest.height < batch.height else batch

@@ -85,18 +85,15 @@ def _check_markup(markup: bytes, path: Place) -> None:
 def _require_results(markup: bytes, path: Place) -> None:
     """A library that writes formulas cannot work them out. It saves no result, or else all 0."""
     formulas = re.findall(rb"<c ([^>]*)><f[^>]*(?:/>|>[^<]*</f>)(?:<v>([^<]*))?", markup)
-    is_blank = any(not result and b't="str"' not in cell for cell, result in formulas)
-    is_blank |= bool(re.search(rb"<table:table-cell (?![^>]*value-type)[^>]*:formula=", markup))
-    if is_blank or ({result for _, result in formulas} == {b"0"} and _awaits_calculation(path)):
+    is_unsaved = any(not result and b't="str"' not in cell for cell, result in formulas)
+    if {result for _, result in formulas} == {b"0"}:
+        with zipfile.ZipFile(path.local) as package:
+            is_unsaved = b'fullCalcOnLoad="1"' in package.read("xl/workbook.xml")
+    if is_unsaved or re.search(rb"<table:table-cell (?![^>]*value-type)[^>]*:formula=", markup):
         raise FairframeError(
             f"{path} has formulas with no saved value. Open it in a spreadsheet program and save "
             "it, so that they are worked out."
         )
-
-
-def _awaits_calculation(path: Place) -> bool:
-    with zipfile.ZipFile(path.local) as package:
-        return b'fullCalcOnLoad="1"' in package.read("xl/workbook.xml")
 
 
 def _load(path: Place, name: str | None) -> tuple[str, list[list[Any]]]:

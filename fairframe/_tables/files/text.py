@@ -11,21 +11,12 @@ from functools import cached_property
 
 import polars as pl
 
-from fairframe._errors import FairframeError, suggestion
+from fairframe._errors import FairframeError, listing, require_among
 from fairframe._tables.deferred import Batches
 from fairframe._tables.files.forms import Form, best_form, common_dtype
-from fairframe._tables.files.paths import Partitions, require_same_columns
+from fairframe._tables.files.paths import Partition, Partitions, require_same_columns
 from fairframe._tables.files.places import Place, blaming
-from fairframe._tables.files.reading import (
-    FORMULA,
-    MARKS,
-    MISSING,
-    TYPED,
-    Cells,
-    Reading,
-    named,
-    restore,
-)
+from fairframe._tables.files.reading import FORMULA, MARKS, MISSING, TYPED, Cells, Reading, restore
 
 FileBatches = Callable[[], Iterator[tuple[str, pl.DataFrame]]]  # Each beside its file's name.
 
@@ -42,17 +33,13 @@ class TextTable:
 
     def __init__(self, parts: dict[Place, Cells], folders: Partitions, reading: Reading) -> None:
         self.parts, self._folders = parts, folders
-        self._names = {
-            file: list(dict.fromkeys([*named(cells.names), *folders[file]]))
-            for file, cells in parts.items()
-        }
+        self._names = {file: _names(file, cells, folders[file]) for file, cells in parts.items()}
         require_same_columns(self._names)
         self.path, self.cells = next(iter(parts.items()))
         names, delimiter = self._names[self.path], getattr(self.cells.dialect, "delimiter", None)
         for option in ("text", "numbers"):
-            for name in set(getattr(reading, option)) - set(names):
-                hint = suggestion(name, names)
-                raise FairframeError(f"{option}={name!r} is not a column of this table. {hint}")
+            for name in getattr(reading, option):
+                require_among(option, name, names)
         columns = [TextColumn(name, str(at), reading) for at, name in enumerate(names)]
         self.kept: list[tuple[str, pl.DataFrame]] = []
         self.kept = self._survey(columns)
@@ -116,6 +103,17 @@ class TextTable:
         for column in self.columns:
             if column.doubt and column.name in names:
                 raise FairframeError(f"Column {column.name!r} {column.doubt}")
+
+
+def _names(file: Place, cells: Cells, folders: Partition) -> list[str]:
+    """A file's columns, and then those that only its folders give."""
+    names = [name or f"column_{at + 1}" for at, name in enumerate(cells.names)]
+    if repeated := [name for name, n in Counter(names).items() if n > 1]:
+        raise FairframeError(
+            f"{file} has more than one column named {listing(repeated)}. Rename one or, if "
+            "that row is not the header, pass header_row= or columns=."
+        )
+    return list(dict.fromkeys([*names, *folders]))
 
 
 class TextColumn:
