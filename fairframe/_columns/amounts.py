@@ -156,9 +156,11 @@ def are_written_dates(levels: Floats) -> bool:
 def mixed(bits: Hashes) -> Hashes:
     """SplitMix64: numbers that look random, however alike those given are."""
     bits = bits + np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> np.uint64(31)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return bits
 
 
 def ticks_per_day(dtype: pl.DataType) -> int:

@@ -132,7 +132,7 @@ def _lasting_hashes(column: pl.Series) -> Hashes:
     if dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean:
         values = as_floats(column)
         if not dtype.is_integer() or not (abs(values) > 2**53).any():
-            return np.nan_to_num(values + 0.0, nan=np.inf).view(np.uint64)
+            return np.fmin(values + 0.0, np.inf).view(np.uint64)  # A null becomes infinity.
     text = objects_as_text(column) if dtype == pl.Object else column
     text = text if dtype == pl.Binary else text.cast(pl.String)
     coded = text.cast(pl.Binary).fill_null(b"").rechunk().to_arrow().dictionary_encode()
@@ -147,6 +147,6 @@ def _lasting_hashes(column: pl.Series) -> Hashes:
 def _occurrences(hashes: Hashes) -> Hashes:
     """For each row, how many earlier ones have its hash."""
     rows = pl.DataFrame({"hash": hashes})
-    if rows["hash"].n_unique() == len(hashes):
+    if np.diff(np.sort(hashes)).all():
         return np.zeros_like(hashes)
     return rows.select(pl.int_range(pl.len(), dtype=pl.UInt64).over("hash")).to_series().to_numpy()
