@@ -23,7 +23,7 @@ class Command(click.Command):
         super().__init__(*args, **options)
         said = "A TOML file of options, by their Python names. Flags win over it."
         early: dict[str, Any] = {"is_eager": True, "expose_value": False, "callback": _configure}
-        self.params.append(click.Option(["--config"], type=click.File("rb"), help=said, **early))
+        click.option("--config", type=click.File("rb"), metavar="FILE", help=said, **early)(self)
 
     def invoke(self, ctx: click.Context) -> None:
         from polars.exceptions import PanicException, PolarsError

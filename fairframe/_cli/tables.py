@@ -85,6 +85,4 @@ def _opened(given: dict[str, Any], command: str) -> dict[str, Any]:
     given = {name: values.respell(value, names) for name, value in given.items()}
     if "test" in given:
         given["test"] = open_source(given["test"], reading).rows
-    if "baseline" in given:
-        given["baseline"] = given["baseline"].local
     return given | {"source": source, "sensitive": values.groups(given["sensitive"], names)}

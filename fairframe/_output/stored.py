@@ -3,13 +3,12 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 import polars as pl
 
 from fairframe._errors import FairframeError
-from fairframe._tables.files.places import replacing
+from fairframe._tables.files.places import locate, replacing
 from fairframe._types import FilePath
 
 Saving = FilePath | None
@@ -38,8 +37,10 @@ class Format:
 
     def load(self, path: FilePath, build: Callable[[Any], Result], **decoding: Any) -> Result:
         """What `build` makes of a saved record of this version or an earlier one."""
+        place = locate(path)
+        file = place.local
         try:
-            record = json.loads(Path(path).expanduser().read_bytes(), **decoding)
+            record = json.loads(file.read_bytes(), **decoding)
             version = record["format_version"]
             if record.get("format", self.name) != self.name:
                 raise ValueError(f"its format is {record['format']!r}, not {self.name!r}")

@@ -86,7 +86,7 @@ class Place:
 
     @cached_property
     def local(self) -> Path:
-        """The file, or a copy of it, on this machine."""
+        """The file on this machine. For one in a store, a copy that lasts as long as the place."""
         return Path(self.root, self.path)
 
     def open(self) -> IO[bytes]:
