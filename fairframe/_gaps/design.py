@@ -61,14 +61,6 @@ class Chunk:
             values += coefficients.take(levels, axis=1)
         return values
 
-    def squares(self, form: Floats) -> Floats:
-        """Each row's terms, times the symmetric `form`, times its terms again."""
-        values = (self.times(form[: len(self.numbers)]) * self.numbers).sum(axis=0)
-        for levels in self.levels:
-            values += (form[: len(self.numbers), levels] * self.numbers).sum(axis=0)
-            values += form[levels, self.levels].sum(axis=0)
-        return values
-
 
 class Design:
     """How pay and the columns `x0`, `x1` and so on of a `Reader` become terms.

@@ -47,15 +47,14 @@ class _LeastSquares:
         scale = np.sqrt(scatter.diagonal()[terms])
         sizes, directions = np.linalg.eigh(scatter[np.ix_(terms, terms)] / np.outer(scale, scale))
         is_real = sizes > _ROUNDING * len(terms)
-        directions = directions[:, is_real] / scale[:, None]
-        self.scatter, self.terms, self.rank = scatter, terms, int(is_real.sum())
-        self.inverse = directions / sizes[is_real] @ directions.T
+        self.scatter, self.rank = scatter, int(is_real.sum())
+        # (rank, terms): it makes the terms uncorrelated, and its square is the scatter's inverse.
+        self.root = np.zeros((self.rank, len(scatter)))
+        self.root[:, terms] = (directions[:, is_real] / np.sqrt(sizes[is_real])).T / scale
 
     def solve(self, values: Floats) -> Floats:
         """The inverse of the scatter times `values`, with 0 for each term that is not fitted."""
-        solved = np.zeros_like(values)
-        solved[self.terms] = self.inverse @ values[self.terms]
-        return solved
+        return self.root.T @ (self.root @ values)
 
     def refit(self, residual: Floats) -> Floats:
         """The residual, less what the terms explain of it."""
@@ -92,14 +91,6 @@ class _Moments:
         shifted[:, ONE] -= coefficients @ self.means[rows.group]
         return rows.times(shifted)
 
-    def leverage_form(self, group: int, solver: _LeastSquares) -> Floats:
-        """The form whose `Chunk.squares`, times a row's weight, is its leverage in its own fit."""
-        centring = np.eye(len(solver.scatter))
-        centring[:, ONE] -= self.means[group]
-        form = centring[solver.terms].T @ solver.inverse @ centring[solver.terms]
-        form[ONE, ONE] += self.per_weight[group]
-        return form
-
     def distances(self, group: int, terms: NDArray[np.intp], blend: float) -> Floats:
         """Each term's part in the squared Mahalanobis distance from a group to the reference."""
         own, other = (self.scatter(g) * self.per_weight[g] for g in (group, self.reference))
@@ -117,7 +108,7 @@ class _Fits:
     levers: Floats  # (groups, fits, terms): how far a row's residual moves the fit's gap.
     ranks: Floats  # (groups, fits)
     is_pooled: bool  # Whether the fits stand on all the rows, or on the group's own.
-    forms: dict[int, Floats]  # From `leverage_form`, for the groups that need it.
+    roots: dict[int, Floats]  # Of the full fit, for the groups whose leverages count.
 
     @property
     def gaps(self) -> Floats:
@@ -144,7 +135,7 @@ class _Fits:
             n = moments.n.sum() if self.is_pooled else moments.n[own]
             spare = self.spare[group, :, None] if is_fitted else n - 1
             moved = residuals * np.sqrt(n / np.maximum(spare, 1))
-            if group == own and group in self.forms:
+            if group == own and group in self.roots:
                 moved[-1] = self._unshrunk(rows, residuals[-1])
             # A row moves its group's mean, and through the slopes it moves every fitted gap.
             pull = {group: 1, reference: -1}.get(own, 0) * moments.per_weight[own]
@@ -154,7 +145,8 @@ class _Fits:
     def _unshrunk(self, rows: Chunk, residuals: Floats) -> Floats:
         """Someone who is alone in a category has no residual, and so takes the usual one."""
         moments, group = self.moments, rows.group
-        leverages = np.clip(rows.by_person(rows.weights * rows.squares(self.forms[group])), 0, 1)
+        squares = (moments.centred(rows, self.roots[group]) ** 2).sum(axis=0)
+        leverages = rows.by_person(rows.weights * (moments.per_weight[group] + squares)).clip(0, 1)
         if rows.starts is not None:
             leverages = leverages.repeat(np.diff(rows.starts, append=len(residuals)))
         fit = self.residuals[group, -1]
@@ -221,13 +213,13 @@ def _plain_fits(
     choices = np.flatnonzero(is_background), fitted
     pooled = [_LeastSquares(moments.pooled, terms) for terms in choices]
     outcome = np.eye(1, len(is_background), OUTCOME)[0]
-    residuals, levers, ranks, amounts, forms = [], [], [], [], {}
+    residuals, levers, ranks, amounts, roots = [], [], [], [], {}
     for group, apart in enumerate(moments.apart):
         back, full = pooled
         if not is_pooled and group != moments.reference:
             back, full = (_LeastSquares(moments.scatter(group), terms) for terms in choices)
             if moments.n[group] < _MANY_ROWS:
-                forms[group] = moments.leverage_form(group, full)
+                roots[group] = full.root
         # Starting from the pooled fit leaves its coefficient on a level that the group lacks.
         residual = full.refit(pooled[1].refit(outcome))
         # Each explaining term's effect, less what the background foretells of it.
@@ -238,7 +230,7 @@ def _plain_fits(
         levers.append([0 * apart, back.solve(apart), full.solve(apart)])
         ranks.append([0.0, back.rank, full.rank])
         amounts.append(np.where(is_background, -apart * on_background, apart @ effects))
-    fits = _Fits(moments, np.array(residuals), np.array(levers), np.array(ranks), is_pooled, forms)
+    fits = _Fits(moments, np.array(residuals), np.array(levers), np.array(ranks), is_pooled, roots)
     return fits, np.array(amounts)
 
 
