@@ -112,8 +112,8 @@ class Outcome:
                 f"label={name!r} has {held}. It needs two or more: "
                 "check the column, and any filter before this step."
             )
-        most_classes = min(_MOST_CLASSES, cells["_ff_n"].sum() / 2)  # A class's value repeats.
-        if self.cut or (self.is_by_class(cells) and len(outcomes) <= most_classes):
+        has_classes = self.is_by_class(cells) and len(outcomes) <= _MOST_CLASSES
+        if self.cut or (has_classes and 2 * len(outcomes) <= cells["_ff_n"].sum()):  # They repeat.
             return
         if self.favorable is None and outcomes != {YES, NO}:
             fewer = f", or merge them into {_MOST_CLASSES} or fewer" if self.any_label else ""
