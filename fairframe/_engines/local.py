@@ -27,7 +27,7 @@ _MOST_AHEAD = 128_000_000  # Bytes of new rows that may wait for the table's own
 
 def rebalance_here(table: Table, job: Job) -> pl.DataFrame | pl.LazyFrame:
     if not table.is_lazy:
-        return pl.concat(_rows(job, table), rechunk=False)
+        return pl.concat(list(_rows(job, table)), rechunk=False)  # So a warning names the caller.
     schema = table.rows.with_columns(**job.added_columns).collect_schema()
     caller = copy_context()  # So that the work stops when its caller's does.
     return deferred(lambda: _interruptible(_rows(job, table), schema, caller.copy()), schema)
