@@ -38,11 +38,12 @@ class Subgroup:
         self.real, self.new = np.split(np.arange(len(own)), [len(real)])
         # (features, rows). Text is hashed, and adding 0 makes -0 into 0.
         self.numbers = np.array([mixed.values.numbers(n)[self.places] + 0 for n in mixed.features])
-        self.codes = np.array([factorize(row)[0] for row in self.numbers.view(np.uint64)])
+        self.bits = self.numbers.view(np.uint64)  # In which one null equals another.
         # The nearest row is the same in a random choice of the features of a wide table.
-        order = self.random.permutation(len(self.codes))
-        n_apart = np.cumsum([np.mean(self.codes[at] > 0) for at in order])  # From the first row.
+        order = self.random.permutation(len(self.bits))
+        n_apart = np.cumsum([np.mean(self.bits[at] != self.bits[at, 0]) for at in order])
         self.searched = np.sort(order[: n_apart.searchsorted(_ENOUGH_APART)])
+        self.codes = np.array([factorize(self.bits[at])[0] for at in self.searched])
 
     def figures(self) -> Row:
         """Its row of `Findings.subgroups`."""
@@ -80,10 +81,10 @@ class Subgroup:
         twins[mixed.contents[real]] = real
         parents = np.tile(twins[mixed.contents[new]], (2, 1))
         if len(moved := np.flatnonzero(parents[0] < 0)):
-            numbers = [at for at in self.searched if mixed.features[at] in mixed.numbers]
-            texts = [at for at in self.searched if mixed.features[at] in mixed.roles.categories]
-            points = Features(self.numbers[numbers], self.codes[texts]).points()
-            found = self._nearest_real(points, self.new[moved], k=2)
+            names = [mixed.features[at] for at in self.searched]
+            numbers = self.numbers[self.searched[[name in mixed.numbers for name in names]]]
+            codes = self.codes[[name in mixed.roles.categories for name in names]]
+            found = self._nearest_real(Features(numbers, codes).points(), self.new[moved], k=2)
             parents[:, moved] = real[found[:, [0, -1]].T] if found.size else real[0]
         return parents
 
@@ -120,7 +121,7 @@ class Subgroup:
 
     def _near_copies(self) -> Row:
         """Of each side: the share that equal another real row in nine tenths of the features."""
-        is_copy, n_features = self.mixed.is_copy[self.places], len(self.codes)
+        is_copy, n_features = self.mixed.is_copy[self.places], len(self.bits)
         sides = {"near_copies": self.new, "near_copies_real": self.real}
         shares = {name: is_copy[side].mean() for name, side in sides.items()}
         if n_features < 10 or self.n_real < 2:
@@ -128,8 +129,8 @@ class Subgroup:
         n_asked = max(_MOST_COMPARED // max(n_features, 50), 300)
         asked = [side[~is_copy[side]][:n_asked] for side in sides.values()]
         rows = np.concatenate(asked)
-        nearest = self._nearest_real(self.codes[self.searched].astype(np.float32), rows, k=1)[:, 0]
-        is_near = (self.codes[:, rows] != self.codes[:, nearest]).sum(axis=0) <= n_features // 10
+        nearest = self._nearest_real(self.codes.astype(np.float32), rows, k=1)[:, 0]
+        is_near = (self.bits[:, rows] != self.bits[:, nearest]).sum(axis=0) <= n_features // 10
         for name, own in zip(sides, np.split(is_near, [len(asked[0])]), strict=True):
             shares[name] += (1 - shares[name]) * own.sum() / max(len(own), 1)
         return shares

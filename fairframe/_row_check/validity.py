@@ -7,7 +7,7 @@ did not hold, so its breaks count only where there are far more of them than tha
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -82,26 +82,28 @@ def _limits(mixed: Mixed) -> Iterator[Count | None]:
 
 def _pairs(mixed: Mixed, study: Study) -> Iterator[Count | None]:
     """Two common values that no real row has together, as a basic plan has no add-on."""
-    names, flags = list[str](), list[Flags]()
+    names, bits, n_rows = list[str](), [], len(mixed.is_new)
     for name in sorted({*mixed.features, *study.keys} - {*mixed.roles.embeddings}):
         if len(names) < _MOST_PAIRED:
             amount = mixed.ties.amounts.get(name)
             is_amount = amount is not None and len(amount.levels) > FEW_LEVELS
             codes = np.isnan(mixed.values.numbers(name)) if is_amount else mixed.kinds([name])
-            common = np.flatnonzero(np.bincount(codes) >= max(20, len(codes) / 500))
+            common = np.flatnonzero(np.bincount(codes) >= max(20, n_rows / 500))
             names += [name] * len(common)
-            flags += [codes == code for code in common]
-    real = np.array([np.packbits(own & ~mixed.is_new) for own in flags], dtype=np.uint8)
-    counts, barred = np.bitwise_count(real).sum(axis=-1), dict[tuple[str, str], list[Flags]]()
+            bits += [np.packbits(codes == code) for code in common]
+    is_real = np.packbits(~mixed.is_new)
+    real = np.array([own & is_real for own in bits], dtype=np.uint8)
+    counts, barred = np.bitwise_count(real).sum(axis=-1), dict[tuple[str, str], list[Any]]()
     for at, first in enumerate(names):
         # Chance keeps 20 expected rows apart twice in a billion times.
         others = at + np.flatnonzero(counts[at] * counts[at:] >= 20 * mixed.n_real)
         others = others[~(real[at, :64] & real[others, :64]).any(axis=1)]  # Most pairs meet early.
         for other in others[~(real[at] & real[others]).any(axis=1)]:
-            barred.setdefault((first, names[other]), []).append(flags[at] & flags[other])
+            barred.setdefault((first, names[other]), []).append(bits[at] & bits[other])
     for pair, each in barred.items():
         text, n = "some values of {} rule out some of {}".format(*pair), len(each)
-        yield _if_too_often(mixed, text, pair, np.any(each, axis=0), n / mixed.n_real / 4, n)
+        is_off = np.unpackbits(np.bitwise_or.reduce(each), count=n_rows).astype(bool)
+        yield _if_too_often(mixed, text, pair, is_off, n / mixed.n_real / 4, n)
 
 
 def _predictions(mixed: Mixed, study: Study, seed: int) -> Iterator[Count]:
