@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Numbers = NDArray[np.int64]
+Counts = NDArray[np.int64]
 Places = NDArray[np.intp]
 Hashes = NDArray[np.uint64]
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fairframe._columns.amounts import Counts
 from fairframe._columns.ties import Values
 from fairframe._growth.cutting import Chunk
 from fairframe._growth.driver import grow
 from fairframe._growth.job import Job
-from fairframe._growth.parts import Counts
 from fairframe._growth.picks import PlannedTable, RowPicks, subgroups_of
 from fairframe._growth.record import write_record
 from fairframe._growth.rules import Rule, broken, refuse_unfit, report_breaks

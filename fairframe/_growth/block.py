@@ -8,16 +8,73 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._columns.amounts import Flags
+from fairframe._columns.amounts import Counts, Flags
 from fairframe._columns.ties import Values
-from fairframe._growth.density import Density, min_points
-from fairframe._growth.parts import Counts, Parts
 from fairframe._growth.traits import Traits
+from fairframe._neighbors.density import Density, min_points
 from fairframe._neighbors.jit import lazily
 from fairframe._neighbors.leaves import Leaves, Rows, sort_into_leaves
 from fairframe._neighbors.search import Neighbors, search
 
 N_NEIGHBORS = 5  # As in SMOTE.
+_EXCHANGES = 6  # Rounds of `Parts.at_mean`. Each closes most of what the last one left.
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A block's rows in runs, each from one subgroup. Each array has a place for every part."""
+
+    subgroups: Counts
+    sizes: Counts
+    quotas: Counts
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @lazily
+    def edges(self) -> Counts:
+        """Where each part starts, and where the last one ends."""
+        return np.append(0, np.cumsum(self.sizes))
+
+    @lazily
+    def of_rows(self) -> Rows:
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
+
+    @lazily
+    def of_new_rows(self) -> Rows:
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.quotas)
+
+    def total(self, by_row: NDArray[Any]) -> Counts:
+        """The sum over each part."""
+        return np.add.reduceat(by_row, self.edges[:-1], dtype=np.int64)
+
+    def grouped(self, rows: NDArray[np.integer]) -> Rows:
+        """Some rows part by part, and otherwise in the order given."""
+        narrow = self.of_rows[rows].astype(np.min_scalar_type(len(self)))  # For a radix sort.
+        return rows[np.argsort(narrow, kind="stable")].astype(np.int32)
+
+    def first(self, rows: NDArray[np.integer]) -> Rows:
+        """The first of some rows in each part, up to its quota. If too few, they go round again."""
+        held, own = np.bincount(self.of_rows[rows], minlength=len(self)), self.of_new_rows
+        turns = np.arange(len(own)) - (np.cumsum(self.quotas) - self.quotas)[own]
+        if (self.quotas > held).any():
+            turns %= held[own]
+        return self.grouped(rows)[(np.cumsum(held) - held)[own] + turns]
+
+    def at_mean(self, weights: NDArray[Any], parents: Rows, random: np.random.Generator) -> Rows:
+        """Exchange parents for other rows, until their mean weight is about that of their part."""
+        own, n = self.of_rows[parents], len(self)
+        wanted = np.bincount(self.of_rows, weights) / self.sizes * self.quotas
+        firsts = (np.cumsum(self.quotas) - self.quotas)[own]
+        for _ in range(_EXCHANGES):
+            lacking = (wanted - np.bincount(own, weights[parents], n))[own]
+            others = (self.edges[own] + random.integers(self.sizes[own])).astype(np.int32)
+            gains = (weights[others] - weights[parents]) * np.sign(lacking)
+            gains[(gains < 0) | (gains > 2 * np.abs(lacking))] = 0
+            before = np.cumsum(gains) - gains
+            helps = (gains > 0) & (before - before[firsts] + gains / 2 < np.abs(lacking))
+            parents = np.where(helps, others, parents)
+        return parents
 
 
 @dataclass
@@ -70,7 +127,7 @@ class Block:
         return search(self.leaves, k, people=self.traits.roles.people.numbers(self.rows))
 
     def density(self, most_noise: float | None = None) -> Density:
-        return Density.search(self.leaves, self.neighbors, self.parts, most_noise)
+        return Density.search(self.leaves, self.neighbors, self.parts.edges, most_noise)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fairframe._columns.amounts import Floats
-from fairframe._growth.block import Block
-from fairframe._growth.parts import Counts, Parts
+from fairframe._columns.amounts import Counts, Floats
+from fairframe._growth.block import Block, Parts
 from fairframe._growth.traits import Traits
 from fairframe._neighbors.jit import kernel
 from fairframe._neighbors.lanes import WIDTH

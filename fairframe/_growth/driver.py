@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fairframe._columns.amounts import Counts
 from fairframe._columns.ties import Ties, Values
-from fairframe._growth.block import Block, Draft
+from fairframe._growth.block import Block, Draft, Parts
 from fairframe._growth.job import Job
-from fairframe._growth.parts import Counts, Parts
 from fairframe._growth.picks import Replay, new_labels
 from fairframe._growth.rules import broken, check, fit_rows
 from fairframe._growth.traits import Traits
@@ -43,6 +43,7 @@ def grow_frame(
     return pl.concat([rows.clear(), *made])
 
 
+@np.errstate(all="ignore")
 def _grow_block(job: Job, replay: Replay | None, block: Block) -> Grown | None:
     method, signs = job.method, None
     assert method.grow, "This method adds no rows."
@@ -56,10 +57,9 @@ def _grow_block(job: Job, replay: Replay | None, block: Block) -> Grown | None:
     if not method.keeps_ties and job.spec.roles.move is None:
         ties = Ties(ties.amounts)
     kept_ties = ties.all if method.is_generator else ties.of_amounts
-    with np.errstate(all="ignore"):
-        block = fit_rows(block, kept_ties, job.rules, job.seed)
-        draft = method.grow(block, block.random(job.seed))
-        check(draft, kept_ties, ties.limits, job.rules)
+    block = fit_rows(block, kept_ties, job.rules, job.seed)
+    draft = method.grow(block, block.random(job.seed))
+    check(draft, kept_ties, ties.limits, job.rules)
     parts, findings = block.parts, dict(draft.findings)
     if draft.parents is not None:
         findings["parents"] = parts.total(np.bincount(draft.parents, minlength=len(block)) > 0)

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from fairframe import _options as default
-from fairframe._columns.amounts import Floats
+from fairframe._columns.amounts import Counts, Floats
 from fairframe._columns.roles import Roles
 from fairframe._columns.sample import draw_sample
 from fairframe._columns.ties import Ties
@@ -24,7 +24,6 @@ from fairframe._growth.block import Block
 from fairframe._growth.cutting import Chunk, Cut, stream_blocks
 from fairframe._growth.keys import FreshKeys, require_key
 from fairframe._growth.methods import METHODS, Method, find_method
-from fairframe._growth.parts import Counts
 from fairframe._growth.picks import Replay
 from fairframe._growth.rules import Rule, read_rules
 from fairframe._growth.traits import Hvdm, Traits

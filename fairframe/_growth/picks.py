@@ -8,13 +8,12 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from fairframe._columns.amounts import Flags, Floats, Places
+from fairframe._columns.amounts import Counts, Flags, Floats, Places
 from fairframe._errors import warn
 from fairframe._groups.census import Census
 from fairframe._groups.outcome import SUBGROUP, is_favorable
 from fairframe._groups.spec import Spec
-from fairframe._growth.block import Block
-from fairframe._growth.parts import Counts, Parts
+from fairframe._growth.block import Block, Parts
 from fairframe._growth.traits import Traits
 from fairframe._options import RELABELED
 from fairframe._tables.table import Table

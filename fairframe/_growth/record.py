@@ -55,7 +55,7 @@ def write_record(
 
 
 def _totals(blocks: list[dict[str, Any]]) -> dict[str, Any]:
-    """Counts are summed over a subgroup's blocks; eps is listed for each."""
+    """Numbers are summed over a subgroup's blocks; eps is listed for each."""
     totals: dict[str, Any] = {
         name: [block[name] for block in blocks] if name == "eps" else sum(b[name] for b in blocks)
         for name in blocks[0]

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fairframe._columns.amounts import Floats
+from fairframe._columns.amounts import Counts, Floats
 from fairframe._columns.roles import Roles
 from fairframe._columns.ties import Ties, Values
 from fairframe._groups.census import Census
 from fairframe._growth.keys import FreshKeys
-from fairframe._growth.parts import Counts
 from fairframe._neighbors.features import MISSING, Features
 from fairframe._neighbors.leaves import Points
 from fairframe._tables.table import Table

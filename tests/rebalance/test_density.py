@@ -7,8 +7,7 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fairframe._growth.density import Density
-from fairframe._growth.parts import Parts
+from fairframe._neighbors.density import Density
 from fairframe._neighbors.features import Features
 from fairframe._neighbors.leaves import sort_into_leaves
 from fairframe._neighbors.search import search
@@ -55,9 +54,7 @@ def nearest(cloud, k, rows=None):
 
 def density(frame, most_noise=None):
     leaves = sort_into_leaves(points(frame))
-    return Density.search(
-        leaves, search(leaves, 8), Parts(*np.array([[0], [len(frame)], [0]])), most_noise
-    )
+    return Density.search(leaves, search(leaves, 8), np.array([0, len(frame)]), most_noise)
 
 
 @given(blocks, st.integers(1, 16))
@@ -115,10 +112,10 @@ def test_the_noise_guard_raises_eps_no_more_than_it_must(frame):
 @given(st.lists(blocks.map(len), min_size=2, max_size=5), st.integers(0, 999))
 def test_subgroups_that_share_a_block_are_judged_as_if_alone(sizes, seed):
     frames = [clumpy(n, 3, 1, 3, 0.1, seed + at) for at, n in enumerate(sizes)]
-    parts = Parts(np.arange(len(sizes)), np.array(sizes), np.array(sizes))
+    edges = np.cumsum([0, *sizes])
     features = Features.of(pl.concat(frames), ["f0", "f1", "f2"], ["f3"])
-    leaves = sort_into_leaves(features.points(parts.edges), parts.edges)
-    together, alone = Density.search(leaves, search(leaves, 8), parts), list(map(density, frames))
+    leaves = sort_into_leaves(features.points(edges), edges)
+    together, alone = Density.search(leaves, search(leaves, 8), edges), list(map(density, frames))
     assert_allclose(together.core_from, np.concatenate([own.core_from for own in alone]), atol=1e-6)
     assert_allclose(together.eps, [own.eps[0] for own in alone], atol=2e-3)
 

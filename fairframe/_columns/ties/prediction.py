@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fairframe._columns.amounts import FEW_LEVELS, Flags, Floats, Places
 from fairframe._columns.ties.lines import SCORES, SHARES, mean_square, regress
 from fairframe._columns.ties.trees import BINS, ROUNDS, Lesson, boost
-from fairframe._columns.ties.values import Ranks, Sample, Tie, with_inputs
+from fairframe._columns.ties.values import DIRT, Ranks, Sample, Tie, with_inputs
 from fairframe._neighbors.jit import in_parallel, kernel
 
 Scores = NDArray[np.float32]
@@ -37,6 +37,9 @@ _PROMISING_CLASS, _PROMISING_AMOUNT = 0.3, 0.025
 _MOST_ECHOES = 4  # Columns that merely echo a target, and so hide where it comes from.
 _USED = 0.02  # A column that removes so much of a target's variance is no chance input.
 _NEEDLESS = 1.2  # Nor is one without which the error grows by more than this factor.
+_NOISE = 0.03  # Of a target's variance. A fit that leaves more has met noise, which hides nothing.
+_LEAST_IN_A_SCORE = 3  # So many like amounts that predict a class are a score, with others to come.
+_MANY_CLASSES = 32  # Columns. From here on the trees take most of the time, and can use threads.
 _MOST_CANDIDATES = 24  # For a line on some rows only. Their correlations cost the square.
 
 
@@ -244,7 +247,8 @@ def _bound_classes(predictor: Predictor, wanted: Flags) -> Iterator[tuple[Target
                 break
         return found
 
-    return chain.from_iterable(in_parallel(of_column, np.flatnonzero(wanted).tolist()))
+    each = in_parallel if wanted.sum() >= _MANY_CLASSES else map
+    return chain.from_iterable(each(of_column, np.flatnonzero(wanted).tolist()))
 
 
 def _bound(predictor: Predictor, target: Target) -> Iterator[tuple[Target, Fit]]:
@@ -256,7 +260,7 @@ def _bound(predictor: Predictor, target: Target) -> Iterator[tuple[Target, Fit]]
         if is_bound:
             yield target, fit
         by_column = np.einsum("i,ij", fit.removed[0], predictor.has_column)
-        removed = fit.removed[0].sum()
+        removed = fit.removed[0].sum()  # An echo does half the work of a fit that leaves a quarter.
         if removed < 3 * fit.left or by_column.max() < removed / 2:
             return
         is_allowed = is_allowed & ~predictor.has_column[:, by_column.argmax()]
@@ -302,9 +306,10 @@ def _too_small_to_show(
         # A class shows too little to go by. So a score of several like amounts takes the rest.
         pairs = product(numeric, inputs & {*numeric})
         alike = [a for a, b in pairs if steps[a] == steps[b] and spreads[a] < 1.5 * spreads[b]]
-        return {name for name in alike if alike.count(name) >= 3 and fit.left > 0.05}
+        scored = {name for name in alike if alike.count(name) >= _LEAST_IN_A_SCORE}
+        return scored if fit.left > DIRT else set()
     is_curved = fit.left < 0.6 * fit.left_by_line and fit.removed[0, sample.changes].sum() > 0.1
-    if fit.left > 0.03 and not is_curved:  # Then what is left is noise, which hides nothing.
+    if fit.left > _NOISE and not is_curved:
         return set()
     order, real = np.argsort(target.values), sample.measures[target.at, target.rows]
     predicted = np.interp(target.values - fit.misses, target.values[order], real[order])

@@ -20,12 +20,11 @@ from fairframe._engines.spark.table import SparkTable
 from fairframe._errors import FairframeError, listing
 from fairframe._groups.census import Census
 from fairframe._groups.outcome import SUBGROUP
-from fairframe._growth.block import Block
+from fairframe._growth.block import Block, Parts
 from fairframe._growth.cutting import Cut
 from fairframe._growth.driver import grow
 from fairframe._growth.job import Job
 from fairframe._growth.methods import METHODS
-from fairframe._growth.parts import Parts
 from fairframe._growth.picks import Replay
 from fairframe._growth.rules import report_breaks
 from fairframe._growth.traits import Traits

@@ -7,8 +7,8 @@ import polars as pl
 
 from fairframe._columns.amounts import Flags, Floats
 from fairframe._growth.block import N_NEIGHBORS, Block, Draft
-from fairframe._growth.density import Density
 from fairframe._growth.moves import between, moved
+from fairframe._neighbors.density import Density
 from fairframe._neighbors.features import codes_of
 from fairframe._neighbors.jit import kernel
 from fairframe._neighbors.leaves import Rows

@@ -6,9 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairframe._columns.amounts import Floats, Places
+from fairframe._columns.amounts import Counts, Floats, Places
 from fairframe._growth.block import N_NEIGHBORS
-from fairframe._growth.parts import Counts
 from fairframe._growth.picks import PlannedTable, RowPicks
 from fairframe._neighbors.jit import in_parallel
 from fairframe._neighbors.leaves import Points, sort_into_leaves

@@ -1,4 +1,4 @@
-"""DBSCAN's core, border and noise rows, at the eps where a block becomes one cluster.
+"""DBSCAN's core, border and noise rows, at the eps where each part becomes one cluster.
 
 The eps search is Algorithm 1 of Deiana (2024). It never runs DBSCAN: each row's nearest neighbours
 say at which eps it turns core or stops being noise, and they join nearly all of the clusters.
@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairframe._columns.amounts import Flags, Floats
-from fairframe._growth.parts import Counts, Parts
 from fairframe._neighbors import lanes
 from fairframe._neighbors.jit import kernel, step
 from fairframe._neighbors.leaves import Leaves, Rows, distances_to_box, distances_to_rows
 from fairframe._neighbors.search import Neighbors
 
 Distances = NDArray[np.float32]
+Radii = NDArray[np.float64]
+Counts = NDArray[np.int64]
 
 _LEAST_EPS, _MOST_EPS, _PRECISION = 0.01, 1.1, 0.001  # As published.
 _NO_SET, _SEVERAL_SETS = -1, -2
@@ -28,34 +28,35 @@ def min_points(n_rows: Counts) -> Counts:
 
 
 class Density(NamedTuple):
-    eps: Floats  # For each part.
+    eps: Radii  # For each part.
     core_from: Distances  # Each row is core at this eps and above.
-    is_core: Flags
-    is_noise: Flags
+    is_core: NDArray[np.bool_]
+    is_noise: NDArray[np.bool_]
 
     @classmethod
     def search(
-        cls, leaves: Leaves, neighbors: Neighbors, parts: Parts, most_noise: float | None = None
+        cls, leaves: Leaves, neighbors: Neighbors, edges: Counts, most_noise: float | None = None
     ) -> "Density":
         """With `most_noise`, the search starts at the eps that leaves only that share as noise."""
-        n_rows, k = neighbors.rows.shape
-        ranks = np.repeat(np.minimum(min_points(parts.sizes) - 1, k) - 1, parts.sizes)
+        (n_rows, k), sizes = neighbors.rows.shape, np.diff(edges)
+        ranks = np.repeat(np.minimum(min_points(sizes) - 1, k) - 1, sizes)
         core_from = neighbors.distances.take(np.arange(0, n_rows * k, k) + ranks)
         noise_below = np.empty_like(core_from)
         _find_noise_below(neighbors, core_from, noise_below)
-        first_core = np.minimum.reduceat(core_from, parts.edges[:-1])
-        last_noise = np.maximum.reduceat(noise_below, parts.edges[:-1])
+        first_core = np.minimum.reduceat(core_from, edges[:-1])
+        last_noise = np.maximum.reduceat(noise_below, edges[:-1])
         sets = _Sets(leaves, neighbors, core_from, *np.empty((4, n_rows), dtype=np.int32))
-        eps = np.zeros(len(parts)) if most_noise is None else _top(noise_below, parts, most_noise)
-        _bisect(sets, parts.edges, first_core, last_noise, eps)
-        by_row = np.repeat(eps.astype(np.float32), parts.sizes)
+        eps = np.zeros(len(sizes)) if most_noise is None else _top(noise_below, edges, most_noise)
+        _bisect(sets, edges, first_core, last_noise, eps)
+        by_row = np.repeat(eps.astype(np.float32), sizes)
         return cls(eps, core_from, core_from <= by_row, noise_below > by_row)
 
 
-def _top(distances: Distances, parts: Parts, share: float) -> Floats:
+def _top(distances: Distances, edges: Counts, share: float) -> Radii:
     """For each part, the distance that only a share of its rows exceed."""
-    ranked = np.sort(parts.of_rows.astype(np.int64) << 32 | distances.view(np.int32))
-    lasts = ranked[parts.edges[1:] - 1 - (share * parts.sizes).astype(np.int64)]
+    sizes = np.diff(edges)
+    ranked = np.sort(np.repeat(np.arange(len(sizes)) << 32, sizes) | distances.view(np.int32))
+    lasts = ranked[edges[1:] - 1 - (share * sizes).astype(np.int64)]
     return lasts.astype(np.int32).view(np.float32).astype(np.float64)
 
 
@@ -106,7 +107,7 @@ def _join(sets: _Sets, a: int, b: int) -> bool:
 
 @kernel
 def _bisect(
-    sets: _Sets, edges: Counts, first_core: Distances, last_noise: Distances, found: Floats
+    sets: _Sets, edges: Counts, first_core: Distances, last_noise: Distances, found: Radii
 ) -> None:
     """`found` holds each part's least eps, and is overwritten. That one is tried first."""
     leaf: Any = np.int64(0)  # numba would compile the steps once more for a plain 0.
