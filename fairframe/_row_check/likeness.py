@@ -19,10 +19,10 @@ from fairframe._row_check.mixed import Mixed
 
 Row = dict[str, Any]
 
-_MOST_ROWS = 10_000  # Of each side, for shifts. That puts a share within a point.
 _MOST_LEARNT = 1_500  # Of each side, in each of the classifier's two folds.
 _LEAST_LEARNT = 30
-_MOST_COMPARED = 100_000  # Cells of each side, for near copies: 2,000 rows of 50 features.
+# Rows of each side, for shifts and for near copies: the most, and the fewest in a wide table.
+_SHIFTED, _COMPARED = (10_000, 3_000), (2_000, 300)
 _ENOUGH_APART = 40  # A search takes as many features as it needs for two rows to differ in 40.
 _MOST_DRAWN, _MOST_BARS = 6, 6  # The columns of one subgroup that a page draws, and their bars.
 
@@ -36,6 +36,7 @@ class Subgroup:
         real, new = (self.random.permutation(own[mixed.is_new[own] == side]) for side in (0, 1))
         self.places, self.n_real = np.append(real, new), len(real)
         self.real, self.new = np.split(np.arange(len(own)), [len(real)])
+        self.n_drawn = mixed.rows_to_take(*_SHIFTED)
         # (features, rows). Text is hashed, and adding 0 makes -0 into 0.
         self.numbers = np.array([mixed.values.numbers(n)[self.places] + 0 for n in mixed.features])
         self.bits = self.numbers.view(np.uint64)  # In which one null equals another.
@@ -49,7 +50,7 @@ class Subgroup:
         """Its row of `Findings.subgroups`."""
         parents = self.parents()
         children = np.unique_counts(parents[0]).counts
-        drawn = np.append(self.real[:_MOST_ROWS], self.new[:_MOST_ROWS])
+        drawn = np.append(self.real[: self.n_drawn], self.new[: self.n_drawn])
         names, measures = self._measures(drawn)
         _, ranks, below, _ = ranked(measures)
         by_rank = np.ceil((below + 1) * np.float32((BINS - 2) / len(drawn)))
@@ -113,9 +114,10 @@ class Subgroup:
         """
         mixed, real = self.mixed, self.places[: self.n_real]
         folds = self.random.integers(2, size=len(mixed.contents))[mixed.contents]
-        if (people := mixed.roles.people.numbers(mixed.rows[real])) is not None:
-            folds[real] = folds[real[people]]
-        own, (first, second) = folds[real[:_MOST_ROWS]], folds[parents[:, :_MOST_ROWS]]
+        if (people := mixed.roles.people).column or people.shared:
+            firsts = people.numbers(mixed.rows[real])
+            folds[real] = folds[real if firsts is None else real[firsts]]
+        own, (first, second) = folds[real[: self.n_drawn]], folds[parents[:, : self.n_drawn]]
         news = [len(own) + np.flatnonzero((first == fold) & (second == fold)) for fold in (0, 1)]
         return [np.flatnonzero(own == fold) for fold in (0, 1)], news
 
@@ -126,7 +128,7 @@ class Subgroup:
         shares = {name: is_copy[side].mean() for name, side in sides.items()}
         if n_features < 10 or self.n_real < 2:
             return shares
-        n_asked = max(_MOST_COMPARED // max(n_features, 50), 300)
+        n_asked = self.mixed.rows_to_take(*_COMPARED)
         asked = [side[~is_copy[side]][:n_asked] for side in sides.values()]
         rows = np.concatenate(asked)
         nearest = self._nearest_real(self.codes.astype(np.float32), rows, k=1)[:, 0]
@@ -141,7 +143,7 @@ class Subgroup:
         That is Kolmogorov-Smirnov's distance for numbers, the total variation for text, and the
         worst of its dimensions for an embedding.
         """
-        roles, n_real = self.mixed.roles, min(self.n_real, _MOST_ROWS)
+        roles, n_real = self.mixed.roles, min(self.n_real, self.n_drawn)
         n_new, found = len(drawn) - n_real, []
 
         @cache  # Amounts that never repeat all have the same counts.

@@ -58,6 +58,10 @@ class Mixed:
     def ties(self) -> Ties:
         return Ties.find(self.sample, self.roles, self.spec)
 
+    def rows_to_take(self, most: int, fewest: int) -> int:
+        """`most` for up to 50 features. Beyond that, as many as make the same number of cells."""
+        return max(most * 50 // max(len(self.features), 50), fewest)
+
     def kinds(self, names: Iterable[str], within: Numbers | int = 0) -> Numbers:
         """A number for each combination of `within` and the values of some columns."""
         first = pl.Series(np.broadcast_to(within, self.rows.height).copy())

@@ -19,7 +19,7 @@ from fairframe._columns.ties.prediction import Fit, Predictor, Target
 from fairframe._columns.ties.values import Quantity, Sample
 from fairframe._row_check.mixed import Mixed
 
-_MOST_PREDICTED = 12_000  # New rows, or fewer of a wide table. The ranks must fit 16 bits.
+_PREDICTED = (12_000, 1_000)  # New rows, at most and in a wide table. The ranks must fit 16 bits.
 _MOST_PAIRED = 512  # Values of categories. Their pairs cost the square.
 _MOST_TRIED = 50  # Quantities in no tie that are predicted: those most correlated with another.
 
@@ -110,7 +110,7 @@ def _predictions(mixed: Mixed, study: Study, seed: int) -> Iterator[Count]:
     """The ties whose form is not known, and any other column that is predicted too badly."""
     links = {tie.columns[-1]: tie for tie in mixed.ties.all if tie.kind == "link"}
     new = np.random.default_rng(seed).permutation(np.flatnonzero(mixed.is_new))
-    new = new[: _MOST_PREDICTED * _MOST_TRIED // max(len(mixed.features), _MOST_TRIED)]
+    new = new[: mixed.rows_to_take(*_PREDICTED)]
     predictor, n_real = _predictor(mixed, study, new, links), study.rows.height
     is_broken = defaultdict[str, Flags](lambda: np.zeros_like(mixed.is_new))
     errors: dict[str, tuple[float, float]] = {}
