@@ -72,7 +72,6 @@ def _located(given: dict[str, Any]) -> dict[str, Any]:
 def _opened(given: dict[str, Any], command: str) -> dict[str, Any]:
     """With the `source` in place of its path and reading options, and columns as it spells them."""
     from fairframe._groups.spec import as_spelled
-    from fairframe._groups.sql import query
     from fairframe._tables.files.reading import Reading
     from fairframe._tables.files.scan import open_source
 
@@ -80,7 +79,6 @@ def _opened(given: dict[str, Any], command: str) -> dict[str, Any]:
     with ThreadPoolExecutor(1) as beside:
         beside.submit(getattr, ff, command)  # The library's function loads while the input is read.
         source = open_source(given.pop("data"), reading)
-        query("SELECT 1")  # And while DuckDB starts.
     names = source.rows.collect_schema().names()
     given = {name: values.respell(value, names) for name, value in given.items()}
     if "test" in given:

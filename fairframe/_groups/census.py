@@ -76,11 +76,9 @@ class Census(GroupSet):
         groups, classes = np.divmod(np.arange(size), self.n_classes)
         n, w = (np.bincount(cells["subgroup"], cells[name], size) for name in ("_ff_n", "_ff_w"))
         sides = [None] * self.n_classes if self.is_by_class else ["unfavorable", "favorable"]
-        return pl.DataFrame({"_ff_group": groups, "class": classes, "w": w}).with_columns(
-            n=n.astype(np.int64),
-            side=pl.Series(sides, dtype=pl.String)[classes],
-            is_unknown=self.is_unknown[groups],
-        )
+        side, is_unknown = pl.Series(sides, dtype=pl.String)[classes], self.is_unknown[groups]
+        counts = {"_ff_group": groups, "class": classes, "w": w, "n": n.astype(np.int64)}
+        return pl.DataFrame(counts | {"side": side, "is_unknown": is_unknown})
 
     def parts_of(self, subgroups: pl.Series) -> pl.DataFrame:
         """Each subgroup's `group`, and its `label` or whether it is `favorable`."""
