@@ -1,5 +1,6 @@
 """Files are written whole or not at all, and keep what they were given."""
 
+import os
 import subprocess
 import sys
 from datetime import timedelta
@@ -87,6 +88,18 @@ def test_a_replaced_file_keeps_its_permissions_and_links(tmp_path):
     write(TABLE, tmp_path / "latest.csv")
     assert (tmp_path / "t.csv").stat().st_mode & 0o777 == 0o600
     assert pl.read_csv(tmp_path / "t.csv").height == TABLE.height
+
+
+@posix
+def test_only_a_regular_file_is_read_or_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe.csv")
+    (tmp_path / "folder.csv").mkdir()
+    with pytest.raises(FairframeError, match="is a pipe"):
+        scan(tmp_path / "pipe.csv")
+    for name, message in [("pipe.csv", "is a pipe"), ("folder.csv", "is a folder")]:
+        with pytest.raises(FairframeError, match=message):
+            write(TABLE, tmp_path / name)
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 INTERRUPTED = """
