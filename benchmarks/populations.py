@@ -2,12 +2,15 @@
 
 `python -m benchmarks.populations` runs 30 of them, which differ in base rate, group sizes, proxies
 and model. With `--probabilities`, `tune` knows each person's group only as probabilities.
+`--constants` takes each constant of the search out in turn.
 """
 
 import argparse
 import time
 import warnings
 from dataclasses import dataclass
+from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -20,11 +23,31 @@ from sklearn.linear_model import LogisticRegression
 import fairframe as ff
 
 GOAL, BUDGET, FRESH = 0.8, 0.03, 200_000
+HEADINGS = "Held, where met | Held | Cheap, where the best rule is | Points lost (its) | CPU s"
 FEATURES = [f"x{place}" for place in range(6)]
 MODELS = {
     "logistic": LogisticRegression,
     "boosting": lambda: HistGradientBoostingClassifier(random_state=0),
     "lightgbm": lambda: LGBMClassifier(n_estimators=60, num_leaves=15, n_jobs=1, verbose=-1),
+}
+# The value that takes each constant out, and the method on which it is tried.
+WITHOUT = {
+    "search._MOST_LANDINGS": (1, "weights"),
+    "search._FLATTERY_LEFT": (0, "dbscan"),
+    "search._NEAR": (np.inf, "dbscan"),
+    "search._NEAR_AT_LAST": (np.inf, "weights"),
+    "search._MOST_TRIALS": (3, "weights"),
+    "search._LARGE_TABLE": (np.inf, "dbscan"),
+    "solver._MARGIN": (0, "dbscan"),
+    "solver._OPTIONAL": (0, "dbscan"),
+    "solver._GIVE": (0, "dbscan"),
+    "solver._ANCHOR": (0.001, "dbscan"),
+    "solver._STRONGEST_PULL": (1, "weights"),
+    "solver._WEIGHTS_BLUR": (0.01, "weights"),
+    "guide._OUTVOTING": (1, "dbscan"),
+    "guide._MOST_WEIGHT": (np.inf, "weights"),
+    "guide._FOLLOWED": (1, "weights"),
+    "guide._BARRIER": (0, "weights"),
 }
 
 
@@ -97,7 +120,15 @@ def judged(population, table, fresh):
     return rates.min() / (rates.max() or 1), (decided["selected"] == decided["label"]).mean()
 
 
-def trial(seed, method, by_probabilities, n_fresh=FRESH):
+@cache
+def untuned(seed, n_fresh):
+    """The plain model's ratio and accuracy, and the best rule's loss."""
+    population = Population(seed)
+    train, fresh = population.draw(population.n_rows, 0), population.draw(n_fresh, 1)
+    return *judged(population, train, fresh), population.least_loss()
+
+
+def trial(seed, method, by_probabilities, n_fresh=FRESH, goal=GOAL):
     population = Population(seed)
     train, fresh = population.draw(population.n_rows, 0), population.draw(n_fresh, 1)
     chances = {f"g{place}": f"p{place}" for place in range(len(population.shares))}
@@ -110,11 +141,12 @@ def trial(seed, method, by_probabilities, n_fresh=FRESH):
         model=MODELS[population.model](),
         blind=True,
         select=population.select,
-        impact_ratio=GOAL,
+        impact_ratio=goal,
         method=method,
     )
     table, seconds = tuning.data, time.process_time() - start
-    (before, plain), (after, tuned) = (judged(population, rows, fresh) for rows in (train, table))
+    before, plain, least_loss = untuned(seed, n_fresh)
+    after, tuned = judged(population, table, fresh)
     return {
         "seed": seed,
         "base_rate": round(population.base_rate, 2),
@@ -127,37 +159,65 @@ def trial(seed, method, by_probabilities, n_fresh=FRESH):
         "after": after,
         "met": tuning.met,
         "loss": plain - tuned,
-        "least_loss": population.least_loss(),
+        "least_loss": least_loss,
         "seconds": seconds,
     }
 
 
+def is_cheap(result):
+    return result["after"] >= GOAL and result["loss"] <= BUDGET
+
+
+def is_attainable(result, method, by_probabilities):
+    """Whether any of a ladder of goals gives a cheap table. The fresh people pick among them."""
+    goals = (0.77, 0.83, 0.74, 0.71) if result["least_loss"] <= BUDGET else ()
+    others = (trial(result["seed"], method, by_probabilities, goal=goal) for goal in goals)
+    return is_cheap(result) or any(map(is_cheap, others))
+
+
 def summary(results):
-    holds = pl.col("after") >= GOAL
-    met, possible = results.filter("met"), results.filter(pl.col("least_loss") <= BUDGET)
-    cheap = possible.filter(holds, pl.col("loss") <= BUDGET)
-    return (
-        f"Where `met` was true, the goal held in {met.filter(holds).height} of {met.height}. "
-        f"Where the best rule costs at most {100 * BUDGET:g} points, the tuned table met the goal "
-        f"in {possible.filter(holds).height} of {possible.height}, and within that cost in "
-        f"{cheap.height}. The mean loss was {100 * results['loss'].mean():.2f} points, and the "
-        f"best rule's {100 * results['least_loss'].mean():.2f}."
-    )
+    met = [result for result in results if result["met"]]
+    possible = [result for result in results if result["least_loss"] <= BUDGET]
+    loss, least = (100 * np.mean([r[name] for r in results]) for name in ("loss", "least_loss"))
+    cells = [
+        f"{sum(result['after'] >= GOAL for result in met)} of {len(met)}",
+        f"{sum(result['after'] >= GOAL for result in results)} of {len(results)}",
+        f"{sum(map(is_cheap, possible))} of {len(possible)}",
+        f"{loss:.2f} ({least:.2f})",
+        f"{sum(result['seconds'] for result in results):.0f}",
+    ]
+    return " | ".join(cells)
+
+
+def constants_table(seeds):
+    """A quarter of the fresh people are enough to compare runs."""
+    print(f"| Method | Without | {HEADINGS} |")
+    for method in ("weights", "dbscan"):
+        results = [trial(seed, method, False, FRESH // 4) for seed in seeds]
+        print(f"| {method} | | {summary(results)} |", flush=True)
+        for name, value in ((n, v) for n, (v, own) in WITHOUT.items() if own == method):
+            with patch(f"fairframe._tune.{name}", value):
+                results = [trial(seed, method, False, FRESH // 4) for seed in seeds]
+            print(f"| {method} | `{name}` | {summary(results)} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--method", default="dbscan")
     parser.add_argument("--probabilities", action="store_true")
+    parser.add_argument("--constants", action="store_true")
     parser.add_argument("--count", type=int, default=30)
     parser.add_argument("--seed", type=int, default=100, help="That of the first population.")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ff.FairframeWarning)
     seeds = range(arguments.seed, arguments.seed + arguments.count)
-    results = pl.DataFrame(
-        (trial(seed, arguments.method, arguments.probabilities) for seed in seeds),
-        infer_schema_length=None,
-    )
-    with pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=3, tbl_width_chars=160):
-        print(results)
-    print(summary(results))
+    if arguments.constants:
+        constants_table(seeds)
+    else:
+        how = arguments.method, arguments.probabilities
+        results = [trial(seed, *how) for seed in seeds]
+        with pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=3, tbl_width_chars=160):
+            print(pl.DataFrame(results, infer_schema_length=None))
+        print(f"| {HEADINGS} |\n| {summary(results)} |")
+        attainable = sum(is_attainable(result, *how) for result in results)
+        print(f"With hindsight, a cheap table is known for {attainable}.")

@@ -13,9 +13,9 @@ from fairframe._audit.api import Audit
 from fairframe._audit.doubts import is_one_sided
 from fairframe._columns.amounts import Flags, Floats, is_whole
 from fairframe._columns.roles import comparable
+from fairframe._tune.course import Course
 from fairframe._tune.goals import GOALS, LEAST_PEOPLE, Goal, Verdict
 from fairframe._tune.membership import Cases
-from fairframe._tune.solver import Aim
 from fairframe._tune.study import Study
 
 # The measures of all rows together, and what an audit calls each in a group.
@@ -41,8 +41,8 @@ class Trial:
     scores: Floats
     selected: Flags
     plain: "Trial | None" = None  # That of the table as it is, unless this is it.
-    aim: Aim | None = None
-    rule_rates: Floats | None = None  # Those of the rule that the model was to follow.
+    course: Course | None = None  # What its models were to follow, if anything.
+    flattery: Floats | float = 0  # How far their rates lie higher on their own training rows.
     is_steady: bool = True  # Whether each fold's model is about as fair as all are together.
     changed: float = 0  # For each real row, how many were added or relabeled.
 
@@ -80,7 +80,7 @@ class Trial:
     @property
     def is_evened(self) -> bool:
         """Whether its table only gives every group the same ratio of labels."""
-        return self.plain is not None and self.aim is None
+        return self.plain is not None and self.course is None
 
     @property
     def share(self) -> float:

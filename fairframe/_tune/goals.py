@@ -16,7 +16,7 @@ LEAST_PEOPLE = 30  # A smaller group is held to a goal only where it misses by m
 _Z_95 = 1.96  # Standard errors on each side of an audit's intervals.
 # To be met, a goal must hold by so many standard errors. That leaves the closest group three
 # chances in four, and the search aims further in.
-_SURE = 0.67
+SURE = 0.67
 
 
 class Measure(NamedTuple):
@@ -127,7 +127,7 @@ class Goal:
         worst = counted.sort("value").row(0, named=True)
         holds = worst["value"] >= edge and not checks["stops"].any()
         found = counted.select(
-            has_margin=(value - (value - low) * _SURE / _Z_95 >= edge).all() & holds,
+            has_margin=(value - (value - low) * SURE / _Z_95 >= edge).all() & holds,
             is_precise=(value - low <= self.allowance).all(),
             could_be_chance=(high >= edge).all(),
         ).row(0, named=True)

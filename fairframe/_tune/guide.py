@@ -4,7 +4,6 @@ Saved targets of version 2 are replayed through these models, so a change here m
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,27 +11,28 @@ from scipy import sparse
 from scipy.special import expit, logit
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from threadpoolctl import ThreadpoolController
 
 from fairframe._columns.amounts import Flags, Floats, Numbers
 from fairframe._models.encoding import Encoding, row_keys
+from fairframe._models.threads import one_thread
 from fairframe._tune.membership import Cases, cell_matrix
 
 # Trees and their leaves, at the least and the most rows. They are few, since a guide that learns
 # the noise would pass it on to the model.
 _ROWS = 3_000, 30_000
-_FOR_LABEL = {"max_iter": (30, 70), "max_leaf_nodes": (6, 12)}
-_FOR_GROUP = {"max_iter": (20, 25), "max_leaf_nodes": (5, 8)}
-_BOOSTING = {"learning_rate": 0.2, "l2_regularization": 20, "early_stopping": False}
+_FOR_LABEL = (30, 70), (6, 12)
+_FOR_GROUP = (20, 25), (5, 8)
+_BOOSTING = {"l2_regularization": 20, "early_stopping": False}
+_LEARNING_RATE = 0.2
+_STRIDE = 2  # At the most rows, half of those trees, with twice the step, guide just as well.
 _MOST_GUESSED = 50  # Each group to be guessed costs trees of its own. The smaller ones go as one.
 _OTHERS = -1
 THRESHOLDS = 0.02, 0.98  # Nearer to 0 or 1, it takes hundreds of new rows to outvote a real one.
 _OUTVOTING = np.exp(1.2)  # New rows take the odds of their label so far past the threshold's.
 CHANCES = 0.0001, 0.9999  # Within these, log-odds are finite, and no row's weight vanishes.
-_MOST_WEIGHT = 20  # A model learns a heavier row by heart, and nothing about those like it.
-
-# Trees and products this small gain little from threads, which then spin and hold up the model.
-one_thread = partial(ThreadpoolController().limit, limits=1)
+_MOST_WEIGHT = 100  # A model learns a heavier row by heart, and nothing about those like it.
+_FOLLOWED = 0.8  # A model follows about this share of what weights ask of it.
+_BARRIER = 0.1  # The share of a lead under weights that is counted in log-odds.
 
 
 class Features(NamedTuple):
@@ -63,26 +63,39 @@ class Guide:
     by_label: bool  # Whether groups are guessed for each label apart, as true positive rates need.
 
     @classmethod
-    def learn(cls, cases: Cases, features: Features, n_groups: int, by_label: bool) -> "Guide":
+    def learn(
+        cls, cases: Cases, features: Features, n_groups: int, by_label: bool, stride: int = _STRIDE
+    ) -> "Guide":
         # In an order of their own, so that every engine learns the same guide from the same rows.
         keys = row_keys([cases.rows.get_column(name) for name in features.columns])
         cases = cases[np.lexsort((cases.subgroups, keys))]
         encoding = Encoding.learn(cases.rows, features.numbers, features.categories, most=254)
-        codes, is_category = encoding.codes(cases.rows), encoding.is_category
+        codes = encoding.codes(cases.rows)
         weights = None if cases.weights is None else cases.shares * len(cases)
-        of_label = _boosted(codes, cases.favorable, weights, is_category, _FOR_LABEL)
 
+        def boosted(inputs: Floats, truth: Any, size: tuple[tuple[int, int], ...]) -> Any:
+            is_number = truth.dtype.kind == "f"
+            if not is_number and (truth == truth[0]).all():
+                return DummyClassifier().fit(inputs, truth)
+            n_trees, n_leaves, step = (
+                np.interp(len(cases), _ROWS, e) for e in (*size, (1, stride))
+            )
+            booster = HistGradientBoostingRegressor if is_number else HistGradientBoostingClassifier
+            model = booster(learning_rate=_LEARNING_RATE * step, random_state=0, **_BOOSTING)
+            model.set_params(max_iter=round(n_trees / step), max_leaf_nodes=round(n_leaves))
+            model.set_params(categorical_features=np.flatnonzero(encoding.is_category))
+            with one_thread():
+                return model.fit(inputs, truth, sample_weight=weights)
+
+        of_label = boosted(codes, cases.favorable, _FOR_LABEL)
         inputs = np.column_stack([codes, cases.favorable & by_label])
-        of_group, of_classes, is_category = None, [], [*is_category, False]
+        of_group, of_classes = None, []
         if not features.has_groups:
             largest = np.argsort(-np.bincount(cases.groups), kind="stable")[:_MOST_GUESSED]
             guessed = np.where(np.isin(cases.groups, largest), cases.groups, _OTHERS)
-            of_group = _boosted(inputs, guessed, weights, is_category, _FOR_GROUP)
+            of_group = boosted(inputs, guessed, _FOR_GROUP)
         if not features.has_probabilities:
-            of_classes = [
-                _boosted(inputs, own, weights, is_category, _FOR_GROUP)
-                for own in cases.probabilities.T[:-1]
-            ]
+            of_classes = [boosted(inputs, own, _FOR_GROUP) for own in cases.probabilities.T[:-1]]
         return cls(encoding, n_groups, of_label, of_group, of_classes, by_label)
 
     def guess(self, cases: Cases) -> Guesses:
@@ -133,23 +146,23 @@ class Rule:
         return needed * (is_accepted.astype(np.int64) - (chance > threshold))
 
     def weights(self, guesses: Guesses, favorable: Flags) -> Floats:
-        """They move a row's log-odds by its pull, which counts as it would at the threshold.
+        """They shift a row's log-odds, so that the chance at which it is accepted is the threshold.
 
         Among rows that look alike they average 1, so no kind of person gains or loses weight.
         """
-        tilt = guesses.cells @ self.pulls / (self.threshold * (1 - self.threshold))
+        chances = expit(logit(CHANCES[1]) * np.linspace(-1, 1, 400))  # Enough to interpolate.
+        pulls = guesses.cells @ self.pulls / _FOLLOWED
+        accepted_at = np.interp(-pulls, weights_lead(chances, self.threshold), logit(chances))
         chance = guesses.favorable.clip(*CHANCES)
-        wanted = expit(logit(chance) + tilt)
+        wanted = expit(logit(chance) + logit(self.threshold) - accepted_at)
         weights = np.where(favorable, wanted / chance, (1 - wanted) / (1 - chance))
         return weights.clip(CHANCES[0], _MOST_WEIGHT)
 
 
-def _boosted(inputs: Floats, truth: Any, weights: Any, is_category: list[bool], size: Any) -> Any:
-    is_number = truth.dtype.kind == "f"
-    if not is_number and (truth == truth[0]).all():
-        return DummyClassifier().fit(inputs, truth)
-    booster = HistGradientBoostingRegressor if is_number else HistGradientBoostingClassifier
-    trees = {name: round(np.interp(len(inputs), _ROWS, ends)) for name, ends in size.items()}
-    model = booster(categorical_features=is_category, random_state=0, **_BOOSTING, **trees)
-    with one_thread():
-        return model.fit(inputs, truth, sample_weight=weights)
+def weights_lead(chances: Floats, threshold: float) -> Floats:
+    """How far chances lie above the threshold, when it is weights that have to take them across.
+
+    Weights can teach nothing where one label is absent, so the way gets steep near 0 and 1.
+    """
+    in_log_odds = threshold * (1 - threshold) * (logit(chances.clip(*CHANCES)) - logit(threshold))
+    return (1 - _BARRIER) * (chances - threshold) + _BARRIER * in_log_odds

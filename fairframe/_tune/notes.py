@@ -43,9 +43,9 @@ def outcome(search: Search, tested: Trial | None) -> str:
         on_test = tested.verdict.value
         shown = "with too few people to tell" if on_test is None else f"at {goal.text(on_test)}"
         stands += f" in cross-validation, and {shown} on the test rows"
-    if verdict.is_sure and (tested is None or tested.verdict.holds):
+    if search.is_met and (tested is None or tested.verdict.holds):
         return f"{start} {'already holds' if left else 'is met'}, {stands}.{left}"
-    if verdict.is_sure:
+    if search.is_met:
         return f"{start} is not met: it stands {stands}.{left} Set a stricter goal, or test more."
     return f"{start} is not met: it stands {stands}.{left} {_obstacle(search)}"
 
@@ -57,6 +57,8 @@ def _obstacle(search: Search) -> str:
         return f"This is the fairest table found that costs at most {cost}."
     if search.obstacle:
         return "The search was held back by max_growth."
+    if search.chosen.verdict.is_sure:
+        return "But this model varies too much from one fit to the next. Try a steadier one."
     sizes = census.subgroups["n"].to_numpy().reshape(-1, 2)
     is_lacking = (sizes.sum(axis=1) >= LEAST_PEOPLE) & (sizes.min(axis=1) < 3)
     if names := census.names((pl.Series(is_lacking) & ~census.is_unknown).arg_true()):

@@ -21,6 +21,7 @@ from fairframe._growth.picks import new_labels
 from fairframe._growth.rules import broken
 from fairframe._models.encoding import row_keys
 from fairframe._tables.base import AnyTable
+from fairframe._tune.course import DECIMALS
 from fairframe._tune.goals import Goal
 from fairframe._tune.guide import Features, Guesses, Guide, Rule
 from fairframe._tune.membership import Cases
@@ -31,7 +32,6 @@ from fairframe._verdicts.chances import Chances
 
 GUIDE_ROWS = 50_000
 _LEAST_FILLED = 0.01  # Of the rows. A sparser column may be empty on some nights by chance.
-DECIMALS = 6  # Of what is saved, so that a text file gives the very same table.
 
 
 @dataclass(frozen=True)

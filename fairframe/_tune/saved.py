@@ -64,7 +64,7 @@ def learn(table: AnyTable, job: Job, census: Census, roles: Roles | None = None)
             f"This table has drifted from the one that was tuned, and the targets cannot bring it "
             f"to {tuned.goal}. Tune again."
         )
-    return search.replay(search.chosen)
+    return search.replay(search.landed)
 
 
 def reweighed(
@@ -167,7 +167,7 @@ def _of_version_2(table: AnyTable, job: Job, census: Census, roles: Roles) -> Re
         has_groups=not set(groups.names) & set(hidden),
     )
     cases = guide_cases(table, census, GUIDE_ROWS)
-    guide = Guide.learn(cases, features, len(census), by_label="tpr" in kinds)
+    guide = Guide.learn(cases, features, len(census), by_label="tpr" in kinds, stride=1)
     guesses = guide.guess(cases)
     if kinds:
         pulls = held_apart(guesses, Rule(pulls, threshold), kinds, pl.DataFrame(rates).to_numpy())

@@ -1,14 +1,14 @@
 """The search of `tune`: aim, train on the tables that the aim gives, measure, and correct.
 
 Each fold makes its table just as a replay of the targets would, from its own training rows. So a
-trial judges the whole procedure, on real rows that neither the guide nor the model saw.
+trial judges the whole procedure, on real rows that neither the guide nor the model saw. The model
+of the whole table follows its rule differently, so it is corrected in its turn.
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,20 +22,24 @@ from fairframe._growth.driver import grow_frame
 from fairframe._growth.picks import new_labels
 from fairframe._growth.traits import Traits
 from fairframe._models.estimators import Fitted
+from fairframe._models.threads import at_once
+from fairframe._options import MODELS
 from fairframe._tune import MASSAGE, ROWS, WEIGHTS
+from fairframe._tune.course import DECIMALS, Course
 from fairframe._tune.evidence import Trial
-from fairframe._tune.goals import Goal
+from fairframe._tune.goals import SURE, Goal
 from fairframe._tune.guide import Features, Rule
 from fairframe._tune.membership import Cases
-from fairframe._tune.replay import DECIMALS, Replay, TunedFor, guide_cases
+from fairframe._tune.replay import Replay, TunedFor, guide_cases
 from fairframe._tune.solver import Aim, Steering
 from fairframe._tune.study import Study
 
 _MOST_TRIALS = 7  # With the table as it is. More gain next to nothing.
 _LARGE_TABLE = 24_000  # Half of so many rows train nearly the same model as two thirds would.
-# Of a rule's step, a model is taken to follow so much. Beyond these, it is noise or a cliff.
-_LEAST_FOLLOWING, _MOST_FOLLOWING = 0.45, 3
-_NEAR = 0.6  # In standard errors. A model that is fairer than its aim by more pays too much.
+_MOST_LANDINGS = 4  # Models of the whole table.
+_NEAR = 1  # In standard errors. A model that is fairer than its aim by more pays too much.
+_NEAR_AT_LAST = 0.6  # The model of the whole table is the one that is used.
+_FLATTERY_LEFT = 0.8  # A model of all rows learns less of each by heart than a fold's does.
 _STEPS = 8  # Under a limit, from the table as it is to the goal. As many lead on to parity.
 _LEAST_PROGRESS = 0.25  # Of the way to a goal that is missed. Less is not worth changing a table.
 EVEN = Target("overall")
@@ -63,17 +67,32 @@ def folds_of(study: Study) -> list[Fold]:
     return folds
 
 
+class Judged(NamedTuple):
+    scores: Floats  # Of each case, by the model of the fold that holds it out.
+    selected: Flags
+    own_rates: Floats  # Those that the models give their own training rows.
+
+
 def judge(
-    folds: list[Fold], select: float | None, models: Sequence[Fitted] = ()
-) -> tuple[Floats, Flags]:
-    """Each case's score and decision, by its fold's model. By default those are plain ones."""
-    study = folds[0].study
-    scores, selected = np.zeros(len(study.cases)), np.zeros(len(study.cases), dtype=bool)
-    models = models or [study.fit(fold.training.rows) for fold in folds]
-    for fold, model in zip(folds, models, strict=True):
-        cases, places = study.cases[fold.is_held_out], fold.is_held_out
-        scores[places], selected[places] = model.judge(cases.rows, select, cases.weights)
-    return scores, selected
+    folds: list[Fold], select: float | None, train: Callable[[int], Fitted] | None = None
+) -> Judged:
+    """`train` gives the model of a fold's place. By default that is a plain one."""
+    study, cases = folds[0].study, folds[0].study.cases
+    scores, selected = np.zeros(len(cases)), np.zeros(len(cases), dtype=bool)
+
+    def judge_one(place: int) -> Floats:
+        _, training, places = folds[place]
+        model, held_out = train(place) if train else study.fit(training.rows), cases[places]
+        scores[places], selected[places] = model.judge(held_out.rows, select, held_out.weights)
+        return _rates_of(model, study, training, select) if train else np.zeros(1)
+
+    # The caller's model may not be safe on threads.
+    own_rates = list((at_once if study.model.feed in MODELS else map)(judge_one, range(len(folds))))
+    return Judged(scores, selected, np.mean(own_rates, axis=0))
+
+
+def _rates_of(model: Fitted, study: Study, cases: Cases, select: float | None) -> Floats:
+    return model.judge(cases.rows, select, cases.weights)[1] @ study.membership.members(cases)
 
 
 class Search:
@@ -85,11 +104,13 @@ class Search:
             raise FairframeError(f"method={WEIGHTS!r} needs a model whose fit takes sample_weight.")
         self.study, self.goal = replace(study, rates=goal.rates), goal
         self.folds, self.obstacle = folds_of(self.study), ""
-        self.chosen = Trial(study, goal, study.cases, *judge(self.folds, goal.select))
+        self.chosen = Trial(study, goal, study.cases, *judge(self.folds, goal.select)[:2])
         self.trials = [self.chosen]
         membership = self.folds[0].study.membership
-        self._members, self._sizes = membership.members(study.cases), membership.sizes(study.cases)
-        self._replays: dict[Trial, Replay] = {}
+        self._members = membership.members(study.cases)
+        self._sizes = membership.sizes(study.cases).round(DECIMALS)
+        self.landed: Aim | None = None  # The chosen aim, corrected for a model of the whole table.
+        self.is_confirmed = True  # Unless that model strays from the goal all the same.
 
     def run(self, tick: Callable[[], object] = tuple) -> "Search":
         """Settle which trial is `chosen`. `tick` is called after each."""
@@ -109,6 +130,8 @@ class Search:
                 if not any(map(self._is_allowed, self.trials[-2:])):  # One alone may be noise.
                     break
             self.chosen = min(filter(self._is_allowed, self.trials), key=lambda t: t.unfairness)
+        if self.chosen.course is not None:
+            self._land(self.chosen, self.chosen.course)
         return self
 
     @cached_property
@@ -126,42 +149,42 @@ class Search:
         """The sensitive columns that the model reads."""
         return [name for name in self.study.model.sensitive if name in self.features.columns]
 
-    def replay(self, trial: Trial) -> Replay:
-        """What a trial's aim does to the whole table."""
-        if trial not in self._replays:
-            study, goal = self.study, self.goal
-            aim = trial.aim or Aim(goal.allowance, 1, self._threshold, 0 * self._sizes)
-            tuned = TunedFor(
-                *(goal, self.features, study.compared, self.study.way),
-                *(aim.allowance, aim.caution, aim.threshold),
-                n_rows=len(study.cases),
-                is_met=trial.verdict.is_sure,
-                is_changed=trial.aim is not None,
-                stand_in="logistic" if study.model.is_linear else "boosting",
-            )
-            # The rows that a later replay of this table would draw, so that both give the same.
-            cases = guide_cases(study.table, study.census, tuned.n_rows, study.breakdown)
-            by_rate = np.stack([aim.misses, self._sizes]).round(DECIMALS)
-            steering = Steering(replace(study, cases=cases), cases, goal, self.features, by_rate[1])
-            self._replays[trial] = Replay.of(steering, tuned, by_rate)
-        return self._replays[trial]
+    @property
+    def is_met(self) -> bool:
+        return self.chosen.verdict.is_sure and self.is_confirmed
+
+    def replay(self, aim: Aim | None) -> Replay:
+        """What an aim does to the whole table. With none, the table is left as it is."""
+        study, is_changed = self.study, aim is not None
+        aim = aim or Aim(self.goal.allowance, 1, self._threshold, 0 * self._sizes)
+        tuned = TunedFor(
+            *(self.goal, self.features, study.compared, study.way),
+            *(aim.allowance, aim.caution, aim.threshold),
+            n_rows=len(study.cases),
+            is_met=self.is_met,
+            is_changed=is_changed,
+            stand_in="logistic" if study.model.is_linear else "boosting",
+        )
+        return Replay.of(self._whole, tuned, np.stack([aim.misses, self._sizes]))
 
     def other_aims(self) -> Iterator[Trial]:
         """Weaker and stronger aims than the goal, which show what each step costs."""
         has_climbed = self.obstacle or self.goal.spends_all
-        return self._climb([] if has_climbed or not self.chosen.aim else [0.25, 0.5, 0.75, 1.5])
+        return self._climb([] if has_climbed or not self.landed else [0.25, 0.5, 0.75, 1.5])
 
     def _to_the_goal(self) -> Iterator[Trial]:
         """Correct the misses until the model lands where it is aimed, whatever that costs."""
-        aim = Aim(self.goal.allowance, 1, self._threshold, self._misses(self.trials[0]))
-        while len(self.trials) < _MOST_TRIALS and (trial := self._aimed(aim)):
+        plain, misses = self.trials[0].selected @ self._members, self._misses(self.trials[0])
+        # What a model misses of the first new rows is an offset, and says nothing of a slope.
+        start = (plain - misses, plain) if self.study.by_weights else None
+        aim = Aim(self.goal.allowance, 1, self._threshold, misses)
+        course = Course(aim, self._steerings, earlier=start)
+        while len(self.trials) < _MOST_TRIALS and (trial := self._tried(course)):
             yield trial
-            surprise = self._misses(trial) - aim.misses
-            rates, steering = trial.selected @ self._members, self._steerings[0]
-            overshoot = steering.spread(rates - surprise) - steering.spread(rates)
-            if trial.verdict.has_margin and overshoot <= _NEAR * steering.noise(rates):
+            rates = trial.selected @ self._members
+            if trial.verdict.has_margin and course.overshoot(rates) <= _NEAR:
                 return
-            aim = replace(aim, misses=aim.misses + surprise / self._following())
+            course = course.corrected(rates)
         # A model whose scores hardly differ, but by group, tips over at the least push. Only equal
         # base rates leave it level.
         can_even = self.study.way != MASSAGE and self.study.breakdown.chances is None
@@ -185,28 +208,48 @@ class Search:
         start = max(last.unfairness, allowance)
         for strength in map(float, strengths):
             aimed = float(np.interp(strength, [0, 1, 2], [start, allowance, 0]))
-            trial = self._aimed(Aim(aimed, min(strength, 1), self._threshold, self._misses(last)))
-            if trial is None:
+            aim = Aim(aimed, min(strength, 1), self._threshold, self._misses(last))
+            if (trial := self._tried(Course(aim, self._steerings))) is None:
                 return
             yield (last := trial)
 
-    def _aimed(self, aim: Aim) -> Trial | None:
+    def _land(self, trial: Trial, course: Course) -> None:
+        """Correct a trial's aim until the model of the whole table does what the folds' did.
+
+        No rows are left to judge that model on. But its rates need no labels, so they are taken on
+        its training rows, less what the folds show that to flatter them.
+        """
+        scale = self.study.census.n_rows / len(self.study.cases)
+        study = replace(self.study, model=replace(self.study.model, scale=scale))
+        searched = self._whole.on(study)
+        # Where a limit or the model held the trial back, its own rates take the place of the aim.
+        is_free = trial.verdict.has_margin and not self.obstacle
+        shift = 0 if is_free else course.aimed - trial.selected @ self._members
+        course, best = Course(course.aim, [self._whole], course.lessons), (np.inf, np.inf)
+        for _ in range(_MOST_LANDINGS):
+            model = self._trained(searched, course.rules[0])
+            rates = _rates_of(model, study, study.cases, self.goal.select)
+            rates -= _FLATTERY_LEFT * trial.flattery
+            lack = max(0, SURE - searched.room(rates)) if trial.verdict.has_margin else 0
+            if (flaws := (lack, abs(course.overshoot(rates + shift)))) < best:
+                best, self.landed, self.is_confirmed = flaws, course.aim, not lack
+            if best <= (0, _NEAR_AT_LAST):
+                return
+            course = course.corrected(rates + shift)
+            if self._outgrows(self._whole.changed(course.rules[0])):
+                return
+
+    def _tried(self, course: Course) -> Trial | None:
         """None if the table would grow too large."""
-        aim = replace(aim, misses=aim.misses.round(DECIMALS))
-        rules, rates = zip(*(steering.rule(aim) for steering in self._steerings), strict=True)
-        parts, changed, way = list(zip(self._steerings, rules, strict=True)), 0.0, self.study.way
-        for steering, rule in parts if way != WEIGHTS else []:
-            draws = rule.draws(steering.guesses)
-            changes = draws if way == ROWS else new_labels(draws, steering.cases.subgroups)
-            changed += np.abs(changes).mean() / len(parts)
-        if way == ROWS and changed > self.study.job.max_growth:
+        parts = list(zip(self._steerings, course.rules, strict=True))
+        changed = float(np.mean([steering.changed(rule) for steering, rule in parts]))
+        if self._outgrows(changed):
             self.obstacle = "max_growth"
             return None
-        models = [self._trained(steering, rule) for steering, rule in parts]
-        return self._judged(models, aim=aim, rule_rates=np.mean(rates, axis=0), changed=changed)
+        return self._judged(lambda at: self._trained(*parts[at]), course=course, changed=changed)
 
     def _trained(self, steering: Steering, rule: Rule) -> Fitted:
-        """The model of the table that a replay would make of a fold's training rows."""
+        """The model of the table that a replay would make of a steering's rows."""
         study, cases = steering.study, steering.cases
         if study.by_weights:
             own = 1 if cases.weights is None else cases.weights
@@ -222,14 +265,13 @@ class Search:
     def _evened(self) -> Trial:
         """The trial of giving every group the table's own ratio of labels, as `rebalance` does."""
         study = replace(self.folds[0].study, job=replace(self.study.job, max_growth=np.inf))
-        with warnings.catch_warnings(action="ignore", category=FairframeWarning):
-            parts = [study.on(fold.training, study.job.seed) for fold in self.folds]
-            models = [part.fit_to(EVEN) for part in parts]
         added = 0 if study.by_weights else int(EVEN.plan(study.census)["add"].sum())
-        return self._judged(models, changed=added / study.census.n_rows)
+        with warnings.catch_warnings(action="ignore", category=FairframeWarning):
+            models = [study.on(fold.training, study.job.seed).fit_to(EVEN) for fold in self.folds]
+        return self._judged(lambda at: models[at], changed=added / study.census.n_rows)
 
-    def _judged(self, models: list[Fitted], **how: Any) -> Trial:
-        scores, selected = judge(self.folds, self.goal.select, models)
+    def _judged(self, train: Callable[[int], Fitted], **how: Any) -> Trial:
+        scores, selected, own_rates = judge(self.folds, self.goal.select, train)
         # Models that tip opposite ways look fair together, though none of them is.
         steering, rates, spreads = self._steerings[0], selected @ self._members, []
         for fold in self.folds:
@@ -237,49 +279,45 @@ class Search:
             spreads.append(steering.spread((selected & fold.is_held_out) @ self._members / shares))
         noise = 2 * steering.noise(rates) * np.sqrt(len(self.folds))
         is_steady = bool(np.mean(spreads) <= steering.spread(rates) + noise)
-        how |= {"plain": self.trials[0], "is_steady": is_steady}
+        how |= {"plain": self.trials[0], "is_steady": is_steady, "flattery": own_rates - rates}
         return Trial(self.study, self.goal, self.study.cases, scores, selected, **how)
 
     def _is_allowed(self, trial: Trial) -> bool:
         """Whether it keeps to `max_loss` and `max_growth`. If not, that is the `obstacle`."""
-        growth, most = trial.changed if self.study.way == ROWS else 0, self.study.job.max_growth
-        if trial.aim and growth > most / 3:  # The whole table may gain more than its folds do.
-            growth = self.replay(trial).expected[:2].sum() / self.study.census.n_rows
+        changed = trial.changed
+        if trial.course and self._outgrows(3 * changed):  # The whole may gain more than its folds.
+            changed = self._whole.changed(self._whole.rule(trial.course.aim)[0])
         is_costly = self.goal.max_loss is not None and trial.loss > self.goal.max_loss
-        if is_costly or growth > most:
+        if is_costly or self._outgrows(changed):
             self.obstacle = "max_loss" if is_costly else "max_growth"
             return False
         return True
 
+    def _outgrows(self, changed: float) -> bool:
+        return self.study.way == ROWS and changed > self.study.job.max_growth
+
     def _misses(self, trial: Trial) -> Floats:
         """How far the models' rates lay above those of their rules."""
-        return trial.selected @ self._members - self._rule_rates(trial)
+        if trial.course is not None:
+            return trial.selected @ self._members - trial.course.rule_rates
+        plain = [steering.plain(self._threshold) for steering in self._steerings]
+        return trial.selected @ self._members - np.mean(plain, axis=0)
 
-    def _rule_rates(self, trial: Trial) -> Floats:
-        if trial.rule_rates is not None:
-            return trial.rule_rates
-        return np.mean([steering.plain(self._threshold) for steering in self._steerings], axis=0)
+    @property
+    def _steerings(self) -> list[Steering]:
+        return self._guided[1:]
 
-    def _following(self) -> Floats:
-        """By rate: how far the model moves for each step of the rule. Later steps count for more.
-
-        A step that is no larger than noise leaves the earlier figure as it was.
-        """
-        noise = self._steerings[0].errors(self.trials[-1].selected @ self._members) ** 2
-        following = np.ones_like(noise)
-        for earlier, later in pairwise(self.trials):
-            moved = later.selected @ self._members - earlier.selected @ self._members
-            step = self._rule_rates(later) - self._rule_rates(earlier)
-            following = (moved * step + following * noise) / (step**2 + noise)
-            # What a model misses of the first new rows is an offset, and says nothing of a slope.
-            least = _LEAST_FOLLOWING if earlier.aim or self.study.way == WEIGHTS else 1
-            following = following.clip(least, _MOST_FOLLOWING)
-        return following
+    @property
+    def _whole(self) -> Steering:
+        return self._guided[0]
 
     @cached_property
-    def _steerings(self) -> list[Steering]:
-        given = self.goal, self.features, self._sizes
-        return [Steering(fold.study, fold.training, *given) for fold in self.folds]
+    def _guided(self) -> list[Steering]:
+        """For the rows that a later replay of this table would draw, and then for each fold."""
+        study, goal, features = self.study, self.goal, self.features
+        cases = guide_cases(study.table, study.census, len(study.cases), study.breakdown)
+        parts = [(replace(study, cases=cases), cases), *((f.study, f.training) for f in self.folds)]
+        return at_once(lambda part: Steering(*part, goal, features, self._sizes), parts)
 
     @cached_property
     def _traits(self) -> Traits:

@@ -7,24 +7,31 @@ they minimise the problem's dual, which is convex (Xian and Zhao 2024).
 Saved targets are replayed through this solver, so a change here moves their rows.
 """
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from fairframe._columns.amounts import Floats, Numbers
+from fairframe._growth.picks import new_labels
+from fairframe._models.threads import one_thread
+from fairframe._tune import ROWS
 from fairframe._tune.goals import LEAST_PEOPLE, Goal
-from fairframe._tune.guide import CHANCES, THRESHOLDS, Features, Guesses, Guide, Rule, one_thread
+from fairframe._tune.guide import THRESHOLDS, Features, Guesses, Guide, Rule, weights_lead
 from fairframe._tune.membership import Cases, over_labels
 from fairframe._tune.study import Study
 
 _BLUR = 0.01  # In log-odds. A decision is smoothed over so much, to give it a gradient.
-_WEIGHTS_BLUR = 0.3  # Weights tilt the odds of every row, and draw no sharp line.
+_WEIGHTS_BLUR = 0.15  # Weights tilt the odds of every row, and draw no sharp line.
 _GIVE = 60  # An edge gives way: leaving it by a standard error costs like 1 error in 60 people.
 _ANCHOR = 0.1  # Holds a band near the table's own rates where moving it gains next to nothing.
-_MARGIN = 1.4  # In standard errors. A rate is aimed so far inside its band, or at its middle.
+_MARGIN = 2  # In standard errors. A rate is aimed so far inside its band, or at its middle.
+# This share of a margin is kept only while it is cheap. Half of that goes where one standard error
+# costs so much accuracy.
+_OPTIONAL, _CHEAP = 0.5, 0.0005
 _STRONGEST_PULL = 10  # A blind model needs more than 1, where few look like a group's members.
 
 
@@ -57,8 +64,8 @@ class Solver:
         self.threshold, self._leads, self._select = threshold, guesses.favorable - threshold, select
         slope = threshold * (1 - threshold)  # Of a chance against its log-odds.
         self._blur = slope * (_WEIGHTS_BLUR if by_weights else _BLUR)
-        if by_weights:  # They cannot move a model where one label is absent, so that costs more.
-            self._leads = slope * (logit(guesses.favorable.clip(*CHANCES)) - logit(threshold))
+        if by_weights:
+            self._leads = weights_lead(guesses.favorable, threshold)
         self._to_cells, self._to_rates = guesses.cells.T, matrix.T
         self.shares = (self._to_rates @ (self._to_cells @ weights)).clip(min=1e-9)
 
@@ -106,9 +113,12 @@ class Solver:
 
         edges, give = np.stack([up, down]), _GIVE * bands.errors**2
         offsets = np.stack([misses + bands.gap, -misses]) - bands.margins
+        optional, cheap = _OPTIONAL * np.maximum(bands.margins, 0), _CHEAP / bands.errors.clip(1e-9)
         value += np.sum(edges * offsets + give * edges**2 / 2)
+        value += np.sum(optional * (edges - cheap * np.log1p(edges / cheap)))
+        given_way = give * edges + optional * edges / (edges + cheap)
         rates, top = self.rates(accepted), tops[bands.numbers]
-        rooms = np.stack([rates - bands.ratio * top, top - rates]) + offsets + give * edges
+        rooms = np.stack([rates - bands.ratio * top, top - rates]) + offsets + given_way
         return value, np.append(rooms, share - accepted @ self._weights)
 
 
@@ -136,8 +146,15 @@ class Steering:
     ) -> None:
         self.study, self.cases, self._goal, self._sizes = study, cases, goal, sizes
         self._numbers, self._matrix = study.membership.bands, study.membership.matrix
+        self.is_large = sizes >= LEAST_PEOPLE
         self.guide = Guide.learn(cases, features, len(study.census), "tpr" in goal.rates)
         self.guesses = self.guide.guess(cases)
+
+    def on(self, study: Study) -> "Steering":
+        """The same guide, for another sample of the table."""
+        other = copy(self)
+        other.study, other.cases, other.guesses = study, study.cases, self.guide.guess(study.cases)
+        return other
 
     def threshold(self, share: float) -> float:
         """The chance above which the guide accepts a share of the rows."""
@@ -156,15 +173,36 @@ class Steering:
         pulls = solver.solve(self._bands(aim), aim.misses)
         return Rule(pulls, solver.threshold), solver.rates(solver.accepted(pulls))
 
+    def changed(self, rule: Rule) -> float:
+        """For each real row, how many the rule adds or relabels."""
+        draws = rule.draws(self.guesses)
+        changes = draws if self.study.way == ROWS else new_labels(draws, self.cases.subgroups)
+        return 0 if self.study.by_weights else float(np.abs(changes).mean())
+
     def errors(self, rates: Floats) -> Floats:
         """The standard errors of rates that have each come to the level of their band."""
         level = self._levels(rates)[self._numbers].clip(0.01, 0.99)
         return np.sqrt(level * (1 - level) / self._sizes.clip(min=1))
 
+    def centred(self, rates: Floats) -> Floats:
+        """How far each rate lies above the level of its band."""
+        return rates - self._levels(rates)[self._numbers]
+
     def spread(self, rates: Floats) -> float:
         """How far the average person's rate lies from the level of its band."""
-        distances = np.abs(rates - self._levels(rates)[self._numbers])
-        return float(distances @ self._sizes / max(self._sizes.sum(), 1))
+        return float(np.abs(self.centred(rates)) @ self._sizes / max(self._sizes.sum(), 1))
+
+    def room(self, rates: Floats) -> float:
+        """The standard errors by which the worst rate meets the goal, small groups aside."""
+        errors, (ratio, gap) = self.errors(rates), self._edge(self._goal.allowance)
+        may_lead, rooms = self.is_large & self.study.membership.is_ceiling, [np.inf]
+        for band in np.unique(self._numbers[may_lead]):
+            is_own = self.is_large & (self._numbers == band)
+            top = np.argmax(np.where(is_own & may_lead, rates, -np.inf))
+            is_own[top] = False
+            to_spare = rates[is_own] - ratio * rates[top] + gap
+            rooms += list(to_spare / np.hypot(errors[is_own], ratio * errors[top]))
+        return float(min(rooms))
 
     def noise(self, rates: Floats) -> float:
         """The standard error of the average person's rate."""
@@ -186,18 +224,22 @@ class Steering:
         numbers, sizes = self._numbers, self._sizes
         return np.bincount(numbers, rates * sizes) / np.bincount(numbers, sizes).clip(min=1)
 
+    def _edge(self, allowance: float) -> tuple[float, float]:
+        """The `ratio` and `gap` of `Bands`."""
+        return (1 - allowance, 0) if self._goal.is_ratio else (1, allowance)
+
     def _bands(self, aim: Aim) -> Bands:
         plain, numbers, sizes = self.plain(aim.threshold), self._numbers, self._sizes
         levels, errors = self._levels(plain), self.errors(plain)
-        ratio, gap = (1 - aim.allowance, 0.0) if self._goal.is_ratio else (1.0, aim.allowance)
+        ratio, gap = self._edge(aim.allowance)
         widths = gap + levels[numbers] * (1 - ratio) * 2 / (1 + ratio)
-        margins = np.minimum(_MARGIN * errors, widths / 2)
+        margins = aim.caution * np.minimum(_MARGIN * errors, widths / 2)
         # A tiny group is steered only to within a standard error of its band.
-        margins = np.where(sizes >= LEAST_PEOPLE, aim.caution * margins, -errors)
+        margins = np.where(self.is_large, margins, -errors)
         up = _STRONGEST_PULL * (sizes > 0)
         is_ceiling = self.study.membership.is_ceiling
         if self._goal.name == "impact_ratio":  # An audit holds nobody against a tiny group.
-            is_ceiling = is_ceiling & (sizes >= LEAST_PEOPLE)
+            is_ceiling = is_ceiling & self.is_large
         strongest = np.stack([up, up * is_ceiling])
         return Bands(ratio, gap, numbers, levels, errors, strongest, margins)
 

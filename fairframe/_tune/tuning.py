@@ -49,7 +49,7 @@ class Tuning(Reported):
     @property
     def met(self) -> bool:
         """Whether the goal holds with a margin in cross-validation, and holds on any test rows."""
-        return self._chosen.verdict.is_sure and (not self._tested or self._tested.verdict.holds)
+        return self._search.is_met and (not self._tested or self._tested.verdict.holds)
 
     @property
     def blind(self) -> bool:
@@ -194,7 +194,7 @@ class Tuning(Reported):
     @cached_property
     def _replay(self) -> Replay | None:
         """None where the groups' base rates were evened, which needs no guide."""
-        return None if self._chosen.is_evened else self._search.replay(self._chosen)
+        return None if self._chosen.is_evened else self._search.replay(self._search.landed)
 
     @cached_property
     def _plan(self) -> pl.DataFrame:
