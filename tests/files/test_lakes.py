@@ -117,11 +117,13 @@ def test_a_folder_with_a_bare_space_on_a_store(bucket):
         )
 
 
-@pytest.mark.parametrize("path", ["day=2026-01-02", "*"])
-def test_a_path_below_a_table_is_refused(lake, path):
+def test_a_path_below_a_table_picks_a_partition(lake):
     lake.write(pl.concat([night(1), night(2)]), "t.delta", partition_by="day")
-    with pytest.raises(ff.FairframeError, match="deleted rows"):
-        lake.scan(f"t.delta/{path}")
+    lake.write(night(2, 10), "t.delta", mode="partitions")
+    same_rows(lake.scan("t.delta/day=2026-01-02").collect(), night(2, 10))
+    for path, message in [("day=2026-01-03", "no row"), ("dy=1", "'day'"), ("*", "deleted rows")]:
+        with pytest.raises(ff.FairframeError, match=message):
+            lake.scan(f"t.delta/{path}")
 
 
 @pytest.mark.slow
@@ -168,11 +170,10 @@ def test_a_kill_during_a_write_leaves_the_last_version_whole(tmp_path, name):
 @pytest.mark.slow
 def test_a_night_on_the_command_line(lake):
     days = [people(600, day).with_columns(day=date(2026, 1, day)) for day in (1, 2)]
-    lake.write(days[0], "first.delta")
-    lake.write(days[1], "loans.delta", partition_by="day")
+    lake.write(pl.concat(days), "loans.delta", partition_by="day")
     output = ["-o", lake / "train.delta", "--partition-by", "day", *GROUPS, *lake.flags]
-    command("rebalance", lake / "first.delta", *output)
-    second = ["rebalance", lake / "loans.delta", *output]
+    command("rebalance", lake / "loans.delta/day=2026-01-01", *output)
+    second = ["rebalance", lake / "loans.delta/day=2026-01-02", *output]
     assert "--mode 'partitions'" in command(*second, code=2).stderr
     command(*second, "--mode", "partitions")
     real = lake.scan("train.delta").collect().filter(~pl.col("is_synthetic")).drop("is_synthetic")

@@ -1,4 +1,4 @@
-"""Object stores, and what a write may replace there and on disk."""
+"""Object stores and web addresses, and what a write may replace there and on disk."""
 
 import json
 import traceback
@@ -232,7 +232,7 @@ def test_a_store_that_refuses_shows_no_credentials(bucket, serve, name):
 @pytest.mark.parametrize(
     "url",
     [
-        "http://127.0.0.1/t.csv?sig={}",
+        "http://user:{}@127.0.0.1/t.csv",
         "s3://bucket/t.csv?sig={}",
         "s3://user:{}@bucket/t.csv",
         "s3://user:a/{}@bucket/t.csv",
@@ -244,9 +244,22 @@ def test_a_url_with_a_secret_is_refused_and_not_shown(url):
     assert SECRET not in text
 
 
-def test_a_web_address_is_refused():
-    with pytest.raises(ff.FairframeError, match="Download"):
-        locate("https://127.0.0.1/t.csv")
+@pytest.mark.parametrize("name", ["my loans.csv", "t.parquet"])
+def test_a_signed_web_address(serve, tmp_path, name):
+    ff.write(TABLE, tmp_path / name)
+    host, signature = serve(Quiet), "dummy-signature"
+    url = f"http://{host}/{name.replace(' ', '%20')}?sig={signature}"
+    assert_frame_equal(ff.scan(url).collect(), TABLE)
+    record = ff.audit(url, "sex", "y").to_json()
+    assert name in record
+    failures = [
+        partial(ff.scan, f"http://{host}/absent.csv?sig={signature}"),
+        partial(ff.scan, url, text="absent", columns="a"),
+        partial(ff.write, TABLE, url),
+        partial(ff.scan, f"http://user:{signature}@{host}/t.csv"),
+        partial(ff.scan, f"http://user:a/{signature}@{host}/t.csv"),
+    ]
+    assert not [text for text in [record, *map(shown, failures)] if signature in text]
 
 
 def test_a_file_url(tmp_path):

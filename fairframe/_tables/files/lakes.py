@@ -5,15 +5,16 @@ from copy import copy
 from datetime import UTC, datetime
 from functools import partial
 from os import fspath
+from pathlib import PurePath
 from tempfile import TemporaryFile
 from typing import Any
 
 import polars as pl
 
-from fairframe._errors import FairframeError, listing
+from fairframe._errors import FairframeError, listing, require_among
 from fairframe._tables.containers import with_leaves
 from fairframe._tables.deferred import spilled
-from fairframe._tables.files.paths import NULL_PARTITION, require_same_columns
+from fairframe._tables.files.paths import NULL_PARTITION, partitions, require_same_columns
 from fairframe._tables.files.places import Place, Stored, blaming, library, locate
 
 # Polars reads an INT96 as nanoseconds, and gives the last of those for any that lies outside them.
@@ -73,6 +74,22 @@ def scan_lake(table: Any, place: Place) -> tuple[pl.LazyFrame, int]:
         reading = ParquetReadOptions(coerce_int96_timestamp_unit="us")
         rows = scan(use_pyarrow=True, pyarrow_options={"parquet_read_options": reading})
     return rows, table.version()
+
+
+def in_partition(rows: pl.LazyFrame, table: Place, folder: PurePath) -> pl.LazyFrame:
+    """The rows that a folder such as `day=2026-01-05` stands for."""
+    schema = rows.collect_schema()
+    for name, text in partitions(folder / "file").items():
+        require_among("partition", name, schema)
+        column, dtype = pl.nth(schema.names().index(name)), schema[name]
+        value = pl.Series([text], dtype=pl.String)
+        value = value.str.to_date() if dtype == pl.Date else value
+        # Only a comparison in the column's own dtype lets Polars skip the other partitions.
+        dtype = dtype if dtype.is_integer() or dtype == pl.Date else pl.String()
+        rows = rows.filter(column.cast(dtype).eq_missing(value.cast(dtype).item()))
+    if folder.parts and rows.head(1).collect().is_empty():
+        raise FairframeError(f"{table} has no row with {folder}. Check the path.")
+    return rows
 
 
 def _files(table: Any) -> pl.DataFrame:

@@ -15,6 +15,7 @@ from itertools import takewhile
 from pathlib import Path, PurePath, PurePosixPath
 from tempfile import gettempdir, mkdtemp
 from typing import IO, Any, Self, TypeAlias
+from urllib.parse import unquote, urlsplit
 
 from polars.exceptions import PanicException
 
@@ -24,8 +25,10 @@ from fairframe._types import FilePath
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 Stamp: TypeAlias = tuple[int, object]  # A file's size, and what else shows that it has changed.
 
-_SECRET = re.compile(r"://[^/@]*:.*@|\?[^/]*=")  # A password, or the token of a signed URL.
+_PASSWORD = re.compile(r"\w+://[^/@]*:(?!\d+/).*@|https?://[^/]*@")
+_QUERY = re.compile(r"(\?|%3F)[^\s/]*(=|%3D)\S*")  # A signed URL has its token there.
 _SHORTEST_SECRET = 6  # Any longer value of an option is hidden, whatever its name.
+_PATIENCE = 60  # In seconds, for a web server that has gone silent.
 _arrow = partial(import_module, "pyarrow.fs")  # It is slow to load, and only a store needs it.
 
 
@@ -39,13 +42,13 @@ def locate(path: FilePath, storage_options: StorageOptions = None) -> "Place":
     bucket, scheme, key = url.groups()
     if scheme == "file":
         return locate(import_module("urllib.request").url2pathname(f"/{key}"))
-    if scheme in ("http", "https", "hf") or _SECRET.search(text):
-        raise FairframeError(
-            "A URL must name an object store, as s3://bucket/key does, with any credentials in "
-            "storage_options=. Download a file from the web, or pass the frame that Polars gives."
-        )
+    is_web = scheme in ("http", "https")
+    if _PASSWORD.match(text) or (_QUERY.search(text) and not is_web):
+        raise FairframeError("This URL holds a password or a token. Pass it in storage_options=.")
+    if is_web:
+        return OnTheWeb(PurePosixPath(unquote(urlsplit(text).path).rstrip("/") or "file"), text)
     options = {name: str(value) for name, value in (storage_options or {}).items()}
-    if not any(name.lower().endswith("allow_http") for name in options):
+    if scheme != "hf" and not any(name.lower().endswith("allow_http") for name in options):
         options["allow_http"] = "true"  # As in Polars. It matters only to an http:// endpoint.
     return Stored(PurePosixPath(key), bucket, options)
 
@@ -187,8 +190,11 @@ class Stored(Place):
         copy = Path(mkdtemp(prefix="fairframe-"), self.path.name)
         weakref.finalize(self, shutil.rmtree, copy.parent, ignore_errors=True)
         with blaming(self):
-            _arrow().copy_files(self._key, str(copy), source_filesystem=self._store)
+            self._download(copy)
         return copy
+
+    def _download(self, copy: Path) -> None:
+        _arrow().copy_files(self._key, str(copy), source_filesystem=self._store)
 
     def open(self) -> IO[bytes]:
         return self._store.open_input_file(self._key)
@@ -215,6 +221,28 @@ class Stored(Place):
 
     def delete(self) -> None:
         self._store.delete_file(self._key)
+
+
+class OnTheWeb(Stored):
+    """One file at a web address. It is fetched once, as its server may not give the same again."""
+
+    open, __fspath__ = Place.open, Place.__fspath__
+
+    def __str__(self) -> str:
+        return _QUERY.sub("", self.root)
+
+    def _download(self, copy: Path) -> None:
+        urlopen = import_module("urllib.request").urlopen  # It is slow to load.
+        with urlopen(self.root, timeout=_PATIENCE) as response, copy.open("wb") as file:
+            shutil.copyfileobj(response, file)
+            if response.length:  # Python takes a broken connection for the end of the file.
+                raise OSError("the download stopped short")
+
+    def is_dir(self) -> bool:
+        return False
+
+    def files(self) -> dict[Self, Stamp]:
+        return {self: self._stamp()}
 
 
 def _matches(names: tuple[str, ...], patterns: tuple[str, ...]) -> bool:
@@ -259,7 +287,7 @@ def blaming(place: Place, verb: str = "read", kinds: Any = (Exception,)) -> Iter
 def _redacted(message: str, place: Stored) -> str:
     """A store's reply can repeat the request. Of its body, only the error's code is kept."""
     code = re.search(r"<Code>(\w+)", message)
-    message = re.sub(r"(?s)(\?|%3F)[^\s/]*(=|%3D)\S*|[<{].*", "", message)
+    message = _QUERY.sub("", re.split(r"[<{]", message)[0])
     for value in place.options.values():
         if len(value) >= _SHORTEST_SECRET:
             message = message.replace(value, "***")

@@ -135,11 +135,18 @@ def open_source(data: Any, reading: Reading) -> Source:
     """The table at a path, or one that deltalake or pyiceberg has opened."""
     is_path = isinstance(data, str | os.PathLike)
     with blaming(place := locate(data) if is_path else lakes.place_of(data)):
-        if (lake := lakes.open_lake(place) if is_path else data) is None:
+        if place.root.startswith("hf://"):  # Only Polars can list the Hugging Face Hub.
+            rows = pl.scan_parquet(os.fspath(place), storage_options=place.options or None)
+            return Source(place, rows, [{"name": place.path.name, "size": None}])
+        top = place
+        while is_path and "=" in top.path.name:  # `day=1` below a table picks a partition.
+            top = top.at(top.path.parent)
+        if (lake := lakes.open_lake(top) if is_path else data) is None:
             return _open_files(place, reading)
-        rows, version = lakes.scan_lake(lake, place)
-        rows.collect_schema()  # So that a fault in its records is blamed on the table.
-        return Source(place, rows, [{"name": place.path.name, "size": None, "version": version}])
+        rows, version = lakes.scan_lake(lake, top)
+        rows = lakes.in_partition(rows, top, place.path.relative_to(top.path))
+        name = place.path.relative_to(top.path.parent).as_posix()
+        return Source(place, rows, [{"name": name, "size": None, "version": version}])
 
 
 def _open_files(place: Place, reading: Reading) -> Source:

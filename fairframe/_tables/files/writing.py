@@ -81,6 +81,8 @@ class Output:
 
     def __init__(self, place: Place, partition_by: Names = (), mode: str | None = None) -> None:
         self.place, self.keys, self.mode = place, as_names(partition_by), mode
+        if place.root.startswith(("http://", "https://", "hf://")):
+            raise FairframeError(f"Cannot write {place}: such an address can only be read.")
         if mode is not None:
             require_choice("mode", mode, ("overwrite", "partitions", "append"))
         with blaming(place, "write"):
