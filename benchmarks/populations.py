@@ -190,14 +190,14 @@ def summary(results):
 
 
 def constants_table(seeds):
-    """A quarter of the fresh people are enough to compare runs."""
+    """Half of the fresh people are enough to compare runs."""
     print(f"| Method | Without | {HEADINGS} |")
     for method in ("weights", "dbscan"):
-        results = [trial(seed, method, False, FRESH // 4) for seed in seeds]
+        results = [trial(seed, method, False, FRESH // 2) for seed in seeds]
         print(f"| {method} | | {summary(results)} |", flush=True)
         for name, value in ((n, v) for n, (v, own) in WITHOUT.items() if own == method):
             with patch(f"fairframe._tune.{name}", value):
-                results = [trial(seed, method, False, FRESH // 4) for seed in seeds]
+                results = [trial(seed, method, False, FRESH // 2) for seed in seeds]
             print(f"| {method} | `{name}` | {summary(results)} |", flush=True)
 
 
@@ -207,7 +207,7 @@ if __name__ == "__main__":
     parser.add_argument("--probabilities", action="store_true")
     parser.add_argument("--constants", action="store_true")
     parser.add_argument("--count", type=int, default=30)
-    parser.add_argument("--seed", type=int, default=100, help="That of the first population.")
+    parser.add_argument("--seed", type=int, default=500, help="That of the first population.")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ff.FairframeWarning)
     seeds = range(arguments.seed, arguments.seed + arguments.count)

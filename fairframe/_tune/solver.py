@@ -28,10 +28,10 @@ _BLUR = 0.01  # In log-odds. A decision is smoothed over so much, to give it a g
 _WEIGHTS_BLUR = 0.15  # Weights tilt the odds of every row, and draw no sharp line.
 _GIVE = 60  # An edge gives way: leaving it by a standard error costs like 1 error in 60 people.
 _ANCHOR = 0.1  # Holds a band near the table's own rates where moving it gains next to nothing.
-_MARGIN = 2  # In standard errors. A rate is aimed so far inside its band, or at its middle.
+_MARGIN = 3  # In standard errors. A rate is aimed so far inside its band, or at its middle.
 # This share of a margin is kept only while it is cheap. Half of that goes where one standard error
 # costs so much accuracy.
-_OPTIONAL, _CHEAP = 0.5, 0.0005
+_OPTIONAL, _CHEAP = 0.7, 0.0004
 _STRONGEST_PULL = 10  # A blind model needs more than 1, where few look like a group's members.
 
 
