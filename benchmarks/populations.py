@@ -37,7 +37,7 @@ WITHOUT = {
     "search._NEAR": (np.inf, "dbscan"),
     "search._NEAR_AT_LAST": (np.inf, "weights"),
     "search._MOST_TRIALS": (3, "weights"),
-    "search._LARGE_TABLE": (np.inf, "dbscan"),
+    "folds._LARGE_TABLE": (np.inf, "dbscan"),
     "solver._MARGIN": (0, "dbscan"),
     "solver._OPTIONAL": (0, "dbscan"),
     "solver._GIVE": (0, "dbscan"),

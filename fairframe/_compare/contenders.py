@@ -30,8 +30,9 @@ from fairframe._models.estimators import Fitted, Model, blaming_the_model, top_s
 from fairframe._options import require_choice, require_count
 from fairframe._tables.table import Table, open_table
 from fairframe._tune import SAMPLE, WEIGHTS, replaying
+from fairframe._tune.folds import folds_of, judge
 from fairframe._tune.goals import GOALS, Goal
-from fairframe._tune.search import Search, folds_of, judge
+from fairframe._tune.search import Search
 from fairframe._tune.study import Study
 from fairframe._tune.tuning import Tuning
 
@@ -69,7 +70,7 @@ class Split:
     @cached_property
     def held_out_scores(self) -> Floats:
         """A model is too sure of its own training rows for a rule to be fitted on those scores."""
-        return judge(folds_of(self.study), None)[0]
+        return judge(folds_of(self.study), None).scores
 
     def require_any_share(self) -> None:
         """For a method that gives no scores, of which a set share could be accepted."""

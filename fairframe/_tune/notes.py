@@ -43,9 +43,9 @@ def outcome(search: Search, tested: Trial | None) -> str:
         on_test = tested.verdict.value
         shown = "with too few people to tell" if on_test is None else f"at {goal.text(on_test)}"
         stands += f" in cross-validation, and {shown} on the test rows"
-    if search.is_met and (tested is None or tested.verdict.holds):
+    if search.is_met(tested):
         return f"{start} {'already holds' if left else 'is met'}, {stands}.{left}"
-    if search.is_met:
+    if verdict.is_sure and tested is not None:
         return f"{start} is not met: it stands {stands}.{left} Set a stricter goal, or test more."
     return f"{start} is not met: it stands {stands}.{left} {_obstacle(search)}"
 

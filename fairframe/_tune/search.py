@@ -9,13 +9,12 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fairframe._columns.amounts import Flags, Floats
-from fairframe._columns.splitting import deal_folds
+from fairframe._columns.amounts import Floats
 from fairframe._errors import FairframeError, FairframeWarning
 from fairframe._groups.targets import Target
 from fairframe._growth.driver import grow_frame
@@ -23,19 +22,17 @@ from fairframe._growth.picks import new_labels
 from fairframe._growth.traits import Traits
 from fairframe._models.estimators import Fitted
 from fairframe._models.threads import at_once
-from fairframe._options import MODELS
 from fairframe._tune import MASSAGE, ROWS, WEIGHTS
 from fairframe._tune.course import DECIMALS, Course
 from fairframe._tune.evidence import Trial
+from fairframe._tune.folds import folds_of, judge, rates_of
 from fairframe._tune.goals import SURE, Goal
 from fairframe._tune.guide import Features, Rule
-from fairframe._tune.membership import Cases
 from fairframe._tune.replay import Replay, TunedFor, guide_cases
 from fairframe._tune.solver import Aim, Steering
 from fairframe._tune.study import Study
 
 _MOST_TRIALS = 7  # With the table as it is. More gain next to nothing.
-_LARGE_TABLE = 24_000  # Half of so many rows train nearly the same model as two thirds would.
 _MOST_LANDINGS = 4  # Models of the whole table.
 _NEAR = 1  # In standard errors. A model that is fairer than its aim by more pays too much.
 _NEAR_AT_LAST = 0.6  # The model of the whole table is the one that is used.
@@ -43,56 +40,6 @@ _FLATTERY_LEFT = 0.8  # A model of all rows learns less of each by heart than a 
 _STEPS = 8  # Under a limit, from the table as it is to the goal. As many lead on to parity.
 _LEAST_PROGRESS = 0.25  # Of the way to a goal that is missed. Less is not worth changing a table.
 EVEN = Target("overall")
-
-
-class Fold(NamedTuple):
-    study: Study
-    training: Cases
-    is_held_out: Flags
-
-
-def folds_of(study: Study) -> list[Fold]:
-    """Each case is held out of one."""
-    cases = study.cases
-    n_folds = 2 if len(cases) >= _LARGE_TABLE else 3
-    homes = deal_folds(cases.subgroups, cases.people, n_folds, study.job.seed)
-    scale = study.census.n_rows / len(cases) * n_folds / (n_folds - 1)
-    study = replace(study, model=replace(study.model, scale=scale))
-    folds = [Fold(study, cases[homes != n], homes == n) for n in range(n_folds)]
-    if any(len(np.unique(f.training.favorable)) < 2 or not f.is_held_out.any() for f in folds):
-        raise FairframeError(
-            f"Cross-validation needs at least {n_folds} people of each label. "
-            "Use more rows or a larger sample, or call rebalance instead."
-        )
-    return folds
-
-
-class Judged(NamedTuple):
-    scores: Floats  # Of each case, by the model of the fold that holds it out.
-    selected: Flags
-    own_rates: Floats  # Those that the models give their own training rows.
-
-
-def judge(
-    folds: list[Fold], select: float | None, train: Callable[[int], Fitted] | None = None
-) -> Judged:
-    """`train` gives the model of a fold's place. By default that is a plain one."""
-    study, cases = folds[0].study, folds[0].study.cases
-    scores, selected = np.zeros(len(cases)), np.zeros(len(cases), dtype=bool)
-
-    def judge_one(place: int) -> Floats:
-        _, training, places = folds[place]
-        model, held_out = train(place) if train else study.fit(training.rows), cases[places]
-        scores[places], selected[places] = model.judge(held_out.rows, select, held_out.weights)
-        return _rates_of(model, study, training, select) if train else np.zeros(1)
-
-    # The caller's model may not be safe on threads.
-    own_rates = list((at_once if study.model.feed in MODELS else map)(judge_one, range(len(folds))))
-    return Judged(scores, selected, np.mean(own_rates, axis=0))
-
-
-def _rates_of(model: Fitted, study: Study, cases: Cases, select: float | None) -> Floats:
-    return model.judge(cases.rows, select, cases.weights)[1] @ study.membership.members(cases)
 
 
 class Search:
@@ -149,9 +96,10 @@ class Search:
         """The sensitive columns that the model reads."""
         return [name for name in self.study.model.sensitive if name in self.features.columns]
 
-    @property
-    def is_met(self) -> bool:
-        return self.chosen.verdict.is_sure and self.is_confirmed
+    def is_met(self, tested: Trial | None = None) -> bool:
+        """Test rows judge the model of the whole table, where otherwise there is an estimate."""
+        is_confirmed = self.is_confirmed if tested is None else tested.verdict.holds
+        return self.chosen.verdict.is_sure and is_confirmed
 
     def replay(self, aim: Aim | None) -> Replay:
         """What an aim does to the whole table. With none, the table is left as it is."""
@@ -161,7 +109,7 @@ class Search:
             *(self.goal, self.features, study.compared, study.way),
             *(aim.allowance, aim.caution, aim.threshold),
             n_rows=len(study.cases),
-            is_met=self.is_met,
+            is_met=self.is_met(),
             is_changed=is_changed,
             stand_in="logistic" if study.model.is_linear else "boosting",
         )
@@ -228,7 +176,7 @@ class Search:
         course, best = Course(course.aim, [self._whole], course.lessons), (np.inf, np.inf)
         for _ in range(_MOST_LANDINGS):
             model = self._trained(searched, course.rules[0])
-            rates = _rates_of(model, study, study.cases, self.goal.select)
+            rates = rates_of(model, study, study.cases, self.goal.select)
             rates -= _FLATTERY_LEFT * trial.flattery
             lack = max(0, SURE - searched.room(rates)) if trial.verdict.has_margin else 0
             if (flaws := (lack, abs(course.overshoot(rates + shift)))) < best:

@@ -49,7 +49,7 @@ class Tuning(Reported):
     @property
     def met(self) -> bool:
         """Whether the goal holds with a margin in cross-validation, and holds on any test rows."""
-        return self._search.is_met and (not self._tested or self._tested.verdict.holds)
+        return self._search.is_met(self._tested)
 
     @property
     def blind(self) -> bool:

@@ -8,8 +8,10 @@ import pytest
 from fairlearn import metrics
 from polars.testing import assert_frame_equal
 from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_info
 
 import fairframe as ff
 from tests.models.conftest import applicants, with_proxy
@@ -386,3 +388,49 @@ def test_an_embedding_is_found_to_be_a_proxy():
 def test_a_label_of_many_classes_needs_a_favorable_one(call):
     with pytest.raises(ff.FairframeError, match=r"3 values \('x', 'y'.*with favorable="):
         call(applicants(600), "group", "town")
+
+
+class Fickle(ClassifierMixin, BaseEstimator):
+    """On more rows than a fold has, it takes its weights to some power."""
+
+    def __init__(self, power):
+        self.power = power
+
+    def fit(self, rows, labels, sample_weight=None):
+        if sample_weight is not None and len(labels) > 0.8 * PEOPLE.height:
+            sample_weight = sample_weight**self.power
+        self.model_, self.classes_ = pipeline("district"), np.array([0, 1])
+        self.model_.fit(
+            rows, labels, **{f"{self.model_.steps[-1][0]}__sample_weight": sample_weight}
+        )
+        return self
+
+    def predict(self, rows):
+        return self.model_.predict(rows)
+
+    def predict_proba(self, rows):
+        return self.model_.predict_proba(rows)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("power", [0.6, 1.4])
+def test_a_model_that_follows_otherwise_on_the_whole_table_is_brought_to_the_goal(power):
+    tuning = ff.tune(PEOPLE, *KEYS, model=Fickle(power), blind=True, method="weights")
+    model = Fickle(power).fit(tuning.data, tuning.data["hired"], tuning.data["weight"].to_numpy())
+    rates = NEW.with_columns(chosen=model.predict(NEW)).group_by("group").agg(pl.mean("chosen"))
+    assert tuning.met
+    assert 0.8 < rates["chosen"].min() / rates["chosen"].max() < 0.92
+
+
+@pytest.mark.slow
+def test_a_goal_that_only_the_folds_reach_is_not_met():
+    with pytest.warns(ff.FairframeWarning, match="varies too much"):
+        tuning = ff.tune(PEOPLE, *KEYS, model=Fickle(0), blind=True, method="weights")
+    assert after(tuning, "impact_ratio") > 0.8
+    assert not tuning.met
+
+
+def test_the_callers_threads_are_as_they_were():
+    before = threadpool_info()
+    ff.tune(PEOPLE[:1_500], *KEYS, blind=True, impact_ratio=0.6)
+    assert [pool for pool in threadpool_info() if pool in before] == before
