@@ -14,7 +14,7 @@ from fairframe._columns.amounts import Flags
 from fairframe._compare.contenders import Contender, Split
 from fairframe._errors import FairframeError, listing
 from fairframe._output.render import Reported
-from fairframe._output.report import Chart, Column, Report, Section, Table
+from fairframe._output.report import Chart, Report, Section, Table
 from fairframe._output.stored import Format
 from fairframe._output.words import amount, count, counted, number
 from fairframe._tune.goals import LEAST_PEOPLE
@@ -181,15 +181,15 @@ class Comparison(Reported):
         )
 
     def _report(self, min_cell: int | None) -> Report:
-        summary, columns = self.summary, [Column("method", self.summary["method"])]
-        cost = "precision" if self._select else "accuracy"
+        summary, cost = self.summary, "precision" if self._select else "accuracy"
         headings = _FAIRNESS | {cost: cost, "auc": "auc", "selection_rate": "accepted"}
-        for name, heading in headings.items():
-            kind: Any = number if name in (cost, "auc") else amount
-            spread = Column("standard deviation", summary[f"{name}_std"], kind)
-            columns.append(Column(heading, summary[name], kind, spread, "{} ±{}"))
-        table = Table([*columns, Column("added", summary["rows_added"], count)])
-        chart = Chart(lambda _: self.plot().axes[0], "Fairness against accuracy, for each method.")
+        kinds: dict[str, Any] = {"method": str}
+        for name in headings:
+            kinds[name] = kinds[f"{name}_std"] = number if name in (cost, "auc") else amount
+        headings |= {f"{name}_std": "±" for name in headings}
+        headings |= {"method": "method", "rows_added": "added"}
+        table = Table(summary, kinds | {"rows_added": count}, headings=headings)
+        chart = Chart(self.plot, "Fairness against accuracy, for each method.")
         splits = counted(self.runs["repeat"].n_unique(), "split")
         useful = summary.filter(~pl.col("is_one_sided"))["method", "worst_ratio", cost].drop_nulls()
         findings = [

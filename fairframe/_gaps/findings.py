@@ -10,8 +10,8 @@ import polars as pl
 from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, USUAL_MISSING, Figures
 from fairframe._gaps.shown import Shown
 from fairframe._options import FLAG
-from fairframe._output.report import Kind
-from fairframe._output.words import and_list, counted, percent, signed
+from fairframe._output import words
+from fairframe._output.words import Kind, and_list, counted, interval, percent, rough_percent
 
 Row = dict[str, Any]
 _few = partial(and_list, most=5)
@@ -31,9 +31,10 @@ def findings(figures: Shown) -> tuple[list[str], list[str]]:
     for each in sorted(figures.comparisons, key=lambda c: not ranked(c, table)["is_real"].any()):
         by = f"By {and_list(each.sensitive.names)}. " if len(figures.sensitive.keys) > 1 else ""
         answers.append(by + _answer(each, table))
-    for worst in ranked(figures).head(1).iter_rows(named=True):
-        answers += [*_variable(figures, worst), *_parts(figures)]
-        notes += [*_quarters(figures, worst), *_explained(figures)]
+    for worst in ranked(figures).head(1).to_dicts():
+        (answers if table == "groups" else notes).extend(_beside_the_mean(figures, worst))
+        answers += _parts(figures)
+        notes += _explained(figures)
     return [*answers, *_lost(figures)], [*notes, *_caveats(figures)]
 
 
@@ -47,11 +48,6 @@ def amount_kind(figures: Figures, table: str = "groups") -> Kind:
     return lambda value: f"{value:z,.{digits}f}"
 
 
-def rough_percent(gap: float) -> str:
-    """A rounded gap, without a decimal that it does not have."""
-    return percent(gap).replace(".0%", "%")
-
-
 def ranked(figures: Figures, table: str = "groups") -> pl.DataFrame:
     """The known groups that have a gap. A wide one comes first if it is real or its group large."""
     rows = figures.table(table).filter(_IS_KNOWN, ~pl.col("is_reference"), SIZE.is_not_null())
@@ -61,13 +57,6 @@ def ranked(figures: Figures, table: str = "groups") -> pl.DataFrame:
 
 def reference(figures: Figures, table: str = "groups") -> Row:
     return figures.table(table).filter("is_reference").row(0, named=True)
-
-
-def _span(row: Row, name: str, write: Kind, sign: int = 1) -> str:
-    if row[f"{name}_low"] is None:
-        return ""
-    low, high = sorted(sign * row[f"{name}_{end}"] for end in ("low", "high"))
-    return f" (95% interval {write(low)} to {write(high)})"
 
 
 def _lower(figures: Figures, row: Row, name: str = "mean_gap", has_span: bool = False) -> str:
@@ -82,11 +71,11 @@ def _lower(figures: Figures, row: Row, name: str = "mean_gap", has_span: bool = 
         return "undefined"
     said = f"{write(abs(gap))} {sides[0] if gap > 0 else sides[1]}" if gap else "the same"
     said = f"about {said}" if is_rounded else said
-    return said + _span(row, name, write, 1 if gap >= 0 else -1) if has_span else said
+    return said + interval(row, name, write, 1 if gap >= 0 else -1) if has_span else said
 
 
 def _answer(figures: Figures, table: str) -> str:
-    """Such as: The mean pay is 9 for F, against 10 for M: 10% lower. That could be chance."""
+    """Such as: The mean pay is 9 for F, against 10 for M: 10% lower, which could be chance."""
     if (others := ranked(figures, table)).is_empty():
         if table == "errors" and 0.0 in figures.table(table)["mae"]:
             return "The prediction is exact for a group."
@@ -94,7 +83,7 @@ def _answer(figures: Figures, table: str) -> str:
     worst, best = others.row(0, named=True), reference(figures, table)
     if table == "errors":
         level, what = "mae", f"mean absolute error of {figures.question.prediction}"
-        how = f"{worst['mae_ratio']:.2f} times as large{_span(worst, 'mae_ratio', '{:.2f}'.format)}"
+        how = f"{worst['mae_ratio']:.2f} times as large{interval(worst, 'mae_ratio', words.amount)}"
     else:
         what = f"{'rate of' if figures.facts['is_binary'] else 'mean'} {figures.question.noun}"
         level, how = "mean", _lower(figures, worst, has_span=True)
@@ -103,69 +92,46 @@ def _answer(figures: Figures, table: str) -> str:
         own, other = (f"{write(row[level])} for {row['name']}" for row in (worst, best))
         said = f"{own}, against {other}: {how}"
     chance = "is more than" if worst["is_significant"] else "could be"
-    more = () if table == "errors" else _beside_the_mean(figures, others)
-    return " ".join([f"The {what} is {said}. That {chance} chance.", *more])
+    return f"The {what} is {said}, which {chance} chance."
 
 
-def _beside_the_mean(figures: Figures, others: pl.DataFrame) -> Iterator[str]:
-    worst = others.row(0, named=True)
+def _beside_the_mean(figures: Figures, worst: Row) -> Iterator[str]:
+    name, best = worst["name"], reference(figures)
     if worst["median_gap"] is not None and not figures.facts["is_binary"]:
-        yield f"The median is {_lower(figures, worst, 'median_gap')}."
-    scale, apart = reference(figures)["scale"], worst["mean_difference"]
-    if scale in ("log", "maybe log") and apart is not None:
-        yield f"The amounts {'look like' if scale == 'log' else 'may be'} logarithms:"
-        yield f"if they are natural ones, the gap is {percent(-expm1(apart))}."
-    if others["is_wide"].count() > 1:
-        wide = others.filter("is_wide")
-        yield f"The gap is {LIMIT:.0%} or more for {wide.height:,} of {others.height:,} groups,"
-        yield f"and more than chance for {wide['is_significant'].sum():,} of those."
-
-
-def _variable(figures: Figures, worst: Row) -> Iterator[str]:
+        yield f"For {name}, the median is {_lower(figures, worst, 'median_gap')}."
+    if best["scale"] in ("log", "maybe log") and worst["mean_difference"] is not None:
+        said = f"The amounts {'look like' if best['scale'] == 'log' else 'may be'} logarithms"
+        gap = percent(-expm1(worst["mean_difference"]))
+        yield f"{said}: if they are natural ones, the gap is {gap}."
     if (rows := figures.table("variable")).height:
-        own, best = (rows.row(row["group"], named=True) for row in (worst, reference(figures)))
-        said = f"Variable pay goes to {percent(own['share'])} of {own['name']} and "
-        said += f"{percent(best['share'])} of {best['name']}."
-        if own["mean_gap"] is not None:
-            said += f" Among those who get any, the mean is {_lower(figures, own)} for "
-            said += f"{own['name']}, and the median {_lower(figures, own, 'median_gap')}."
-        yield said
+        own, other = (rows.row(row["group"], named=True) for row in (worst, best))
+        shares = and_list(f"{percent(row['share'])} of {row['name']}" for row in (own, other))
+        said = f"Variable pay goes to {shares}."
+        among = f" Among those who get any, the mean is {_lower(figures, own)} for {name}."
+        yield said if own["mean_gap"] is None else said + among
 
 
 def _parts(figures: Figures) -> Iterator[str]:
     """The wide gaps within strata, and those within periods."""
     for view, name in figures.question.part_names.items():
-        within = pl.col("_ff_within")  # A bare number does not speak for itself.
-        within = pl.when(within.str.contains(r"[^\d.]")).then(within).otherwise(f"{name} " + within)
-        rows = ranked(figures, view).with_columns(within)
-        wide = rows.filter(IS_WIDE).iter_rows(named=True)
-        cases = [f"{_lower(figures, row)} for {row['name']} in {row['_ff_within']}" for row in wide]
+        rows = ranked(figures, view)
+        wide = rows.filter(IS_WIDE)
         bar = f"{LIMIT:.0%} or more" if rows["is_wide"].count() else "more than chance"
-        said = f"the gap is {bar} in {len(cases):,} of the {counted(len(rows), 'comparison')} shown"
-        said += f": the mean is {_few(cases)}" if cases else ""
+        said = f"the gap is {bar} in {len(wide):,} of the {counted(len(rows), 'comparison')} shown"
+        for row in wide.head(1).to_dicts():
+            where = f"{name} {row['_ff_within'].removeprefix(f'{name} ')}"
+            said += f": the mean is {_lower(figures, row)} for {row['name']} in {where}"
         said = f"Within the same {name}, {said if rows.height else 'there is no gap to show'}."
-        hidden = figures.table(view).filter(_IS_KNOWN, "is_withheld").select(within).to_series()
-        if len(names := hidden.unique(maintain_order=True)):
-            said += f" Some figures are withheld in {_few(names)}."
-        yield said
-
-
-def _quarters(figures: Figures, worst: Row) -> Iterator[str]:
-    if (rows := figures.table("quartiles")).height and not figures.facts["is_binary"]:
-        if len(shares := rows.filter(group=worst["group"])["share"]):
-            low, high = map(percent, shares[[0, -1]])
-            yield f"{worst['name']} makes up {low} of the lower quarter and {high} of the upper."
-        names = rows["name"].unique(maintain_order=True)
-        if len(names) < figures.table().filter(_IS_KNOWN)["mean"].count():
-            yield f"The quarters rank only {_few(names)}."
+        is_partial = figures.table(view).filter(_IS_KNOWN)["is_withheld"].any()
+        yield f"{said} Some figures are withheld." if is_partial else said
 
 
 def _explained(figures: Figures) -> Iterator[str]:
     if (parts := figures.table("explained")).is_empty():
         return
-    question, step = figures.question, signed(amount_kind(figures))
+    question, step = figures.question, words.signed(amount_kind(figures))
     split = ranked(figures).select("group").join(parts, "group", maintain_order="left")
-    for own in split.drop_nulls("direct").head(1).iter_rows(named=True):
+    for own in split.drop_nulls("direct").head(1).to_dicts():
         said = f"Of the difference of {step(own['difference'])} for {own['name']}, "
         if step((own["rounded_to"] or 0) / 3) != step(0):  # The rounding shows in the digits.
             said += f"to the nearest {amount_kind(figures)(own['rounded_to'])}, "
@@ -173,7 +139,7 @@ def _explained(figures: Figures) -> Iterator[str]:
             said += f"{step(own['indirect'])} comes through {_few(names)} (indirect), "
         if names := [key.name for key in question.background]:
             said += f"{step(own['spurious'])} goes with {_few(names)} (spurious), "
-        said += f"and {step(own['direct'])} is left as direct{_span(own, 'direct', step)}."
+        said += f"and {step(own['direct'])} is left as direct{interval(own, 'direct', step)}."
         if own["adjusted_gap"] is not None:
             gap = _lower(figures, own, "adjusted_gap", has_span=True)
             said += f" With those columns held equal, {question.noun} is {gap}."
@@ -210,6 +176,10 @@ def _caveats(figures: Shown) -> Iterator[str]:
             f"group, they say nothing more about {question.noun}; where they do, it usually "
             "overstates a gap. The weighted means usually understate it."
         )
+    if (quarters := figures.table("quartiles")).height and not figures.facts["is_binary"]:
+        names = quarters["name"].unique(maintain_order=True)
+        if len(names) < rows.filter(_IS_KNOWN)["mean"].count():
+            yield f"The quarters rank only {_few(names)}."
     if question.variable and (person := question.breakdown.people.column):
         yield f"The rows of each {person} are added up, so that every employee counts once."
     n_missing, n_lost = (sum(figures.table(t)["n_missing"]) for t in ("groups", question.subject))

@@ -1,40 +1,29 @@
 """The gaps as a `Report`, from the figures that may be shown."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
-from fairframe._gaps import findings
 from fairframe._gaps.figures import LIMIT, Figures
-from fairframe._gaps.findings import FAIR, IS_WIDE, SIZE, amount_kind, rough_percent
+from fairframe._gaps.findings import FAIR, IS_WIDE, SIZE, amount_kind, findings, ranked
 from fairframe._gaps.shown import Shown
-from fairframe._output.charts import GREY, palette
-from fairframe._output.report import Bars, Column, Kind, Report, Section, Table, Tile
-from fairframe._output.words import (
-    and_list,
-    count,
-    counted,
-    in_words,
-    p_text,
-    percent,
-    ratio_text,
-    signed,
-)
+from fairframe._output import words
+from fairframe._output.charts import palette
+from fairframe._output.report import Dots, Report, Section, Table, marked, span_of, with_interval
+from fairframe._output.words import Kind, and_list, counted, in_words, percent, rough_percent
 
 _GAP = "A gap is how far a group falls short of the reference, as a share of the reference."
 _ERROR = "An error is the prediction less the outcome. MAE is its mean size, and bias its mean."
-_HEADINGS = {"mae": "MAE", "rmse": "RMSE", "mae_ratio": "MAE ratio", "p_adjusted": "Adjusted p"}
-_WITH_INTERVALS = ("mean_gap", "mean_difference", "mae_ratio", "bias", "direct", "adjusted_gap")
-_MORE_TILES = {
-    "Median gap": ("groups", "median_gap"),
-    "Gap in variable pay": ("variable", "mean_gap"),
-    "Adjusted gap": ("explained", "adjusted_gap"),
-}
-_AFTER_HEADLINE = r" (?=That (?:is more than|could be) chance\.)"
-_MOST_ON_PAGE_ONE, _MOST_IN_QUARTERS = 8, 12
+_QUARTERS = "Everyone is ranked, and cut into quarters. With no gap, each holds 25% of every group."
+_SPLIT = (
+    "The difference is a group's mean less the reference's. Its indirect part comes through what "
+    "the group may affect, its spurious part goes with the background, and its direct part is "
+    "what is left."
+)
+_KINDS: dict[str, Kind] = {"mean_gap": percent, "mae_ratio": words.ratio_text}
+_MOST_ON_PAGE_ONE = 8
 
 
 def report(figures: Shown) -> Report:
@@ -47,47 +36,18 @@ def report(figures: Shown) -> Report:
         size += f" of {rows['n_people'].sum():,} people (by {breakdown.people.column})"
     weighted = f", weighted by {breakdown.roles.weight}" if breakdown.roles.weight else ""
     alone = [each for each in figures.comparisons if len(each.sensitive.keys) == 1] or [figures]
-    tiles = [tile for each in alone for tile in _tiles(each, has_more=each is figures)]
-    answers, notes = findings.findings(figures)
+    answers, notes = findings(figures)
     return Report(
         title=f"{title} by {and_list(figures.sensitive.names)}",
         scope=f"{size} in {counted(rows.height, 'group')}{weighted}.",
-        findings=[*re.split(_AFTER_HEADLINE, answers[0], maxsplit=1), *answers[1:]],
+        findings=answers,
         table=_table(figures, question.subject),
         notes=notes,
-        tiles=tiles,
         sections=partial(_sections, figures, alone),
-        is_flagged=any(tile.is_flagged for tile in tiles),
+        is_flagged=any(ranked(each, question.subject).filter(IS_WIDE).height for each in alone),
         origin=figures.facts,
         caveat="A gap shows where to look closer. It is not a legal verdict.",
     )
-
-
-def _tiles(figures: Figures, has_more: bool) -> Iterator[Tile]:
-    """The widest gap and, with `has_more`, that group's other gaps."""
-    table = figures.question.subject
-    main, kind = _main(figures, table)
-    for worst in findings.ranked(figures, table).with_columns(flag=IS_WIDE).head(1).to_dicts():
-        who = f"{worst['name']} against {findings.reference(figures, table)['name']}"
-        heading = _HEADINGS.get(main, in_words(main))
-        if main == "mean_gap" and worst["rounded_to"]:
-            heading, kind = f"{heading}, rounded", rough_percent
-        yield Tile(heading, worst[main], kind, who, worst["flag"])
-        if has_more and main == "mean_gap" and not figures.facts["is_binary"]:
-            for label, (name, column) in _MORE_TILES.items():
-                if (rows := figures.table(name)).height:
-                    gaps = rows.filter(group=worst["group"])[column].drop_nulls()
-                    yield from (Tile(label, gap, percent, who, abs(gap) >= LIMIT) for gap in gaps)
-
-
-def _main(figures: Figures, table: str) -> tuple[str, Kind]:
-    """The column that a table is about, and how it is written."""
-    if table == "errors":
-        return "mae_ratio", ratio_text
-    rows = figures.table(table).filter(pl.col("mean_gap").is_null(), ~pl.col("is_reference"))
-    if rows["mean_difference"].count():
-        return "mean_difference", signed(amount_kind(figures))
-    return "mean_gap", percent
 
 
 def _sections(figures: Figures, alone: list[Figures]) -> Iterator[Section]:
@@ -102,77 +62,68 @@ def _sections(figures: Figures, alone: list[Figures]) -> Iterator[Section]:
         every = dict.fromkeys([*figures.comparisons, figures])
         yield Section(in_words(name), [_table(each, name) for each in every])
     if (rows := figures.table("quartiles")).height and not figures.facts["is_binary"]:
-        yield _distributions(rows, colors)
+        yield Section("Quarters", _quarters(rows), _QUARTERS)
     if (rows := figures.table("explained")).height:
-        yield _explained(figures, rows)
+        yield Section("What other columns account for", _split(figures, rows), _SPLIT, "Explained")
     for view, name in figures.question.part_names.items():
         yield Section(f"By {name}", [_table(figures, view)], _GAP)
 
 
-def _columns(rows: pl.DataFrame, kinds: Mapping[str, Kind], main: str) -> Iterator[Column]:
+def _given(rows: pl.DataFrame, kinds: Mapping[str, Kind], main: str) -> dict[str, Kind]:
     """Those that hold a figure, and the `main` one, in which a withheld row says that it is."""
-    for name, kind in kinds.items():
-        if name in rows and (rows[name].count() or name == main):
-            yield Column(_HEADINGS.get(name, in_words(name)), rows[name], kind)
-            if name in _WITH_INTERVALS and rows[f"{name}_low"].count():
-                yield Column.interval(rows, name, kind)
+    given = [name for name in rows.columns if rows[name].count() or name == main]
+    return {name: kind for name, kind in kinds.items() if name in given}
 
 
 def _table(figures: Figures, name: str, colors: Mapping[str, str] | None = None) -> Table:
     """A table that compares groups. With `colors` it is the short one of page one, with a chart."""
-    main, kind = _main(figures, name)
-    amount = amount_kind(figures, name if name == "errors" else "groups")
-    kinds = {"mae": amount, "mean": amount, main: kind, "bias": signed(amount_kind(figures, name))}
+    rows, amount = figures.table(name), amount_kind(figures, name if name == "errors" else "groups")
+    is_reference, is_unknown = pl.col("is_reference"), pl.col("is_unknown")
+    main = "mae_ratio" if name == "errors" else "mean_gap"
+    if rows.filter(~is_reference, pl.col(main).is_null(), SIZE.is_not_null()).height:
+        main = "mean_difference"
+    kind = _KINDS.get(main, words.signed(amount))
+    kinds: dict[str, Kind] = {"part": str, "name": str, "n_people": words.count, "against": str}
+    kinds |= {"mae": amount, "mean": amount, **with_interval(main, kind)}
+    kinds |= with_interval("bias", words.signed(amount))
     kinds["rounded_to"] = amount if main == "mean_difference" else percent
     if colors is None:
-        kinds |= {"rmse": amount, "weighted_mean": amount, "p_adjusted": p_text}
+        kinds |= {"rmse": amount, "weighted_mean": amount, "p_adjusted": words.p_text}
         kinds |= {} if figures.facts["is_binary"] else {"median": amount, "median_gap": percent}
-    is_reference, is_unknown = pl.col("is_reference"), pl.col("is_unknown")
-    note = pl.when(is_reference).then(pl.lit("reference")).when(is_unknown).then(pl.lit("unknown"))
-    note = note.when(IS_WIDE, main == "mean_gap").then(pl.lit(f"{LIMIT:.0%} or more"))
-    best = pl.col("name", "is_withheld").filter(is_reference).first().over("_ff_within")
-    rows = figures.table(name).with_columns(
-        pl.when(~is_reference).then("^(mean_gap|median_gap|mean_difference|mae_ratio).*$"),
-        best.name.prefix("best_"),
-        dot=main,
-        flag=IS_WIDE & ~is_unknown,
-        note=note.otherwise(pl.lit("")),
-        rank=pl.struct(~is_reference, "is_small", size=-SIZE.fill_null(-1)).rank("ordinal"),
+    is_flagged = IS_WIDE & ~is_unknown & ~is_reference
+    marks = {"reference": is_reference, "unknown": is_unknown}
+    rows = rows.with_columns(
+        pl.when(~is_reference).then(f"^{main}_(low|high)$"),
+        is_flagged=is_flagged,
+        note=marked(marks | {f"{LIMIT:.0%} or more": is_flagged & (main == "mean_gap")}),
+        _ff_rank=pl.struct(~is_reference, "is_small", size=-SIZE.fill_null(-1)).rank("ordinal"),
     )
+    headings = {"name": in_words(and_list(figures.sensitive.names)), "n_people": "People"}
     if part := figures.question.part_names.get(name):  # Each row names its part's reference.
-        is_withheld = pl.col("is_withheld") | pl.col("best_is_withheld")
-        has_rival = pl.col("best_name").is_not_null()
-        rows = rows.filter(~is_reference, ~is_unknown).with_columns(is_withheld & has_rival)
-    by = in_words(and_list(figures.sensitive.names))
-    shown = [Column(by, rows["name"]), Column("People", rows["n_people"], count)]
-    if part:
-        own = Column(in_words(part), rows["_ff_within"].str.strip_prefix(f"{part} "))
-        shown = [own, *shown, Column("Against", rows["best_name"].fill_null("nobody"))]
-    shown += [*_columns(rows, kinds, main), Column("Note", rows["note"])]
-    table = Table(shown, flagged=rows["flag"], withheld=rows["is_withheld"], rank=rows["rank"])
+        rival = pl.col("name").filter(is_reference).first().over("_ff_within")
+        is_hidden = (pl.col("is_withheld") & is_reference).any().over("_ff_within")
+        rows = rows.with_columns(
+            part=pl.col("_ff_within").str.strip_prefix(f"{part} "),
+            against=rival.fill_null("nobody"),
+            is_withheld=(pl.col("is_withheld") | is_hidden) & rival.is_not_null(),
+        )
+        rows, headings["part"] = rows.filter(~is_reference, ~is_unknown), in_words(part)
+    table = Table(rows, _given(rows, kinds | {"note": str}, main), headings=headings)
     if colors is None or not rows[main].count():
         return table
-    ends, band = (rows[f"{main}_low"], rows[f"{main}_high"]), FAIR.get(main)
-    large = (end.filter(~rows["is_small"]) for end in ends)  # No wide interval stretches the scale.
-    reach = pl.concat([rows["dot"], pl.Series(band or [0.0]), *large]).drop_nulls().to_list()
-    own_colors = [colors.get(group, GREY) for group in rows["name"]]
-    tick = rough_percent if main == "mean_gap" else kind
-    dots = Bars(rows["dot"], (min(reach), max(reach)), tick, own_colors, ends, band)
-    return replace(table, bars=[dots], most=_MOST_ON_PAGE_ONE)
+    band, tick = FAIR.get(main), rough_percent if main == "mean_gap" else kind
+    dots = Dots(main, tick, span_of(rows, main, *band or [0]), colors, band)
+    return replace(table, dots=dots, most=_MOST_ON_PAGE_ONE)
 
 
-def _distributions(quarters: pl.DataFrame, colors: Mapping[str, str]) -> Section:
-    """Four bars for each group. Finer ones, beside its mean, would tell of its highest amounts."""
-    size, tables = pl.sum("n").over("group"), []
-    rows = quarters.sort(-size, maintain_order=True).with_columns(own=pl.col("n") / size)
-    for own in rows.partition_by("group")[:_MOST_IN_QUARTERS]:
-        name, span = own["name"][0], (0, max(rows["own"]))
-        bars = Bars(own["own"], span, rough_percent, [colors.get(name, GREY)] * own.height)
-        shares = own.select("quarter", of_the_group="own", of_the_quarter="share")
-        kinds = dict.fromkeys(shares.columns[1:], percent)
-        tables.append(Table.of(shares, kinds, title=name, bars=[bars]))
-    note = "Everyone is ranked, and cut into quarters. With no gap, each holds 25% of every group."
-    return Section("How each group is distributed", tables, note, across=2, sheet="Quarters")
+def _quarters(rows: pl.DataFrame) -> list[Table]:
+    """Finer steps, beside a group's mean, would tell of its highest amounts."""
+    own = pl.col("n") / pl.sum("n").over("group")
+    kinds, tables = dict.fromkeys(rows["quarter"], percent), []
+    for title, share in {"Of each group": own, "Of each quarter": pl.col("share")}.items():
+        shares = rows.select("quarter", share=share, group="name").pivot("quarter", index="group")
+        tables.append(Table.of(shares, kinds, title=title))
+    return tables
 
 
 def _pay(figures: Figures, rows: pl.DataFrame) -> Section:
@@ -200,20 +151,15 @@ def _pay(figures: Figures, rows: pl.DataFrame) -> Section:
     return Section("Figures for a pay report", tables, note, sheet="Pay report")
 
 
-def _explained(figures: Figures, parts: pl.DataFrame) -> Section:
-    question, step = figures.question, signed(amount_kind(figures))
+def _split(figures: Figures, parts: pl.DataFrame) -> list[Table]:
+    question, step = figures.question, words.signed(amount_kind(figures))
     roles = {"indirect": question.explain, "spurious": question.background}
-    kinds = dict.fromkeys(["difference", *filter(roles.get, roles), "direct"], step)
-    kinds |= {"adjusted_gap": percent, "rounded_to": amount_kind(figures)}
-    columns = [Column("Group", parts["name"]), *_columns(parts, kinds, "difference")]
-    tables = [Table(columns, withheld=parts["is_withheld"])]
+    kinds = {"name": str, **dict.fromkeys(["difference", *filter(roles.get, roles)], step)}
+    kinds |= with_interval("direct", step) | with_interval("adjusted_gap", percent)
+    kinds = _given(parts, kinds | {"rounded_to": amount_kind(figures)}, "difference")
+    tables = [Table(parts, kinds, headings={"name": "Group"})]
     shares = figures.table("contributions").drop_nulls("amount").sort("group", maintain_order=True)
     if len(question.columns) > 1 and shares.height:
         shares = shares.select(pl.col("name").alias("group"), "column", "part", "amount")
         tables.append(Table.of(shares, {"amount": step}, title="Column by column"))
-    note = (
-        "The difference is a group's mean less the reference's. Its indirect part comes through "
-        "what the group may affect, its spurious part goes with the background, and its direct "
-        "part is what is left."
-    )
-    return Section("What other columns account for", tables, note, sheet="Explained")
+    return tables

@@ -12,7 +12,7 @@ from fairframe import __version__
 from fairframe._errors import printable
 from fairframe._options import MIN_CELL, require_count
 from fairframe._output.charts import as_image
-from fairframe._output.report import MOST_PRINTED, Column, Report, Table
+from fairframe._output.report import MOST_PRINTED, Report, Table
 from fairframe._output.stored import saved
 from fairframe._output.words import number
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 _LINE = 96
-_MOST_STEPS = 5  # Of the scale above a table's bars.
+_MOST_STEPS = 5  # Of the scale above a table's dots.
 
 
 class Reported:
@@ -77,16 +77,20 @@ def as_text(report: Report) -> str:
 def table_text(table: Table | pl.DataFrame, most: int | None = None) -> str:
     """The rows in aligned columns. A frame keeps its columns' names, which programs use."""
     if isinstance(table, pl.DataFrame):
-        table = Table([Column(c.name, c, number if c.dtype.is_numeric() else str) for c in table])
-    listed = table.listed(most or len(table))
-    rows = [[printable(column.heading) for column in table.columns], *map(table.cells, listed)]
+        kinds = {column.name: number if column.dtype.is_numeric() else str for column in table}
+        table = Table(table, kinds, headings={name: name for name in kinds})
+    listed = table.listed(most or len(table.rows))
+    rows = [
+        map(table.heading, table.kinds),
+        *([text for _, text in table.cells(r)] for r in listed),
+    ]
     padded = []
-    for column, cells in zip(table.columns, zip(*rows, strict=True), strict=True):
-        pad, width = str.ljust if column.kind is str else str.rjust, max(map(len, cells))
+    for kind, cells in zip(table.kinds.values(), zip(*rows, strict=True), strict=True):
+        pad, width = str.ljust if kind is str else str.rjust, max(map(len, cells))
         padded.append([pad(cell, width) for cell in cells])
     lines = ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
-    if len(listed) < len(table):
-        lines.append(f"... and {len(table) - len(listed):,} more")
+    if n_left := len(table.rows) - len(listed):
+        lines.append(f"... and {n_left:,} more")
     return "\n".join(lines)
 
 

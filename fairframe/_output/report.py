@@ -1,151 +1,115 @@
 """A report as a value: what a result has to say, apart from how it is shown."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from fairframe._errors import printable
-from fairframe._output.words import UNDEFINED, and_list, in_words, number
+from fairframe._output.words import UNDEFINED, Kind, and_list, in_words, number
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-# Writes a value that is not null, as `percent` does. A workbook's number format follows from it.
-Kind = Callable[[Any], str]
-Values = Sequence[Any] | pl.Series
+    from matplotlib.figure import Figure
 
 MOST_PRINTED = 20
-
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    """By default its values are text or codes, which are shown as they are.
-
-    A column `beside` it shares its cells, in the given `form`, except in a workbook.
-    """
-
-    heading: str
-    values: Values
-    kind: Kind = str
-    beside: "Column | None" = None
-    form: str = "{} ({})"
-
-    @classmethod
-    def interval(cls, rows: pl.DataFrame, name: str, kind: Kind) -> "Column":
-        """From the columns `name_low` and `name_high`."""
-        high = cls("up to", rows[f"{name}_high"], kind)
-        return cls("95% interval", rows[f"{name}_low"], kind, high, "{} to {}")
-
-    def text(self, row: int) -> str:
-        if (value := self.values[row]) is None:
-            return UNDEFINED
-        text = printable(self.kind(value))
-        if self.beside is None or self.beside.values[row] is None:
-            return text
-        return self.form.format(text, self.beside.text(row))
+_ENDS = {"low": "95% from", "high": "to"}
 
 
 @dataclass(frozen=True)
-class Bars:
-    """A bar for each row of a table, on a page. With `ends` it is a dot on its interval."""
+class Dots:
+    """On a page, each row's `figure` as a dot on its interval, in the colour of its `name`."""
 
-    values: Values
-    span: tuple[float, float]
+    figure: str
     kind: Kind  # Writes the ticks.
-    colors: Sequence[str]
-    ends: tuple[Values, Values] | None = None
+    span: tuple[float, float]
+    colors: Mapping[str, str] = field(default_factory=dict)
     band: tuple[float, float] | None = None  # The stretch that counts as fair.
 
 
-@dataclass(frozen=True)
-class Table:
-    """A page lists `most` rows, those of lowest `rank`, and a workbook lists all.
+def span_of(groups: pl.DataFrame, figure: str, *more: float) -> tuple[float, float]:
+    """The ends of a scale for `Dots`. A small group, with its wide interval, may run off it."""
+    steady = groups.filter(~pl.col("is_small") | pl.col("is_reference") | pl.all("is_small"))
+    reach = [*more, *steady.select(f"^{figure}(_low|_high)?$").unpivot()["value"].drop_nulls()]
+    return min(reach), max(reach)
 
-    A row that is `withheld` says so in its first empty cell: its figures must be null already.
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The columns of `rows` that `kinds` names. A page lists `most` rows, and a workbook all.
+
+    Other columns may say whether a row `is_flagged` or `is_withheld`, and give it an `_ff_rank`:
+    the lowest are listed. The figures of a withheld row must be null already.
     """
 
-    columns: Sequence[Column]
+    rows: pl.DataFrame
+    kinds: Mapping[str, Kind]
     title: str = ""
     note: str = ""
-    flagged: Values | None = None
-    withheld: Values | None = None
-    bars: Sequence[Bars] = ()  # They are drawn after the first column, on one scale.
-    rank: Values | None = None
+    headings: Mapping[str, str] = field(default_factory=dict)  # Where a name in words will not do.
+    dots: Dots | None = None  # They are drawn after the first column.
     most: int = 100
 
     @classmethod
     def of(cls, frame: pl.DataFrame, kinds: Mapping[str, Kind] = {}, **options: Any) -> "Table":
         """Any frame. Where `kinds` is silent, a whole number may be a code, and stays as it is."""
-        columns = []
-        for values in frame:
-            kind = kinds.get(values.name, number if values.dtype.is_float() else str)
-            columns.append(Column(in_words(values.name), values, kind))
-        return cls(columns, **options)
+        every = {c.name: kinds.get(c.name, number if c.dtype.is_float() else str) for c in frame}
+        return cls(frame, every, **options)
 
-    def __len__(self) -> int:
-        return len(self.columns[0].values) if self.columns else 0
+    def heading(self, name: str) -> str:
+        """The ends of an interval follow their figure, and need not name it again."""
+        figure, _, end = name.rpartition("_")
+        is_end = figure in self.kinds and end in _ENDS
+        return printable(self.headings.get(name, _ENDS[end] if is_end else in_words(name)))
 
-    @property
-    def apart(self) -> list[Column]:
-        """The columns, with those that stand beside another on their own."""
-        return [each for column in self.columns for each in (column, column.beside) if each]
+    def listed(self, most: int) -> list[dict[str, Any]]:
+        """The rows to show, in their own order."""
+        rank = pl.col("_ff_rank").rank("ordinal") - 1 if "_ff_rank" in self.rows else pl.row_index()
+        return self.rows.filter(rank < most).to_dicts()
 
-    def listed(self, most: int) -> list[int]:
-        """The places of the rows to show, in order."""
-        ranks = range(len(self)) if self.rank is None else list(self.rank)
-        return sorted(sorted(range(len(self)), key=ranks.__getitem__)[:most])
-
-    def is_flagged(self, row: int) -> bool:
-        return self.flagged is not None and bool(self.flagged[row])
-
-    def is_withheld(self, row: int) -> bool:
-        return self.withheld is not None and bool(self.withheld[row])
-
-    def cells(self, row: int) -> list[str]:
-        cells = [column.text(row) for column in self.columns]
-        if self.is_withheld(row) and UNDEFINED in cells:
-            cells[cells.index(UNDEFINED)] = "withheld"
+    def cells(self, row: Mapping[str, Any]) -> list[tuple[Any, str]]:
+        """Each value with its text. A withheld row says so in its first empty cell."""
+        values = [(row[name], kind) for name, kind in self.kinds.items()]
+        cells = [(v, UNDEFINED if v is None else printable(kind(v))) for v, kind in values]
+        if row.get("is_withheld") and (None, UNDEFINED) in cells:
+            cells[cells.index((None, UNDEFINED))] = "withheld", "withheld"
         return cells
+
+
+def with_interval(name: str, kind: Kind) -> dict[str, Kind]:
+    return dict.fromkeys([name, f"{name}_low", f"{name}_high"], kind)
+
+
+def marked(marks: Mapping[str, pl.Expr]) -> pl.Expr:
+    """For each row, those of the words that apply to it."""
+    words = (pl.when(applies).then(pl.lit(word)) for word, applies in marks.items())
+    return pl.concat_str(words, separator=", ", ignore_nulls=True)
 
 
 @dataclass(frozen=True)
 class Chart:
-    """`draw` is given a width in inches. Only a page calls it, and does so in `chart_style`."""
-
-    draw: Callable[[float], "Axes"]
+    draw: Callable[[], "Figure"]  # Only a page calls it.
     description: str  # For a reader who cannot see it.
     title: str = ""
 
 
 @dataclass(frozen=True)
 class Section:
-    """Sentences, tables and charts, `across` to a line. In a workbook, it is a sheet."""
+    """Sentences, tables and charts. In a workbook, it is a sheet."""
 
     heading: str
     blocks: Sequence[str | Table | Chart]
     note: str = ""
-    across: int = 1
     sheet: str | None = ""  # A shorter name for its tab, or None to leave it out of a workbook.
-
-
-@dataclass(frozen=True)
-class Tile:
-    label: str
-    value: float | None
-    kind: Kind
-    note: str = ""
-    is_flagged: bool = False
 
 
 @dataclass(frozen=True)
 class Report:
     """Print and a notebook show the `findings`, the `table` and the `notes`.
 
-    A page shows the findings, the tiles and the first section, which should fit one sheet of
-    paper. The notes and the other sections follow. Only a page or a workbook calls `sections`.
+    A page shows the findings and the first section, which should fit one sheet of paper. The
+    notes and the other sections follow. Only a page or a workbook calls `sections`.
     """
 
     title: str
@@ -153,7 +117,6 @@ class Report:
     findings: Sequence[str]  # The first is the headline.
     table: Table | None = None
     notes: Sequence[str] = ()
-    tiles: Sequence[Tile] = ()
     sections: Callable[[], Iterable[Section]] = tuple
     is_flagged: bool = False
     origin: Mapping[str, Any] | None = None  # As `origin` gives it.

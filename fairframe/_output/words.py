@@ -1,10 +1,15 @@
 """Values and numbers as people read them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+# Writes a value that is not null, as `percent` does. Text and codes have the kind `str`.
+Kind = Callable[[Any], str]
 
 DIGITS = 14  # A value that sits on its limit passes, whatever floating point made of it.
 UNDEFINED = "\N{EN DASH}"
-_HEADINGS = {"auc": "AUC", "n": "Rows"}
+_HEADINGS = {"n": "Rows", "mae_ratio": "MAE ratio", "p_adjusted": "Adjusted p"}
+_HEADINGS |= {name: name.upper() for name in ("auc", "fpr", "tpr", "mae", "rmse")}
 
 
 def ratio_text(ratio: float | None, limit: float = 0.8) -> str:
@@ -25,13 +30,20 @@ def percent(rate: float | None) -> str:
     return UNDEFINED if rate is None else f"{rate:z.1%}"
 
 
-def interval(low: float | None, high: float | None) -> str:
-    return UNDEFINED if low is None or high is None else f"{low:.2f} to {high:.2f}"
+def rough_percent(share: float) -> str:
+    """A rounded share, without a decimal that it does not have."""
+    return percent(share).replace(".0%", "%")
 
 
-def p_text(p: float | None) -> str:
-    if p is None:
-        return UNDEFINED
+def interval(row: Mapping[str, Any], name: str, write: Kind, sign: int = 1) -> str:
+    """To follow the figure `name` in a sentence. It is empty if the row has no such interval."""
+    if None in (ends := (row[f"{name}_low"], row[f"{name}_high"])):
+        return ""
+    low, high = sorted(sign * end for end in ends)
+    return f" (95% interval {write(low)} to {write(high)})"
+
+
+def p_text(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
@@ -47,7 +59,7 @@ def amount(value: float) -> str:
     return f"{value:z,.2f}"
 
 
-def signed(write: Callable[[float], str]) -> Callable[[float], str]:
+def signed(write: Kind) -> Kind:
     """With a plus sign for what shows as more than 0.
 
     >>> [signed(amount)(value) for value in (-1.5, -0.001, 0.001, 1.5)]

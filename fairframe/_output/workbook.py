@@ -1,7 +1,7 @@
 """A report as a workbook: a summary, and a sheet for each section that has more than charts."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from io import BytesIO
 from math import ceil
@@ -13,7 +13,8 @@ from xlsxwriter import Workbook
 
 from fairframe._errors import printable
 from fairframe._output.charts import INK, MUTED, RED, RULE
-from fairframe._output.report import Chart, Kind, Report, Section, Table
+from fairframe._output.report import Chart, Report, Section, Table
+from fairframe._output.words import Kind
 from fairframe._tables.files.places import replacing
 
 _LONGEST_NAME = 31  # Excel's limit for a sheet.
@@ -21,21 +22,18 @@ _LARGEST = 1e15  # Excel keeps 15 digits, so a longer code is written as text.
 _PROSE, _WIDEST = 100, 64  # The letters in a line of a sentence, and of a cell.
 _POINTS_A_LINE = 15
 _HEADING = {"bold": True, "font_color": "white", "bg_color": INK}
+_EVERY_CELL = {"text_wrap": True, "valign": "top"}
 _NOTE = {"font_color": MUTED}
 
 
 def save_workbook(report: Report, path: str | PathLike[str]) -> None:
     content = BytesIO()
     with Workbook(content, {"in_memory": True}) as book:
-        first = _Sheet(book, "Summary", [30, 12, _PROSE - 42])
+        first = _Sheet(book, "Summary", [])
         first.say([report.title], bold=True, font_size=16)
         first.say([f"{report.scope} {report.dateline}", ""], **_NOTE)
         first.say(report.findings[:1], bold=True)
-        first.say([*report.findings[1:], ""])
-        for tile in report.tiles:
-            cells = [(tile.label, str), (tile.value, tile.kind), (tile.note, str)]
-            first.add(cells, bold=True, font_color=RED if tile.is_flagged else INK)
-        first.say(["", *report.notes, ""])
+        first.say([*report.findings[1:], "", *report.notes, ""])
         first.say([report.caveat], **_NOTE)
         for section in report.sections():
             _add_section(book, section)
@@ -47,9 +45,9 @@ def _add_section(book: Workbook, section: Section) -> None:
     blocks = [block for block in section.blocks if not isinstance(block, Chart)]
     tables, widths = [block for block in blocks if isinstance(block, Table)], dict[int, int]()
     for table in tables:
-        for at, column in enumerate(table.apart):
-            texts = [*wrap(column.heading, 14, break_long_words=False), "withheld"]
-            texts += (column.kind(value) for value in column.values if value is not None)
+        for at, (name, kind) in enumerate(table.kinds.items()):
+            texts = [*wrap(table.heading(name), 14, break_long_words=False), "withheld"]
+            texts += (kind(value) for value in table.rows.get_column(name).drop_nulls())
             widths[at] = min(max(widths.get(at, 0), max(map(len, texts)) + 4), _WIDEST)
     if not blocks or section.sheet is None:
         return
@@ -72,7 +70,7 @@ class _Sheet:
             name = f"{name[: _LONGEST_NAME - 4]} {len(book.sheetnames) + 1}"
         self._sheet, self._row = book.add_worksheet(name), 0
         self._widths = [*widths, *[_PROSE // 4] * ceil((_PROSE - sum(widths)) / (_PROSE // 4))]
-        self._format = cache(lambda **style: book.add_format(style | {"text_wrap": True}))
+        self._format = cache(lambda **style: book.add_format(style | _EVERY_CELL))
         for at, width in enumerate(self._widths):
             self._sheet.set_column(at, at, width)
         self._sheet.hide_gridlines(2)
@@ -87,44 +85,38 @@ class _Sheet:
             self._sheet.set_row(self._row, _POINTS_A_LINE * scale * n_lines + 3)
             if sentence:
                 self._sheet.merge_range(self._row, 0, self._row, len(self._widths) - 1, "")
-                self._put(0, sentence, str, **style)
+                self._put(0, sentence, printable(sentence), **style)
             self._row += 1
-
-    def add(self, cells: Sequence[tuple[Any, Kind]], **style: Any) -> None:
-        """A row. Words are indented, so that they stand clear of the number on their left."""
-        pairs = zip(cells, self._widths, strict=False)
-        lines = [len(wrap(text, width - 3)) for (text, _), width in pairs if isinstance(text, str)]
-        self._sheet.set_row(self._row, _POINTS_A_LINE * max([1, *lines]) + 1)
-        for at, (value, kind) in enumerate(cells):
-            side = {"align": "left", "indent": min(at, 1)} if kind is str else {"align": "right"}
-            self._put(at, value, kind, bottom=1, bottom_color=RULE, **side, **style)
-        self._row += 1
 
     def table(self, table: Table, is_alone: bool) -> None:
         self.say(["", table.title] if table.title else [""], bold=True)
-        columns, top = table.apart, self._row
-        self.add([(column.heading, column.kind) for column in columns], **_HEADING)
-        for row in range(len(table)):
-            values = [column.values[row] for column in columns]
-            empty = [column for column in table.columns if column.values[row] is None]
-            if table.is_withheld(row) and empty:
-                values[columns.index(empty[0])] = "withheld"
-            color = RED if table.is_flagged(row) else MUTED if table.is_withheld(row) else INK
-            self.add(list(zip(values, (c.kind for c in columns), strict=True)), font_color=color)
-        if is_alone and len(table) > 25:  # It is longer than a screen.
+        top, kinds = self._row, table.kinds.values()
+        self._add([(text, text) for text in map(table.heading, table.kinds)], kinds, **_HEADING)
+        for row in table.rows.iter_rows(named=True):
+            color = RED if row.get("is_flagged") else MUTED if row.get("is_withheld") else INK
+            self._add(table.cells(row), kinds, font_color=color)
+        if is_alone and len(table.rows) > 25:  # It is longer than a screen.
             self._sheet.freeze_panes(top + 1, 0)
             self._sheet.repeat_rows(top)
-            self._sheet.autofilter(top, 0, self._row - 1, len(columns) - 1)
+            self._sheet.autofilter(top, 0, self._row - 1, len(kinds) - 1)
         self.say([table.note] if table.note else [], **_NOTE)
 
-    def _put(self, at: int, value: Any, kind: Kind, **style: Any) -> None:
-        place, plain = (self._row, at), self._format(valign="top", **style)
+    def _add(self, cells: list[tuple[Any, str]], kinds: Iterable[Kind], **style: Any) -> None:
+        """A row. Words are indented, so that they stand clear of the number on their left."""
+        n_lines = 1
+        for at, ((value, text), kind) in enumerate(zip(cells, kinds, strict=True)):
+            side = {"align": "left", "indent": min(at, 1)} if kind is str else {"align": "right"}
+            self._put(at, value, text, bottom=1, bottom_color=RULE, **side, **style)
+            n_lines = max(n_lines, len(wrap(text, self._widths[at] - 3)))
+        self._sheet.set_row(self._row, _POINTS_A_LINE * n_lines + 1)
+        self._row += 1
+
+    def _put(self, at: int, value: Any, text: str, **style: Any) -> None:
+        place, plain = (self._row, at), self._format(**style)
         if value is None:
             self._sheet.write_blank(*place, None, plain)
-            return
-        text = printable(value if isinstance(value, str) else kind(value))
-        if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < _LARGEST:
-            shown = self._format(valign="top", num_format=_number_format(text), **style)
+        elif type(value) in (int, float) and abs(value) < _LARGEST:
+            shown = self._format(num_format=_number_format(text), **style)
             self._sheet.write_number(*place, value, shown)
         elif text.startswith("<r>"):  # XlsxWriter would paste this into the sheet as markup.
             self._sheet.write_rich_string(*place, "<", "r", text[2:], plain)

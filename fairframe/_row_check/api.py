@@ -17,7 +17,6 @@ from fairframe._tables.table import open_table
 from fairframe._types import LocalData, Rules
 
 _FORMAT = Format("row-check", version=1)
-_COLUMNS = {"column": pl.String, "moved": pl.Float64, "moved_real": pl.Float64}
 
 
 def check_rows(
@@ -75,10 +74,8 @@ class RowCheck(Reported):
     @property
     def columns(self) -> pl.DataFrame:
         """One row for each such subgroup and column: how far the distribution moved."""
-        found = self._found
-        places = [place for place, shifts in enumerate(found.shifts) for _ in shifts]
-        moved = pl.DataFrame([shift for shifts in found.shifts for shift in shifts], _COLUMNS)
-        return found.census.show(found.subgroups[:, :2][places].hstack(moved))
+        named = self._found.subgroups[:, :2][self._found.shifts["place"]]
+        return self._found.census.show(named.hstack(self._found.shifts.drop("place")))
 
     @property
     def ties(self) -> pl.DataFrame:

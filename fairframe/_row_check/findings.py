@@ -30,13 +30,14 @@ _TIES = {
     **dict.fromkeys(["n_broken", "n_broken_real", "n_unproven"], pl.Int64),
     **dict.fromkeys(["error", "error_real"], pl.Float64),
 }
+_SHIFTS = {"place": pl.UInt32, "column": pl.String, "moved": pl.Float64, "moved_real": pl.Float64}
 _NO_STUDY: Row = {"shifts": []}
 
 
 class Findings:
     """`subgroups` has the most grown first, by `group` and then `favorable` or `label`.
 
-    For each of the first few, `shifts` lists its columns, the furthest beyond chance first.
+    `shifts` has the columns of the first few, by their `place`, the furthest beyond chance first.
     """
 
     def __init__(self, table: Table, spec: Spec, rules: Sequence[Tie] = (), seed: int = 0) -> None:
@@ -54,7 +55,8 @@ class Findings:
 
         ties = [(c.text, c.rows[is_new].sum(), c.rows[~is_new].sum(), *c[2:]) for c in breaks]
         self.ties = pl.DataFrame(sorted(ties, key=lambda tie: -tie[1]), _TIES, orient="row")
-        self.shifts = [own["shifts"] for own in studies]
+        shifts = [(at, *shift) for at, own in enumerate(studies) for shift in own["shifts"]]
+        self.shifts = pl.DataFrame(shifts, _SHIFTS, orient="row")
         counts = _shares(mixed, np.any([np.zeros_like(is_new), *(c.rows for c in breaks)], axis=0))
         studied = pl.DataFrame(studies + [_NO_STUDY] * len(grown[_MOST_STUDIED:]), _STUDY)
         named = mixed.census.parts_of(counts["subgroup"])

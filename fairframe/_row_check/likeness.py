@@ -4,27 +4,24 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from fairframe._columns.amounts import Floats, Numbers
 from fairframe._columns.roles import spread
 from fairframe._columns.ties.trees import BINS, Lesson, boost
 from fairframe._columns.ties.values import Ranks, ranked
-from fairframe._errors import printable
 from fairframe._neighbors.features import Features, factorize
 from fairframe._neighbors.leaves import Points, Rows, sort_into_leaves
 from fairframe._neighbors.search import search
-from fairframe._options import MIN_CELL
 from fairframe._row_check.mixed import Mixed
 
 Row = dict[str, Any]
+Shift = tuple[str, float, float]  # A column, how far it moved, and how far chance moves it.
 
 _MOST_LEARNT = 1_500  # Of each side, in each of the classifier's two folds.
 _LEAST_LEARNT = 30
 # Rows of each side, for shifts and for near copies: the most, and the fewest in a wide table.
 _SHIFTED, _COMPARED = (10_000, 3_000), (2_000, 300)
 _ENOUGH_APART = 40  # A search takes as many features as it needs for two rows to differ in 40.
-_MOST_DRAWN, _MOST_BARS = 6, 6  # The columns of one subgroup that a page draws, and their bars.
 
 
 class Subgroup:
@@ -64,9 +61,7 @@ class Subgroup:
         return self._near_copies() | {
             "auc": auc,
             "auc_real": auc and _auc(lesson, *halves, _LEAST_LEARNT // 2),
-            "moved_most": shifts[0]["column"],
-            "moved": shifts[0]["moved"],
-            "moved_real": shifts[0]["moved_real"],
+            **dict(zip(("moved_most", "moved", "moved_real"), shifts[0], strict=True)),
             "n_parents": len(children),
             "most_per_parent": children.max(),
             "most_per_parent_even": -(-len(self.new) // self.n_real),
@@ -137,7 +132,7 @@ class Subgroup:
             shares[name] += (1 - shares[name]) * own.sum() / max(len(own), 1)
         return shares
 
-    def _shifts(self, drawn: Numbers, names: list[str], ranks: Ranks) -> list[Row]:
+    def _shifts(self, drawn: Numbers, names: list[str], ranks: Ranks) -> list[Shift]:
         """How far each column moved, the furthest beyond chance first. Rank 0 is null.
 
         That is Kolmogorov-Smirnov's distance for numbers, the total variation for text, and the
@@ -158,16 +153,10 @@ class Subgroup:
             # Chance does much the same to 256 runs of numbers as to them all, and far quicker.
             runs = real if is_text else np.bincount(np.cumsum(real) * 256 // n_real, real)
             moved = _distance(new / n_new - real / n_real, is_text)
-            found.append((name, moved, by_chance(tuple(runs.tolist()), is_text), own, real, new))
-        shifts: dict[str, Row] = {}
-        for name, moved, usual, own, real, new in sorted(found, key=lambda f: f[2] - f[1]):
-            bars = []
-            if len(shifts) < _MOST_DRAWN and name not in roles.embeddings:
-                present, firsts = np.unique(own, return_index=True)
-                levels = self.mixed.values[name][self.places[drawn[firsts[present > 0]]]]
-                bars = _bars(levels, name in roles.categories, real, new)
-            shift = {"column": name, "moved": moved, "moved_real": usual, "bars": bars}
-            shifts.setdefault(name, shift)
+            found.append((name, float(moved), by_chance(tuple(runs.tolist()), is_text)))
+        shifts: dict[str, Shift] = {}
+        for shift in sorted(found, key=lambda shift: shift[2] - shift[1]):
+            shifts.setdefault(shift[0], shift)
         return list(shifts.values())
 
 
@@ -192,34 +181,3 @@ def _auc(lesson: Lesson, firsts: list[Numbers], seconds: list[Numbers], least: i
 
 def _distance(gaps: Floats, is_text: bool) -> Floats:
     return abs(gaps).sum(axis=-1) / 2 if is_text else abs(gaps.cumsum(axis=-1)).max(axis=-1)
-
-
-def _bars(
-    levels: pl.Series, is_text: bool, real: Numbers, new: Numbers
-) -> list[tuple[str, int, int]]:
-    """Some values in words, with their real and new rows, from the counts of null and each level.
-
-    Naming a rare value could point to a person.
-    """
-    n_null, n_new_null, real, new = real[0], new[0], real[1:], new[1:]
-    known = np.arange(len(real))
-    if is_text or real.sum() < MIN_CELL or (len(real) <= _MOST_BARS and real.min() >= MIN_CELL):
-        order = np.argsort(-real, kind="stable") if is_text else known
-        named = order[:_MOST_BARS][real[order[:_MOST_BARS]] >= MIN_CELL]
-        words = [*map(_words, levels[named]), "other"]
-        runs = np.split(order, known[: len(named)] + 1)
-    else:
-        ends = np.unique(real.cumsum().searchsorted(real.sum() * np.arange(0.1, 1, 0.2)))
-        edges = levels[ends]
-        if edges.dtype == pl.Datetime and edges.dt.date().n_unique() == len(edges) > 1:
-            edges = edges.dt.date()
-        words = [*(f"up to {_words(edge)}" for edge in edges), f"over {_words(edges[-1])}"]
-        runs = np.split(known, ends + 1)
-    bars = [(text, real[run].sum(), new[run].sum()) for text, run in zip(words, runs, strict=True)]
-    return [bar for bar in [*bars, ("missing", n_null, n_new_null)] if any(bar[1:])]
-
-
-def _words(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"
-    return printable(value)

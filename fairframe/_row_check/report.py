@@ -1,46 +1,47 @@
 """A check of new rows in words and tables: as a report, or as a part of an audit's."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from fairframe._errors import listing
 from fairframe._groups.spec import Spec
 from fairframe._options import FLAG
-from fairframe._output.charts import BLUE, GREY
-from fairframe._output.report import Bars, Column, Kind, Report, Section, Table, Tile
-from fairframe._output.words import amount, count, counted, percent
+from fairframe._output.report import Dots, Report, Section, Table
+from fairframe._output.words import Kind, amount, count, counted, percent
 from fairframe._tables.table import Table as Rows
 
 if TYPE_CHECKING:
     from fairframe._row_check.findings import Findings
 
 _MOST_ROWS = 1_000_000  # An audit streams its table, and this check holds it in memory.
-_MOST_SHOWN = 4  # Subgroups whose shifts are drawn. They fill a printed page.
+_MOST_SHIFTS = 20  # They fill half a printed page.
 _CHANCE = 4  # Times the usual shift of a draw. One column of very many may come near that.
+# Weighed by size, or a subgroup of three new rows would always come first.
+_CLEARNESS = (pl.col("moved") - pl.col("moved_real")) * pl.col("n_new").sqrt()
+_HEADINGS = {"n_broken": "Broken in new rows", "n_broken_real": "In real rows"}
+_HEADINGS |= {"moved_real": "By chance", "most_per_parent": "Per parent", "side": ""}
+_KEY = (
+    "Unseen: a combination of categories that no other real row has. Moved: the clearest shift in "
+    "one column. Near copies: equal to one real row in nine tenths of the features. Per parent: "
+    "the most new rows from one real row, and under it what an even spread would give."
+)
 
 
 def report(found: "Findings", min_cell: int) -> Report:
     if found.subgroups.is_empty():
         return Report("Check of new rows", "0 new rows.", ["The table has no new rows."])
     table, n_new = _table(found, min_cell), int(found.subgroups["n_new"].sum())
-    broken, auc, copies = (_overall(found, name) for name in ("broken_ties", "auc", "copies"))
     parts = {"Valid?": _validity, "Realistic?": _realism, "Revealing?": _exposure}
     return Report(
         title="Check of new rows",
-        scope=f"{counted(n_new, 'new row')} in {counted(len(table), 'subgroup')}, "
+        scope=f"{counted(n_new, 'new row')} in {counted(len(found.subgroups), 'subgroup')}, "
         "held against the real rows of each.",
         findings=[" ".join([question, *answer(found)]) for question, answer in parts.items()],
         table=table,
-        tiles=[
-            Tile("Break a tie", broken, partial(share, decimals=1), "of new rows", bool(broken)),
-            Tile("AUC", auc, amount, "new against real rows; 0.50 is chance"),
-            Tile("Exact copies", copies, share, "of new rows"),
-        ],
         sections=lambda: [Section("By subgroup", [table]), *_details(found, min_cell)],
-        is_flagged=bool(broken or found.borrowed),
+        is_flagged=bool(_overall(found, "broken_ties") or found.borrowed),
         origin=found.origin,
     )
 
@@ -64,18 +65,18 @@ def new_rows_sections(table: Rows | None, spec: Spec, min_cell: int) -> list[Sec
 
 def _details(found: "Findings", min_cell: int) -> Iterator[Section]:
     """The ties and the shifts. They give no subgroup's count of real rows."""
-    if (ties := found.ties).height:
-        new = Column("Broken in new rows", ties["n_broken"], count)
-        real = Column("In real rows", ties["n_broken_real"], count)
-        table = Table([Column("Tie", ties["tie"]), new, real], flagged=ties["n_broken"] > 0)
+    if (ties := found.ties.with_columns(is_flagged=pl.col("n_broken") > 0)).height:
+        kinds: dict[str, Kind] = {"tie": str, "n_broken": count, "n_broken_real": count}
+        table = Table(ties, kinds, headings=_HEADINGS)
         yield Section("Ties in the real rows", [table], sheet="Ties")
-    note = (
-        "Shares of the new rows, beside those of the real ones, for the columns that moved "
-        "furthest beyond chance. In brackets is how far chance alone moves one."
-    )
-    for name, shifts in zip(found.names(), found.shifts[:_MOST_SHOWN], strict=False):
-        if tables := list(filter(len, (_picture(s, min_cell) for s in shifts if s["bars"]))):
-            yield Section(f"How far each column moved: {name}", tables, note, across=3, sheet=name)
+    about = found.subgroups.select("n_real", "n_new", subgroup=pl.Series(found.names()))
+    shifts = found.shifts.hstack(about[found.shifts["place"]]).filter(pl.col("n_real") >= min_cell)
+    if (shifts := shifts.sort(_CLEARNESS, descending=True, maintain_order=True)).height:
+        kinds = {"column": str, "subgroup": str, "moved": percent, "moved_real": percent}
+        dots = Dots("moved", share, (0, max(shifts["moved"])))
+        table = Table(shifts, kinds, headings=_HEADINGS, dots=dots, most=_MOST_SHIFTS)
+        note = "The share of new rows that would have to change for a column to match the real one."
+        yield Section("How far each column moved", [table], note, sheet="Shifts")
 
 
 def share(part: float, decimals: int = 0) -> str:
@@ -91,48 +92,23 @@ def share(part: float, decimals: int = 0) -> str:
 
 
 def _table(found: "Findings", min_cell: int) -> Table:
+    """Two rows for each subgroup: the figures of its new rows, and under them the real rows'."""
+    kinds: dict[str, Kind] = dict.fromkeys(["broken_ties", "unseen", "moved"], share)
+    kinds |= {"auc": amount, "copies": share, "near_copies": share, "most_per_parent": count}
     is_small = found.subgroups["n_real"] < min_cell
-    rows = found.subgroups[:, 2:].select(pl.when(~is_small).then(pl.all()))
-
-    def pair(heading: str, name: str, kind: Kind = share, other: str = "") -> Column:
-        other = other or f"{name}_real"
-        beside = Column(f"{heading}, {other.rpartition('_')[2]}", rows[other], kind)
-        return Column(heading, rows[name], kind, beside)
-
-    note = (
-        "In brackets is the same figure for real rows. Unseen: a combination of categories that no "
-        "other real row has. Moved: the clearest shift in one column. Near copies: equal to one "
-        "real row in nine tenths of the features. Per parent: the most new rows from one real "
-        "row, beside an even spread."
-    )
+    rows = found.subgroups[:, 2:].select(pl.when(~is_small).then(pl.all())).with_row_index()
+    rows = rows.with_columns(subgroup=pl.Series(found.names()), is_withheld=is_small)
+    rows = rows.rename({"most_per_parent_even": "most_per_parent_real"})
+    new = rows.with_columns(side=pl.lit("new"), n="n_new", is_flagged=pl.col("broken_ties") > 0)
+    real = rows.with_columns(side=pl.lit("real"), n="n_real", **{k: f"{k}_real" for k in kinds})
+    rows = pl.concat([new, real], how="diagonal").sort("index", "side")
+    note = _KEY
     if not found.knows_parents:
         note += " Without provenance, the nearest real row counts as the parent."
-    if 0 < (n_studied := found.subgroups["moved"].count()) < rows.height:
+    if 0 < (n_studied := new["moved"].count()) < new.height:
         note += f" Only {n_studied} of the subgroups, those that grew most, have every figure."
-    columns = [
-        Column("Subgroup", found.names()),
-        pair("Rows", "n_new", count, "n_real"),
-        pair("Broken ties", "broken_ties"),
-        pair("Unseen", "unseen"),
-        pair("Moved", "moved"),
-        pair("AUC", "auc", amount),
-        pair("Copies", "copies"),
-        pair("Near copies", "near_copies"),
-        pair("Per parent", "most_per_parent", count, "most_per_parent_even"),
-    ]
-    return Table(columns, note=note, withheld=is_small, flagged=rows["broken_ties"] > 0)
-
-
-def _picture(shift: dict[str, Any], min_cell: int) -> Table:
-    counts = pl.DataFrame(shift["bars"], ["value", "real", "new"], orient="row")
-    shares = counts.with_columns(pl.col("real", "new") / pl.sum("real", "new"))
-    texts, real, new = shares.filter(counts["real"] >= min_cell)
-    bars = partial(Bars, span=(0, max([0, *real, *new])), kind=share)
-    return Table(
-        [Column("Value", texts), Column("New", new, share, Column("Real", real, share))],
-        f"{shift['column']}: {share(shift['moved'])} ({share(shift['moved_real'])})",
-        bars=[bars(real, colors=[GREY] * len(real)), bars(new, colors=[BLUE] * len(new))],
-    )
+    kinds = {"subgroup": str, "side": str, "n": count, **kinds}
+    return Table(rows, kinds, note=note, headings=_HEADINGS)
 
 
 def _validity(found: "Findings") -> Iterator[str]:
@@ -158,14 +134,12 @@ def _realism(found: "Findings") -> Iterator[str]:
         ease = "barely" if auc < 0.6 else "partly" if auc < 0.75 else "easily"
         yield f"A classifier can {ease} tell new rows from real ones: its AUC is {auc:.2f},"
         yield f"against {_overall(found, 'auc_real'):.2f} between real rows."
-    # Weighed by size, or a subgroup of three new rows would always be the one named.
-    beyond_chance = pl.col("moved") - _CHANCE * pl.col("moved_real")
-    clearness = pl.when(beyond_chance > 0).then(beyond_chance * pl.col("n_new").sqrt())
+    clearness = pl.when(pl.col("moved") > _CHANCE * pl.col("moved_real")).then(_CLEARNESS)
     if (place := found.subgroups.select(clearness.arg_max()).item()) is not None:
         column, moved, usual = found.subgroups["moved_most", "moved", "moved_real"].row(place)
         yield f"The clearest shift is in {column!r} ({found.names()[place]}):"
         yield f"{percent(moved)} of the rows moved, where chance moves {percent(usual)}."
-    elif any(found.shifts):
+    elif found.shifts.height:
         yield "No column moved clearly further than chance would move it."
     if found.blank:
         yield f"Null in every new row, and so unfit to train on: {listing(found.blank)}."

@@ -10,7 +10,8 @@ from matplotlib.ticker import PercentFormatter
 
 from fairframe._errors import printable, require
 from fairframe._options import require_choice
-from fairframe._output.charts import BAND, BLUE, MUTED, RED, RULE, chart_style
+from fairframe._output.charts import BAND, BLUE, MUTED, RED, chart_style, plane
+from fairframe._output.words import in_words
 from fairframe._tables.files.places import replacing
 from fairframe._tune.goals import Goal
 from fairframe._types import FilePath
@@ -40,7 +41,7 @@ def plot_methods(summary: pl.DataFrame, measure: str, cost: str, path: FilePath 
 
 def plot_frontier(frontier: pl.DataFrame, goal: Goal, path: FilePath | None) -> Figure:
     trials = frontier.drop_nulls(goal.name).sort(goal.name)
-    title = goal.name.replace("_", " ").capitalize() + " (the goal is shaded)"
+    title = f"{in_words(goal.name)} (the goal is shaded)"
     best, chosen = trials.filter("is_best"), trials.filter("is_chosen")
     with chart_style():
         axes = _plane(title, (goal.limit, 1) if goal.is_ratio else (0, goal.limit), goal.cost)
@@ -58,20 +59,17 @@ def check_picture(path: FilePath) -> str:
 
 
 def _plane(title: str, fair: tuple[float, float], cost: str, height: float = 4.2) -> Axes:
-    axes = Figure(figsize=(8, height), dpi=130, layout="constrained").add_subplot()
+    axes = plane(height, xlabel=title, ylabel=in_words(cost), xmargin=0.08, ymargin=0.08)
     axes.axvspan(*fair, color=BAND, linewidth=0)
-    axes.set(xlabel=title, ylabel="AUC" if cost == "auc" else "Accuracy", axisbelow=True)
     if cost == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(color=RULE, linewidth=0.8)
-    axes.margins(0.08)
     return axes
 
 
 def _finished(axes: Axes, path: FilePath | None) -> Figure:
     """Add the legend, and save."""
     figure = axes.figure.figure
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    figure.legend(loc="outside right upper")
     if path is not None:
         with replacing(path) as draft:
             figure.savefig(draft, format=check_picture(path))

@@ -19,7 +19,7 @@ from fairframe._groups.targets import TARGETS_VERSION, Target, look_up, shown
 from fairframe._models.estimators import Fitted
 from fairframe._options import WEIGHT
 from fairframe._output.render import Reported
-from fairframe._output.report import Chart, Column, Report, Section, Table
+from fairframe._output.report import Chart, Report, Section, Table, marked, with_interval
 from fairframe._output.stored import Format
 from fairframe._output.words import count, in_words, number, percent
 from fairframe._tables.base import AnyTable
@@ -247,7 +247,7 @@ class Tuning(Reported):
         )
 
     def _sections(self, sides: list[Table], min_cell: int) -> Iterator[Section]:
-        chart = Chart(lambda _: self.plot().axes[0], "Fairness against its cost, for each table.")
+        chart = Chart(self.plot, "Fairness against its cost, for each table.")
         yield Section("Before and after", [sides[0], chart, *sides[1:]])
         yield Section("What was asked", [Table.of(notes.asked(self._search))])
         shifts = self.shifts.filter(pl.col("n") >= min_cell)
@@ -257,25 +257,18 @@ class Tuning(Reported):
         note = "The mean of each tenth of the scores, and the share with the favorable label."
         kinds = dict.fromkeys(self.calibration.columns[1:], percent)
         yield Section("Calibration", [Table.of(self.calibration, kinds)], note)
-        before = views(self._chosen.before.audit._tables, min_cell)
-        yield from group_sections(before, views(self.audit._tables, min_cell, before=before))
+        before, after = self._chosen.before.audit._tables, self.audit._tables
+        yield from group_sections(views(before, after, min_cell))
 
-        verdict = pl.concat_str(
-            pl.when(~pl.col("is_changed")).then(pl.lit("as it is")),
-            pl.when("is_chosen").then(pl.lit("chosen")),
-            pl.when("is_met").then(pl.lit("meets the goal")).otherwise(pl.lit("misses the goal")),
-            separator=", ",
-            ignore_nulls=True,
-        )
+        marks = {"as it is": ~pl.col("is_changed"), "chosen": pl.col("is_chosen")}
+        marks |= {"meets the goal": pl.col("is_met"), "misses the goal": ~pl.col("is_met")}
         frontier = self.frontier
         counts = {name: count for name in ("rows_added", "rows_relabeled") if frontier[name].sum()}
-        trials = Table.of(frontier.select(verdict.alias("table"), *counts, *MEASURES), counts)
+        trials = Table.of(frontier.select(marked(marks).alias("table"), *counts, *MEASURES), counts)
         yield Section("Every alternative tried", [trials])
 
 
 def _side_by_side(estimates: pl.DataFrame, title: str) -> Table:
-    columns = [Column("Measure", list(map(in_words, estimates["measure"])))]
-    for side in ("before", "after"):
-        columns.append(Column(side.title(), estimates[side], number))
-        columns.append(Column.interval(estimates, side, number))
-    return Table(columns, title)
+    rows = estimates.with_columns(pl.col("measure").map_elements(in_words, pl.String))
+    kinds = {"measure": str, **with_interval("before", number), **with_interval("after", number)}
+    return Table(rows, kinds, title)

@@ -88,7 +88,7 @@ def test_the_law_counts_each_real_applicant_once():
 def test_the_workbook_shows_fractions_as_they_are_meant(tmp_path):
     book = sheets(ff.audit(counts(F=(360, 1_000), M=(500, 1_000)), "g", "y", count="n"), tmp_path)
     assert list(book) == ["Summary", "Local Law 144", "Groups"]
-    assert ["By g: fails", "0.72", "Impact ratio of F against M"] in book["Summary"]
+    assert book["Summary"][3][0].endswith("against 50.0% for M: an impact ratio of 0.72.")
     assert ["F", "1,000", "360", "36.0%", "0.72"] in book["Local Law 144"]
     figures = ["1,000", "36.0%", "0.72", "0.65", "0.80", "<0.001", "140"]
     assert ["F", *figures, "below 4/5"] in book["Groups"]

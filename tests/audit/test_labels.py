@@ -70,7 +70,7 @@ def test_a_predicted_number_is_sent_to_gaps():
 
 def test_an_adverse_outcome_leads_where_four_fifths_holds():
     audit = audit_of(older=(432, 500), younger=(945, 1_000))
-    assert "2.5 times as often as younger: in 13.6% of cases, against 5.5%" in said(audit)[:160]
+    assert "2.5 times as often as younger, in 13.6% of cases, against 5.5%" in said(audit)[:160]
     assert audit.groups["adverse_ratio"].to_list() == approx([0.136 / 0.055, 1])
     assert passes(audit, adverse_ratio=2.5)
     assert "older against younger: adverse_ratio 2.47 is above 2" in failure(audit, adverse_ratio=2)

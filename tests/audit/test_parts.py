@@ -57,7 +57,7 @@ def test_berkeley_gets_the_pooled_gap_with_its_direction_and_the_widest():
     words = said(within(BERKELEY))
     assert "the rate for women is 1.8 points above that for men (p = 0.217)" in words
     assert "overall it is 14.2 points below. The strata differ (p = 0.002)" in words
-    assert "The widest gap is where dept is A: the rate for women is 20.3 points above" in words
+    assert "The widest is where dept is A: 20.3 points above" in words
 
 
 def test_gaps_in_opposite_directions_do_not_cancel():
@@ -130,7 +130,7 @@ def test_a_bad_period_is_named():
     table = stratified(a=[(500, 1_000), (300, 1_000)], b=[(500, 1_000), (500, 1_000)])
     words = said(ff.audit(table, "g", "y", count="n", over="dept"))
     assert "In 1 of the 2 periods of dept" in words
-    assert "The clearest is a in B, at 0.60." in words
+    assert "The clearest is a in period B, at 0.60." in words
 
 
 @pytest.mark.parametrize(

@@ -26,13 +26,13 @@ def test_printing_puts_the_finding_first():
     result = audit(with_counts(F=(30, 100), M=(60, 100)), "g", "y", favorable=1)
     assert str(result).splitlines() == [
         "F had the favorable outcome in 30.0% of cases, against 60.0% for M: an impact ratio of 0.50.",
-        "That is more than chance (the ratio's 95% interval is 0.35 to 0.70). At an equal rate, 30 more",
-        "would have had that outcome.",
+        "That is more than chance (95% interval 0.35 to 0.70). At an equal rate, 30 more would have had",
+        "that outcome.",
         "By g, the four-fifths check fails for 1 of 2 groups.",
         "",
-        "Group  Rows   Rate  Impact ratio  95% interval  Adjusted p  Shortfall  Note",
-        "F       100  30.0%          0.50  0.35 to 0.70      <0.001         30  below 4/5",
-        f"M       100  60.0%          1.00             {DASH}           {DASH}          {DASH}  reference",
+        "Group  Rows   Rate  Impact ratio  95% from    to  Adjusted p  Shortfall  Note",
+        "F       100  30.0%          0.50      0.35  0.70      <0.001         30  below 4/5",
+        f"M       100  60.0%          1.00         {DASH}     {DASH}           {DASH}          {DASH}  reference",
         "",
         "Audit of y by g: 200 rows in 2 groups. Favorable: y is 1.",
     ]

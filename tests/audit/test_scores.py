@@ -56,7 +56,7 @@ def test_with_a_score_alone_the_verdict_is_about_the_score():
     fair_labels = TABLE.with_columns(y=pl.row_index() % 2)
     audit = ff.audit(fair_labels, "a", "y", score="s")
     assert_decides(audit, fair_labels, pl.col("s") > pl.median("s"))
-    assert str(audit).startswith("x had a s above the median")
+    assert str(audit).startswith("x had s above the median")
     assert audit.summary["impact_ratio"].item() == audit.summary["scoring_ratio"].item() < 0.5
     assert not passes(audit)
 
@@ -66,7 +66,7 @@ def test_the_curve_shows_a_score_that_passes_at_the_median_and_fails_at_the_top(
     table = pl.DataFrame({"g": ["a", "b"] * 4_000, "s": random.normal(0, [0.6, 1] * 4_000)})
     audit = ff.audit(table, "g", score="s")
     assert passes(audit)
-    assert "the clearest gap is from" in str(audit)
+    assert "the clearest gap is at" in str(audit)
     assert audit.curve["cutoff"].n_unique() == 100
     for cutoff, share, rate, ratio in (
         audit.curve.filter(g="a")[::9]

@@ -38,7 +38,7 @@ def test_the_first_page_holds_the_answer_and_the_workbook_reads_as_it_does(tmp_p
     book, row = sheets(found, tmp_path), ["Mean gap in pay", "F", gap, "UK, EU"]
     assert row in page.rows
     assert row in book["Pay report"]
-    assert ["Mean gap", gap, "F against M"] in book["Summary"]
+    assert f"for M: {gap} lower" in book["Summary"][3][0]
 
 
 @pytest.mark.slow
@@ -331,24 +331,27 @@ def test_the_findings_name_the_periods_with_a_wide_gap():
     found = ff.gaps(
         pl.DataFrame(rows, ["month", "sex", "pay"], orient="row"), "sex", "pay", over="month"
     )
-    assert "in 2 of the 3 comparisons shown: the mean is about 30% lower for F in apr" in said(
-        found
+    assert (
+        "in 2 of the 3 comparisons shown: the mean is about 30% lower for F in month apr"
+        in said(found)
     )
 
 
 def test_the_page_shows_how_each_group_is_distributed(tmp_path):
     found = ff.gaps(paid(F=range(10), M=range(10, 40)), "sex", "pay")
     rows = Page.of(found, tmp_path).rows
-    assert [row for row in rows if row[0] in ("lower", "upper")] == [
-        ["lower", "0.0%", "0.0%"],
-        ["upper", "33.3%", "100.0%"],
-        ["lower", "100.0%", "100.0%"],
-        ["upper", "0.0%", "0.0%"],
+    assert rows[-6:] == [
+        quarters := ["Group", "Lower", "Lower middle", "Upper middle", "Upper"],
+        ["F", "100.0%", "0.0%", "0.0%", "0.0%"],
+        ["M", "0.0%", "33.3%", "33.3%", "33.3%"],
+        quarters,
+        ["F", "100.0%", "0.0%", "0.0%", "0.0%"],
+        ["M", "0.0%", "100.0%", "100.0%", "100.0%"],
     ]
 
 
 def test_the_headline_is_one_sentence_and_columns_are_named_as_such(tmp_path):
     found = ff.gaps(staff(200), "sex", "pay", reference="M", variable="bonus")
     page = Page.of(found, tmp_path)
-    assert "%).</p>\n  <p>That is more than chance." in page.html
+    assert "%), which is more than chance.</p>" in page.html
     assert 'Basic pay is read from "pay".' in page.text

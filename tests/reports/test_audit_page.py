@@ -54,7 +54,9 @@ def test_the_first_page_holds_the_answer_and_the_laws_tables_come_next(hiring, t
     first = page.text.split("Local Law 144")[0]
     assert re.search(r"Measured on \d{4}-\d\d-\d\d\. Female had hired", first)
     assert all(f"By {by}, the four-fifths" in first for by in ("sex", "race", "sex and race"))
-    assert "0.00" not in re.findall("<dd><b>(.*)</b>", page.html)
+    lowest = re.findall(r"the lowest ratio is ([\d.]+):", first)
+    assert len(lowest) == 3
+    assert "0.00" not in lowest
     assert "Within the same requisition, pooled, the rate for Female is" in first
 
 
@@ -101,13 +103,12 @@ def test_a_page_never_disagrees_with_check(tmp_path_factory, sizes):
         tmp_path_factory.mktemp("p"),
     )
     for min_cell in (1, 5):
-        verdicts = re.findall(
-            "<dt>By (.*): (.*)</dt>", Page.of(audit, folder, min_cell=min_cell).html
-        )
+        page = Page.of(audit, folder, min_cell=min_cell)
+        verdicts = re.findall(r"<p>By (.*), the four-fifths check (\w+)", page.html)
         assert len(verdicts) == 3
         for by, verdict in verdicts:
             stops = audit.checks().filter(by=by.replace(" and", ","))["stops"].any()
-            assert (min_cell, verdict) == (5, "verdict withheld") or stops == (verdict != "passes")
+            assert (min_cell, verdict) == (5, "covers") or stops == (verdict != "passes")
 
 
 @pytest.mark.parametrize(
@@ -142,7 +143,7 @@ def test_a_large_group_that_gives_way_keeps_an_approximate_rate_that_tells_nothi
     assert ["F / W", "900", "withheld", "30.1%", "0.91", "approximate"] in first["Local Law 144"]
 
 
-@pytest.mark.parametrize(("women", "verdict"), [(10, "fails"), (20, "verdict withheld")])
+@pytest.mark.parametrize(("women", "verdict"), [(10, "fails"), (20, "result is withheld")])
 def test_a_lone_hire_who_leads_the_audit_does_not_show(women, verdict, tmp_path):
     def audit(hired):
         return ff.audit(counts(F=(women, 1_000), M=(22, 1_000), X=(hired, 1)), "g", "y", count="n")
@@ -150,14 +151,15 @@ def test_a_lone_hire_who_leads_the_audit_does_not_show(women, verdict, tmp_path)
     assert audit(1).groups.filter("is_reference")["g"].item() == "X"
     page = Page.of(audit(1), tmp_path)
     assert page.html == Page.of(audit(0), tmp_path).html
-    assert f"By g: {verdict} {women / 22:.2f}" in page.text
+    assert verdict in re.search("By g, the four-fifths check .*", page.html)[0]
+    assert f"an impact ratio of {women / 22:.2f}" in page.text
 
 
 def test_a_group_near_the_reference_is_not_called_below_four_fifths_of_it(tmp_path):
     sizes = {"a": (15, 20), "b": (17, 29), "c": (3, 4), "d": (2, 3), "e": (110, 200)}
     audit = ff.audit(counts(**sizes, f=(5_000, 10_000)), "g", "y", count="n")
     page = Page.of(audit, tmp_path, min_cell=1)
-    assert "fails for 3 of 6 groups (3 only against a small group)" in page.text
+    assert "fails for 3 of 6 groups (3 small, or behind a small one)" in page.text
     assert {(row[3], row[-1]) for row in page.rows if row[0] == "f"} == {
         ("0.91", "behind a small group")
     }
@@ -233,13 +235,13 @@ def test_a_group_keeps_its_colour_before_and_after(tmp_path):
         return ff.audit(table, "g", "y", over="month")
 
     page = Page.of(audit(F=(30, 100), M=(60, 100)), tmp_path, after=audit(F=(60, 100), M=(30, 100)))
-    dots = re.findall(r'(?s)>([FM])</td>\s*<td class="plot".*?"dot".*?color: (#\w+)', page.html)
+    dots = re.findall(r'(?s)>([FM])</td>\s*<td class="plot".*?color: (#\w+)', page.html)
     keys = [
         re.findall(r"(?s)fill: none; stroke: (#\w+).*?>([FM])</text>", svg.split("legend")[-1])
         for svg in page.charts
     ]
     assert (len(dots), len(set(dots)), len({color for _, color in dots})) == (4, 2, 2)
-    assert [{(name, color) for color, name in key} for key in keys] == [set(dots)] * 4
+    assert [{(name, color) for color, name in key} for key in keys] == [set(dots)] * 2
 
 
 def test_only_what_stands_in_for_a_group_is_a_proxy(tmp_path):
@@ -273,13 +275,13 @@ def test_only_what_stands_in_for_a_group_is_a_proxy(tmp_path):
     assert not any("stage" in name or "salary" in name for name in listed)
 
 
-def test_a_headline_on_accuracy_has_its_tile_and_the_law_counts_applicants(tmp_path):
+def test_a_headline_on_accuracy_is_flagged_and_the_law_counts_applicants(tmp_path):
     is_wrong = pl.col("row") < pl.when(sex="F").then(300).otherwise(60)
     table = pl.DataFrame({"sex": ["F"] * 600 + ["M"] * 600, "row": [*range(600)] * 2})
     table = table.with_columns(y=pl.col("row") % 3, guess=(pl.col("row") + is_wrong) % 3)
     page = Page.of(audit := ff.audit(table, "sex", "y", prediction="guess"), tmp_path)
     assert "The predicted class is right for 50.0% of F, against 90.0% of M." in page.text
-    assert "By sex: accuracy 50.0% F, against 90.0% of M" in page.text
+    assert 'class="findings flagged"' in page.html
     assert ["Table", "Applicants"] in sheets(audit, tmp_path)["Local Law 144"]
 
 

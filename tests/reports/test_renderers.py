@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 
 import fairframe as ff
-from fairframe._output.charts import BLUE, lines, palette
+from fairframe._output.charts import lines, palette
 from fairframe._output.render import Reported
-from fairframe._output.report import Bars, Chart, Column, Report, Section, Table, Tile
+from fairframe._output.report import Chart, Dots, Report, Section, Table, with_interval
 from fairframe._output.words import amount, count, p_text, percent, ratio_text
 from tests.reports.reading import Page, sheets, trimmed
 
@@ -39,30 +39,23 @@ class Result(Reported):
     def _report(self, min_cell):
         self.asked.append(min_cell)
         text, rows = self.text, FIGURES
-        columns = [
-            Column("Requisition", rows["code"]),
-            Column("People", rows["n"], count),
-            Column("Rate", rows["rate"], percent),
-            Column("Ratio", rows["ratio"], ratio_text),
-            Column.interval(rows, "ratio", ratio_text),
-            Column("p", rows["p"], p_text),
-            Column("Pay", rows["pay"], amount),
-        ]
-        bars = [Bars(rows["rate"], (-0.02, 0.2), percent, [BLUE] * 3)]
-        table = Table(columns, withheld=rows["n"] < 5, bars=bars)
+        kinds = {"code": str, "n": count, "rate": percent, **with_interval("ratio", ratio_text)}
+        kinds |= {"p": p_text, "pay": amount}
+        dots = Dots("rate", percent, (-0.02, 0.2))
+        table = Table(rows.with_columns(is_withheld=pl.col("n") < 5), kinds, dots=dots)
         points = pl.DataFrame({"name": text, "x": [0, 1], "y": [0, 1]})
-        chart = Chart(lambda width: lines(points, palette([text]), width), text, text)
-        words = Section(text, [text, Table([Column(text, [text])], text, text), chart], text)
-        tiles = [Tile(text, 0.72, ratio_text, text)]
+        chart = Chart(lambda: lines(points, palette([text])), text, text)
+        own = Table(pl.DataFrame({text: [text]}), {text: str}, text, text, {text: text})
+        words = Section(text, [text, own, chart], text)
         sections = [Section("Figures", [table]), words, words]
-        return Report(text, text, [text], table, [text], tiles, lambda: sections)
+        return Report(text, text, [text], table, [text], lambda: sections)
 
 
 def test_each_renderer_shows_each_kind_as_it_is_meant(tmp_path):
     shown = [
-        ["1000", "12,345", "13.7%", "0.72", "0.70 to 0.74", "<0.001", "52,000.50"],
-        ["2000", "40", "-2.0%", "0.7996", "0.50 to 1.20", "0.040", "-3.00"],
-        [str(2**60), "3", "withheld", DASH, DASH, DASH, DASH],
+        ["1000", "12,345", "13.7%", "0.72", "0.70", "0.74", "<0.001", "52,000.50"],
+        ["2000", "40", "-2.0%", "0.7996", "0.50", "1.20", "0.040", "-3.00"],
+        [str(2**60), "3", "withheld", DASH, DASH, DASH, DASH, DASH],
     ]
     assert Page.of(Result(), tmp_path).rows[1:4] == shown
     assert Page(Result()._repr_html_()).rows[1:4] == shown
@@ -96,7 +89,7 @@ def test_users_text_stays_text(text, tmp_path):
     assert text in page.chart_text
     assert "script" not in Page(Result(text)._repr_html_()).tags
     first, _, second, third = sheets(Result(text), tmp_path).values()
-    assert [text, "0.72", text] in first
+    assert first.count([text]) == 3
     assert second == third
     assert {cell for row in second for cell in row} == {text}
 
@@ -115,4 +108,5 @@ def test_every_report_has_a_title_and_a_date_and_takes_min_cell(tmp_path):
 
 
 def test_a_long_table_keeps_the_rows_that_matter_in_their_order():
-    assert Table([Column("a", "wxyz")], rank=[3, 1, 2, 0]).listed(2) == [1, 3]
+    table = Table(pl.DataFrame({"a": list("wxyz"), "_ff_rank": [3, 1, 2, 0]}), {"a": str})
+    assert [row["a"] for row in table.listed(2)] == ["x", "z"]

@@ -184,7 +184,7 @@ def test_the_page_escapes_text_and_names_no_rare_value(tmp_path):
     check = ff.check_rows(table.rename({"base": "<img src=x>"}), **GROUPS)
     check.to_html(tmp_path / "rows.html")
     page = (tmp_path / "rows.html").read_text(encoding="utf-8")
-    assert "UK&lt;script&gt;" in page
+    assert "&lt;img src=x&gt;" in page
     assert not any(text in page for text in ("<script", "<img", "Tiny village", "private"))
     assert len(pickle.dumps(check)) < 20_000
 

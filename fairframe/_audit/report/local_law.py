@@ -8,8 +8,8 @@ import polars as pl
 from fairframe._audit.report.views import View, Views
 from fairframe._audit.tables import Tables
 from fairframe._options import require_share
-from fairframe._output.report import Kind, Section, Table
-from fairframe._output.words import and_list, count, percent, ratio_text
+from fairframe._output.report import Section, Table
+from fairframe._output.words import Kind, and_list, count, percent, ratio_text
 
 LEGAL_KINDS: dict[str, Kind] = {
     **dict.fromkeys(["applicants", "selected", "above_median", "people"], count),
@@ -82,27 +82,27 @@ def _table(audit: Tables, name: str, headings: tuple[str, str], min_share: float
     return keys.hstack(table).filter(~groups["is_unknown"])
 
 
-def law_sections(law: Mapping[str, pl.DataFrame], shown: Views) -> list[Section]:
-    """The section of a report for these tables, if there are any."""
+def law_section(law: Mapping[str, pl.DataFrame], shown: Views) -> Section:
     tables, views = [], {view.by: view for view in shown.every}
     for title in sorted(law, key=lambda title: not title.startswith(("By ", "Unknown "))):
-        rows, is_withheld = law[title].rename({"people": "applicants"}, strict=False), None
+        rows = law[title].rename({"people": "applicants"}, strict=False)
         if "impact_ratio" in rows:
             _, by = re.split("^By | by ", title, maxsplit=1)
-            rows, is_withheld = _withheld(rows, views[by], title.startswith("By"))
-        tables.append(Table.of(rows, LEGAL_KINDS, title=title, withheld=is_withheld))
-    return [Section("Local Law 144", tables, _NOTE)] if tables else []
+            tables.append(_withheld(rows, views[by], title))
+        else:
+            tables.append(Table.of(rows, LEGAL_KINDS, title=title))
+    return Section("Local Law 144", tables, _NOTE)
 
 
-def _withheld(rows: pl.DataFrame, view: View, is_decision: bool) -> tuple[pl.DataFrame, pl.Series]:
-    """The table by each `category` in words, and which of its rows are withheld."""
+def _withheld(rows: pl.DataFrame, view: View, title: str) -> Table:
+    """The table by each `category` in words, without what the view withholds."""
     sensitive, groups, n_keys = view.tables.sensitive, view.groups, len(view.tables.sensitive.keys)
     names = pl.Series("category", sensitive.describe(rows[:, :n_keys]), pl.String)
-    is_exact = names.is_in(view.exact.implode())
+    is_exact = names.is_in(view.exact)
     selected, rate = map(pl.col, rows.columns[-4:-2])
     near = names.replace_strict(groups["name"], groups["selection_rate"], default=None)
     # The audit's own rates are the law's only where each row is a real person who counts once.
-    is_near = ~is_exact & near.is_not_null() & is_decision
+    is_near = ~is_exact & near.is_not_null() & title.startswith("By")
     is_near &= not (view.tables.options["weight"] or view.tables.has_synthetic)
     rows = pl.DataFrame([names, *rows[:, n_keys:]]).with_columns(
         pl.when(is_exact).then(selected).name.keep(),
@@ -112,4 +112,5 @@ def _withheld(rows: pl.DataFrame, view: View, is_decision: bool) -> tuple[pl.Dat
     highest = rated.max().over("class") if "class" in rows else rated.max()
     note = pl.coalesce("note", pl.when(is_near).then(pl.lit("approximate")), pl.lit(""))
     rows = rows.with_columns(impact_ratio=(rated / highest).fill_nan(None), note=note)
-    return rows if (rows["note"] != "").any() else rows.drop("note"), ~is_exact
+    table = Table.of(rows if (rows["note"] != "").any() else rows.drop("note"), LEGAL_KINDS)
+    return Table(rows.with_columns(is_withheld=~is_exact), table.kinds, title)

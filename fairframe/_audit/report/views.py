@@ -37,6 +37,7 @@ class View:
     groups: pl.DataFrame
     checks: pl.DataFrame | None
     min_cell: int
+    side: str = ""  # "Before" or "After", where two audits are shown.
 
     @classmethod
     def of(cls, tables: Tables, checks: pl.DataFrame | None, min_cell: int) -> "View":
@@ -62,21 +63,32 @@ class View:
         return and_list(self.tables.sensitive.names)
 
     @property
+    def title(self) -> str:
+        return f"{self.side}, by {self.by}" if self.side else f"By {self.by}"
+
+    @property
     def is_alone(self) -> bool:
         return len(self.tables.sensitive.keys) == 1
 
     @property
     def known(self) -> pl.DataFrame:
-        return self.groups.filter(~pl.col("is_unknown"))
+        """A group `is_firm` if both it and the reference are large."""
+        is_firm = _IS_LARGE & (_IS_LARGE & pl.col("is_reference")).any()
+        return self.groups.filter(~pl.col("is_unknown")).with_columns(is_firm=is_firm)
 
     @property
-    def exact(self) -> pl.Series:
-        return self.groups.filter("is_exact")["name"]
+    def exact(self) -> list[str]:
+        return self.groups.filter("is_exact")["name"].to_list()
 
     @property
-    def n_unseen(self) -> int:
-        """The known groups of which not even the verdict is shown."""
-        return self.known.filter("is_small", ~pl.col("is_exact")).height
+    def failing(self) -> pl.DataFrame:
+        return self.known.filter(pl.col("is_flagged") | pl.col("against").is_not_null())
+
+    @property
+    def doubt(self) -> str | None:
+        """Why the check cannot be made, if it cannot."""
+        assert self.checks is not None
+        return next(filter(None, self.checks.filter("stops", status="too few")["note"]), None)
 
     @cached_property
     def worst(self) -> dict[str, Any] | None:
@@ -84,11 +96,10 @@ class View:
 
         A small group on either side never comes first, and a real gap comes before a wider one.
         """
-        is_firm = _IS_LARGE & (_IS_LARGE & pl.col("is_reference")).any()
         is_real = _IS_SURE & (pl.col("impact_ratio") < 1)
-        gravity = pl.concat_list(is_firm, _IS_LARGE, _FAILS & is_real, is_real, _FAILS)
+        gravity = pl.concat_list("is_firm", _IS_LARGE, _FAILS & is_real, is_real, _FAILS)
         rival = pl.struct("name", "selection_rate", "n").filter("is_reference").first()
-        others = self.known.with_columns(gravity=gravity, is_firm=is_firm, rival=rival)
+        others = self.known.with_columns(gravity=gravity, is_real=is_real, rival=rival)
         others = others.filter(~pl.col("is_reference")).drop_nulls(["impact_ratio", "rival"])
         return max(others.to_dicts(), key=lambda group: group["gravity"], default=None)
 
@@ -125,8 +136,13 @@ class Views(NamedTuple):
         return [view for view in self.every if view.checks is not None]
 
 
-def views(tables: Tables, min_cell: int, before: Views | None = None) -> Views:
-    """An audit that stands beside one from `before` shows no group that that one withholds."""
+def views(tables: Tables, after: Tables | None, min_cell: int) -> list[Views]:
+    """Of one audit, or of two. The second shows no group that the first withholds."""
+    first = _views(tables, min_cell, "Before" if after else "", [])
+    return [first, _views(after, min_cell, "After", first.every)] if after else [first]
+
+
+def _views(tables: Tables, min_cell: int, side: str, before: list[View]) -> Views:
     judged = zip(tables.comparisons, verdicts(tables, _LIMIT), strict=True)
     every = [View.of(own, checks, min_cell) for own, checks in judged]
     if tables.comparisons[-1] is not tables:
@@ -135,7 +151,8 @@ def views(tables: Tables, min_cell: int, before: Views | None = None) -> Views:
     every = [view for view in every if view.is_alone or view is gravest or view is every[-1]]
     if min_cell > 1:
         with threadpool_limits(1):  # Threads only slow a thousand small products down.
-            every = _withheld(every, before.every if before else [])
+            every = _withheld(every, before)
+    every = [replace(view, side=side) for view in every]
     return Views(every, max(every, key=lambda view: _rank(view)[1]))
 
 
