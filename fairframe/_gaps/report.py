@@ -10,7 +10,6 @@ from fairframe._gaps.figures import LIMIT, Figures
 from fairframe._gaps.findings import FAIR, IS_WIDE, SIZE, amount_kind, findings, ranked
 from fairframe._gaps.shown import Shown
 from fairframe._output import words
-from fairframe._output.charts import palette
 from fairframe._output.report import Dots, Report, Section, Table, marked, span_of, with_interval
 from fairframe._output.words import Kind, and_list, counted, in_words, percent, rough_percent
 
@@ -51,10 +50,8 @@ def report(figures: Shown) -> Report:
 
 
 def _sections(figures: Figures, alone: list[Figures]) -> Iterator[Section]:
-    groups = (each.table().sort("is_unknown", -pl.col("n"), "group") for each in alone)
-    colors = palette(name for rows in groups for name in rows["name"])
     first = figures.question.subject
-    tables = [_table(each, first, colors) for each in alone]
+    tables = [_table(each, first, is_short=True) for each in alone]
     yield Section("Overview", tables, _ERROR if first == "errors" else _GAP, sheet=None)
     if (rows := figures.table("pay_report")).height:
         yield _pay(figures, rows)
@@ -75,8 +72,8 @@ def _given(rows: pl.DataFrame, kinds: Mapping[str, Kind], main: str) -> dict[str
     return {name: kind for name, kind in kinds.items() if name in given}
 
 
-def _table(figures: Figures, name: str, colors: Mapping[str, str] | None = None) -> Table:
-    """A table that compares groups. With `colors` it is the short one of page one, with a chart."""
+def _table(figures: Figures, name: str, is_short: bool = False) -> Table:
+    """A table that compares groups. The short one, for the first page, has a chart."""
     rows, amount = figures.table(name), amount_kind(figures, name if name == "errors" else "groups")
     is_reference, is_unknown = pl.col("is_reference"), pl.col("is_unknown")
     main = "mae_ratio" if name == "errors" else "mean_gap"
@@ -87,7 +84,7 @@ def _table(figures: Figures, name: str, colors: Mapping[str, str] | None = None)
     kinds |= {"mae": amount, "mean": amount, **with_interval(main, kind)}
     kinds |= with_interval("bias", words.signed(amount))
     kinds["rounded_to"] = amount if main == "mean_difference" else percent
-    if colors is None:
+    if not is_short:
         kinds |= {"rmse": amount, "weighted_mean": amount, "p_adjusted": words.p_text}
         kinds |= {} if figures.facts["is_binary"] else {"median": amount, "median_gap": percent}
     is_flagged = IS_WIDE & ~is_unknown & ~is_reference
@@ -109,10 +106,9 @@ def _table(figures: Figures, name: str, colors: Mapping[str, str] | None = None)
         )
         rows, headings["part"] = rows.filter(~is_reference, ~is_unknown), in_words(part)
     table = Table(rows, _given(rows, kinds | {"note": str}, main), headings=headings)
-    if colors is None or not rows[main].count():
+    if not is_short or not rows[main].count():
         return table
-    band, tick = FAIR.get(main), rough_percent if main == "mean_gap" else kind
-    dots = Dots(main, tick, span_of(rows, main, *band or [0]), colors, band)
+    dots = Dots(main, span_of(rows, main, *FAIR.get(main, [0])), FAIR.get(main))
     return replace(table, dots=dots, most=_MOST_ON_PAGE_ONE)
 
 

@@ -19,12 +19,10 @@ _ENDS = {"low": "95% from", "high": "to"}
 
 @dataclass(frozen=True)
 class Dots:
-    """On a page, each row's `figure` as a dot on its interval, in the colour of its `name`."""
+    """On a page, each row's `figure` as a dot on its interval. A flagged row's is red."""
 
     figure: str
-    kind: Kind  # Writes the ticks.
     span: tuple[float, float]
-    colors: Mapping[str, str] = field(default_factory=dict)
     band: tuple[float, float] | None = None  # The stretch that counts as fair.
 
 

@@ -47,7 +47,7 @@ def _add_section(book: Workbook, section: Section) -> None:
     for table in tables:
         for at, (name, kind) in enumerate(table.kinds.items()):
             texts = [*wrap(table.heading(name), 14, break_long_words=False), "withheld"]
-            texts += (kind(value) for value in table.rows.get_column(name).drop_nulls())
+            texts += (kind(value) for value in table.rows[name] if value is not None)
             widths[at] = min(max(widths.get(at, 0), max(map(len, texts)) + 4), _WIDEST)
     if not blocks or section.sheet is None:
         return

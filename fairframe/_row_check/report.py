@@ -73,7 +73,7 @@ def _details(found: "Findings", min_cell: int) -> Iterator[Section]:
     shifts = found.shifts.hstack(about[found.shifts["place"]]).filter(pl.col("n_real") >= min_cell)
     if (shifts := shifts.sort(_CLEARNESS, descending=True, maintain_order=True)).height:
         kinds = {"column": str, "subgroup": str, "moved": percent, "moved_real": percent}
-        dots = Dots("moved", share, (0, max(shifts["moved"])))
+        dots = Dots("moved", (0, max(shifts["moved"])))
         table = Table(shifts, kinds, headings=_HEADINGS, dots=dots, most=_MOST_SHIFTS)
         note = "The share of new rows that would have to change for a column to match the real one."
         yield Section("How far each column moved", [table], note, sheet="Shifts")
@@ -121,10 +121,7 @@ def _validity(found: "Findings") -> Iterator[str]:
     for tie, n in ties.filter(pl.col("n_unproven") > 0)["tie", "n_unproven"].head(1).rows():
         yield f'No formula is known for "{tie}", and the values of those columns are no real'
         yield f"row's in {counted(n, 'new row')}: state it as a rule to check them."
-    if _overall(found, "unseen"):
-        yield f"An unseen combination of categories is in {_beside(found, 'unseen')}."
-    else:
-        yield "Every new row has a combination of categories that a real row has."
+    yield f"Combinations of categories that no real row has: {_beside(found, 'unseen')}."
 
 
 def _realism(found: "Findings") -> Iterator[str]:

@@ -129,8 +129,8 @@ def test_a_period_without_the_named_reference_has_no_ratios():
 def test_a_bad_period_is_named():
     table = stratified(a=[(500, 1_000), (300, 1_000)], b=[(500, 1_000), (500, 1_000)])
     words = said(ff.audit(table, "g", "y", count="n", over="dept"))
-    assert "In 1 of the 2 periods of dept" in words
-    assert "The clearest is a in period B, at 0.60." in words
+    assert "in 1 of the 2 periods of dept" in words
+    assert "The clearest is a in B, at 0.60." in words
 
 
 @pytest.mark.parametrize(

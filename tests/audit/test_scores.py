@@ -56,7 +56,7 @@ def test_with_a_score_alone_the_verdict_is_about_the_score():
     fair_labels = TABLE.with_columns(y=pl.row_index() % 2)
     audit = ff.audit(fair_labels, "a", "y", score="s")
     assert_decides(audit, fair_labels, pl.col("s") > pl.median("s"))
-    assert str(audit).startswith("x had s above the median")
+    assert str(audit).startswith("x had a s above the median")
     assert audit.summary["impact_ratio"].item() == audit.summary["scoring_ratio"].item() < 0.5
     assert not passes(audit)
 

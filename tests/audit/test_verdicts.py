@@ -55,7 +55,7 @@ def test_a_small_group_leads_if_a_group_would_otherwise_go_unflagged():
 def test_a_lucky_handful_does_not_lead_because_some_other_group_is_far_behind():
     audit = audit_of(lucky=(3, 3), best=(50, 100), behind=(5, 100))
     assert reference(audit) == "best"
-    assert "another's rate: lucky (n = 3) is at 100.0%" in " ".join(str(audit).split())
+    assert "another's rate: lucky (small, n = 3) is at 100.0%" in " ".join(str(audit).split())
 
 
 @pytest.mark.slow

@@ -224,7 +224,7 @@ def test_an_opened_audit_is_whole_and_its_page_is_not(tmp_path):
     table = counts(a=(50, 100), b=(40, 100), lucky=(3, 3))
     ff.audit(table, "g", "y", count="n").to_json(tmp_path / "audit.json")
     opened = ff.Audit.from_json(tmp_path / "audit.json")
-    assert "lucky (n = 3) is at 100.0%" in str(opened)
+    assert "lucky (small, n = 3) is at 100.0%" in " ".join(str(opened).split())
     assert "100.0%" not in Page.of(opened, tmp_path).text
 
 
@@ -235,13 +235,13 @@ def test_a_group_keeps_its_colour_before_and_after(tmp_path):
         return ff.audit(table, "g", "y", over="month")
 
     page = Page.of(audit(F=(30, 100), M=(60, 100)), tmp_path, after=audit(F=(60, 100), M=(30, 100)))
-    dots = re.findall(r'(?s)>([FM])</td>\s*<td class="plot".*?color: (#\w+)', page.html)
     keys = [
         re.findall(r"(?s)fill: none; stroke: (#\w+).*?>([FM])</text>", svg.split("legend")[-1])
         for svg in page.charts
     ]
-    assert (len(dots), len(set(dots)), len({color for _, color in dots})) == (4, 2, 2)
-    assert [{(name, color) for color, name in key} for key in keys] == [set(dots)] * 2
+    before, after = map(set, keys)
+    assert before == after
+    assert len({color for color, _ in before}) == len({name for _, name in before}) == 2
 
 
 def test_only_what_stands_in_for_a_group_is_a_proxy(tmp_path):
@@ -282,6 +282,7 @@ def test_a_headline_on_accuracy_is_flagged_and_the_law_counts_applicants(tmp_pat
     page = Page.of(audit := ff.audit(table, "sex", "y", prediction="guess"), tmp_path)
     assert "The predicted class is right for 50.0% of F, against 90.0% of M." in page.text
     assert 'class="findings flagged"' in page.html
+    assert "90.0% of M: 0.50" not in str(audit)
     assert ["Table", "Applicants"] in sheets(audit, tmp_path)["Local Law 144"]
 
 

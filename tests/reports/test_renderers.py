@@ -41,7 +41,7 @@ class Result(Reported):
         text, rows = self.text, FIGURES
         kinds = {"code": str, "n": count, "rate": percent, **with_interval("ratio", ratio_text)}
         kinds |= {"p": p_text, "pay": amount}
-        dots = Dots("rate", percent, (-0.02, 0.2))
+        dots = Dots("rate", (-0.02, 0.2))
         table = Table(rows.with_columns(is_withheld=pl.col("n") < 5), kinds, dots=dots)
         points = pl.DataFrame({"name": text, "x": [0, 1], "y": [0, 1]})
         chart = Chart(lambda: lines(points, palette([text])), text, text)

@@ -97,12 +97,13 @@ def _outcome(tables: Tables) -> str:
     """What those who were selected had."""
     subject, column = tables.subject, tables.subject.deciding[-1]
     if subject.is_scored:
+        score = f"{'an' if str(subject.ranking)[:1] in 'aeioAEIO' else 'a'} {subject.ranking}"
         end, more, side = _WORDS[subject.sign]
         if subject.select is not None:
-            return f"{subject.ranking} in the {end} {100 * subject.select:g}%"
+            return f"{score} in the {end} {100 * subject.select:g}%"
         if subject.cutoff is not None:
-            return f"{subject.ranking} of {subject.cutoff:g} or {more}"
-        return f"{subject.ranking} {side} the median"
+            return f"{score} of {subject.cutoff:g} or {more}"
+        return f"{score} {side} the median"
     if subject.favorable is not None or not tables.has_counts:
         return "the favorable outcome"
     spellings = summed(tables.scanned.filter("selected"), [column]).sort("_ff_n", column)
@@ -194,8 +195,8 @@ def _further_ahead(view: View) -> Iterator[str]:
         ratio = ratio_text(rates[behind] / rates[name])
         yield f"Against {name}, a small group, {behind} has a ratio of {ratio}."
     elif exact.height and exact["impact_ratio"][-1] * FOUR_FIFTHS > 1:
-        name, n = exact["name", "n"].row(-1)
-        lead = f"{name} (n = {n:,}) is at {percent(rates[name])}"
+        name, n, is_small = exact["name", "n", "is_small"].row(-1)
+        lead = f"{name} ({'small, ' if is_small else ''}n = {n:,}) is at {percent(rates[name])}"
         yield f"The reference group is itself below four fifths of another's rate: {lead}."
 
 
@@ -215,10 +216,11 @@ def _periods(view: View) -> Iterator[str]:
         return
     gaps, n_periods = _real_gaps(periods), view.tables.apart("periods")[1]["part"].n_unique()
     n_compared = periods.filter(~pl.col("is_unknown")).drop_nulls("p_value")["part"].n_unique()
-    said = f"In {gaps['part'].n_unique() or 'none'} of the {n_periods:,} periods of"
-    said += f" {view.tables.options['over']} is a group below four fifths by more than chance."
+    over, unit = view.tables.options["over"], view.tables.options["period"]
+    how_many = f"{gaps['part'].n_unique() or 'none'} of the {n_periods:,} periods of {over}"
+    said = f"A group is below four fifths by more than chance in {how_many}."
     for name, when, ratio in gaps["name", "part", "impact_ratio"].head(1).rows():
-        when = "an unknown one" if when is None else f"period {when}"
+        when = "an unknown one" if when is None else f"the {unit} from {when}" if unit else when
         said += f" The clearest is {name} in {when}, at {ratio_text(ratio)}."
     if n_compared < n_periods:
         said += f" But in {n_periods - n_compared:,} there are no two groups to compare or to show."

@@ -16,19 +16,9 @@ from fairframe._audit.tables import Tables
 from fairframe._errors import printable
 from fairframe._output import words
 from fairframe._output.charts import lines, palette
-from fairframe._output.report import (
-    Chart,
-    Dots,
-    Report,
-    Section,
-    Table,
-    marked,
-    span_of,
-)
+from fairframe._output.report import Chart, Dots, Report, Section, Table, marked, span_of
 from fairframe._output.words import Kind, and_list, count, percent, rough_percent
 from fairframe._verdicts.breakdown import FOUR_FIFTHS
-
-Colors = Mapping[str, str]
 
 _MOST_DRAWN, _LEAST_DRAWN = 16, 4  # The groups that fit the first page, and the least for a column.
 _MOST_PARTS, _MOST_PROXIES, _MOST_TICKS = 10, 6, 6
@@ -107,10 +97,10 @@ def group_sections(sides: Sequence[Views]) -> list[Section]:
     colors = palette(lead.known.filter("is_exact", ~pl.col("is_small")).sort(_rank(lead))["name"])
     scale = pl.concat((view.groups for view in simple), how="diagonal_relaxed")
     most = max(_MOST_DRAWN // len(simple), _LEAST_DRAWN)
-    dots = [_dots(view, view.groups, view.title, scale, colors, most) for view in simple]
+    dots = [_dots(view, view.groups, view.title, scale, most) for view in simple]
     groups = [_groups(view, view.groups, _TESTED, title=view.title) for view in judged]
     selection = {"Who is selected": dots, "Groups": groups}
-    classes = {"Each class": [table for view in simple for table in _classes(view, colors)]}
+    classes = {"Each class": [table for view in simple for table in _classes(view)]}
     detail: dict[str, Any] = {
         "Against the label": [table for view in judged for table in _errors(view)],
         "Over time": [*_charts(leads, "periods", colors), *_gaps(leads, "periods", "over")],
@@ -157,23 +147,21 @@ def _errors(view: View) -> Iterator[Table]:
         yield Table(rows, {"name": str, "n": count, **kinds}, view.title, headings=_HEADINGS)
 
 
-def _dots(
-    view: View, rows: pl.DataFrame, title: str, scale: pl.DataFrame, colors: Colors, most: int
-) -> Table:
+def _dots(view: View, rows: pl.DataFrame, title: str, scale: pl.DataFrame, most: int) -> Table:
     """Each group's rate and interval, on a scale that holds the rates of `scale`."""
     best = rows.filter("is_reference")["selection_rate"].drop_nulls()
     band = (FOUR_FIFTHS * best[0], best[0]) if best.len() else None
-    dots = Dots("selection_rate", rough_percent, span_of(scale, "selection_rate", 0), colors, band)
+    dots = Dots("selection_rate", span_of(scale, "selection_rate", 0), band)
     return _groups(view, rows, _RATES, title=title, dots=dots, most=most)
 
 
-def _classes(view: View, colors: Colors) -> Iterator[Table]:
+def _classes(view: View) -> Iterator[Table]:
     if (rows := view.parts("classes")) is not None:
         for own in rows.sort("part", "is_unknown", "name").partition_by("part"):
-            yield _dots(view, own, f"{view.title}: {own['part'][0]}", rows, colors, _MOST_DRAWN)
+            yield _dots(view, own, f"{view.title}: {own['part'][0]}", rows, _MOST_DRAWN)
 
 
-def _charts(leads: list[View], name: str, colors: Colors) -> Iterator[Chart]:
+def _charts(leads: list[View], name: str, colors: Mapping[str, str]) -> Iterator[Chart]:
     for view in leads:
         rows = view.parts(name)
         if rows is not None and (rows := rows.filter(pl.col("name").is_in(list(colors)))).height:
@@ -246,8 +234,7 @@ def _proxies(found: pl.DataFrame) -> Iterator[str | Table]:
     is_listed = pl.row_index().over("sensitive") < _MOST_PROXIES
     rows = strong.filter(pl.col("note").is_null()).filter(is_listed)
     kinds: dict[str, Kind] = {"column": str, "strength": percent, "sensitive": str}
-    dots = Dots("strength", rough_percent, (0, 1))
-    table = Table(rows, kinds, headings={"sensitive": "Proxy for"}, dots=dots)
+    table = Table(rows, kinds, headings={"sensitive": "Proxy for"}, dots=Dots("strength", (0, 1)))
     yield table if rows.height else "No other column is a proxy by itself."
     for rows in strong.drop_nulls("note").partition_by("note"):
         names = and_list(rows["column"].unique(maintain_order=True))
