@@ -6,7 +6,8 @@
 -- 'loans' is a table, a view or a file. One scan counts its rows; the rest is arithmetic on those
 -- counts. Macros that start with _fair are the steps, and the Python library runs the same ones.
 -- Working columns start with _ff, to keep clear of the table's own. DuckDB 1 needs each window in a
--- file to have a name of its own.
+-- file to have a name of its own. A group is a number or a struct, so it equals itself even where
+-- one of its values is null.
 
 ---------------------------------------------------------------------------------------- Groups
 
@@ -330,14 +331,14 @@ CREATE OR REPLACE TEMP MACRO _fair_ratio(a, b) AS {
     high: 1 / nullif(_fair_least_ratio(b, a), 0)
 };
 
--- Rows with two shares, `a` and `b`, plus `versus`: a's rate over b's, that ratio's 95% interval,
--- and a two-sided p-value. The test is Fisher's exact one until the count's variance passes 100,
--- then a G-test with Yates' correction. (DuckDB 1 mixes up the columns that list_reduce captures.)
+-- Rows with two shares, `a` and `b`, plus their `ratio` and a two-sided `p_value`. The test is
+-- Fisher's exact one until the count's variance passes 100, then a G-test with Yates' correction.
+-- (DuckDB 1 mixes up the columns that list_reduce captures.)
 CREATE OR REPLACE TEMP MACRO _fair_compared(shares) AS TABLE
 WITH _ff_counts AS (
-    SELECT s AS _ff_row, a, b, round(a.size) AS na, round(b.size) AS nb,
-           round(a.rate * na) AS k, k + round(b.rate * nb) AS m
-    FROM query_table(shares) AS s
+    SELECT *, round(a.size) AS na, round(b.size) AS nb, round(a.rate * na) AS k,
+           k + round(b.rate * nb) AS m
+    FROM query_table(shares)
 ), _ff_expected AS (
     SELECT *, na * m / (na + nb) AS mean, na * nb * m * (na + nb - m) / (na + nb) ** 3 AS variance,
            lgamma(k + 1) + lgamma(na - k + 1) + lgamma(m - k + 1) + lgamma(nb - m + k + 1) AS rarity
@@ -350,16 +351,13 @@ WITH _ff_counts AS (
                - lgamma(na + nb + 1) AS margins
     FROM _ff_expected
 ), _ff_tests AS (
-    SELECT _ff_row, a, b,
-           CASE WHEN variance <= 100 THEN list_sum(list_transform(
-               list_transform(
-                   generate_series(greatest(0, m - nb, mean - span)::BIGINT,
-                                   least(na, m, mean + span)::BIGINT),
-                   lambda i: lgamma(i + 1) + lgamma(na - i + 1) + lgamma(m - i + 1)
-                       + lgamma(nb - m + i + 1)
-               ),
-               lambda other: CASE WHEN other >= rarity - 1e-7 THEN exp(margins - other) ELSE 0 END
-           )) END AS exact,
+    SELECT *, CASE WHEN variance <= 100 THEN list_sum([
+               exp(margins - other) FOR other IN [
+                   lgamma(i + 1) + lgamma(na - i + 1) + lgamma(m - i + 1) + lgamma(nb - m + i + 1)
+                   FOR i IN generate_series(greatest(0, m - nb, mean - span)::BIGINT,
+                                            least(na, m, mean + span)::BIGINT)
+               ] IF other >= rarity - 1e-7
+           ] || [0]) END AS exact,
            CASE WHEN variance > 100 THEN sqrt(abs(
                yates * ln(yates / mean) + (na - yates) * ln((na - yates) / (na - mean))
                + (m - yates) * ln((m - yates) / (m - mean))
@@ -367,23 +365,18 @@ WITH _ff_counts AS (
            )) END AS deviation
     FROM _ff_ranges
 )
-SELECT unnest(_ff_row), {
-    -- One division of whole numbers, so that 48 in 100 against 60 in 100 is exactly 0.8.
-    ratio: a.hits * b.total / nullif(a.total * b.hits, 0),
-    low: CASE WHEN b.rate > 0 THEN _fair_least_ratio(a, b) END,
-    high: 1 / nullif(_fair_least_ratio(b, a), 0),
-    p_value: CASE WHEN exact > 1 OR deviation < 1e-6 THEN 1
-                  ELSE coalesce(exact, _fair_erfc(deviation)) END
-} AS versus
+-- One division of whole numbers, so that 48 in 100 against 60 in 100 is exactly 0.8.
+SELECT *, struct_update(_fair_ratio(a, b), rate := a.hits * b.total / nullif(a.total * b.hits, 0))
+           AS ratio,
+       if(exact > 1 OR deviation < 1e-6, 1, coalesce(exact, _fair_erfc(deviation))) AS p_value
 FROM _ff_tests;
 
 -- Bonferroni's correction. The reference is picked after the fact, so every pair of groups counts.
 CREATE OR REPLACE TEMP MACRO _fair_adjusted(p, tests) AS
     CASE WHEN p * tests > 1 THEN 1 WHEN p IS NOT NULL THEN p * greatest(tests, 1) END;
 
--- The pairs among the greater of two numbers of groups.
-CREATE OR REPLACE TEMP MACRO _fair_n_pairs(one, other) AS
-    greatest(one, other) * (greatest(one, other) - 1) / 2;
+-- The pairs among so many groups.
+CREATE OR REPLACE TEMP MACRO _fair_n_pairs(n) AS n * (n - 1) / 2;
 
 -- Whether the share p of n rows is above the share q of m by four standard errors, which chance
 -- does once in 30,000. On Anscombe's scale, a share's error does not depend on the share.
@@ -498,16 +491,14 @@ CREATE OR REPLACE TEMP MACRO _fair_person(id) AS nullif(
 -- people(_ff_person, _ff_period, _ff_cell, _ff_n, _ff_w, _ff_w2). A null person is nobody else.
 -- A cell's rows less its `repeats` are its people, of whom one in two cells counts partly in each.
 CREATE OR REPLACE TEMP MACRO _fair_links(people) AS TABLE
-SELECT one, other, fsum(both_w - if(one IS NOT DISTINCT FROM other, w2, 0)) AS link,
-       fsum(if(one IS NOT DISTINCT FROM other, n - n / n_own, 0)) AS repeats
-FROM (
-    SELECT a._ff_cell AS one, b._ff_cell AS other, a._ff_w * b._ff_w AS both_w, a._ff_w2 AS w2,
-           a._ff_n AS n, a.n_own
-    FROM (SELECT *, sum(_ff_n) OVER (PARTITION BY _ff_person, _ff_period) AS n_own
-          FROM query_table(people)) AS a
-    JOIN query_table(people) AS b
-        ON a._ff_person = b._ff_person AND a._ff_period IS NOT DISTINCT FROM b._ff_period
+WITH _ff_own AS (
+    SELECT *, sum(_ff_n) OVER (PARTITION BY _ff_person, _ff_period) AS n_own FROM query_table(people)
 )
+SELECT a._ff_cell AS one, b._ff_cell AS other,
+       fsum(a._ff_w * b._ff_w - if(a._ff_cell = b._ff_cell, a._ff_w2, 0)) AS link,
+       fsum(if(a._ff_cell = b._ff_cell, a._ff_n - a._ff_n / n_own, 0)) AS repeats
+FROM _ff_own AS a JOIN query_table(people) AS b
+    ON a._ff_person = b._ff_person AND a._ff_period IS NOT DISTINCT FROM b._ff_period
 GROUP BY ALL;
 
 -- One row per part and group, with _ff_design: for each of `_fair_hits`, how many times the links
@@ -528,10 +519,10 @@ WITH _ff_trials AS (
     SELECT _ff_part, _ff_group, measure, w2 * miss ** 2 AS alone, 0 AS together, n, n AS n_people
     FROM _ff_residuals
     UNION ALL
-    SELECT a._ff_part, a._ff_group, a.measure, 0, link * a.miss * b.miss, 0, -repeats
-    FROM query_table(links) JOIN _ff_residuals AS a ON a._ff_cell IS NOT DISTINCT FROM one
-    JOIN _ff_residuals AS b ON b._ff_cell IS NOT DISTINCT FROM other AND a.measure = b.measure
-        AND a._ff_part = b._ff_part AND a._ff_group IS NOT DISTINCT FROM b._ff_group
+    SELECT _ff_part, _ff_group, measure, 0, link * a.miss * b.miss, 0, -repeats
+    FROM (FROM query_table(links) JOIN _ff_residuals ON _ff_cell = one) AS a
+    JOIN (SELECT *, _ff_cell AS other FROM _ff_residuals) AS b
+        USING (_ff_part, _ff_group, measure, other)
 )
 SELECT _ff_part, _ff_group, list(effect ORDER BY measure) || [max(rows_each)] AS _ff_design
 FROM (SELECT _ff_part, _ff_group, measure, sum(n) / sum(n_people) AS rows_each,
@@ -546,7 +537,8 @@ GROUP BY ALL;
 -- One row per part and group, with its sizes and a share for each rate. Reads cells(_ff_part,
 -- _ff_group, is_unknown, is_named, favorable, selected, outcome, decision, _ff_design) with the
 -- counts that `_fair_shares` reads. Each rate uses every row that has the values it needs.
--- `n` counts the rows that have a decision, and `n_rows` the others too.
+-- `n` counts the rows that have a decision, and `n_rows` the others too. `a` is the share by which
+-- groups are compared: that selected.
 CREATE OR REPLACE TEMP MACRO _fair_rates(cells, has_prediction, min_share) AS TABLE
 WITH _ff_trials AS (
     SELECT _ff_part, _ff_group, _ff_n, _ff_w, _ff_synthetic, unnest(range(6)) AS measure,
@@ -555,7 +547,7 @@ WITH _ff_trials AS (
                AS hit
     FROM query_table(cells)
 ), _ff_listed AS (
-    SELECT _ff_part AS part, _ff_group AS id, map(list(measure), list(share)) AS shares
+    SELECT _ff_part, _ff_group, map(list(measure), list(share)) AS shares
     FROM _fair_shares('_ff_trials', ['_ff_part', '_ff_group', 'measure']) GROUP BY ALL
 ), _ff_sizes AS (
     SELECT _ff_part, _ff_group, is_unknown, is_named, sum(_ff_n)::BIGINT AS n_rows,
@@ -567,54 +559,55 @@ WITH _ff_trials AS (
     FROM (SELECT *, selected IS NOT NULL OR decision IS NOT NULL AS is_decided
           FROM query_table(cells))
     GROUP BY _ff_part, _ff_group, is_unknown, is_named
-), _ff_people AS (SELECT *, round((n - n_synthetic) / rows_each)::BIGINT AS n_people FROM _ff_sizes)
-SELECT * EXCLUDE (w, is_whole, part, id, shares),
+), _ff_people AS (
+    -- Rounded twice, or the order of a sum would settle half a person.
+    SELECT *, round(round((n - n_synthetic) / rows_each, 6))::BIGINT AS n_people FROM _ff_sizes
+)
+SELECT * EXCLUDE (w, is_whole, shares),
        NOT _fair_is_large(n_people, sum(n_people) OVER own, min_share) AS is_small,
        -- A handful of rows with large whole weights is a table of counts, whose tests are too weak.
        sum(n_rows) OVER own < 30 * count(*) OVER own AND sum(w) OVER own >= 8 * sum(n_rows) OVER own
            AND bool_and(is_whole) OVER own AS is_tally,
        shares[0] AS selection, shares[1] AS base, shares[2] AS tpr, shares[3] AS fpr,
-       shares[4] AS ppv, shares[5] AS accuracy
-FROM _ff_people LEFT JOIN _ff_listed ON _ff_part = part AND _ff_group IS NOT DISTINCT FROM id
-WINDOW own AS (PARTITION BY _ff_part);
+       shares[4] AS ppv, shares[5] AS accuracy, shares[0] AS a
+FROM _ff_people LEFT JOIN _ff_listed USING (_ff_part, _ff_group) WINDOW own AS (PARTITION BY _ff_part);
 
 -- Each group beside the groups that it may be held against: their `rival`, its share `b`, and the
--- comparison. Reads shares(_ff_part, _ff_group, is_unknown, is_named, is_small, a). Without
--- `every`, the rivals are only those that may become the reference. `is_standard` marks the rows
--- whose rival is the reference.
+-- comparison. Reads the rows of `_fair_rates`, with `is_out` for those that set no standard.
+-- Without `every`, the rivals are only those that may become the reference. `is_standard` marks
+-- the rows whose rival is the reference.
 --
 -- The reference is the best large group, unless a small one is further ahead than chance explains:
 -- ahead of that group, or of one that is below four fifths of it and would otherwise go unflagged.
 CREATE OR REPLACE TEMP MACRO _fair_rivals(shares, every) AS TABLE
 WITH _ff_ranked AS (
-    SELECT *, count(a.rate) FILTER (NOT is_unknown) OVER part AS n_groups,
-           count(a.rate) FILTER (NOT is_unknown AND is_small) OVER part AS n_small,
+    SELECT *, count(a.rate) FILTER (NOT is_out) OVER part AS n_groups,
+           count(a.rate) FILTER (NOT is_out AND is_small) OVER part AS n_small,
            row_number() OVER usual = 1 AS is_usual, first(a.rate) OVER usual AS usual_rate,
            a.size > coalesce(if(is_small, max(a.size) FILTER (is_small) OVER ahead,
                                 max(a.size) OVER ahead), 0) AS is_largest_yet
     FROM query_table(shares)
     WINDOW part AS (PARTITION BY _ff_part),
-           usual AS (PARTITION BY _ff_part ORDER BY is_named DESC, is_unknown,
+           usual AS (PARTITION BY _ff_part ORDER BY is_named DESC, is_out,
                      a.rate = 0 NULLS LAST, is_small, a.rate DESC, a.size DESC, _ff_group),
            ahead AS (usual ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ), _ff_matched AS (
-    SELECT g.*, r._ff_group AS rival, r.a AS b, r.is_usual AS is_usual_rival,
-           r.is_small AS is_small_rival
-    FROM _ff_ranked AS g LEFT JOIN (
+    FROM _ff_ranked LEFT JOIN (
+        SELECT _ff_part, _ff_group AS rival, a AS b, is_usual AS is_usual_rival,
+               is_small AS is_small_rival
         FROM _ff_ranked
         -- Among many groups, one that is both behind another and smaller adds no evidence.
-        WHERE NOT is_unknown AND coalesce(is_named, is_usual AND a.rate IS NOT NULL
+        WHERE NOT is_out AND coalesce(is_named, is_usual AND a.rate IS NOT NULL
             OR (every OR a.rate > usual_rate) AND (n_groups <= 30 OR is_largest_yet))
-    ) AS r USING (_ff_part)
+    ) USING (_ff_part)
 ), _ff_led AS (
     SELECT *, _fair_opposite(a) AS not_a, _fair_opposite(b) AS not_b,
-           min(versus.p_value) FILTER (NOT is_unknown AND if(is_usual, a.rate < b.rate,
-               round(versus.ratio, 14) < 0.8 AND round(a.rate / usual_rate, 14) >= 0.8
+           min(p_value) FILTER (NOT is_out AND if(is_usual, a.rate < b.rate,
+               round(ratio.rate, 14) < 0.8 AND round(a.rate / usual_rate, 14) >= 0.8
            )) OVER (PARTITION BY _ff_part, rival) AS p_of_lead
     FROM _fair_compared('_ff_matched')
 )
 SELECT *, rival IS NOT DISTINCT FROM _ff_group AS is_self, _fair_ratio(not_a, not_b) AS adverse,
-       _fair_adjusted(versus.p_value, n_groups * (n_groups - 1) / 2) AS p_adjusted,
        row_number() OVER (PARTITION BY _ff_part, _ff_group
            ORDER BY (is_usual_rival OR p_of_lead * n_small < 0.05) IS TRUE DESC,
                     b.rate DESC, is_usual_rival DESC, b.size DESC, rival) = 1 AS is_standard
@@ -622,27 +615,20 @@ FROM _ff_led;
 
 -- One row per part and group: the audit. Reads the rows of `_fair_rates`.
 CREATE OR REPLACE TEMP MACRO _fair_groups(rates) AS TABLE
-WITH _ff_selection AS (
-    SELECT _ff_part, _ff_group, is_unknown, is_named, is_small, selection AS a
-    FROM query_table(rates)
-), _ff_compared AS (
-    SELECT _ff_part AS part, _ff_group AS id, a, b, versus, adverse, is_self, p_adjusted
-    FROM _fair_rivals('_ff_selection', false) WHERE is_standard
-)
+WITH _ff_selection AS (SELECT *, is_unknown AS is_out FROM query_table(rates))
 SELECT _ff_part, _ff_group, n, coalesce(a.n_hits, 0) AS n_selected,
-       base.rate AS base_rate, a.rate AS selection_rate, versus.ratio AS impact_ratio,
-       CASE WHEN NOT is_self THEN versus.p_value END AS p_value,
-       CASE WHEN NOT is_self THEN p_adjusted END AS p_adjusted,
+       base.rate AS base_rate, a.rate AS selection_rate, ratio.rate AS impact_ratio,
+       if(is_self, NULL, p_value) AS p_value,
+       if(is_self, NULL, _fair_adjusted(r.p_value, _fair_n_pairs(n_groups))) AS p_adjusted,
        -- Rounding drops the noise of summed weights.
-       NOT is_unknown AND round(versus.ratio, 14) < 0.8 AS is_flagged,
+       NOT is_unknown AND round(ratio.rate, 14) < 0.8 AS is_flagged,
        is_self AS is_reference, is_small, n_synthetic, n_missing, is_unknown,
        n * (b.rate - a.rate) * (a.rate < b.rate)::INT + 0 AS shortfall,
        tpr.rate AS tpr, fpr.rate AS fpr, 1 - r.tpr.rate AS fnr, ppv.rate AS ppv,
-       accuracy.rate AS accuracy,
-       base.low AS base_rate_low, base.high AS base_rate_high,
+       accuracy.rate AS accuracy, base.low AS base_rate_low, base.high AS base_rate_high,
        a.low AS selection_rate_low, a.high AS selection_rate_high,
-       CASE WHEN is_self THEN versus.ratio ELSE versus.low END AS impact_ratio_low,
-       CASE WHEN is_self THEN versus.ratio ELSE versus.high END AS impact_ratio_high,
+       if(is_self, ratio.rate, ratio.low) AS impact_ratio_low,
+       if(is_self, ratio.rate, ratio.high) AS impact_ratio_high,
        r.tpr.low AS tpr_low, r.tpr.high AS tpr_high, r.fpr.low AS fpr_low, r.fpr.high AS fpr_high,
        1 - r.tpr.high AS fnr_low, 1 - r.tpr.low AS fnr_high,
        r.ppv.low AS ppv_low, r.ppv.high AS ppv_high,
@@ -651,8 +637,7 @@ SELECT _ff_part, _ff_group, n, coalesce(a.n_hits, 0) AS n_selected,
        if(is_self, adverse.rate, adverse.high) AS adverse_ratio_high,
        n_rows - n AS n_undecided, n_people, a.size AS n_effective,
        a.total / nullif(sum(a.total) OVER (PARTITION BY _ff_part), 0) AS weight_share
-FROM query_table(rates) AS r
-JOIN _ff_compared ON _ff_part = part AND _ff_group IS NOT DISTINCT FROM id;
+FROM _fair_rivals('_ff_selection', false) AS r WHERE is_standard;
 
 -- One row per pair of known groups. The unprivileged one, u, has the lower base rate.
 CREATE OR REPLACE TEMP MACRO _fair_pairs(rates, opportunity_gap) AS TABLE
@@ -667,12 +652,9 @@ WITH _ff_ordered AS (
 )
 SELECT u._ff_group AS unprivileged, p._ff_group AS privileged,
        u.n AS n_unprivileged, p.n AS n_privileged,
-       versus.ratio AS disparate_impact,
-       parity AS demographic_parity_difference,
-       versus.p_value AS p_value,
-       _fair_adjusted(versus.p_value, count(parity) OVER ()) AS p_adjusted,
-       round(versus.ratio, 14) NOT BETWEEN 0.8 AND 1.25 OR (b.rate = 0 AND a.rate > 0)
-           AS is_flagged,
+       ratio.rate AS disparate_impact, parity AS demographic_parity_difference,
+       p_value, _fair_adjusted(p_value, count(parity) OVER ()) AS p_adjusted,
+       round(ratio.rate, 14) NOT BETWEEN 0.8 AND 1.25 OR (b.rate = 0 AND a.rate > 0) AS is_flagged,
        opportunity AS equal_opportunity_difference,
        equality AS predictive_equality_difference,
        (opportunity + equality) / 2 AS average_odds_difference,
@@ -683,7 +665,7 @@ SELECT u._ff_group AS unprivileged, p._ff_group AS privileged,
        u.tpr.total * (-opportunity + opportunity_gap) AS tp_to_gain_max,
        p.tpr.total * (-opportunity - opportunity_gap) AS tp_to_lose_min,
        p.tpr.total * (-opportunity + opportunity_gap) AS tp_to_lose_max,
-       versus.low AS disparate_impact_low, versus.high AS disparate_impact_high,
+       ratio.low AS disparate_impact_low, ratio.high AS disparate_impact_high,
        parity - _fair_slack(a, b) AS demographic_parity_difference_low,
        parity + _fair_slack(b, a) AS demographic_parity_difference_high,
        opportunity - _fair_slack(u.tpr, p.tpr) AS equal_opportunity_difference_low,
@@ -795,59 +777,51 @@ SELECT *, count(*) FILTER (NOT is_out AND NOT is_small) OVER peer AS n_large,
 FROM (SELECT *, is_unknown OR n_rows < min_rows AS is_out FROM query_table(rates))
 WINDOW peer AS (PARTITION BY _ff_part);
 
--- The macros below read those groups, and give the rows that `_fair_verdicts` judges.
+-- The macros below read those groups and limits(measure, "limit", significant), and give the rows
+-- that `_fair_verdicts` judges.
 
 -- A group's ratios are to the reference. Where one passes, but fails against another group that is
 -- ahead beyond chance, it is to that group: so no choice of reference can hide a real gap.
-CREATE OR REPLACE TEMP MACRO _fair_ratio_checks(groups, least_ratio, most_ratio, significant) AS TABLE
-WITH _ff_shares AS (
-    SELECT _ff_part, _ff_group, is_unknown AS is_unplaced, is_out AS is_unknown, is_named, is_small,
-           is_tally, n, n_rows, n_large, selection AS a
-    FROM query_table(groups) WHERE is_chosen
-), _ff_ratios AS (
-    SELECT *, unnest(['impact_ratio', 'adverse_ratio']) AS measure,
-           unnest([least_ratio, most_ratio]::DOUBLE[]) AS "limit",
-           unnest([{rate: versus.ratio, low: versus.low, high: versus.high}, adverse]) AS ratio,
-           unnest([round(versus.ratio, 14) < least_ratio,
-                   round(not_a.rate - most_ratio * not_b.rate, 14) > 0]) AS is_beyond,
-           (versus.p_value * _fair_n_pairs(n_large + is_small::INT + is_small_rival::INT, 2) < 0.05)
-               IS TRUE AS is_sure
-    FROM _fair_rivals('_ff_shares', true)
-    WHERE is_standard OR is_usual_rival OR least(versus.p_value, p_of_lead) < 0.05
+CREATE OR REPLACE TEMP MACRO _fair_ratio_checks(groups, limits) AS TABLE
+WITH _ff_shares AS (FROM query_table(groups) WHERE is_chosen),
+_ff_ratios AS (
+    SELECT *, measure = 'impact_ratio' AS is_impact, if(is_impact, ratio, adverse) AS held,
+           p_value * _fair_n_pairs(greatest(2, n_large + is_small::INT + is_small_rival::INT)) < 0.05
+               AS is_sure
+    FROM _fair_rivals('_ff_shares', true), query_table(limits)
+    WHERE measure IN ('impact_ratio', 'adverse_ratio')
+        AND (is_standard OR is_usual_rival OR least(p_value, p_of_lead) < 0.05)
 )
-SELECT _ff_part, measure, _ff_group, is_unplaced AS is_unknown, n, n_rows,
-       CASE WHEN NOT is_self THEN rival END AS against, round(ratio.rate, 14) AS value,
-       if(is_self, value, ratio.low) AS low, if(is_self, value, ratio.high) AS high, "limit",
-       is_beyond, (is_beyond AND significant AND NOT (is_tally OR is_sure)) IS TRUE AS is_excused,
+SELECT _ff_part, measure, _ff_group, is_unknown, n, n_rows, nullif(rival, _ff_group) AS against,
+       round(held.rate, 14) AS value, held.low AS low, held.high AS high, "limit",
+       if(is_impact, value < "limit", round(not_a.rate - "limit" * not_b.rate, 14) > 0) AS is_beyond,
+       (is_beyond AND significant AND (is_tally OR is_sure) IS NOT TRUE) IS TRUE AS is_excused,
        CASE WHEN is_beyond IS NULL AND b.rate = 0 THEN 'nobody '
            || if(is_named IS NULL, '', 'in the reference group ') || 'got the favorable outcome'
        END AS note
-FROM _ff_ratios WHERE "limit" IS NOT NULL
-QUALIFY row_number() OVER (PARTITION BY _ff_part, measure, _ff_group
+FROM _ff_ratios QUALIFY row_number() OVER (PARTITION BY _ff_part, measure, _ff_group
     ORDER BY (is_beyond AND NOT is_excused) IS TRUE DESC, is_standard DESC, value, rival) = 1;
 
--- A group's difference, or its ratio of an error rate, is to the highest group. `limits` maps the
--- measures to theirs.
+-- A group's difference, or its ratio of an error rate, is to the highest group. Equalized odds has
+-- two sides, of which the worse one stands.
 CREATE OR REPLACE TEMP MACRO _fair_gap_checks(groups, limits) AS TABLE
 WITH _ff_rates AS (
-    SELECT _ff_part, _ff_group, is_unknown, is_out, n, n_rows, unnest(range(9)) AS side,
-           unnest([selection, tpr, fpr, ppv, tpr, fpr, tpr, fpr]
-                      ::STRUCT(rate DOUBLE, low DOUBLE, high DOUBLE)[] || [{
-               rate: (tpr.rate + fpr.rate) / 2,
-               low: (tpr.rate + fpr.rate - _fair_slack(tpr, _fair_opposite(fpr))) / 2,
-               high: (tpr.rate + fpr.rate + _fair_slack(_fair_opposite(tpr), fpr)) / 2
-           }]) AS a,
-           unnest(['demographic_parity', 'equal_opportunity', 'predictive_equality',
-                   'predictive_parity', 'equalized_odds', 'equalized_odds',
-                   'equal_opportunity', 'predictive_equality', 'average_odds']) AS what
-    FROM query_table(groups)
-), _ff_limited AS (
-    SELECT *, side IN (6, 7) AS is_ratio, what || if(is_ratio, '_ratio', '_difference') AS measure,
-           limits[measure]::DOUBLE AS "limit"
-    FROM _ff_rates WHERE "limit" IS NOT NULL
+    SELECT * EXCLUDE (a), measure LIKE '%ratio' AS is_ratio, CASE
+        WHEN measure LIKE 'demographic_parity%' THEN selection
+        WHEN measure LIKE 'equal_opportunity%' THEN tpr
+        WHEN measure LIKE 'predictive_equality%' THEN fpr
+        WHEN measure LIKE 'predictive_parity%' THEN ppv
+        WHEN measure LIKE 'equalized_odds%' THEN if(side = 0, tpr, fpr)
+        ELSE {rate: (tpr.rate + fpr.rate) / 2,
+              low: (tpr.rate + fpr.rate - _fair_slack(tpr, _fair_opposite(fpr))) / 2,
+              high: (tpr.rate + fpr.rate + _fair_slack(_fair_opposite(tpr), fpr)) / 2}
+    END AS a
+    FROM query_table(groups), query_table(limits), range(2) AS sides(side)
+    WHERE measure NOT IN ('impact_ratio', 'adverse_ratio', 'conditional_parity_difference')
+        AND (side = 0 OR measure LIKE 'equalized_odds%')
 ), _ff_matched AS (
-    SELECT *, first(a) OVER best AS b, first(_ff_group) OVER best AS rival FROM _ff_limited
-    WINDOW best AS (PARTITION BY _ff_part, side
+    SELECT *, first(a) OVER best AS b, first(_ff_group) OVER best AS rival FROM _ff_rates
+    WINDOW best AS (PARTITION BY _ff_part, measure, side
                     ORDER BY is_out, a.rate DESC NULLS LAST, n DESC, _ff_group)
 ), _ff_measured AS (
     SELECT *, if(is_ratio, _fair_ratio(a, b), {
@@ -856,51 +830,45 @@ WITH _ff_rates AS (
     }) AS gap
     FROM _ff_matched
 )
-SELECT _ff_part, measure, _ff_group, is_unknown, n, n_rows,
-       CASE WHEN rival IS DISTINCT FROM _ff_group THEN rival END AS against,
-       round(gap.rate, 14) AS value, if(against IS NULL, value, gap.low) AS low,
-       if(against IS NULL, value, gap.high) AS high, "limit",
-       value < if(is_ratio, "limit", -"limit") AS is_beyond, false AS is_excused,
-       NULL::VARCHAR AS note
-FROM _ff_measured
-QUALIFY row_number() OVER (PARTITION BY _ff_part, measure, _ff_group
+SELECT _ff_part, measure, _ff_group, is_unknown, n, n_rows, nullif(rival, _ff_group) AS against,
+       round(gap.rate, 14) AS value, gap.low AS low, gap.high AS high, "limit",
+       value < if(is_ratio, "limit", -"limit") AS is_beyond, false AS is_excused, NULL::TEXT AS note
+FROM _ff_measured QUALIFY row_number() OVER (PARTITION BY _ff_part, measure, _ff_group
     ORDER BY is_beyond IS TRUE DESC, value NULLS FIRST, side) = 1;
 
--- A group's difference is its widest to any other. Reads the rows of `_fair_strata` too. Where the
+-- A group's difference is its widest to any other. Reads the cells of `_fair_strata` too. Where the
 -- strata differ, pooling could cancel their gaps, so the widest stratum is held to the limit too.
 -- `overlap` is how much of the evidence is left once only rows of one stratum are compared.
-CREATE OR REPLACE TEMP MACRO _fair_strata_checks(groups, strata, most) AS TABLE
+CREATE OR REPLACE TEMP MACRO _fair_strata_checks(groups, limits, cells) AS TABLE
 WITH _ff_strata AS (
-    SELECT s._ff_part, s._ff_group, s.stratum, s.share, g.is_out AS is_unknown, g.n_peers
-    FROM query_table(strata) AS s JOIN query_table(groups) AS g
-        ON s._ff_part = g._ff_part AND s._ff_group IS NOT DISTINCT FROM g._ff_group
+    SELECT _ff_part, _ff_group, stratum, share, is_out AS is_unknown, n_peers
+    FROM _fair_strata(cells) JOIN query_table(groups) USING (_ff_part, _ff_group)
 ), _ff_shared AS (
-    SELECT _ff_part AS part, _ff_group AS id, any_value(n_peers) AS peers,
+    SELECT _ff_part, _ff_group AS unprivileged, _ff_group AS privileged, n_peers,
            sum(n * (1 - n / n_here)) / nullif(sum(n) * (1 - sum(n) / any_value(n_all)), 0) AS overlap
     FROM (SELECT *, share.n AS n, sum(share.n) OVER (PARTITION BY _ff_part, stratum) AS n_here,
                  sum(share.n) OVER (PARTITION BY _ff_part) AS n_all
           FROM _ff_strata WHERE NOT is_unknown)
-    GROUP BY _ff_part, _ff_group
+    GROUP BY _ff_part, _ff_group, n_peers
 ), _ff_gaps AS (
-    SELECT u.part, u.id, u.overlap, privileged,
-           (_ff_p_differ * _fair_n_pairs(u.peers, p.peers) < 0.05) IS TRUE
+    SELECT _ff_part, c.unprivileged AS _ff_group, c.privileged AS against, u.overlap,
+           (_ff_p_differ * _fair_n_pairs(greatest(u.n_peers, p.n_peers)) < 0.05) IS TRUE
                AND widest_stratum_difference < conditional_parity_difference AS is_widest,
-           if(is_widest, widest_stratum_difference, conditional_parity_difference) AS gap,
+           round(if(is_widest, widest_stratum_difference, conditional_parity_difference), 14) AS value,
            CASE WHEN NOT is_widest THEN conditional_parity_difference_low END AS low,
            CASE WHEN NOT is_widest THEN conditional_parity_difference_high END AS high
-    FROM _fair_conditional('_ff_strata', 100)
-    JOIN _ff_shared AS u ON u.part = _ff_part AND u.id IS NOT DISTINCT FROM unprivileged
-    JOIN _ff_shared AS p ON p.part = _ff_part AND p.id IS NOT DISTINCT FROM privileged
+    FROM _fair_conditional('_ff_strata', 100) AS c
+    JOIN (SELECT * EXCLUDE (privileged) FROM _ff_shared) AS u USING (_ff_part, unprivileged)
+    JOIN _ff_shared AS p USING (_ff_part, privileged)
 )
-SELECT _ff_part, 'conditional_parity_difference' AS measure, _ff_group, is_unknown, n, n_rows,
-       privileged AS against, round(gap, 14) AS value, low, high, most::DOUBLE AS "limit",
+SELECT _ff_part, measure, _ff_group, is_unknown, n, n_rows, against, value, low, high, "limit",
        -- Strata that are each nine tenths one group still leave an overlap of a third.
-       CASE WHEN -value > most THEN true WHEN overlap >= 0.2 THEN false END AS is_beyond,
+       CASE WHEN -value > "limit" THEN true WHEN overlap >= 0.2 THEN false END AS is_beyond,
        false AS is_excused,
-       CASE WHEN is_beyond IS NULL THEN 'too few of its rows share a stratum with another group' END
-           AS note
-FROM query_table(groups) LEFT JOIN _ff_gaps ON part = _ff_part AND id IS NOT DISTINCT FROM _ff_group
-QUALIFY row_number() OVER (PARTITION BY _ff_part, _ff_group ORDER BY value, privileged) = 1;
+       if(is_beyond IS NULL, 'too few of its rows share a stratum with another group', NULL) AS note
+FROM query_table(groups) LEFT JOIN _ff_gaps USING (_ff_part, _ff_group), query_table(limits)
+WHERE measure = 'conditional_parity_difference'
+QUALIFY row_number() OVER (PARTITION BY _ff_part, _ff_group ORDER BY value, against) = 1;
 
 -- What a baseline compares of each group, and of its whole part. `a` is a rate or a mean.
 CREATE OR REPLACE TEMP MACRO _fair_standing(groups) AS TABLE
@@ -916,12 +884,9 @@ FROM query_table(groups) WINDOW side AS (PARTITION BY _ff_part);
 -- their group or their outcome could hide a fall, so that fails too.
 CREATE OR REPLACE TEMP MACRO _fair_baseline_checks(groups, earlier, is_rate) AS TABLE
 WITH _ff_joined AS (
-    SELECT coalesce(t._ff_part, e._ff_part) AS _ff_part, t, e, t.is_out,
-           coalesce(t._ff_group, e._ff_group) AS _ff_group,
-           -- A small group's test allows for 20 others, however many there are.
-           t.n_peers + if(t.is_small, 20, 0) AS n_peers
-    FROM _fair_standing(groups) AS t FULL JOIN _fair_standing(earlier) AS e
-        ON t._ff_part = e._ff_part AND t._ff_group IS NOT DISTINCT FROM e._ff_group
+    -- A small group's test allows for 20 others, however many there are.
+    SELECT _ff_part, _ff_group, t, e, t.is_out, t.n_peers + if(t.is_small, 20, 0) AS n_peers
+    FROM _fair_standing(groups) AS t FULL JOIN _fair_standing(earlier) AS e USING (_ff_part, _ff_group)
 ), _ff_rivals AS (
     -- The largest show a fall most surely, and a cap keeps the pairs linear in the groups.
     SELECT _ff_part, _ff_group AS rival, t.is_small AS is_small_rival, n_peers AS rival_peers,
@@ -929,10 +894,10 @@ WITH _ff_joined AS (
     FROM _ff_joined WHERE NOT is_out AND t.a.rate > 0 AND e.a.rate IS NOT NULL
     QUALIFY row_number() OVER (PARTITION BY _ff_part ORDER BY t.n DESC, _ff_group) <= 30
 ), _ff_paired AS (
-    SELECT *, rival IS NOT DISTINCT FROM _ff_group AS is_self, t.a AS a_now, e.a AS a_then,
+    SELECT *, t.a AS a_now, e.a AS a_then,
            _fair_ratio(a_now, b_now) AS tonight, _fair_ratio(a_then, b_then) AS was,
            -- Each column may cry wolf on 1 night in 400, and a combination of them far less often.
-           _fair_z(0.01 / 4 ** len(_ff_part."by") / 2 / _fair_n_pairs(n_peers, rival_peers))
+           _fair_z(0.01 / 4 ** len(_ff_part."by") / 2 / _fair_n_pairs(greatest(n_peers, rival_peers)))
                / 1.959963984540054 AS stretch,
            e.portion > 2 * t.portion AND NOT e.is_small
                AND _fair_is_above(e.portion, e.size_of_all, t.portion, t.size_of_all) AS has_dwindled
@@ -940,8 +905,8 @@ WITH _ff_joined AS (
 )
 SELECT _ff_part, 'baseline' AS measure, _ff_group, coalesce(t.is_unknown, e.is_unknown) AS is_unknown,
        coalesce(t.n, e.n) AS n, if(has_dwindled, e.n_rows, coalesce(t.n_rows, e.n_rows)) AS n_rows,
-       CASE WHEN NOT is_self THEN rival END AS against, round(tonight.rate, 14) AS value,
-       if(is_self, value, tonight.low) AS low, if(is_self, value, tonight.high) AS high,
+       nullif(rival, _ff_group) AS against, round(tonight.rate, 14) AS value,
+       tonight.low AS low, tonight.high AS high,
        CASE WHEN a_then.rate + tonight.high IS NOT NULL THEN greatest(0, least(
            was.rate - stretch * _fair_slack(was, tonight), 1 - stretch * (tonight.high - value)
        )) END AS "limit",
@@ -1007,11 +972,12 @@ WITH _ff_sorted AS (
     END AS why_not
     FROM _ff_judged
 )
-SELECT measure, _ff_group, against, n, value, low, high, "limit",
+SELECT measure, _ff_group, nullif(against, _ff_group) AS against, n, value,
+       if(against IS NULL, value, low) AS low, if(against IS NULL, value, high) AS high, "limit",
        CASE WHEN fails THEN 'fail' WHEN is_judged AND why_not IS NULL THEN 'pass' ELSE 'too few' END
            AS status,
-       fails OR why_not IS NOT NULL AS stops, array_to_string("by", ', ') AS "by",
-       nullif("within", '') AS "within", if(fails, note, why_not) AS note
+       fails OR why_not IS NOT NULL AS stops, "by", nullif("within", '') AS "within",
+       if(fails, note, why_not) AS note
 FROM _ff_doubted;
 
 ------------------------------------------------------------------------------ A table, audited
@@ -1030,9 +996,6 @@ CREATE OR REPLACE TEMP MACRO _fair_reference(sensitive, reference) AS coalesce(
     CASE WHEN len(sensitive) = 1 AND reference IS NOT NULL
          THEN [[lower(sensitive[1]), _fair_outcome(reference)]] END
 );
-
-CREATE OR REPLACE TEMP MACRO _fair_is_named(fields, sensitive, reference) AS
-    _fair_fields(fields) IS NOT DISTINCT FROM _fair_reference(sensitive, reference);
 
 -- The cells once for each choice of the sensitive columns, _ff_by, with the others null in
 -- _ff_group. `choices` is 'each' alone, every 'combination' too, or only all 'together'.
@@ -1171,20 +1134,16 @@ _ff_ready AS (
 ), _ff_links AS (FROM _fair_links('_ff_people')),
 _ff_strangers AS (SELECT *, NULL::DOUBLE[] AS _ff_design FROM _ff_ready),
 _ff_clustered AS (
-    SELECT c.*, _ff_design FROM _ff_ready AS c LEFT JOIN _fair_designs('_ff_ready', '_ff_links') AS d
-        ON c._ff_part = d._ff_part AND c._ff_group IS NOT DISTINCT FROM d._ff_group
+    FROM _ff_ready LEFT JOIN _fair_designs('_ff_ready', '_ff_links') USING (_ff_part, _ff_group)
 )
 FROM query_table(if(person IS NULL, '_ff_strangers', '_ff_clustered'));
 
--- The rows of `_fair_strata` for those cells. A stratum goes by its commonest spelling.
-CREATE OR REPLACE TEMP MACRO _fair_strata_of(cells) AS TABLE
-WITH _ff_split AS (
-    SELECT *, CASE WHEN word IS NOT NULL THEN first(_ff_stratum)
-                  OVER (PARTITION BY word ORDER BY n_spelled DESC, _ff_stratum) END AS stratum
-    FROM (SELECT *, _fair_fold(_ff_stratum) AS word,
-                 sum(_ff_n) OVER (PARTITION BY _ff_stratum) AS n_spelled FROM query_table(cells))
-)
-FROM _fair_strata('_ff_split');
+-- Those cells with their `stratum`, in its commonest spelling.
+CREATE OR REPLACE TEMP MACRO _fair_stratified(cells) AS TABLE
+SELECT *, CASE WHEN word IS NOT NULL THEN first(_ff_stratum)
+              OVER (PARTITION BY word ORDER BY n_spelled DESC, _ff_stratum) END AS stratum
+FROM (SELECT *, _fair_fold(_ff_stratum) AS word,
+             sum(_ff_n) OVER (PARTITION BY _ff_stratum) AS n_spelled FROM query_table(cells));
 
 -- Cells that give back the sizes and selection rates of an audit's saved `groups`, by _ff_group.
 -- Before release 0.3, those had no weight, and their effective size follows from their intervals.
@@ -1223,7 +1182,7 @@ _ff_parted AS (
     SELECT *, {"by": _ff_by, "within": '', undecided: ''} AS _ff_part
     FROM _fair_views('_ff_rebuilt', sensitive, choices, NULL, unknown)
 )
-SELECT e.* REPLACE (coalesce(t._ff_group, e._ff_group) AS _ff_group), e.selection AS a,
+SELECT e.* REPLACE (coalesce(t._ff_group, e._ff_group) AS _ff_group),
        len(e._ff_part."by") < len(sensitive) AND EXISTS (FROM _ff_rebuilt WHERE lacks_weight)
            AS is_rough
 FROM _fair_rates('_ff_parted', false, min_share) AS e
@@ -1267,12 +1226,10 @@ WITH _ff_cells AS (
                         weight, count, person, strata, NULL, NULL, NULL, unknown, NULL)
 ), _ff_rates AS (FROM _fair_rates('_ff_cells', coalesce(prediction, score, risk) IS NOT NULL, 0)),
 _ff_pairs AS (FROM _fair_pairs('_ff_rates', opportunity_gap)),
-_ff_strata AS (FROM _fair_strata_of('_ff_cells')),
+_ff_split AS (FROM _fair_stratified('_ff_cells')), _ff_strata AS (FROM _fair_strata('_ff_split')),
 _ff_within AS (
-    SELECT p.*, c.* EXCLUDE (_ff_part, unprivileged, privileged, _ff_p_differ)
-    FROM _ff_pairs AS p LEFT JOIN _fair_conditional('_ff_strata', 1e9) AS c
-        ON p.unprivileged IS NOT DISTINCT FROM c.unprivileged
-        AND p.privileged IS NOT DISTINCT FROM c.privileged
+    SELECT * EXCLUDE (_ff_part, _ff_p_differ)
+    FROM _ff_pairs LEFT JOIN _fair_conditional('_ff_strata', 1e9) USING (unprivileged, privileged)
 )
 FROM query_table(if(strata IS NULL, '_ff_pairs', '_ff_within'))
 ORDER BY disparate_impact, unprivileged, privileged;
@@ -1297,8 +1254,8 @@ WITH _ff_cells AS (
 ), _ff_rates AS (
     FROM _fair_rates('_ff_cells', coalesce(prediction, score, risk) IS NOT NULL, min_share)
 ), _ff_groups AS (FROM _fair_judged('_ff_rates', min_rows)),
-_ff_strata AS (FROM _fair_strata_of('_ff_cells') WHERE strata IS NOT NULL),
-_ff_today AS (SELECT *, selection AS a FROM _ff_groups WHERE is_chosen AND _ff_part.undecided = ''),
+_ff_split AS (FROM _fair_stratified('_ff_cells') WHERE strata IS NOT NULL),
+_ff_today AS (FROM _ff_groups WHERE is_chosen AND _ff_part.undecided = ''),
 _ff_unsaved AS (
     -- DuckDB 1 binds even a step that is not chosen, so it needs some table to read.
     SELECT unnest(_ff_group), n, n_missing, a.rate AS selection_rate, a.low AS selection_rate_low,
@@ -1308,10 +1265,24 @@ _ff_unsaved AS (
     FROM _fair_earlier(coalesce(baseline, '_ff_unsaved'), '_ff_today', sensitive,
                        if("intersect", 'combination', 'each'), unknown,
                        label || coalesce(prediction, score, risk) IS NOT NULL, min_share)
+), _ff_limits AS MATERIALIZED (
+    SELECT measure, given::DOUBLE AS "limit", significant AS significant FROM (VALUES
+        ('impact_ratio', impact_ratio), ('adverse_ratio', adverse_ratio),
+        ('equal_opportunity_ratio', equal_opportunity_ratio),
+        ('predictive_equality_ratio', predictive_equality_ratio),
+        ('demographic_parity_difference', demographic_parity_difference),
+        ('conditional_parity_difference', conditional_parity_difference),
+        ('equal_opportunity_difference', equal_opportunity_difference),
+        ('predictive_equality_difference', predictive_equality_difference),
+        ('average_odds_difference', average_odds_difference),
+        ('equalized_odds_difference', equalized_odds_difference),
+        ('predictive_parity_difference', predictive_parity_difference)
+    ) AS _ff_given(measure, given)
+    WHERE if(if(measure = 'adverse_ratio', given < 1, given NOT BETWEEN 0 AND 1),
+             error('a limit must be between 0 and 1, and adverse_ratio 1 or more'), given IS NOT NULL)
 ), _ff_none AS (SELECT '' AS measure WHERE false),
-_ff_conditional AS (
-    FROM _fair_strata_checks('_ff_groups', '_ff_strata', conditional_parity_difference)
-), _ff_fallen AS (
+_ff_conditional AS (FROM _fair_strata_checks('_ff_groups', '_ff_limits', '_ff_split')),
+_ff_fallen AS (
     FROM _fair_baseline_checks('_ff_today', '_ff_earlier', true) WHERE CASE
         WHEN EXISTS (FROM _ff_today WHERE n_synthetic > 0)
             THEN error('a baseline compares real rows: check a view without the synthetic ones')
@@ -1320,17 +1291,8 @@ _ff_conditional AS (
         WHEN "intersect" THEN false
         ELSE error('this baseline lacks its weights by each column alone: save it again') END
 ), _ff_checks AS (
-    FROM _fair_ratio_checks('_ff_groups', impact_ratio, adverse_ratio, significant)
-    UNION ALL BY NAME FROM _fair_gap_checks('_ff_groups', MAP {
-        'demographic_parity_difference': demographic_parity_difference,
-        'equal_opportunity_difference': equal_opportunity_difference,
-        'predictive_equality_difference': predictive_equality_difference,
-        'average_odds_difference': average_odds_difference,
-        'equalized_odds_difference': equalized_odds_difference,
-        'predictive_parity_difference': predictive_parity_difference,
-        'equal_opportunity_ratio': equal_opportunity_ratio,
-        'predictive_equality_ratio': predictive_equality_ratio
-    })
+    FROM _fair_ratio_checks('_ff_groups', '_ff_limits')
+    UNION ALL BY NAME FROM _fair_gap_checks('_ff_groups', '_ff_limits')
     UNION ALL BY NAME
     FROM query_table(if(conditional_parity_difference IS NULL, '_ff_none', '_ff_conditional'))
     UNION ALL BY NAME FROM query_table(if(baseline IS NULL, '_ff_none', '_ff_fallen'))
@@ -1338,18 +1300,14 @@ _ff_conditional AS (
     SELECT _fair_outcome(_ff_prediction) AS "within", min(_ff_prediction::VARCHAR) AS _ff_spelled
     FROM _ff_cells GROUP BY ALL
 ), _ff_verdicts AS (
-    SELECT v.* REPLACE (_ff_spelled AS "within")
+    SELECT v.* REPLACE (array_to_string("by", ', ') AS "by", _ff_spelled AS "within")
     FROM _fair_verdicts('_ff_checks', min_rows, _fair_tied('_ff_groups', "select", cutoff)) AS v
     LEFT JOIN _ff_classes USING ("within")
     UNION ALL BY NAME  -- An empty table must not pass for want of rows to fail.
     SELECT 'impact_ratio' AS measure, 0::BIGINT AS n, 'too few' AS status, true AS stops,
            'the table is empty' AS note
-    FROM _ff_checks AS c HAVING CASE
-        WHEN NOT EXISTS (FROM _ff_groups) THEN true
-        WHEN count(*) = 0 THEN error('there is nothing to check')
-        WHEN bool_or(if(c.measure = 'adverse_ratio', "limit" < 1, "limit" NOT BETWEEN 0 AND 1))
-                FILTER (c.measure <> 'baseline')
-            THEN error('a limit must be between 0 and 1, and adverse_ratio 1 or more') END
+    FROM _ff_checks HAVING CASE WHEN NOT EXISTS (FROM _ff_groups) THEN true
+                                WHEN count(*) = 0 THEN error('there is nothing to check') END
 )
 SELECT unnest(_ff_group), v.* EXCLUDE (_ff_group) FROM _ff_verdicts AS v
 WHERE every OR v.stops

@@ -183,16 +183,16 @@ FROM _ff_tested;
 ---------------------------------------------------------------------------------------- Checks
 
 -- Rows for `_fair_verdicts`. Reads those of `_fair_judged`, each with a `level` and its interval,
--- `low` to `high`, and the `freedom` of that.
--- `kind` is 'gap', 'ratio' or 'difference' between levels, or 'own'.
+-- `low` to `high`, and the `freedom` of that. One that `is_lost` could be beyond any limit.
+-- `limits` has one row, whose `kind` is 'gap', 'ratio' or 'difference' between levels, or 'own'.
 --
 -- Where the named reference is not there to judge by, every two groups are compared. Which of them
 -- is the standard goes by their own `standing`, so that no third group can hide their gap.
 -- If the levels may be logarithms of about `log_level`, a gap has to hold on that reading too.
-CREATE OR REPLACE TEMP MACRO _fair_amount_checks(groups, kind, most, significant, log_level) AS TABLE
+CREATE OR REPLACE TEMP MACRO _fair_amount_checks(groups, limits) AS TABLE
 WITH _ff_placed AS (
     SELECT *, NOT is_out AND n > 0 AS may_lead, (may_lead AND is_named) IS TRUE AS is_standard,
-           count(*) FILTER (n > 0) OVER (PARTITION BY _ff_group) AS n_parts,
+           count(*) FILTER (n > 0) OVER (PARTITION BY _ff_group, _ff_part.undecided) AS n_parts,
            row_number() OVER (PARTITION BY _ff_part ORDER BY is_out, n_people DESC, _ff_group) AS size
     FROM query_table(groups)
 ), _ff_hubs AS (
@@ -200,32 +200,32 @@ WITH _ff_placed AS (
     FROM _ff_placed WHERE may_lead
     QUALIFY if(bool_or(is_standard) OVER (PARTITION BY _ff_part), is_standard, size <= 30 OR is_reference)
 ), _ff_pairs AS (
-    SELECT if(is_turned, hub, one) AS a, if(is_turned, one, hub) AS b, false AS is_self
+    SELECT if(is_turned, hub, one) AS a, if(is_turned, one, hub) AS b
     FROM (SELECT one, hub, one.may_lead AND NOT hub.is_standard AND one.standing > hub.standing
                      AS is_turned
           FROM _ff_placed AS one JOIN _ff_hubs AS hub
-              ON one._ff_part = hub._ff_part AND one._ff_group <> hub._ff_group AND kind <> 'own')
-    UNION ALL
-    SELECT one, one, kind <> 'own' FROM _ff_placed AS one
+              ON one._ff_part = hub._ff_part AND one._ff_group <> hub._ff_group)
+    UNION ALL SELECT one, one FROM _ff_placed AS one
 ), _ff_sides AS (
     SELECT *, kind IN ('gap', 'ratio') AS is_share, (kind <> 'own')::INT AS paired,
+           a._ff_group = b._ff_group AND kind <> 'own' AS is_self,
            if(is_share, _fair_gap(a.level, b.level, b.scale), a.level - paired * b.level) AS apart,
            if(is_share, 1 / abs(b.level), 1) AS a_unit,
            if(is_share, abs(a.level) / b.level ** 2, paired) AS b_unit,
            -- Each error is taken on the side that faces the other level.
            if(a.level < paired * b.level, a.high - a.level, a.level - a.low) / _fair_t(a.freedom) AS a_error,
            if(a.level < b.level, b.level - b.low, b.high - b.level) / _fair_t(b.freedom) AS b_error
-    FROM _ff_pairs
+    FROM _ff_pairs, query_table(limits) WHERE kind <> 'own' OR a._ff_group = b._ff_group
 ), _ff_measured AS (
     SELECT *, _fair_welch(a_error ** 2, a.freedom, paired * b_error ** 2, b.freedom) AS welch,
-           if(is_self, 0, _fair_t(welch) * sqrt((a_unit * a_error) ** 2 + (b_unit * b_error) ** 2)) AS reach,
+           _fair_t(welch) * sqrt((a_unit * a_error) ** 2 + (b_unit * b_error) ** 2) AS reach,
            if(b.is_standard OR kind = 'own', greatest(a.n_peers, b.n_peers) - paired,
-              _fair_n_pairs(a.n_peers, b.n_peers)) * least(a.n_parts, b.n_parts) AS n_tests,
+              _fair_n_pairs(greatest(a.n_peers, b.n_peers))) * least(a.n_parts, b.n_parts) AS n_tests,
            round(if(kind = 'ratio', 1 - apart, apart), 12) AS value
     FROM _ff_sides
 ), _ff_judged AS (
-    SELECT *, if(kind = 'gap', abs(value) >= most AND value <> 0, abs(value) > most) AS is_over,
-           kind = 'gap' AND abs(value) * log_level >= most AND value <> 0 AS could_be_over,
+    SELECT *, if(kind = 'gap', abs(value) >= "limit" AND value <> 0, abs(value) > "limit") AS is_over,
+           kind = 'gap' AND abs(value) * log_level >= "limit" AND value <> 0 AS could_be_over,
            significant AND (n_tests * _fair_t_test(
                a.level - paired * b.level, sqrt(a_error ** 2 + paired * b_error ** 2), welch
            ) < 0.05) IS NOT TRUE AS is_chance,
@@ -238,14 +238,14 @@ WITH _ff_placed AS (
            END || ' limit mean_difference instead' AS note
     FROM _ff_measured
 )
-SELECT a._ff_part AS _ff_part, a._ff_group AS _ff_group, a.is_unknown AS is_unknown, a.n AS n,
-       a.n_rows AS n_rows, CASE WHEN NOT is_self THEN b._ff_group END AS against, value,
-       value - reach AS low, value + reach AS high, most::DOUBLE AS "limit", is_beyond,
+SELECT a._ff_part, measure, a._ff_group, a.is_unknown, a.n, a.n_rows,
+       CASE WHEN NOT is_self THEN b._ff_group END AS against, value, value - reach AS low,
+       value + reach AS high, "limit", is_beyond OR a.is_lost AS is_beyond,
        -- A group that is alone in its stratum or period has nobody to be compared with.
-       (is_beyond AND is_chance) IS TRUE OR (is_self AND count(*) FILTER (NOT is_self AND NOT a.is_out)
-           OVER (PARTITION BY a._ff_part) = 0) AS is_excused,
-       if(is_beyond, NULL, coalesce(note, if(is_self, max(note) OVER (), NULL))) AS note
-FROM _ff_judged
+       NOT a.is_lost AND ((is_beyond AND is_chance) IS TRUE OR is_self
+           AND NOT bool_or(NOT is_self AND NOT a.is_out) OVER (PARTITION BY a._ff_part)) AS is_excused,
+       if(is_beyond, NULL, coalesce(note, if(is_self, max(note) OVER own_case, NULL))) AS note
+FROM _ff_judged WINDOW own_case AS (PARTITION BY a._ff_part.undecided)
 QUALIFY row_number() OVER (PARTITION BY a._ff_part, a._ff_group ORDER BY
     is_self, (is_beyond AND NOT is_chance) IS TRUE DESC, is_beyond IS NULL DESC, b.is_reference DESC,
     abs(value) DESC, b._ff_group) = 1;
@@ -298,8 +298,8 @@ _ff_inside AS (
     SELECT 0, _ff_number, s.* FROM _fair_steps('_ff_inside') AS s JOIN _ff_keys USING (_ff_key)
 ), _ff_groups AS (
     SELECT _ff_number AS _ff_group, _ff_values, is_unknown, sum(_ff_missing)::BIGINT AS n_missing,
-           CASE WHEN reference IS NOT NULL THEN _fair_is_named(_ff_values, sensitive, reference) END
-               AS is_named
+           CASE WHEN reference IS NOT NULL THEN _fair_fields(_ff_values)
+               IS NOT DISTINCT FROM _fair_reference(sensitive, reference) END AS is_named
     FROM _ff_keys GROUP BY _ff_number, _ff_values, is_unknown
 ), _ff_amounts AS (
     SELECT * REPLACE (coalesce(_ff_part, 0) AS _ff_part, coalesce(n, 0) AS n), n < 5 AS is_few,

@@ -1,6 +1,6 @@
 """Holds an audit to limits, by each sensitive column and their combinations."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from math import inf
 from numbers import Real
 from typing import Any
@@ -11,11 +11,15 @@ from fairframe._audit.tables import Tables
 from fairframe._errors import FairframeError, require
 from fairframe._groups.outcome import YES
 from fairframe._groups.sql import query
-from fairframe._options import require_count, require_share
-from fairframe._verdicts.checks import Evidence, require_comparable
+from fairframe._options import require_share
+from fairframe._verdicts.checks import Judge, named, require_comparable
 
 _CONDITIONAL = "conditional_parity_difference"
 _OF_SELECTION = ("impact_ratio", "adverse_ratio", "demographic_parity_difference", _CONDITIONAL)
+_RATIOS = "FROM _fair_ratio_checks('judged', 'limits')"
+_IN_STRATA = "FROM _fair_strata_checks('judged', 'limits', 'cells')"
+_GAPS = "FROM _fair_gap_checks('judged', 'limits')"  # For every limit that is not listed below.
+_QUERIES = {"impact_ratio": _RATIOS, "adverse_ratio": _RATIOS, _CONDITIONAL: _IN_STRATA}
 
 
 def verdicts(
@@ -25,28 +29,13 @@ def verdicts(
     min_rows: int = 0,
     significant: bool = False,
 ) -> list[pl.DataFrame]:
-    """The rows of `Evidence.verdicts` for each comparison. A limit of None is skipped."""
-    require_count("min_rows", min_rows)
+    """The `named` verdicts of each comparison, and then the baseline's. None skips a limit."""
     given = {name: _limit(tables, name, at) for name, at in limits.items() if at is not None}
     if not given and baseline is None:
         raise FairframeError("There is nothing to check. Give a limit or a baseline.")
-    if baseline is not None:
-        _require_same_decision(tables, baseline)
-    held = list(_held(tables.comparisons, given, int(min_rows), bool(significant)))
-    found, doubt = [], _ties(tables.comparisons[0])
-    for own in tables.comparisons:
-        is_own = pl.col("_ff_part").struct["by"] == pl.lit(own.sensitive.names)
-        evidence, checks = own.evidence, [rows.filter(is_own) for rows in held]
-        if baseline and own.real and (then := _real_evidence(baseline, own.sensitive.names)):
-            evidence, fallen = own.real.evidence.since(then, int(min_rows), is_rate=True)
-            checks.append(fallen)
-        if checks:
-            found.append(evidence.verdicts(checks, int(min_rows), doubt))
-    if baseline is not None and not any("baseline" in rows["measure"] for rows in found):
-        raise FairframeError(
-            "A baseline compares real rows, and one of these audits has none, or was saved without "
-            "them by these columns. Audit the real rows again."
-        )
+    judge = Judge(min_rows, _ties(tables.comparisons[0]))
+    found = _held(judge, tables.comparisons, given, bool(significant)) if given else []
+    found += _since(judge, baseline, tables) if baseline else []
     if not tables.has_classes:
         return found
     words, spellings = tables.classes["word"], tables.classes["class"].cast(pl.String)
@@ -66,26 +55,17 @@ def _limit(tables: Tables, name: str, limit: Any) -> float:
 
 
 def _held(
-    comparisons: list[Tables], limits: Mapping[str, float], min_rows: int, significant: bool
-) -> Iterator[pl.DataFrame]:
-    """The checks of each kind of limit. One query serves all the comparisons."""
-    rates, gaps = pl.concat(own.evidence.rows for own in comparisons), dict(limits)
-
-    def run(call: str, given: dict[str, Any], **more: pl.DataFrame) -> pl.DataFrame:
-        sql = f"WITH judged AS (FROM _fair_judged('rates', $min_rows)) FROM {call}"
-        return query(sql, given | {"min_rows": min_rows}, rates=rates, **more)
-
-    least, most = gaps.pop("impact_ratio", None), gaps.pop("adverse_ratio", None)
-    if least is not None or most is not None:
-        call = "_fair_ratio_checks('judged', $least::DOUBLE, $most::DOUBLE, $significant)"
-        yield run(call, {"least": least, "most": most, "significant": significant})
-    if (most := gaps.pop(_CONDITIONAL, None)) is not None:
-        cells = pl.concat(own.cases(own.strata[1]) for own in comparisons)
-        strata = query("FROM _fair_strata('cells')", cells=cells)
-        yield run("_fair_strata_checks('judged', 'strata', $most)", {"most": most}, strata=strata)
-    if gaps:
-        call = "_fair_gap_checks('judged', map($names, $limits))"
-        yield run(call, {"names": list(gaps), "limits": list(gaps.values())})
+    judge: Judge, comparisons: list[Tables], limits: Mapping[str, float], significant: bool
+) -> list[pl.DataFrame]:
+    """One query for each kind of limit serves all the comparisons."""
+    columns = {"measure": [*limits], "limit": [*limits.values()], "significant": significant}
+    given, rates = {"limits": pl.DataFrame(columns)}, [own.evidence.rows for own in comparisons]
+    if _CONDITIONAL in limits:
+        given["cells"] = pl.concat(own.cases(own.strata[1]) for own in comparisons)
+    needed = {_QUERIES.get(name, _GAPS) for name in limits}
+    queries = [sql for sql in (_RATIOS, _IN_STRATA, _GAPS) if sql in needed]
+    found = pl.concat(judge.verdicts(sql, pl.concat(rates), **given) for sql in queries)
+    return [named(found, own.sensitive, own.evidence.values) for own in comparisons]
 
 
 def _ties(tables: Tables) -> str | None:
@@ -97,12 +77,21 @@ def _ties(tables: Tables) -> str | None:
     return query(sql, given, rates=tables.evidence.rows).item()
 
 
-def _real_evidence(baseline: Tables, names: list[str]) -> Evidence | None:
-    """None if an earlier release did not save the real rows by these columns."""
-    for own in [baseline.by(names)] if baseline.has_counts else baseline.comparisons:
-        if set(own.sensitive.names) == set(names) and own.real:
-            return own.real.evidence
-    return None
+def _since(judge: Judge, baseline: Tables, tables: Tables) -> list[pl.DataFrame]:
+    """The real rows of each comparison. An earlier release did not save them by every one."""
+    _require_same_decision(tables, baseline)
+    found = []
+    for now in tables.comparisons:
+        names = now.sensitive.names
+        for then in [baseline.by(names)] if baseline.has_counts else baseline.comparisons:
+            if set(then.sensitive.names) == set(names) and then.real and now.real:
+                found.append(judge.since(then.real.evidence, now.real.evidence, is_rate=True))
+    if not found:
+        raise FairframeError(
+            "A baseline compares real rows, and one of these audits has none, or was saved without "
+            "them by these columns. Audit the real rows again."
+        )
+    return found
 
 
 def _require_same_decision(now: Tables, then: Tables) -> None:

@@ -128,7 +128,7 @@ class Counts:
     @cached_property
     def evidence(self) -> Evidence:
         """The rows of `_fair_rates` for those cases."""
-        rates = self.measure("SELECT *, selection AS a FROM rates", self.cases(self.cells))
+        rates = self.measure("FROM rates", self.cases(self.cells))
         return Evidence(self.sensitive, self.found.values(), rates)
 
     @cached_property

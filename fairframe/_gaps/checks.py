@@ -1,6 +1,6 @@
 """Holds gaps to limits and to a baseline, by each sensitive column and their combinations."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from math import inf
 from numbers import Real
 from typing import Any
@@ -10,10 +10,8 @@ import polars as pl
 from fairframe._errors import FairframeError, require
 from fairframe._gaps.figures import LIMIT, MOST_ERROR_RATIO, TABLES, USUAL_MISSING, Figures
 from fairframe._groups.groups import Groups
-from fairframe._groups.sql import query
-from fairframe._options import require_count
 from fairframe._output.stored import stored_frame
-from fairframe._verdicts.checks import Evidence, raise_failures, require_comparable
+from fairframe._verdicts.checks import Evidence, Judge, named, raise_failures, require_comparable
 
 # Each limit: how `_fair_amount_checks` holds it, the level that it is about, and where. It needs
 # the first of its tables, and holds in the others if there are any.
@@ -43,9 +41,8 @@ def verdicts(
     significant: bool = False,
     **given: float | None,
 ) -> list[pl.DataFrame]:
-    """The rows of `Evidence.verdicts` for each comparison. The baseline is a stored record."""
-    require_count("min_rows", min_rows)
-    question = figures.question
+    """The `named` verdicts on each limit, by each comparison. The baseline is a stored record."""
+    question, judge = figures.question, Judge(min_rows)
     limits = {name: limit for name, limit in given.items() if limit is not None}
     if mean_gap == "auto":
         mean_gap = None if question.prediction or "mean_difference" in limits else LIMIT
@@ -64,12 +61,11 @@ def verdicts(
             raise FairframeError(f"{name} cannot be checked: it needs {TABLES[table]}.")
     found, earlier = [], {} if baseline is None else _earlier(figures, baseline)
     for each in figures.comparisons:
-        found += [_held(each, *limit, int(min_rows), significant) for limit in limits.items()]
+        found += [_held(judge, each, *limit, bool(significant)) for limit in limits.items()]
         if then := earlier.get(frozenset(each.sensitive.names)):
-            sides = each.public(question.subject), stored_frame(then[question.subject])
-            tonight, before = (_evidence(each.sensitive, rows) for rows in sides)
-            tonight, checks = tonight.since(before, int(min_rows), is_rate=False)
-            found.append(tonight.verdicts([checks], int(min_rows)))
+            sides = stored_frame(then[question.subject]), each.public(question.subject)
+            before, tonight = (_evidence(each.sensitive, rows) for rows in sides)
+            found.append(judge.since(before, tonight, is_rate=False))
     if baseline is not None and not any("baseline" in rows["measure"] for rows in found):
         raise FairframeError("The baseline was not saved by these columns. Save one that is.")
     return found
@@ -111,43 +107,36 @@ def _quotable(rows: pl.DataFrame, shown: Figures) -> pl.DataFrame:
 
 
 def _held(
-    figures: Figures, name: str, limit: float, min_rows: int, significant: bool
+    judge: Judge, figures: Figures, name: str, limit: float, significant: bool
 ) -> pl.DataFrame:
     """The verdicts on one limit."""
     kind, level, tables = _LIMITS[name]
-    levels = [_levels(figures, table, level) for table in tables if figures.table(table).width]
     scale, mean = figures.table().sort(*_LARGEST_FIRST, "group")["scale", "mean"].row(0)
-    given = {"min_rows": min_rows, "kind": kind, "most": float(limit)}
-    given |= {"significant": bool(significant), "log": mean if scale == "maybe log" else 0.0}
-    sql = """
-        WITH judged AS (FROM _fair_judged('levels', $min_rows))
-        FROM _fair_amount_checks('judged', $kind, $most, $significant, $log)
-    """
-    # A group that has lost most of its rows could fail, whatever they are taken for.
-    is_most_lost = pl.col("n_missing") > pl.max_horizontal("n", USUAL_MISSING)
-    is_ruled_out, checks = is_most_lost & (pl.col("_ff_part").struct["undecided"] != ""), []
-    for rows in levels:
-        found = pl.concat(query(sql, given, levels=case) for case in _cases(rows))
-        found = found.with_columns(n_missing=pl.col("n_rows") - pl.col("n"), measure=pl.lit(name))
-        verdict = pl.col("is_beyond") | is_ruled_out, pl.col("is_excused") & ~is_ruled_out
-        checks.append(found.with_columns(verdict))
-    rows = Evidence(figures.sensitive, figures.values, levels[0]).verdicts(checks, min_rows)
+    given = {"measure": name, "kind": kind, "limit": float(limit), "significant": significant}
+    limits = pl.DataFrame(given | {"log_level": mean if scale == "maybe log" else 0.0})
+    levels = (_levels(figures, table, level) for table in tables if figures.table(table).width)
+    sql = "FROM _fair_amount_checks('judged', 'limits')"
+    found = pl.concat(judge.verdicts(sql, _cases(rows), limits=limits) for rows in levels)
     lost = "an outcome or a prediction" if tables == ["errors"] else "an outcome"
-    rows = rows.with_columns(pl.col("note").str.replace("a decision", lost))
-    return rows.with_columns(against=pl.lit(None, pl.String)) if kind == "own" else rows
+    found = found.with_columns(pl.col("note").str.replace("a decision", lost))
+    return named(found, figures.sensitive, figures.values)
 
 
-def _cases(levels: pl.DataFrame) -> Iterator[pl.DataFrame]:
+def _cases(levels: pl.DataFrame) -> pl.DataFrame:
     """The levels, and then as if all lost rows were a standard deviation lower, or all higher."""
-    yield levels
     share = ((pl.col("n_missing") - USUAL_MISSING) / pl.col("n_rows").clip(1)).clip(0)
     # A 95% interval is about four standard errors wide. A group without one borrows the widest.
     spread = (pl.col("high") - pl.col("low")) / 4 * pl.col("n_people").sqrt()
     spread = pl.when(spread > 0).then(spread).otherwise(spread.max()).fill_null(0)
+    # A group that has lost most of its rows could fail, whatever they are taken for.
+    is_lost = pl.col("n_missing") > pl.max_horizontal("n", USUAL_MISSING)
+    cases = [levels.with_columns(is_lost=False)]
     if levels.select((share > 0).any()).item():
         for side, sign in {"lower": -1, "higher": 1}.items():
             part = pl.col("_ff_part").struct.with_fields(undecided=pl.lit(side))
-            yield levels.with_columns(part, pl.col("level", "low", "high") + sign * share * spread)
+            moved = pl.col("level", "low", "high") + sign * share * spread
+            cases.append(levels.with_columns(part, moved, is_lost=is_lost))
+    return pl.concat(cases)
 
 
 def _levels(figures: Figures, table: str, name: str) -> pl.DataFrame:
@@ -180,7 +169,7 @@ def _counted(sensitive: Groups, rows: pl.DataFrame, **figures: Any) -> pl.DataFr
     """Some figures of each group, beside what every check needs to know of it."""
     return rows.select(
         "^(is_(unknown|small|reference|named)|n|n_missing|n_people|standing)$",
-        _ff_part=pl.struct(by=pl.lit(sensitive.aliases), within="_ff_within", undecided=pl.lit("")),
+        _ff_part=pl.struct(by=pl.lit(sensitive.names), within="_ff_within", undecided=pl.lit("")),
         _ff_group=pl.col("group").cast(pl.Int64),
         n_rows=pl.col("n") + pl.col("n_missing"),
         rows_each=(pl.col("n") / pl.col("n_people").clip(1)).clip(1),

@@ -3,8 +3,8 @@
 sql/fairframe.sql, under "Checks", says what each macro reads and gives.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -12,6 +12,7 @@ import polars as pl
 from fairframe._errors import FairframeError, FairnessCheckError, listing, printable, suggestion
 from fairframe._groups.groups import Groups
 from fairframe._groups.sql import query
+from fairframe._options import require_count
 from fairframe._output.words import percent, ratio_text
 
 _MOST_LISTED = 20
@@ -31,66 +32,64 @@ class Evidence:
     values: pl.DataFrame  # As the user knows them, under the key aliases.
     rows: pl.DataFrame
 
-    def since(
-        self, earlier: "Evidence", min_rows: int, is_rate: bool
-    ) -> tuple["Evidence", pl.DataFrame]:
-        """This evidence with the groups that have gone, and its checks of the baseline."""
-        then = _plain(
-            pl.DataFrame(
-                earlier.values.to_series(earlier.groups.names.index(name)).alias(alias)
-                for name, alias in zip(self.groups.names, self.groups.aliases, strict=True)
-            )
-        )
-        matches = self.groups.look_up(_plain(self.values), then).unique("known").sort("known")
-        is_gone = ~pl.int_range(then.height, eager=True).is_in(matches["known"].implode())
-        numbers = self.values.height - 1 + is_gone.cum_sum().cast(pl.Int64)
-        numbers = numbers.scatter(matches["known"], matches["group"])
-        part = pl.col("_ff_part").struct.with_fields(by=pl.lit(self.groups.aliases))
-        before = earlier.rows.with_columns(
-            part, _ff_group=numbers.gather(earlier.rows["_ff_group"])
-        )
-        checks = query(
-            """
-            WITH judged AS (FROM _fair_judged('tonight', $min_rows)),
-            compared AS (FROM judged WHERE is_chosen AND _ff_part.undecided = ''),
-            known AS (FROM earlier WHERE _ff_part IN (SELECT _ff_part FROM compared))
-            FROM _fair_baseline_checks('compared', 'known', $is_rate)
-            """,
-            {"min_rows": min_rows, "is_rate": is_rate},
-            tonight=self.rows.with_columns(part),
-            earlier=before,
-        )
-        if not is_gone.any():
-            return self, checks
-        values = pl.concat([_plain(self.values), then.filter(is_gone)], how="vertical_relaxed")
-        return replace(self, values=values), checks
 
-    def verdicts(
-        self, checks: Iterable[pl.DataFrame], min_rows: int, doubt: str | None = None
-    ) -> pl.DataFrame:
-        """The rows of `_fair_verdicts`, with the group as a struct and `against` in words."""
-        sql = "FROM _fair_verdicts('checks', $min_rows, $doubt::VARCHAR)"
-        order = 'ORDER BY measure, "within" NULLS FIRST, _ff_group'
-        given = {"min_rows": min_rows, "doubt": doubt}
-        rows = pl.concat(
-            (query(f"{sql} {order}", given, checks=rows) for rows in checks), how="vertical_relaxed"
+@dataclass(frozen=True)
+class Judge:
+    """Excuses groups of fewer than `min_rows`. A `doubt` about the table stops every check."""
+
+    min_rows: int
+    doubt: str | None = None
+
+    def verdicts(self, checks: str, rows: pl.DataFrame, **tables: pl.DataFrame) -> pl.DataFrame:
+        """On a query of `checks`, which reads the `rows` of some evidence as `judged`."""
+        require_count("min_rows", self.min_rows)
+        sql = f"""
+            WITH judged AS (FROM _fair_judged('evidence', $min_rows)), checks AS ({checks})
+            FROM _fair_verdicts('checks', $min_rows, $doubt::VARCHAR)
+            ORDER BY measure, "within" NULLS FIRST, _ff_group
+        """
+        given = {"min_rows": int(self.min_rows), "doubt": self.doubt}
+        return query(sql, given, evidence=rows, **tables)
+
+    def since(self, then: Evidence, now: Evidence, is_rate: bool) -> pl.DataFrame:
+        """The `named` verdicts against a baseline. Groups that have gone come after the others."""
+        groups, values = now.groups, now.values
+        known = _plain(then.values[:, list(map(then.groups.names.index, groups.names))])
+        known.columns = groups.aliases
+        matches = groups.look_up(_plain(values), known).unique("known").sort("known")
+        places = values.height + pl.int_range(known.height, eager=True)
+        earlier = then.rows.with_columns(
+            pl.col("_ff_part").struct.with_fields(by=pl.lit(groups.names)),
+            _ff_group=places.scatter(*matches["known", "group"]).gather(then.rows["_ff_group"]),
         )
-        names = pl.Series(self.groups.describe(self.values), dtype=pl.String)
-        values = self.values.to_struct().struct.rename_fields(self.groups.names)
-        return rows.with_columns(
-            _ff_group=values.gather(rows["_ff_group"]),
-            _ff_name=names.gather(rows["_ff_group"]),
-            against=names.gather(rows["against"]),
-            by=pl.lit(", ".join(self.groups.names)),
-        )
+        if matches.height < known.height:
+            values = pl.concat([_plain(values), known], how="vertical_relaxed")
+        checks = f"""
+            WITH tonight AS (FROM judged WHERE is_chosen AND _ff_part.undecided = ''),
+            known AS (FROM earlier SEMI JOIN tonight USING (_ff_part))
+            FROM _fair_baseline_checks('tonight', 'known', {is_rate})
+        """
+        return named(self.verdicts(checks, now.rows, earlier=earlier), groups, values)
+
+
+def named(verdicts: pl.DataFrame, groups: Groups, values: pl.DataFrame) -> pl.DataFrame:
+    """The verdicts by these `groups`, each with its group as a struct and `against` in words."""
+    rows = verdicts.filter(pl.col("by") == pl.lit(groups.names))
+    names = pl.Series(groups.describe(values), dtype=pl.String)
+    return rows.with_columns(
+        _ff_group=values.to_struct().struct.rename_fields(groups.names).gather(rows["_ff_group"]),
+        _ff_name=names.gather(rows["_ff_group"]),
+        against=names.gather(rows["against"]),
+        by=pl.lit(", ".join(groups.names)),
+    )
 
 
 def as_frame(verdicts: Sequence[pl.DataFrame], sensitive: Groups) -> pl.DataFrame:
     """The verdicts of every comparison. A column that is not part of one is null in its rows."""
     values = pl.concat((v["_ff_group"].struct.unnest() for v in verdicts), how="diagonal_relaxed")
     rest = pl.concat((v.drop("_ff_group", "_ff_name") for v in verdicts), how="vertical_relaxed")
-    named = zip(sensitive.names, sensitive.headings(beside=rest.columns), strict=True)
-    return pl.DataFrame(values[name].alias(heading) for name, heading in named).hstack(rest)
+    pairs = zip(sensitive.names, sensitive.headings(beside=rest.columns), strict=True)
+    return pl.DataFrame(values[name].alias(heading) for name, heading in pairs).hstack(rest)
 
 
 def raise_failures(verdicts: Sequence[pl.DataFrame], more: Sequence[str] = ()) -> None:
@@ -137,15 +136,13 @@ def _plain(values: pl.DataFrame) -> pl.DataFrame:
 
 def _failures(verdicts: pl.DataFrame) -> Iterator[str]:
     """A line for each row that stops, but one for all the rows that stop for the same cause."""
-    references = set(
-        verdicts.filter(pl.col("against").is_null(), measure="impact_ratio")["_ff_name"]
-    )
+    references = {*verdicts.filter(pl.col("against").is_null(), measure="impact_ratio")["_ff_name"]}
     stopping = verdicts.filter("stops").sort(pl.col("note").is_not_null(), maintain_order=True)
     for (measure, note), rows in stopping.group_by("measure", "note", maintain_order=True):
         who = pl.concat_str("_ff_name", pl.lit(" in ") + pl.col("within"), ignore_nulls=True)
         rows = rows.with_columns(who=who).sort("value", nulls_last=True, maintain_order=True)
         if note is None:
-            yield from (_beyond(references, **row) for row in rows.iter_rows(named=True))
+            yield from (_beyond(row, references) for row in rows.iter_rows(named=True))
             continue
         names = [f"{who} (n = {n:,})" for who, n in rows["who", "n"].head(_MOST_NAMED).rows()]
         if rows.height > _MOST_NAMED:
@@ -154,18 +151,9 @@ def _failures(verdicts: pl.DataFrame) -> Iterator[str]:
         yield f"{', '.join(names)}: {measure} {verb} by {rows['by'][0]}, since {note}"
 
 
-def _beyond(
-    references: set[str],
-    *,
-    who: str,
-    measure: str,
-    against: str | None,
-    n: int,
-    value: float | None,
-    limit: float,
-    about: float | None = None,
-    **_: Any,
-) -> str:
+def _beyond(row: Mapping[str, Any], references: Container[str]) -> str:
+    """A figure that is beyond its limit. A withheld one may be given as `about` so much."""
+    measure, value, limit, about = row["measure"], row["value"], row["limit"], row.get("about")
     if measure == "baseline":
         said = (
             f"the ratio {ratio_text(value, limit)} is below the baseline by more than chance, "
@@ -182,6 +170,6 @@ def _beyond(
         said = f"{measure} {ratio_text(value, limit)} is {side} {limit:g}"
     else:
         said = f"{measure} {value:+,.{3 if abs(value) < 100 else 0}f} is beyond {limit:,g}"
-    if against is not None and (measure != "impact_ratio" or against not in references):
-        who = f"{who} against {against}"
-    return f"{who}: {said} (n = {n:,})"
+    is_implied = measure == "impact_ratio" and row["against"] in references
+    against = "" if row["against"] is None or is_implied else f" against {row['against']}"
+    return f"{row['who']}{against}: {said} (n = {row['n']:,})"
