@@ -11,10 +11,7 @@ FROM _fair_grouped(cells, attrs);
 
 -- One row per pair of a `group` and a `known` one that are the same, however each is spelled.
 CREATE OR REPLACE TEMP MACRO _fair_look_up(groups, stored, attrs) AS TABLE
-WITH _ff_groups AS (SELECT _fair_fold(COLUMNS(attrs)) AS "\0", "group" FROM query_table(groups)),
-_ff_known AS (SELECT _fair_fold(COLUMNS(attrs)) AS "\0", known FROM query_table(stored))
 SELECT "group", known
-FROM (SELECT struct_pack(*COLUMNS(attrs)) AS keys, "group" FROM _ff_groups) AS g
-JOIN (SELECT struct_pack(*COLUMNS(attrs)) AS keys, known FROM _ff_known) AS k
-    ON g.keys IS NOT DISTINCT FROM k.keys
-ORDER BY ALL;
+FROM (SELECT [UNPACK(_fair_fold(COLUMNS(attrs)))] AS words, "group" FROM query_table(groups))
+JOIN (SELECT [UNPACK(_fair_fold(COLUMNS(attrs)))] AS words, known FROM query_table(stored))
+USING (words) ORDER BY ALL;

@@ -1075,14 +1075,13 @@ WITH _ff_each AS NOT MATERIALIZED (
     GROUP BY ALL
 ), _ff_scored AS (
     SELECT * EXCLUDE (_ff_score_key, is_picked, _ff_n, _ff_w, _ff_w2), is_picked::INT AS _ff_score_key,
-           sum(_ff_n) AS _ff_n, sum(_ff_w) AS _ff_w, sum(_ff_w2) AS _ff_w2
+           sum(COLUMNS(['_ff_n', '_ff_w', '_ff_w2']))
     FROM _fair_picked('_ff_scanned', if(risk IS NULL, 1, -1) * cutoff, top) GROUP BY ALL
 ), _ff_people AS (
     SELECT *, row(*COLUMNS(* EXCLUDE (_ff_person, _ff_n, _ff_w, _ff_w2))) AS _ff_cell
     FROM query_table(if(coalesce(score, risk) IS NULL, '_ff_scanned', '_ff_scored'))
 ), _ff_cells AS (
-    SELECT * EXCLUDE (_ff_person, _ff_n, _ff_w, _ff_w2),
-           sum(_ff_n) AS _ff_n, sum(_ff_w) AS _ff_w, sum(_ff_w2) AS _ff_w2
+    SELECT * EXCLUDE (_ff_person, _ff_n, _ff_w, _ff_w2), sum(COLUMNS(['_ff_n', '_ff_w', '_ff_w2']))
     FROM _ff_people GROUP BY ALL
 ), _ff_spelled AS (
     -- A label with a cut-off goes on as true or false.
@@ -1104,17 +1103,15 @@ WITH _ff_each AS NOT MATERIALIZED (
     FROM _fair_decided('_ff_checked') WHERE if(refusal IS NULL, true, error('prediction ' || refusal))
 ), _ff_by_label AS (SELECT *, favorable AS selected, NULL::VARCHAR AS decision FROM _ff_checked),
 _ff_by_score AS (
-    SELECT * REPLACE (if(label IS NULL, '', outcome) AS outcome), _ff_score_key = 1 AS selected,
-           NULL::VARCHAR AS decision,
-           sum(_ff_n) FILTER (favorable AND selected IS NOT NULL) OVER () AS p,
-           sum(_ff_n) FILTER (NOT favorable AND selected IS NOT NULL) OVER () AS u
-    FROM _ff_checked
+    SELECT * REPLACE (if(label IS NULL, '', outcome) AS outcome, _ff_score_key = 1 AS selected),
+           sum(_ff_n) FILTER (favorable AND _ff_score_key IS NOT NULL) OVER () AS p,
+           sum(_ff_n) FILTER (NOT favorable AND _ff_score_key IS NOT NULL) OVER () AS u
+    FROM _ff_by_label
     -- A risk score would turn the verdict round. The decision's AUC is half of 1 + TPR - FPR.
-    QUALIFY if((sum(_ff_n * (favorable AND selected)::INT) OVER () / p
-                   - sum(_ff_n * (NOT favorable AND selected)::INT) OVER () / u) / 2
+    QUALIFY if((sum(_ff_n * favorable::INT * _ff_score_key) OVER () / p
+                   - sum(_ff_n * (NOT favorable)::INT * _ff_score_key) OVER () / u) / 2
                    < -3 * sqrt((p + u + 1) / (12 * p * u)),
-               error('the score ranks backwards: higher is better in a score, and worse in a risk'),
-               true)
+        error('the score ranks backwards: higher is better in a score, and worse in a risk'), true)
 ), _ff_decisions AS (
     SELECT _ff_cell, _ff_group, _ff_period, _ff_stratum, is_unknown, favorable, selected, outcome,
            decision, _ff_prediction, _ff_synthetic, _ff_n, _ff_w, _ff_w2,

@@ -15,7 +15,7 @@ from fairframe._audit.report.local_law import local_law_tables
 from fairframe._audit.report.sections import audit_report, row_sections
 from fairframe._audit.subgroups import MOST_SUBGROUPS, subgroups
 from fairframe._audit.tables import Tables
-from fairframe._errors import FairframeError, require
+from fairframe._errors import FairframeError, require, require_among
 from fairframe._options import Names, as_names, require_count
 from fairframe._output import report, stored
 from fairframe._output.render import Reported, as_html, titled
@@ -24,7 +24,11 @@ from fairframe._row_check.report import new_rows_sections
 from fairframe._tables.table import Table
 from fairframe._types import FilePath
 from fairframe._verdicts.breakdown import FOUR_FIFTHS
-from fairframe._verdicts.checks import as_frame, raise_failures, refuse_unknown_limits
+from fairframe._verdicts.checks import as_frame, raise_failures
+
+
+def _table(name: str, meaning: str) -> Any:
+    return property(lambda audit: audit._tables.table(name), doc=meaning)
 
 
 class Audit(Reported):
@@ -34,6 +38,15 @@ class Audit(Reported):
     has none.
     """
 
+    groups: pl.DataFrame = _table("groups", "One row per group: its counts, rates and ratios.")
+    pairs: pl.DataFrame = _table("pairs", "One row per pair of known groups, the worst first.")
+    summary: pl.DataFrame = _table("summary", "One row: the worst cases, and overall performance.")
+    periods: pl.DataFrame = _table("periods", "`groups` in each period, against its own reference.")
+    classes: pl.DataFrame = _table("classes", "`groups` with each class in turn as the favorable.")
+    curve: pl.DataFrame = _table("curve", "`groups` at each `cutoff` of the score.")
+    calibration: pl.DataFrame = _table("calibration", "Mean score and rate, by group and tenth.")
+    strata: pl.DataFrame = _table("strata", "Each group's rate and gap in each stratum.")
+
     def __init__(self, tables: Tables, table: Table | None = None) -> None:
         self._tables, self._table = tables, table
 
@@ -41,46 +54,6 @@ class Audit(Reported):
     def from_json(cls, path: FilePath) -> "Audit":
         """Open what `to_json` saved, in this release or an earlier one."""
         return cls(saved.opened(path))
-
-    @property
-    def groups(self) -> pl.DataFrame:
-        """One row per group: its counts, rates and impact ratio, with intervals and p-values."""
-        return self._tables.table("groups")
-
-    @property
-    def pairs(self) -> pl.DataFrame:
-        """One row per pair of known groups, the lowest disparate impact first."""
-        return self._tables.table("pairs")
-
-    @property
-    def summary(self) -> pl.DataFrame:
-        """One row: the worst case of each measure, and the overall performance."""
-        return self._tables.table("summary")
-
-    @property
-    def periods(self) -> pl.DataFrame:
-        """`groups` for each period of `over`, each against its own reference."""
-        return self._tables.table("periods")
-
-    @property
-    def classes(self) -> pl.DataFrame:
-        """`groups` for each class of the prediction or the label, taken alone as favorable."""
-        return self._tables.table("classes")
-
-    @property
-    def curve(self) -> pl.DataFrame:
-        """`groups` at each `cutoff` of the score, with the `share` of everyone that passes it."""
-        return self._tables.table("curve")
-
-    @property
-    def calibration(self) -> pl.DataFrame:
-        """One row per group and tenth of its rows: the mean score beside the rate observed."""
-        return self._tables.table("calibration")
-
-    @property
-    def strata(self) -> pl.DataFrame:
-        """One row per group and stratum: its selection rate, and its gap to the best one there."""
-        return self._tables.table("strata")
 
     def by(self, sensitive: Names, *more: str) -> "Audit":
         """The audit of some of the sensitive columns. The table is not read again."""
@@ -281,7 +254,8 @@ class Audit(Reported):
         significant: bool = False,
         **limits: float | None,
     ) -> list[pl.DataFrame]:
-        refuse_unknown_limits(limits, _LIMITS)
+        for name in limits:
+            require_among("limit", name, _LIMITS, "a known limit")
         if isinstance(baseline, str | PathLike):
             baseline = Audit.from_json(baseline)
         require(isinstance(baseline, Audit | None), "baseline", baseline, "an audit or its path")

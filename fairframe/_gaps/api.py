@@ -8,7 +8,7 @@ import polars as pl
 
 from fairframe import _options as default
 from fairframe._engines.engine import open_any
-from fairframe._errors import FairframeError, require
+from fairframe._errors import FairframeError, require, require_among
 from fairframe._gaps.checks import raise_quotable, verdicts
 from fairframe._gaps.figures import TABLES, Figures
 from fairframe._gaps.findings import findings
@@ -23,7 +23,7 @@ from fairframe._output.report import Report, Section, Table
 from fairframe._output.stored import Format, Saving, stored_frame
 from fairframe._output.words import in_words
 from fairframe._types import Data, FilePath
-from fairframe._verdicts.checks import as_frame, refuse_unknown_limits
+from fairframe._verdicts.checks import as_frame
 
 FORMAT = Format("gaps", version=2)
 _OF_OTHERS = ("groups", "strata", "periods", "explained", "errors")
@@ -170,7 +170,8 @@ class Gaps(Reported):
 
     def check(self, mean_gap: float | Literal["auto"] | None = "auto", **limits: Any) -> None:
         """Raise `FairnessCheckError`, which lists the rows of `checks` that stop the job."""
-        refuse_unknown_limits(limits, list(signature(self.checks).parameters))
+        for name in limits:
+            require_among("limit", name, signature(self.checks).parameters, "a known limit")
         raise_quotable(self._verdicts(mean_gap, **limits), self._safe)
 
     def to_json(self, path: Saving = None) -> str:

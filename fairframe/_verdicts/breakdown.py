@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from fairframe._columns.people import People
-from fairframe._errors import FairframeError, listing, require, suggestion
+from fairframe._errors import FairframeError, listing, require, require_among
 from fairframe._groups.group_set import GroupSet
 from fairframe._groups.groups import Groups
 from fairframe._groups.keys import Key
@@ -101,10 +101,7 @@ class Breakdown:
         names, known = list(as_names(sensitive)), self.groups.names
         require(bool(names), "sensitive", sensitive, "one column or more")
         for name in names:
-            if name not in known:
-                raise FairframeError(
-                    f"{name!r} is not one of the sensitive columns. {suggestion(name, known)}"
-                )
+            require_among("sensitive", name, known, "one of the sensitive columns")
         chances = self.chances if known[-1] in names else None
         if chances:
             names.sort(key=known[-1].__eq__)

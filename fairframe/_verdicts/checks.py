@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from fairframe._errors import FairframeError, FairnessCheckError, listing, printable, suggestion
+from fairframe._errors import FairframeError, FairnessCheckError, listing, printable
 from fairframe._groups.groups import Groups
 from fairframe._groups.sql import query
 from fairframe._options import require_count
@@ -99,12 +99,6 @@ def raise_failures(verdicts: Sequence[pl.DataFrame], more: Sequence[str] = ()) -
         lines[_MOST_LISTED:] = [f"and {len(lines) - _MOST_LISTED:,} more"]
     if lines or more:
         raise FairnessCheckError("\n  ".join(["The fairness check failed:", *lines, *more]))
-
-
-def refuse_unknown_limits(given: Iterable[str], known: Sequence[str]) -> None:
-    for name in given:
-        if name not in known:
-            raise FairframeError(f"There is no limit called {name!r}. {suggestion(name, known)}")
 
 
 def require_comparable(
