@@ -191,8 +191,12 @@ SELECT _ff_group, good.n AS n_favorable, bad.n AS n_unfavorable,
 FROM (SELECT _ff_group, arg_max(subgroup, class) AS good, arg_min(subgroup, class) AS bad
       FROM query_table(targets) AS subgroup GROUP BY _ff_group);
 
--- The rows of a table, counted by group and label.
-CREATE OR REPLACE TEMP MACRO _fair_labeled(tbl, sensitive, label, unknown, weight, count) AS TABLE
+-- One row per group: its counts, its target ratio, and the rows to add.
+-- `target` is 'overall', 'max', 'equal_size' or a ratio of favorable to unfavorable rows.
+CREATE OR REPLACE TEMP MACRO fair_plan(
+    tbl, sensitive, label, favorable, target := 'overall', min_share := 0.01, unknown := NULL,
+    weight := NULL, count := NULL
+) AS TABLE
 WITH _ff_cells AS (
     SELECT * EXCLUDE (_ff_n, _ff_w), sum(_ff_n) AS _ff_n, fsum(_ff_n * _ff_w) AS _ff_w
     FROM (SELECT COLUMNS(sensitive), COLUMNS([label]) AS _ff_label,
@@ -200,17 +204,7 @@ WITH _ff_cells AS (
                  _fair_amount('weight', weight, COLUMNS([coalesce(weight, label)])) AS _ff_w
           FROM query_table(tbl))
     GROUP BY ALL
-)
-SELECT _ff_group, _fair_is_unknown(_ff_words, unknown) AS is_unknown, _ff_label, _ff_n, _ff_w
-FROM _fair_grouped('_ff_cells', sensitive);
-
--- One row per group: its counts, its target ratio, and the rows to add.
--- `target` is 'overall', 'max', 'equal_size' or a ratio of favorable to unfavorable rows.
-CREATE OR REPLACE TEMP MACRO fair_plan(
-    tbl, sensitive, label, favorable, target := 'overall', min_share := 0.01, unknown := NULL,
-    weight := NULL, count := NULL
-) AS TABLE
-WITH _ff_subgroups AS (
+), _ff_subgroups AS (
     SELECT _ff_group, is_unknown, class, side,
            coalesce(sum(_ff_n) FILTER (own = class), 0)::BIGINT AS n,
            coalesce(fsum(_ff_w) FILTER (own = class), 0) AS w,
@@ -218,38 +212,14 @@ WITH _ff_subgroups AS (
                 WHEN try_cast(target AS DOUBLE) > 0 THEN try_cast(target AS DOUBLE)
                 ELSE error('target must be overall, max, equal_size or a positive number')
            END AS given
-    FROM (SELECT *, _fair_is(_ff_label, favorable)::INT AS own
-          FROM _fair_labeled(tbl, sensitive, label, unknown, weight, count)),
+    FROM (SELECT COLUMNS('^_ff_'), _fair_is_unknown(_ff_words, unknown) AS is_unknown,
+                 _fair_is(_ff_label, favorable)::INT AS own FROM _fair_grouped('_ff_cells', sensitive)),
          (VALUES (0, 'unfavorable'), (1, 'favorable')) AS sides(class, side)
     GROUP BY _ff_group, is_unknown, class, side
     QUALIFY CASE WHEN sum(n * class) OVER () > 0 THEN true
                  ELSE error('no label is favorable: check the favorable value') END
 ), _ff_targets AS (FROM _fair_targets('_ff_subgroups', target::VARCHAR, min_share))
 SELECT unnest(_ff_group), * EXCLUDE (_ff_group) FROM _fair_sides('_ff_targets') ORDER BY _ff_group;
-
--- One row per group and class, for a label of 2 to 20 classes: the rows to add, so that every
--- group has the table's shares.
-CREATE OR REPLACE TEMP MACRO fair_class_plan(
-    tbl, sensitive, label, unknown := NULL, weight := NULL, count := NULL
-) AS TABLE
-WITH _ff_labeled AS MATERIALIZED (
-    SELECT *, _fair_outcome(_ff_label) AS own
-    FROM _fair_labeled(tbl, sensitive, label, unknown, weight, count)
-), _ff_classes AS (
-    SELECT min(_ff_label) AS _ff_label, own AS outcome,
-           row_number() OVER (ORDER BY try_cast(own AS DOUBLE), own) - 1 AS class
-    FROM _ff_labeled WHERE own IS NOT NULL GROUP BY own
-    QUALIFY CASE WHEN count(*) OVER () BETWEEN 2 AND 20 THEN true
-                 ELSE error('the label must have 2 to 20 classes') END
-), _ff_subgroups AS (
-    SELECT _ff_group, is_unknown, class, NULL::VARCHAR AS side, NULL::DOUBLE AS given,
-           coalesce(sum(_ff_n) FILTER (own = outcome), 0)::BIGINT AS n,
-           coalesce(fsum(_ff_w) FILTER (own = outcome), 0) AS w
-    FROM _ff_labeled, _ff_classes GROUP BY _ff_group, is_unknown, class
-)
-SELECT unnest(_ff_group), _ff_label AS "label", n, share, target_share, "add", note
-FROM _fair_targets('_ff_subgroups', 'overall', 0) JOIN _ff_classes USING (class)
-ORDER BY _ff_group, class;
 
 ------------------------------------------------------------------------------------ Statistics
 

@@ -4,7 +4,6 @@ import json
 import math
 from fractions import Fraction
 
-import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -78,19 +77,12 @@ def test_two_classes_give_the_rows_of_a_favorable_one(counts):
     assert sizes(balanced) == sizes(ff.rebalance(table, *KEYS, favorable="class 00"))
 
 
-def test_the_plan_has_a_row_for_each_group_and_class_in_python_and_in_sql():
+def test_the_plan_has_a_row_for_each_group_and_class():
     plan = ff.plan(STUDENTS, *KEYS)
     assert plan.columns == ["group", "label", "n", "share", "target_share", "add", "note"]
     assert plan["label"].to_list() == GRADES * 3
     assert (plan["n"] + plan["add"]).to_list() == by_the_formula(COUNTS)
     assert plan["target_share"][:4].to_list() == pytest.approx(np.sum(COUNTS, 0) / 460)
-    with duckdb.connect() as connection:
-        ff.register(connection)
-        connection.register("students", STUDENTS.to_arrow())
-        in_sql = connection.sql("FROM fair_class_plan('students', ['group'], 'grade')").pl()
-        assert_frame_equal(in_sql, plan)
-        with pytest.raises(duckdb.Error, match="2 to 20 classes"):
-            connection.sql("FROM fair_class_plan('students', ['group'], 'hours')").pl()
 
 
 @pytest.mark.parametrize("method", ["dbscan-strict", "smote", "adasyn", "borderline", "duplicate"])
