@@ -31,7 +31,7 @@ def draw(name, result, height, top=0, **options):
 
 
 adult, income = ff.datasets.adult(), {"label": "income", "favorable": ">50K"}
-draw("report", ff.audit(adult, ["race", "sex"], **income), 770)
+draw("report", ff.audit(adult, ["race", "sex"], **income), 690)
 
 sex = random.choice(["Female", "Male"], n)
 races = {"Asian": 0.14, "Black": 0.19, "Hispanic": 0.21, "Pacific Islander": 0.01, "White": 0.45}
@@ -39,14 +39,14 @@ race = random.choice(list(races), n, p=list(races.values()))
 score = random.normal(60, np.where(sex == "Female", 9, 13)).round(1)
 applicants = pl.DataFrame({"sex": sex, "race": race, "score": score})
 hiring = ff.audit(applicants, ["sex", "race"], score="score", select=0.25)
-draw("local-law-144", hiring, 750, top=865, local_law_144=True)
+draw("local-law-144", hiring, 735, top=775, local_law_144=True)
 
 grade = random.binomial(4, np.where(sex == "Female", 0.35, 0.45))
 salary = (30_000 * 1.2**grade * random.lognormal(0.02 * (sex == "Male"), 0.1)).round(-1)
 staff = pl.DataFrame({"sex": sex, "grade": grade + 1, "salary": salary}).head(2_000)
-draw("gaps", ff.gaps(staff, "sex", "salary", explain="grade"), 700, title="Pay gap, 2026")
+draw("gaps", ff.gaps(staff, "sex", "salary", explain="grade"), 585, title="Pay gap, 2026")
 
 some = adult.sample(15_000, seed=0)
-draw("tuning", ff.tune(some, "sex", **income, blind=True, impact_ratio=0.8), 990)
+draw("tuning", ff.tune(some, "sex", **income, blind=True, impact_ratio=0.8), 940)
 balanced = ff.rebalance(some, "sex", **income, provenance=True)
-draw("new-rows", ff.check_rows(balanced, "sex", **income), 580)
+draw("new-rows", ff.check_rows(balanced, "sex", **income), 510)

@@ -55,7 +55,7 @@ def ranked(figures: Figures, table: str = "groups") -> pl.DataFrame:
     return rows.sort(~pl.col("is_real"), ~IS_WIDE | pl.col("is_small"), -SIZE, "group")
 
 
-def reference(figures: Figures, table: str = "groups") -> Row:
+def _reference(figures: Figures, table: str = "groups") -> Row:
     return figures.table(table).filter("is_reference").row(0, named=True)
 
 
@@ -80,7 +80,7 @@ def _answer(figures: Figures, table: str) -> str:
         if table == "errors" and 0.0 in figures.table(table)["mae"]:
             return "The prediction is exact for a group."
         return "There are not two known groups with figures, and large enough to show them."
-    worst, best = others.row(0, named=True), reference(figures, table)
+    worst, best = others.row(0, named=True), _reference(figures, table)
     if table == "errors":
         level, what = "mae", f"mean absolute error of {figures.question.prediction}"
         how = f"{worst['mae_ratio']:.2f} times as large{interval(worst, 'mae_ratio', words.amount)}"
@@ -96,7 +96,7 @@ def _answer(figures: Figures, table: str) -> str:
 
 
 def _beside_the_mean(figures: Figures, worst: Row) -> Iterator[str]:
-    name, best = worst["name"], reference(figures)
+    name, best = worst["name"], _reference(figures)
     if worst["median_gap"] is not None and not figures.facts["is_binary"]:
         yield f"For {name}, the median is {_lower(figures, worst, 'median_gap')}."
     if best["scale"] in ("log", "maybe log") and worst["mean_difference"] is not None:
@@ -119,8 +119,8 @@ def _parts(figures: Figures) -> Iterator[str]:
         bar = f"{LIMIT:.0%} or more" if rows["is_wide"].count() else "more than chance"
         said = f"the gap is {bar} in {len(wide):,} of the {counted(len(rows), 'comparison')} shown"
         for row in wide.head(1).to_dicts():
-            where = f"{name} {row['_ff_within'].removeprefix(f'{name} ')}"
-            said += f": the mean is {_lower(figures, row)} for {row['name']} in {where}"
+            who = f"{row['name']} in {name} {row['_ff_within'].removeprefix(f'{name} ')}"
+            said += f". At the clearest, the mean is {_lower(figures, row)} for {who}"
         said = f"Within the same {name}, {said if rows.height else 'there is no gap to show'}."
         is_partial = figures.table(view).filter(_IS_KNOWN)["is_withheld"].any()
         yield f"{said} Some figures are withheld." if is_partial else said

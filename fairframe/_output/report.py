@@ -53,7 +53,7 @@ class Table:
     def of(cls, frame: pl.DataFrame, kinds: Mapping[str, Kind] = {}, **options: Any) -> "Table":
         """Any frame. Where `kinds` is silent, a whole number may be a code, and stays as it is."""
         every = {c.name: kinds.get(c.name, number if c.dtype.is_float() else str) for c in frame}
-        return cls(frame, every, **options)
+        return cls(frame, every, headings={name: in_words(name) for name in every}, **options)
 
     def heading(self, name: str) -> str:
         """The ends of an interval follow their figure, and need not name it again."""
@@ -94,7 +94,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class Section:
-    """Sentences, tables and charts. In a workbook, it is a sheet."""
+    """Sentences, tables and charts. In a workbook, it is a sheet. An empty one is left out."""
 
     heading: str
     blocks: Sequence[str | Table | Chart]

@@ -75,7 +75,7 @@ def _details(found: "Findings", min_cell: int) -> Iterator[Section]:
         kinds = {"column": str, "subgroup": str, "moved": percent, "moved_real": percent}
         dots = Dots("moved", (0, max(shifts["moved"])))
         table = Table(shifts, kinds, headings=_HEADINGS, dots=dots, most=_MOST_SHIFTS)
-        note = "The share of new rows that would have to change for a column to match the real one."
+        note = "How far the values in new rows lie from those in real ones, as a share of rows."
         yield Section("How far each column moved", [table], note, sheet="Shifts")
 
 
@@ -121,7 +121,7 @@ def _validity(found: "Findings") -> Iterator[str]:
     for tie, n in ties.filter(pl.col("n_unproven") > 0)["tie", "n_unproven"].head(1).rows():
         yield f'No formula is known for "{tie}", and the values of those columns are no real'
         yield f"row's in {counted(n, 'new row')}: state it as a rule to check them."
-    yield f"Combinations of categories that no real row has: {_beside(found, 'unseen')}."
+    yield f"Unseen combinations of categories: {_beside(found, 'unseen')}."
 
 
 def _realism(found: "Findings") -> Iterator[str]:

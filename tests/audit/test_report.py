@@ -95,6 +95,8 @@ def test_the_page_is_offline_shows_both_audits_and_holds_nobodys_row(page):
     after = audit(pl.concat([table, made], how="diagonal"), "g", "y")
     report = page(audit(table, "g", "y"), after=after)
     assert report.text.index("Before: F had") < report.text.index("After: No group is below")
+    assert "Before: By g, the four-fifths check fails" in report.text
+    assert "After: By g, the four-fifths check passes" in report.text
     assert "not as people in any test: 75." in report.text
     assert "example.com" not in report.text + report.chart_text
     assert not report.links

@@ -331,10 +331,8 @@ def test_the_findings_name_the_periods_with_a_wide_gap():
     found = ff.gaps(
         pl.DataFrame(rows, ["month", "sex", "pay"], orient="row"), "sex", "pay", over="month"
     )
-    assert (
-        "in 2 of the 3 comparisons shown: the mean is about 30% lower for F in month apr"
-        in said(found)
-    )
+    assert "in 2 of the 3 comparisons shown." in said(found)
+    assert "the mean is about 30% lower for F in month apr" in said(found)
 
 
 def test_the_page_shows_how_each_group_is_distributed(tmp_path):

@@ -110,3 +110,10 @@ def test_every_report_has_a_title_and_a_date_and_takes_min_cell(tmp_path):
 def test_a_long_table_keeps_the_rows_that_matter_in_their_order():
     table = Table(pl.DataFrame({"a": list("wxyz"), "_ff_rank": [3, 1, 2, 0]}), {"a": str})
     assert [row["a"] for row in table.listed(2)] == ["x", "z"]
+
+
+def test_a_users_own_table_keeps_its_headings_and_may_be_empty(tmp_path):
+    audit = ff.audit(pl.DataFrame({"g": ["a", "b"] * 9, "y": [0, 1, 1] * 6}), "g", "y")
+    checks = {"Own": pl.DataFrame({"price": [1], "price_high": [2]}), "Empty": pl.DataFrame()}
+    assert ["Price", "Price high"] in Page.of(audit, tmp_path, checks=checks).rows
+    assert ["Price", "Price high"] in sheets(audit, tmp_path, checks=checks)["Own"]

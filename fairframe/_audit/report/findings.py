@@ -298,9 +298,7 @@ def _rows(tables: Tables, lead: View) -> Iterator[str]:
             "outcome within a group too, gaps tend to be overstated."
         )
     # `reweigh` changes no row, so without its weights an audit shows the old gap.
-    unused = {*(tables.origin["input"] or {}).get("columns", ())} - {
-        *tables.sensitive.names,
-        subject.label,
-    }
-    if "weight" in unused and not (tables.options["weight"] or tables.options["count"]):
+    columns = (tables.origin["input"] or {}).get("columns", ())
+    is_unused = "weight" in columns and "weight" not in (*tables.sensitive.names, subject.label)
+    if is_unused and not (tables.options["weight"] or tables.options["count"]):
         yield "The column 'weight' was not used. If it holds sample weights, pass weight='weight'."

@@ -68,7 +68,7 @@ def audit_report(
     answer, notes, scope = [], [], []
     for side in sides:
         start = f"{side.lead.side}: " if after else ""
-        answer += [start + said for said in findings.answer(side)[: 1 if after else None]]
+        answer += [start + said for said in findings.answer(side)]
         notes += [start + said for said in findings.notes(side)]
         scope.append(start + findings.scope(side.every[-1].tables))
     if min_cell is None and (stored := tables.record.get("findings")):  # They knew of the scores.

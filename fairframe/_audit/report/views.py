@@ -98,7 +98,7 @@ class View:
         """
         is_real = _IS_SURE & (pl.col("impact_ratio") < 1)
         gravity = pl.concat_list("is_firm", _IS_LARGE, _FAILS & is_real, is_real, _FAILS)
-        rival = pl.struct("name", "selection_rate", "n").filter("is_reference").first()
+        rival = pl.struct("name", "selection_rate").filter("is_reference").first()
         others = self.known.with_columns(gravity=gravity, is_real=is_real, rival=rival)
         others = others.filter(~pl.col("is_reference")).drop_nulls(["impact_ratio", "rival"])
         return max(others.to_dicts(), key=lambda group: group["gravity"], default=None)
