@@ -14,7 +14,7 @@ import fairframe as ff
 from fairframe._cli.command import BUG, Command
 from fairframe._cli.demo import demo
 from fairframe._cli.measure import audit, check_rows, gaps
-from fairframe._cli.repair import compare, plan, rebalance, tune
+from fairframe._cli.repair import compare, plan, rebalance, reweigh, tune
 from fairframe._errors import FairframeError
 
 
@@ -44,7 +44,7 @@ def register(database: Path) -> None:
 
 
 @click.group(
-    commands=[audit, check_rows, compare, demo, gaps, plan, rebalance, register, tune],
+    commands=[audit, check_rows, compare, demo, gaps, plan, rebalance, register, reweigh, tune],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(ff.__version__, prog_name="fairframe")

@@ -102,6 +102,27 @@ def rebalance(source: "Source", output: "Output", record: Any = None, **given: A
 
 
 @table_command(
+    table("-o --output", "Where to write the table with its weights.", required=True),
+    Option(
+        "--target",
+        "independence (the default), class, any of rebalance's, or a file that tune saved.",
+        lambda text: values.parsed(text, float),
+    ),
+    Option("--name", "What to call the new column.", default=default.WEIGHT),
+    "partition_by mode label favorable min_share weight",
+)
+def reweigh(source: "Source", output: "Output", **given: Any) -> None:
+    """Add a column of sample weights, and no rows.
+
+    \b
+    fairframe reweigh loans.csv -o fair.csv --sensitive sex --label approved --target targets.csv
+    """
+    from fairframe._tables.files.verbatim import rewrite
+
+    rewrite(source, lambda rows: ff.reweigh(rows, **given), output)
+
+
+@table_command(
     number("--impact-ratio", f"The goal.  [default: {_tune.IMPACT_RATIO}]"),
     number("--equal-opportunity-ratio", "Or that of the true positive rates."),
     number("--opportunity-gap", "Or the widest gap in true positive rates."),

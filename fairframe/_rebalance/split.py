@@ -9,14 +9,15 @@ import polars as pl
 from fairframe import _options as default
 from fairframe._columns.splitting import draw_test_rows, require_test_size
 from fairframe._groups.spec import Spec, as_spelled
-from fairframe._options import Bins, Names, Person, require_count
+from fairframe._options import Bins, Names, Person, Sensitive, require_count
 from fairframe._tables.table import open_table
+from fairframe._tune import as_recorded
 from fairframe._types import EagerData, Frame
 
 
 def split(
     data: Frame | EagerData,
-    sensitive: Names,
+    sensitive: Sensitive,
     label: str,
     *,
     test_size: float = default.TEST_SIZE,
@@ -47,7 +48,7 @@ def split(
     >>> [len(part) for part in split(loans, "sex", "repaid")]
     [28, 12]
     """
-    options = dict(locals())
+    options = as_recorded(dict(locals()))
     require_test_size(test_size)
     require_count("seed", seed)
     table = open_table(data, keys=as_spelled(**options))

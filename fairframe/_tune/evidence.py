@@ -16,7 +16,7 @@ from fairframe._columns.roles import comparable
 from fairframe._tune.course import Course
 from fairframe._tune.goals import GOALS, LEAST_PEOPLE, Goal, Verdict
 from fairframe._tune.membership import Cases
-from fairframe._tune.study import Study
+from fairframe._tune.study import Study, following_columns
 
 # The measures of all rows together, and what an audit calls each in a group.
 _OVERALL = {"accuracy": "accuracy", "precision": "ppv", "selection_rate": "selection_rate"}
@@ -163,7 +163,8 @@ def shifts(trial: Trial) -> pl.DataFrame:
 def _described_columns(study: Study) -> Iterator[tuple[str, pl.Series]]:
     """Each column that describes people, with bands in place of a number that has many values."""
     spec, rows = study.job.spec, study.cases.rows
-    others = spec.outcome.name, spec.roles.weight
+    others = {spec.outcome.name, spec.roles.weight, spec.roles.person, *spec.roles.key}
+    others |= {*study.identifiers, *following_columns(study.cases, spec)}
     for name in (name for name in rows.columns if name not in others):
         column = rows.get_column(name).alias("")
         column = column.dt.year() if column.dtype in (pl.Date, pl.Datetime) else column

@@ -72,12 +72,15 @@ def asked(search: Search) -> pl.DataFrame:
     """The options that a reviewer needs."""
     study, goal = search.study, search.goal
     outcome, reference = study.job.spec.outcome, study.breakdown.reference
+    chances = study.breakdown.chances
     options = {
         "Goal": goal,
         "Accepted": f"the top {percent(goal.select)}" if goal.select else "as the model decides",
         f"Most {goal.cost} to give up": "no limit" if goal.max_loss is None else goal.max_loss,
         "Favorable label": f"{outcome.name} is {listing(outcome.favorable or [True])}",
         "Compared by": "; ".join(map(" and ".join, study.breakdown.comparisons)),
+        "Groups as probabilities": listing(chances.columns.values()) if chances else "none",
+        "Sample weights": study.job.spec.roles.weight or "none",
         "Reference": listing(reference.values()) if reference else "the best-off large group",
         "Model": " ".join(repr(study.model.estimator).split()),
         "Columns that it read": ", ".join(search.features.columns),
@@ -110,7 +113,7 @@ def setting(search: Search) -> Iterator[str]:
     else:
         yield (
             f"It was judged at its own threshold, where it accepts {search.chosen.share:.0%} of "
-            "people. If you accept a set share, name that with select=."
+            "people in cross-validation. If you accept a set share, name that with select=."
         )
 
 
@@ -133,10 +136,11 @@ def changes(counts: Mapping[str, int], plan: pl.DataFrame, n_rows: int) -> Itera
         yield f"The favorable share moves from {was} to {now}, and the model's scores follow it."
 
 
-def weights(values: Floats) -> Iterator[str]:
+def weights(values: Floats, own: str | None) -> Iterator[str]:
     worth = values.mean() ** 2 / np.mean(values**2)
+    named = "The weights" if own is None else f"The weights, times yours in {own!r},"
     yield (
-        f"No row is added and no label changes. The weights run from {values.min():.2g} to "
+        f"No row is added and no label changes. {named} run from {values.min():.2g} to "
         f"{values.max():.3g}, and leave as much evidence as {worth:.0%} of the rows would give."
     )
 
@@ -147,7 +151,7 @@ def shifts(found: pl.DataFrame) -> Iterator[str]:
     is_band = pl.col("value").str.contains(r"^>=-?\d|<-?\d").fill_null(False)
     sides = {"falls": change < -_NOTABLE_SHIFT, "rises": change > _NOTABLE_SHIFT}
     for verb, has_moved in sides.items():
-        moved = found.filter(has_moved).filter(~is_band | (pl.int_range(pl.len()) == 0))
+        moved = found.filter(has_moved).filter(~is_band | (is_band.cum_sum() == 1))
         largest = [
             f"{column} is {'missing' if value is None else value} "
             f"({before:.0%} to {after:.0%}, of {n:,} rows)"

@@ -51,6 +51,7 @@ class TunedFor:
     stand_in: str  # The one of our own models that is most like the caller's.
     standing: tuple[float, ...] = ()  # `Steering.standing` of the table as it was.
     favored: str | None = None  # As `favored_in` gives it.
+    weight: str | None = None  # The column of sample weights.
     filled: Sequence[str] = ()  # The features that had values in enough rows to be missed.
 
 
@@ -85,7 +86,7 @@ class Replay:
         shares = filled_shares(study.cases, tuned.features)
         filled = [name for name, share in shares.items() if share >= _LEAST_FILLED]
         tuned = replace(tuned, standing=steering.standing(aim.threshold), filled=filled)
-        tuned = replace(tuned, favored=favored_in(study.census))
+        tuned = replace(tuned, favored=favored_in(study.census), weight=study.job.spec.roles.weight)
         misses = [json.dumps(by_rate[:, own].tolist()) for own in study.membership.by_group]
         saved = _columns(rule, study, tuned).with_columns(misses=pl.Series(misses))
         replay = replace(cls.on(steering, rule), saved=saved)

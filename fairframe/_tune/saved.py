@@ -50,6 +50,8 @@ def learn(table: AnyTable, job: Job, census: Census, roles: Roles | None = None)
             f"The targets were tuned to favor {tuned.favored!r}, not {favored_in(census)!r}. "
             "Give the label and favorable that tune was given."
         )
+    if tuned.weight and not job.spec.roles.weight:
+        raise FairframeError(f"The targets were tuned with weight={tuned.weight!r}. Give it too.")
     study = _study(table, job, census, tuned)
     by_rate = _by_rate(job.target, study)
     steering = Steering(study, study.cases, tuned.goal, tuned.features, by_rate[1])

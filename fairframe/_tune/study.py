@@ -48,6 +48,7 @@ class Study:
     cases: Cases
     by_weights: bool = False  # If so, the job's method is not used.
     rates: tuple[str, ...] = ("selection_rate",)  # Those that are compared between groups.
+    identifiers: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, **options: Any) -> "Study":
@@ -72,7 +73,7 @@ class Study:
         model = _without_following(model.without(sensitive if blind else ()), cases, job.spec)
         model = model.suited_to(data, cases.rows, cases.favorable)
         job = replace(job, spec=roles.pinned(job.spec))
-        study = cls(table, job, census, breakdown, model, cases)
+        study = cls(table, job, census, breakdown, model, cases, identifiers=(*roles.identifiers,))
         if blind and (names := study._stand_ins()):
             warn(
                 f"The model is not blind while it reads {listing(names)}: that is the group, or "

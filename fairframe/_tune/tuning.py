@@ -131,7 +131,8 @@ class Tuning(Reported):
     def notes(self) -> list[str]:
         """The outcome in a sentence, then whatever else a reader should know."""
         if self._study.by_weights:
-            changes = notes.weights(self.data.lazy().select(WEIGHT).collect().to_numpy())
+            weights = self.data.lazy().select(WEIGHT).collect().to_numpy()
+            changes = notes.weights(weights, self._study.job.spec.roles.weight)
         else:
             changes = notes.changes(self.changes, self._plan, self._study.census.n_rows)
         return [
@@ -252,7 +253,7 @@ class Tuning(Reported):
         yield Section("What was asked", [Table.of(notes.asked(self._search))])
         shifts = self.shifts.filter(pl.col("n") >= min_cell)
         kinds = {"n": count, "before": percent, "after": percent}
-        note = "The share accepted, from the change that is furthest beyond chance."
+        note = "The share accepted in cross-validation, from the surest change down."
         yield Section("Who gains and loses", [Table.of(shifts, kinds, most=_MOST_SHIFTS)], note)
         note = "The mean of each tenth of the scores, and the share with the favorable label."
         kinds = dict.fromkeys(self.calibration.columns[1:], percent)
@@ -261,11 +262,12 @@ class Tuning(Reported):
         yield from group_sections(views(before, after, min_cell))
 
         marks = {"as it is": ~pl.col("is_changed"), "chosen": pl.col("is_chosen")}
-        marks |= {"meets the goal": pl.col("is_met"), "misses the goal": ~pl.col("is_met")}
+        marks |= {"meets the goal": pl.col("is_met"), "not shown to meet it": ~pl.col("is_met")}
         frontier = self.frontier
         counts = {name: count for name in ("rows_added", "rows_relabeled") if frontier[name].sum()}
         trials = Table.of(frontier.select(marked(marks).alias("table"), *counts, *MEASURES), counts)
-        yield Section("Every alternative tried", [trials])
+        note = "In cross-validation. A table meets the goal only with a margin for chance."
+        yield Section("Every alternative tried", [trials], note)
 
 
 def _side_by_side(estimates: pl.DataFrame, title: str) -> Table:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from fairlearn import metrics
 from polars.testing import assert_frame_equal
 from scipy.special import softmax
@@ -14,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_info
 
 import fairframe as ff
+from fairframe._cli import main
 from tests.models.conftest import applicants, with_proxy
 from tests.models.test_tune import KEYS, NEW, PEOPLE, after, on_new_people, pipeline
 from tests.reports.reading import Page
@@ -434,3 +436,30 @@ def test_the_callers_threads_are_as_they_were():
     before = threadpool_info()
     ff.tune(PEOPLE[:1_500], *KEYS, blind=True, impact_ratio=0.6)
     assert [pool for pool in threadpool_info() if pool in before] == before
+
+
+@pytest.mark.slow
+def test_a_lenders_weights_are_reviewed_and_replayed_from_a_shell(tmp_path):
+    own = np.random.default_rng(0).uniform(0.5, 2, PEOPLE.height)
+    people = PEOPLE.with_row_index("applicant_id", 10**6).with_columns(
+        own=own, reason=pl.when(~pl.col("hired")).then(pl.lit("skill"))
+    )
+    with pytest.warns(ff.FairframeWarning, match="hidden from the model"):
+        tuning = ff.tune(people, *KEYS, blind=True, method="weights", weight="own")
+    assert set(tuning.shifts["column"]) == {"group", "skill", "district"}
+    assert any("times yours in 'own'" in note for note in tuning.notes)
+
+    paths = {name: tmp_path / f"{name}.parquet" for name in ("people", "targets", "fair")}
+    tuning.save(paths["targets"])
+    people.write_parquet(paths["people"])
+    line = ["reweigh", paths["people"], "-o", paths["fair"], "--target", paths["targets"]]
+    line = [*map(str, line), "--sensitive", "group", "--label", "hired"]
+    assert "tuned with --weight 'own'" in CliRunner().invoke(main, line).stderr
+    assert CliRunner().invoke(main, [*line, "--weight", "own"]).exit_code == 0
+    assert_frame_equal(pl.read_parquet(paths["fair"]), tuning.data)
+
+
+def test_split_takes_the_probabilities_that_tune_takes():
+    train, test = ff.split(with_surnames(1_000, 0).drop("group"), CHANCES, "hired")
+    assert (train.height, test.height) == (700, 300)
+    assert test["hired"].mean() == pytest.approx(train["hired"].mean(), abs=0.005)
