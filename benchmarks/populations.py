@@ -36,6 +36,7 @@ WITHOUT = {
     "search._FLATTERY_LEFT": (0, "dbscan"),
     "search._NEAR": (np.inf, "dbscan"),
     "search._NEAR_AT_LAST": (np.inf, "weights"),
+    "search._AMPLE": (0, "weights"),
     "search._MOST_TRIALS": (3, "weights"),
     "folds._LARGE_TABLE": (np.inf, "dbscan"),
     "solver._MARGIN": (0, "dbscan"),

@@ -36,6 +36,7 @@ _MOST_TRIALS = 7  # With the table as it is. More gain next to nothing.
 _MOST_LANDINGS = 4  # Models of the whole table.
 _NEAR = 1  # In standard errors. A model that is fairer than its aim by more pays too much.
 _NEAR_AT_LAST = 0.6  # The model of the whole table is the one that is used.
+_AMPLE = 1.7  # So many standard errors to spare are enough 19 times in 20.
 _FLATTERY_LEFT = 0.8  # A model of all rows learns less of each by heart than a fold's does.
 _STEPS = 8  # Under a limit, from the table as it is to the goal. As many lead on to parity.
 _LEAST_PROGRESS = 0.25  # Of the way to a goal that is missed. Less is not worth changing a table.
@@ -173,14 +174,16 @@ class Search:
         # Where a limit or the model held the trial back, its own rates take the place of the aim.
         is_free = trial.verdict.has_margin and not self.obstacle
         shift = 0 if is_free else course.aimed - trial.selected @ self._members
+        wanted = min(searched.room(course.aimed - shift) - _NEAR_AT_LAST / 2, _AMPLE)
+        wanted = max(wanted, SURE) if trial.verdict.has_margin else -np.inf
         course, best = Course(course.aim, [self._whole], course.lessons), (np.inf, np.inf)
         for _ in range(_MOST_LANDINGS):
             model = self._trained(searched, course.rules[0])
             rates = rates_of(model, study, study.cases, self.goal.select)
             rates -= _FLATTERY_LEFT * trial.flattery
-            lack = max(0, SURE - searched.room(rates)) if trial.verdict.has_margin else 0
-            if (flaws := (lack, abs(course.overshoot(rates + shift)))) < best:
-                best, self.landed, self.is_confirmed = flaws, course.aim, not lack
+            room = searched.room(rates)
+            if (flaws := (max(0, wanted - room), abs(course.overshoot(rates + shift)))) < best:
+                best, self.landed, self.is_confirmed = flaws, course.aim, room >= SURE
             if best <= (0, _NEAR_AT_LAST):
                 return
             course = course.corrected(rates + shift)
