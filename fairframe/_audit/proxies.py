@@ -16,6 +16,7 @@ LEAST_STRENGTH = 0.005  # Noise stays below it.
 _BANDS = (4, 16)
 _SCHEMA = {"sensitive": pl.String, "column": pl.String, "strength": pl.Float64, "note": pl.String}
 _SETTLED = 0.95  # A column that the group settles this far is the group, but for a few slips.
+_TELLS = 0.5  # Of the decision. What follows from it gives it away, as a mere cause seldom does.
 _LEFT_OVER = 0.25  # Of its strength, among people with one decision. A real proxy keeps most of it.
 _EMBEDDED_ROWS = 20_000  # Enough to fit a thousand dimensions, in 160 MB.
 
@@ -39,12 +40,13 @@ def _of_column(real: RealRows, feature: CodedColumn, sides: list[Codes]) -> Iter
     """`sides` has the places of the sampled rows with each decision."""
     is_spelling = (_theils_u(real.sample["_ff_group"].to_numpy(), feature.codes) or 0) > _SETTLED
     is_one_sided = any((feature.codes[side] == len(feature.values)).all() for side in sides)
-    views = list(_views(feature))
+    views, decided = list(_views(feature)), real.sample["selected"].fill_null(False).to_numpy()
+    tells = is_one_sided or any((_theils_u(v, decided.astype(int)) or 0) > _TELLS for v in views)
     for column in real.sensitive:
         rated = ((_theils_u(levels, column.codes), levels) for levels in views)
         strength, levels = max(rated, key=lambda pair: pair[0] or 0)
         note = "spells the group" if strength and is_spelling else None
-        if strength and not is_spelling:
+        if strength and tells and not is_spelling:
             left = 0 if is_one_sided else _left(levels, column.codes, sides)
             note = "follows from the decision" if left < _LEFT_OVER * strength else None
         yield column.name, feature.name, strength, note

@@ -24,6 +24,7 @@ from fairframe._columns.sample import draw_sample, first_rows, objects_as_text
 from fairframe._groups.groups import Groups
 from fairframe._groups.keys import encode
 from fairframe._groups.spec import NamedRoles
+from fairframe._options import ADDED_COLUMNS
 from fairframe._tables.base import AnyTable
 from fairframe._tables.table import open_table
 
@@ -54,6 +55,7 @@ class People:
         if roles.person is not None:
             return cls(roles.person or None)
         taken = {*used, *groups.names, *roles.keep, *roles.categorical, roles.weight, roles.count}
+        taken |= {*ADDED_COLUMNS}
         names = [n for n, dtype in table.schema.items() if n not in taken and not dtype.is_nested()]
         head = first_rows(table, [*groups.names, *names], GLANCE_ROWS) if names else pl.DataFrame()
         if head.is_empty():

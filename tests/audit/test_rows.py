@@ -237,3 +237,15 @@ def test_a_table_without_features():
     assert result.proxies().is_empty()
     with pytest.raises(FairframeError, match="a column to compare"):
         result.consistency()
+
+
+def test_a_cause_of_the_decision_is_not_said_to_follow_from_it():
+    audit = ff.audit(ff.datasets.adult().head(3_000), ["race", "sex"], "income", favorable=">50K")
+    assert audit.proxies()["note"].null_count() == audit.proxies().height
+
+
+@pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
+def test_the_rows_that_new_ones_came_from_name_no_person():
+    options = {"sensitive": "sex", "label": "income", "favorable": ">50K"}
+    fair = ff.rebalance(ff.datasets.adult().head(3_000), **options, provenance=True)
+    assert ff.audit(fair, **options).groups.equals(ff.audit(fair, **options, person=False).groups)
