@@ -213,7 +213,8 @@ WITH _ff_cells AS (
                 ELSE error('target must be overall, max, equal_size or a positive number')
            END AS given
     FROM (SELECT COLUMNS('^_ff_'), _fair_is_unknown(_ff_words, unknown) AS is_unknown,
-                 _fair_is(_ff_label, favorable)::INT AS own FROM _fair_grouped('_ff_cells', sensitive)),
+                 _fair_is(_ff_label, favorable)::INT AS own
+          FROM _fair_grouped('_ff_cells', sensitive)),
          (VALUES (0, 'unfavorable'), (1, 'favorable')) AS sides(class, side)
     GROUP BY _ff_group, is_unknown, class, side
     QUALIFY CASE WHEN sum(n * class) OVER () > 0 THEN true
@@ -507,8 +508,8 @@ GROUP BY ALL;
 -- One row per part and group, with its sizes and a share for each rate. Reads cells(_ff_part,
 -- _ff_group, is_unknown, is_named, favorable, selected, outcome, decision, _ff_design) with the
 -- counts that `_fair_shares` reads. Each rate uses every row that has the values it needs.
--- `n` counts the rows that have a decision, and `n_rows` the others too. `a` is the share by which
--- groups are compared: that selected.
+-- `n` counts the rows that have a decision, and `n_rows` the others too. `a` is the share that
+-- groups are compared by, which is `selection`.
 CREATE OR REPLACE TEMP MACRO _fair_rates(cells, has_prediction, min_share) AS TABLE
 WITH _ff_trials AS (
     SELECT _ff_part, _ff_group, _ff_n, _ff_w, _ff_synthetic, unnest(range(6)) AS measure,
@@ -540,7 +541,8 @@ SELECT * EXCLUDE (w, is_whole, shares),
            AND bool_and(is_whole) OVER own AS is_tally,
        shares[0] AS selection, shares[1] AS base, shares[2] AS tpr, shares[3] AS fpr,
        shares[4] AS ppv, shares[5] AS accuracy, shares[0] AS a
-FROM _ff_people LEFT JOIN _ff_listed USING (_ff_part, _ff_group) WINDOW own AS (PARTITION BY _ff_part);
+FROM _ff_people LEFT JOIN _ff_listed USING (_ff_part, _ff_group)
+WINDOW own AS (PARTITION BY _ff_part);
 
 -- Each group beside the groups that it may be held against: their `rival`, its share `b`, and the
 -- comparison. Reads the rows of `_fair_rates`, with `is_out` for those that set no standard.
@@ -824,8 +826,8 @@ WITH _ff_strata AS (
     SELECT _ff_part, c.unprivileged AS _ff_group, c.privileged AS against, u.overlap,
            (_ff_p_differ * _fair_n_pairs(greatest(u.n_peers, p.n_peers)) < 0.05) IS TRUE
                AND widest_stratum_difference < conditional_parity_difference AS is_widest,
-           round(if(is_widest, widest_stratum_difference, conditional_parity_difference), 14) AS value,
-           CASE WHEN NOT is_widest THEN conditional_parity_difference_low END AS low,
+           round(if(is_widest, widest_stratum_difference, conditional_parity_difference), 14)
+               AS value, CASE WHEN NOT is_widest THEN conditional_parity_difference_low END AS low,
            CASE WHEN NOT is_widest THEN conditional_parity_difference_high END AS high
     FROM _fair_conditional('_ff_strata', 100) AS c
     JOIN (SELECT * EXCLUDE (privileged) FROM _ff_shared) AS u USING (_ff_part, unprivileged)
@@ -856,7 +858,8 @@ CREATE OR REPLACE TEMP MACRO _fair_baseline_checks(groups, earlier, is_rate) AS 
 WITH _ff_joined AS (
     -- A small group's test allows for 20 others, however many there are.
     SELECT _ff_part, _ff_group, t, e, t.is_out, t.n_peers + if(t.is_small, 20, 0) AS n_peers
-    FROM _fair_standing(groups) AS t FULL JOIN _fair_standing(earlier) AS e USING (_ff_part, _ff_group)
+    FROM _fair_standing(groups) AS t FULL JOIN _fair_standing(earlier) AS e
+        USING (_ff_part, _ff_group)
 ), _ff_rivals AS (
     -- The largest show a fall most surely, and a cap keeps the pairs linear in the groups.
     SELECT _ff_part, _ff_group AS rival, t.is_small AS is_small_rival, n_peers AS rival_peers,

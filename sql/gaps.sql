@@ -22,20 +22,27 @@ CREATE OR REPLACE TEMP MACRO _fair_t_as_normal(a, y) AS sqrt(y) * (1 + (
     y + 3 - (((0.4 * y + 3.3) * y + 24) * y + 85.5) / (0.8 * y * y + 100 + 48 * a * a)
 ) / (48 * a * a));
 
--- The two-sided p-value of a difference, by Student's t.
-CREATE OR REPLACE TEMP MACRO _fair_t_test(difference, error, freedom) AS CASE
-    WHEN error = 0 THEN (round(difference, 12) = 0)::DOUBLE
-    WHEN abs(difference / error) < 1e-6 THEN 1
-    ELSE list_transform(
-        [(freedom - 0.5) * ln(1 + (difference / error) ** 2 / freedom)],
-        lambda y: _fair_erfc(_fair_t_as_normal(freedom - 0.5, y) / sqrt(2))
-    )[1]
-END;
-
--- Welch's degrees of freedom for the sum of two variances.
-CREATE OR REPLACE TEMP MACRO _fair_welch(one, one_freedom, other, other_freedom) AS greatest(
-    1, (one + other) ** 2 / nullif(one ** 2 / one_freedom + other ** 2 / other_freedom, 0)
-);
+-- The pairs plus Welch's test of their `difference`: its two-sided `p_value`, and how far its 95%
+-- interval can `reach`. `slack` is that reach for the `ratio` of the two levels. Reads pairs(ratio,
+-- difference, base, a_variance, b_variance, shared, a_freedom, b_freedom), where `base` is b's
+-- level and `shared` the covariance.
+CREATE OR REPLACE TEMP MACRO _fair_welch(pairs) AS TABLE
+WITH _ff_errors AS (
+    SELECT *, sqrt(abs(a_variance + b_variance - 2 * shared)) AS error, greatest(
+        1, (a_variance + b_variance) ** 2
+            / nullif(a_variance ** 2 / a_freedom + b_variance ** 2 / b_freedom, 0)
+    ) AS welch
+    FROM query_table(pairs)
+), _ff_spans AS (
+    SELECT *, _fair_t(welch) AS t, (welch - 0.5) * ln(1 + (difference / error) ** 2 / welch) AS hill
+    FROM _ff_errors
+)
+SELECT *, t * error AS reach,
+       t * sqrt(abs(a_variance + ratio ** 2 * b_variance - 2 * ratio * shared)) / abs(base) AS slack,
+       CASE WHEN error = 0 THEN (round(difference, 12) = 0)::DOUBLE
+            WHEN abs(difference / error) < 1e-6 THEN 1
+            ELSE _fair_erfc(_fair_t_as_normal(welch - 0.5, hill) / sqrt(2)) END AS p_value
+FROM _ff_spans;
 
 -- How far `value` falls short of `reference`, as a share of it. That means nothing unless the
 -- reference's amounts count up from a true zero, as its `scale` says, and the value does too.
@@ -147,37 +154,34 @@ WITH _ff_sized AS (
     WINDOW ranking AS (
         PARTITION BY _ff_part ORDER BY may_lead DESC, is_few, bid DESC, n_people DESC, _ff_group
     )
-), _ff_errors AS (
-    SELECT *, coalesce(if(fit = b.fit, covariances[b.place], 0), 0) AS shared,
-           mean / nullif(b.mean, 0) AS ratio, mean - b.mean AS mean_difference,
-           CASE WHEN NOT is_reference THEN sqrt(abs(variance + b.variance - 2 * shared)) END AS error,
-           _fair_welch(variance, freedom, b.variance, b.freedom) AS welch
+), _ff_pairs AS (
+    SELECT *, mean / nullif(b.mean, 0) AS ratio, mean - b.mean AS difference, b.mean AS base,
+           -- The reference is exactly level with itself.
+           if(is_reference, 0, variance) AS a_variance, if(is_reference, 0, b.variance) AS b_variance,
+           coalesce(if(fit = b.fit AND NOT is_reference, covariances[b.place], 0), 0) AS shared,
+           freedom AS a_freedom, b.freedom AS b_freedom
     FROM _ff_paired
 ), _ff_tested AS (
-    SELECT *, _fair_gap(mean, b.mean, b.scale) AS mean_gap,
+    SELECT * REPLACE (if(is_reference, NULL, p_value) AS p_value),
+           _fair_gap(mean, b.mean, b.scale) AS mean_gap,
            _fair_gap(median, b.median, b.scale) AS median_gap,
-           _fair_t_test(mean_difference, error, welch) AS p_value,
-           if(is_reference, 0, _fair_t(welch) * error) AS reach,
-           if(is_reference, 0, _fair_t(welch) / abs(b.mean)
-               * sqrt(abs(variance + ratio ** 2 * b.variance - 2 * ratio * shared))) AS slack,
            if(is_reference, 0, _fair_gap_slack(
                median, b.median, median_high - median, b.median - b.low)) AS slack_below,
            if(is_reference, 0, _fair_gap_slack(
                median, b.median, median - median_low, b.high - b.median)) AS slack_above
-    FROM _ff_errors
+    FROM _fair_welch('_ff_pairs')
 )
 SELECT _ff_part, _ff_group, n, mean, median, mean_gap, median_gap,
-       mean_difference / nullif(deviation, 0) AS smd, p_value,
+       difference / nullif(deviation, 0) AS smd, p_value,
        _fair_adjusted(p_value, greatest(
            1, sum(choices) FILTER (p_value IS NOT NULL AND NOT is_unknown) OVER ())) AS p_adjusted,
        is_reference, is_small, is_unknown,
        mean - margin AS mean_low, mean + margin AS mean_high, median_low, median_high,
        mean_gap - slack AS mean_gap_low, mean_gap + slack AS mean_gap_high,
        median_gap - slack_below AS median_gap_low, median_gap + slack_above AS median_gap_high,
-       (mean_difference - reach) / nullif(deviation, 0) AS smd_low,
-       (mean_difference + reach) / nullif(deviation, 0) AS smd_high, mean_difference,
-       mean_difference - reach AS mean_difference_low, mean_difference + reach AS mean_difference_high,
-       scale
+       (difference - reach) / nullif(deviation, 0) AS smd_low,
+       (difference + reach) / nullif(deviation, 0) AS smd_high, difference AS mean_difference,
+       difference - reach AS mean_difference_low, difference + reach AS mean_difference_high, scale
 FROM _ff_tested;
 
 ---------------------------------------------------------------------------------------- Checks
@@ -207,28 +211,23 @@ WITH _ff_placed AS (
               ON one._ff_part = hub._ff_part AND one._ff_group <> hub._ff_group)
     UNION ALL SELECT one, one FROM _ff_placed AS one
 ), _ff_sides AS (
-    SELECT *, kind IN ('gap', 'ratio') AS is_share, (kind <> 'own')::INT AS paired,
-           a._ff_group = b._ff_group AND kind <> 'own' AS is_self,
-           if(is_share, _fair_gap(a.level, b.level, b.scale), a.level - paired * b.level) AS apart,
-           if(is_share, 1 / abs(b.level), 1) AS a_unit,
-           if(is_share, abs(a.level) / b.level ** 2, paired) AS b_unit,
+    SELECT *, (kind <> 'own')::INT AS paired, a._ff_group = b._ff_group AND kind <> 'own' AS is_self,
+           paired * b.level AS base, a.level - base AS difference, a.level / base AS ratio,
            -- Each error is taken on the side that faces the other level.
-           if(a.level < paired * b.level, a.high - a.level, a.level - a.low) / _fair_t(a.freedom) AS a_error,
-           if(a.level < b.level, b.level - b.low, b.high - b.level) / _fair_t(b.freedom) AS b_error
+           if(difference < 0, a.high - a.level, a.level - a.low) / _fair_t(a.freedom) AS a_error,
+           if(difference < 0, b.level - b.low, b.high - b.level) / _fair_t(b.freedom) AS b_error,
+           a_error ** 2 AS a_variance, paired * b_error ** 2 AS b_variance, 0 AS shared,
+           a.freedom AS a_freedom, b.freedom AS b_freedom
     FROM _ff_pairs, query_table(limits) WHERE kind <> 'own' OR a._ff_group = b._ff_group
-), _ff_measured AS (
-    SELECT *, _fair_welch(a_error ** 2, a.freedom, paired * b_error ** 2, b.freedom) AS welch,
-           _fair_t(welch) * sqrt((a_unit * a_error) ** 2 + (b_unit * b_error) ** 2) AS reach,
+), _ff_judged AS (
+    SELECT *, _fair_gap(a.level, b.level, b.scale) AS gap,
+           round(CASE kind WHEN 'gap' THEN gap WHEN 'ratio' THEN 1 - gap ELSE difference END, 12)
+               AS value, if(kind IN ('gap', 'ratio'), slack, reach) AS margin,
+           if(kind = 'gap', abs(value) >= "limit" AND value <> 0, abs(value) > "limit") AS is_over,
+           kind = 'gap' AND abs(value) * log_level >= "limit" AND value <> 0 AS could_be_over,
            if(b.is_standard OR kind = 'own', greatest(a.n_peers, b.n_peers) - paired,
               _fair_n_pairs(greatest(a.n_peers, b.n_peers))) * least(a.n_parts, b.n_parts) AS n_tests,
-           round(if(kind = 'ratio', 1 - apart, apart), 12) AS value
-    FROM _ff_sides
-), _ff_judged AS (
-    SELECT *, if(kind = 'gap', abs(value) >= "limit" AND value <> 0, abs(value) > "limit") AS is_over,
-           kind = 'gap' AND abs(value) * log_level >= "limit" AND value <> 0 AS could_be_over,
-           significant AND (n_tests * _fair_t_test(
-               a.level - paired * b.level, sqrt(a_error ** 2 + paired * b_error ** 2), welch
-           ) < 0.05) IS NOT TRUE AS is_chance,
+           significant AND (n_tests * p_value < 0.05) IS NOT TRUE AS is_chance,
            CASE WHEN could_be_over AND NOT is_over AND NOT is_chance THEN NULL
                 ELSE is_over OR could_be_over END AS is_beyond,
            CASE WHEN is_beyond IS NOT NULL OR a.level + b.level IS NULL THEN NULL
@@ -236,14 +235,14 @@ WITH _ff_placed AS (
                 WHEN b.scale = 'log' THEN 'the amounts are logarithms. Undo the logarithm, or'
                 ELSE 'a percentage means nothing for amounts that reach down to 0 or below:'
            END || ' limit mean_difference instead' AS note
-    FROM _ff_measured
+    FROM _fair_welch('_ff_sides')
 )
 SELECT a._ff_part, measure, a._ff_group, a.is_unknown, a.n, a.n_rows,
-       CASE WHEN NOT is_self THEN b._ff_group END AS against, value, value - reach AS low,
-       value + reach AS high, "limit", is_beyond OR a.is_lost AS is_beyond,
+       CASE WHEN NOT is_self THEN b._ff_group END AS against, value, value - margin AS low,
+       value + margin AS high, "limit", is_beyond OR a.is_lost AS is_beyond,
        -- A group that is alone in its stratum or period has nobody to be compared with.
-       NOT a.is_lost AND ((is_beyond AND is_chance) IS TRUE OR is_self
-           AND NOT bool_or(NOT is_self AND NOT a.is_out) OVER (PARTITION BY a._ff_part)) AS is_excused,
+       NOT a.is_lost AND ((is_beyond AND is_chance) IS TRUE
+           OR is_self AND bool_and(is_self OR a.is_out) OVER (PARTITION BY a._ff_part)) AS is_excused,
        if(is_beyond, NULL, coalesce(note, if(is_self, max(note) OVER own_case, NULL))) AS note
 FROM _ff_judged WINDOW own_case AS (PARTITION BY a._ff_part.undecided)
 QUALIFY row_number() OVER (PARTITION BY a._ff_part, a._ff_group ORDER BY
@@ -281,12 +280,12 @@ _ff_spellings AS (
     FROM _ff_stepped GROUP BY _ff_key
     HAVING if(bool_or(isnan(y)), error('outcome has infinite values'), true)
 ), _ff_keys AS (
-    SELECT _ff_key, _ff_missing, _ff_group AS _ff_values,
-           dense_rank() OVER (ORDER BY _ff_group) AS _ff_number,
-           _fair_is_unknown(_ff_words, unknown) AS is_unknown
-    FROM _fair_grouped('_ff_spellings', sensitive)
+    -- The steps sort much faster by a number than by a struct.
+    SELECT _ff_key, dense_rank() OVER (ORDER BY g._ff_group) AS _ff_group, g._ff_group AS _ff_values,
+           _ff_missing, _fair_is_unknown(_ff_words, unknown) AS is_unknown
+    FROM _fair_grouped('_ff_spellings', sensitive) AS g
 ), _ff_coarse AS (
-    SELECT 0 AS _ff_part, _ff_number AS _ff_group, s.*
+    SELECT 0 AS _ff_part, _ff_group, s.*
     FROM _ff_stepped AS s JOIN _ff_keys USING (_ff_key) WHERE y IS NOT NULL
 ), _ff_marked AS (SELECT _ff_group, unnest(marks) AS y FROM _fair_marks('_ff_coarse')),
 _ff_wanted AS (FROM _ff_coarse SEMI JOIN _ff_marked USING (_ff_group, y)),
@@ -294,22 +293,18 @@ _ff_inside AS (
     SELECT _ff_key, exact AS y, exact, w FROM _ff_rows SEMI JOIN _ff_wanted USING (y, _ff_key)
 ), _ff_cells AS (
     FROM _ff_coarse ANTI JOIN _ff_marked USING (_ff_group, y)
-    UNION ALL
-    SELECT 0, _ff_number, s.* FROM _fair_steps('_ff_inside') AS s JOIN _ff_keys USING (_ff_key)
+    UNION ALL SELECT 0, _ff_group, s.* FROM _fair_steps('_ff_inside') AS s JOIN _ff_keys USING (_ff_key)
 ), _ff_groups AS (
-    SELECT _ff_number AS _ff_group, _ff_values, is_unknown, sum(_ff_missing)::BIGINT AS n_missing,
+    SELECT 0 AS _ff_part, _ff_group, _ff_values, is_unknown, sum(_ff_missing)::BIGINT AS n_missing
+    FROM _ff_keys GROUP BY ALL
+), _ff_amounts AS (
+    SELECT * REPLACE (coalesce(n, 0) AS n), n < 5 AS is_few, coalesce(n, 0) AS n_people,
            CASE WHEN reference IS NOT NULL THEN _fair_fields(_ff_values)
                IS NOT DISTINCT FROM _fair_reference(sensitive, reference) END AS is_named
-    FROM _ff_keys GROUP BY _ff_number, _ff_values, is_unknown
-), _ff_amounts AS (
-    SELECT * REPLACE (coalesce(_ff_part, 0) AS _ff_part, coalesce(n, 0) AS n), n < 5 AS is_few,
-           coalesce(n, 0) AS n_people
-    FROM _ff_groups LEFT JOIN _fair_amounts('_ff_cells') USING (_ff_group)
-), _ff_gaps AS (
-    FROM _fair_amount_gaps('_ff_amounts', min_share, outcome, 1)
-    QUALIFY if(bool_or(is_reference AND NOT is_unknown) OVER (), true, error(
-        'reference is not a known group with outcomes. With several columns, pass a struct'))
+    FROM _ff_groups LEFT JOIN _fair_amounts('_ff_cells') USING (_ff_part, _ff_group)
 )
-SELECT unnest(_ff_values), g.* EXCLUDE (_ff_part, _ff_group), n_missing, n AS n_people
-FROM _ff_gaps AS g JOIN _ff_groups USING (_ff_group)
+SELECT unnest(_ff_values), g.* EXCLUDE (_ff_part, _ff_group), n_missing, g.n AS n_people
+FROM _fair_amount_gaps('_ff_amounts', min_share, outcome, 1) AS g JOIN _ff_groups USING (_ff_group)
+QUALIFY if(bool_or(g.is_reference AND NOT g.is_unknown) OVER (), true, error(
+    'reference is not a known group with outcomes. With several columns, pass a struct'))
 ORDER BY _ff_group;

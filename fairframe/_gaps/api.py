@@ -2,7 +2,7 @@
 
 from inspect import signature
 from os import PathLike
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import polars as pl
 
@@ -156,6 +156,7 @@ class Gaps(Reported):
         baseline: "Gaps | FilePath | None" = None,
         min_rows: int = 0,
         significant: bool = False,
+        **misspelled: NoReturn,
     ) -> pl.DataFrame:
         """One row per comparison, measure, part and known group, as in `Audit.checks`.
 
@@ -165,13 +166,11 @@ class Gaps(Reported):
         is 1.25. With a `baseline`, no group may have fallen behind another by more than chance.
         The check stops where so many rows lack an outcome or a prediction that they could turn it.
         """
-        limits = dict(locals())
-        return as_frame(limits.pop("self")._verdicts(**limits), self._figures.sensitive)
+        limits = {name: value for name, value in locals().items() if name in _LIMITS}
+        return as_frame(self._verdicts(**limits, **misspelled), self._figures.sensitive)
 
     def check(self, mean_gap: float | Literal["auto"] | None = "auto", **limits: Any) -> None:
         """Raise `FairnessCheckError`, which lists the rows of `checks` that stop the job."""
-        for name in limits:
-            require_among("limit", name, signature(self.checks).parameters, "a known limit")
         raise_quotable(self._verdicts(mean_gap, **limits), self._safe)
 
     def to_json(self, path: Saving = None) -> str:
@@ -187,6 +186,8 @@ class Gaps(Reported):
         return report(self._safe if is_own else Shown(self._figures, min_cell or 0))
 
     def _verdicts(self, mean_gap: Any, baseline: Any = None, **limits: Any) -> list[pl.DataFrame]:
+        for name in limits:
+            require_among("limit", name, _LIMITS, "a known limit")
         if isinstance(baseline, str | PathLike):
             baseline = Gaps.from_json(baseline)
         require(isinstance(baseline, Gaps | None), "baseline", baseline, "gaps or their JSON file")
@@ -194,6 +195,9 @@ class Gaps(Reported):
             is_saved = isinstance(baseline, _Saved)
             baseline = baseline.record if is_saved else _as_record(baseline._figures)
         return verdicts(self._figures, mean_gap, baseline, **limits)
+
+
+_LIMITS = list(signature(Gaps.checks).parameters)[1:-1]  # All but `self` and `misspelled`.
 
 
 class _Saved(Gaps):

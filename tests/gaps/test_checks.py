@@ -107,9 +107,10 @@ def test_a_gap_among_those_of_unknown_race_fails_by_sex_and_leads_the_findings()
         ({"baseline": Path(__file__)}, "not a whole result"),
     ],
 )
-def test_a_bad_limit_names_its_cause(limits, message):
+@pytest.mark.parametrize("method", [ff.Gaps.check, ff.Gaps.checks])
+def test_a_bad_limit_names_its_cause(method, limits, message):
     with pytest.raises(ff.FairframeError, match=message):
-        ff.gaps(paid(M=PAY, F=PAY), "sex", "pay").check(**limits)
+        method(ff.gaps(paid(M=PAY, F=PAY), "sex", "pay"), **limits)
 
 
 @st.composite
