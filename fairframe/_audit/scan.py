@@ -114,7 +114,7 @@ def _with_chances(table: AnyTable, subject: Subject, chances: Chances) -> pl.Dat
     keys = [*subject.columns(table), *subject.breakdown.parts(table)]
     by = [*(key.meta.output_name() for key in keys), "_ff_synthetic", "_ff_placed"]
     sums = _SUMS | chances.products("pp", _PEOPLE * _WEIGHT)
-    sums |= chances.products("qq", _PEOPLE * _WEIGHT * _WEIGHT)
+    sums |= chances.products("qq", _PEOPLE * _WEIGHT * _WEIGHT * chances.rows_each)
     cells = table.tally(
         [*keys, *_amounts(table, subject), *chances.read(table)],
         lambda rows: rows.group_by(by).agg(**sums).collect(engine="streaming"),

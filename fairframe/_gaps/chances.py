@@ -69,7 +69,7 @@ def fit_chances(
         noise = _residuals(reader, amount, chances, fits, np.column_stack([means, centres]))
         spare = (n - np.einsum("fgh,fhg->f", inverse, products)).round()
         covariances = inverse @ chances.matrices(noise, "rr") @ inverse
-        covariances *= np.where(spare > 0, n / spare, np.nan)[:, None, None]
+        covariances *= np.where(spare > 0, chances.rows_each * n / spare, np.nan)[:, None, None]
         rows = numbers.select(*CELL, "fit", "place").unique(CELL)
         f, g = rows["fit"].to_numpy(), rows["place"].to_numpy()
         mean = np.where(is_told, means, np.nan)[f, g]
@@ -91,8 +91,8 @@ def fit_chances(
         place=pl.col("place") + 1,  # DuckDB counts from 1.
         own_deviation="deviation",
         has_fractions=True,
-        n_people="n",
-        _ff_rows_each=1.0,
+        n_people=pl.col("n") / chances.rows_each,
+        _ff_rows_each=float(chances.rows_each),
     )
 
 

@@ -18,7 +18,7 @@ from fairframe._tune import SAMPLE, as_recorded
 from fairframe._tune.goals import Goal
 from fairframe._tune.membership import Cases
 from fairframe._tune.search import Search
-from fairframe._tune.study import Study
+from fairframe._tune.study import Study, people_of
 from fairframe._tune.tuning import Tuning
 from fairframe._types import LocalData, Model, Rules
 
@@ -137,7 +137,7 @@ def tune(
 def _test_cases(test: Any, study: Study, options: dict[str, Any]) -> Cases:
     """The labelled test rows. Their subgroups go by a census of their own."""
     table, spec = open_table(test, keys=as_spelled(**as_recorded(options))), study.job.spec
-    people, rows = study.breakdown.people, table.rows.collect()
+    people, rows = people_of(study.breakdown), table.rows.collect()
     if lacking := [name for name in study.table.schema if name not in table.schema]:
         raise FairframeError(f"test lacks {listing(lacking)}. Give it the same columns as data.")
     census = Census.count(open_table(rows), replace(spec, groups=spec.groups.on(table)))

@@ -10,6 +10,7 @@ import polars as pl
 
 from fairframe._audit.api import Audit, audit_table
 from fairframe._columns.amounts import Flags, Floats, Numbers
+from fairframe._columns.people import People
 from fairframe._columns.roles import Roles, comparable
 from fairframe._columns.splitting import hold_out
 from fairframe._engines.engine import rebalanced
@@ -148,7 +149,7 @@ class Study:
             options |= {"categorical": spare("sensitive"), "max_groups": len(self.census)}
         elif not spec.outcome.cut:  # True may be the unfavorable label.
             added["prediction"] = self.census.usual_labels().gather(selected.astype(np.uint32))
-        if cases.people is not None and self.breakdown.chances is None:
+        if cases.people is not None:
             added["person"] = pl.Series(cases.people)
         rows = cases.rows.with_columns(column.alias(spare(name)) for name, column in added.items())
         options |= {name: spare(name) for name in added}
@@ -194,6 +195,10 @@ def audit_options(
 def breakdown_of(table: AnyTable, options: dict[str, Any]) -> Breakdown:
     others = {name: value for name, value in options.items() if name != "sensitive"}
     return Breakdown.of(table, options["sensitive"], [str(options["label"])], **others)
+
+
+def people_of(breakdown: Breakdown) -> People:
+    return (breakdown.chances or breakdown).people
 
 
 def sensitive_columns(breakdown: Breakdown) -> tuple[str, ...]:
@@ -267,4 +272,4 @@ def _sampled(
         is_kept[is_kept] = hold_out(strata[is_kept], None, min(1, sample / is_kept.sum()), job.seed)
         rows = table.filter(pl.LazyFrame({"keep": is_kept}))
     cases = Cases.of(rows.collect(), census, breakdown.chances, job.spec.roles.weight)
-    return cases.labelled(breakdown.people)
+    return cases.labelled(people_of(breakdown))

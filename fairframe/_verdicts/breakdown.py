@@ -62,15 +62,20 @@ class Breakdown:
         keyed_names = names if strata is None else (*names, strata)
         keyed = Groups.of(table, keyed_names or outcomes, **options)
         groups, roles = keyed.only(names), NamedRoles.of(table, **options)
+        used, telling = [*outcomes, *filter(None, (strata, over))], groups
         if chances:
-            require(not roles.person, "person", roles.person, "left out beside probabilities")
-            guessed = Key("group_" if "group" in names else "group", pl.String())
-            groups, people = replace(groups, keys=(*groups.keys, guessed)), People()
-        elif roles.count is not None:  # Then a row is no one person's, unless the caller says so.
+            used += chances.columns.values()
+            # Without any other sensitive column, everyone is in one band of a probability.
+            bins = {used[-1]: [0]} if table.schema[used[-1]].is_numeric() else None
+            telling = groups if names else Groups.of(table, used[-1], bins)
+        if roles.count is not None:  # Then a row is no one person's, unless the caller says so.
             people = People(roles.person or None)
         else:
-            parts = [name for name in (strata, over) if name is not None]
-            people = People.find(table, groups, roles, (*outcomes, *parts))
+            people = People.find(table, telling, roles, tuple(used))
+        if chances:  # A fit cannot add up each person's rows, as a count does.
+            chances, people = chances.with_people(table, people), People()
+            guessed = Key("group_" if "group" in names else "group", pl.String())
+            groups = replace(groups, keys=(*groups.keys, guessed))
         return cls(
             groups,
             roles,

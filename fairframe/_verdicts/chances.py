@@ -5,7 +5,7 @@ in the group (Elzayn et al. 2023). A rate is the mean of an outcome of 0 or 1.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairframe._columns.people import PERSON, People
 from fairframe._errors import FairframeError, listing, require
 from fairframe._groups.tally import as_score
 from fairframe._tables.base import AnyTable, column_name
@@ -27,6 +28,9 @@ _NOISE = 1e-10  # A direction with less than this share of the spread is roundin
 @dataclass(frozen=True)
 class Chances:
     columns: Mapping[str, str]  # From each group's name to the column of its probability.
+    people: People = field(default_factory=People)
+    # The rows of the average row's person. Variances grow by so much, as if those rows all agreed.
+    rows_each: float = 1
 
     @classmethod
     def of(cls, table: AnyTable, given: Sequence[Mapping[Any, str]]) -> "Chances | None":
@@ -40,6 +44,18 @@ class Chances:
         for name in columns.values():  # A column of a file that is empty has no dtype.
             column_name(table, "sensitive", name, numeric=table.schema.get(name) != pl.Null)
         return cls(columns)
+
+    def with_people(self, table: AnyTable, people: People) -> "Chances":
+        if people.column is None:
+            return replace(self, people=people)
+
+        def count(rows: pl.LazyFrame) -> pl.DataFrame:
+            each = pl.len().over(PERSON) * pl.col(PERSON).is_not_null()
+            return rows.select(rows=pl.len(), mates=each.clip(1).cast(pl.Float64).sum()).collect()
+
+        sums = table.keeping_together(people.column).tally([people.key(table)], count)
+        n_rows, n_mates = sums.sum().row(0)
+        return replace(self, people=people, rows_each=n_mates / n_rows if n_rows else 1)
 
     def read(self, table: AnyTable) -> list[pl.Expr]:
         """The probabilities as `p0`, `p1` and so on, which add up to 1 or are all 0.

@@ -463,3 +463,25 @@ def test_split_takes_the_probabilities_that_tune_takes():
     train, test = ff.split(with_surnames(1_000, 0).drop("group"), CHANCES, "hired")
     assert (train.height, test.height) == (700, 300)
     assert test["hired"].mean() == pytest.approx(train["hired"].mean(), abs=0.005)
+
+
+@pytest.mark.parametrize("person", [None, "applicant_id"])
+def test_repeated_rows_make_no_interval_narrower_where_groups_are_probabilities(person):
+    once = with_surnames(2_000, 0).drop("group").with_row_index("applicant_id", 10**6)
+    often = pl.concat([once] * 5)
+    for call, outcome, ends in [
+        (ff.audit, "hired", ["selection_rate_low", "selection_rate_high"]),
+        (ff.gaps, "skill", ["mean_low", "mean_high", "n_people"]),
+    ]:
+        single, repeated = (call(t, CHANCES, outcome, person=person).groups for t in (once, often))
+        assert_frame_equal(single[ends], repeated[ends], rel_tol=0.005)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::fairframe.FairframeWarning")
+def test_a_person_stays_in_one_fold_where_groups_are_probabilities():
+    once = with_surnames(1_500, 0).drop("group").with_row_index("who")
+    tuning = ff.tune(pl.concat([once] * 3), CHANCES, "hired", blind=True, person="who")
+    assert [
+        fold.training.rows["who"].value_counts()["count"].min() for fold in tuning._search.folds
+    ] == [3] * 3
