@@ -30,3 +30,15 @@ def test_an_audit_is_that_of_one_machine(spark, options, tables):
     for name in ["groups", *tables]:
         assert_frame_equal(getattr(ours, name), getattr(theirs, name))
     assert_frame_equal(ours.checks(baseline=theirs), theirs.checks(baseline=theirs))
+
+
+def test_people_beside_probabilities_are_counted_as_on_one_machine(spark):
+    rows = random_table(4_500).with_columns(
+        id=pl.format("p{}", pl.row_index() % 1_000), p=pl.row_index() % 10 / 10
+    )
+    rows = rows.with_columns(q=1 - pl.col("p"))
+    options = {"sensitive": {"A": "p", "B": "q"}, "label": "s", "favorable": ">=0.4"}
+    ours = ff.audit(to_spark(spark, rows).repartition(2), **options, person="id").groups
+    assert_frame_equal(ours, ff.audit(rows, **options, person="id").groups)
+    as_strangers = ff.audit(rows, **options, person=False).groups
+    assert (ours["selection_rate_low"] < as_strangers["selection_rate_low"]).all()
