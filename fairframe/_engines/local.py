@@ -1,9 +1,8 @@
 """Runs a job on one machine: counts the table, then streams its own rows and the new ones."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import Context, copy_context
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from fairframe._tables.deferred import Batches, deferred
 from fairframe._tables.table import Table, open_table, require_unchanged
 
 _CHUNK_ROWS = 1 << 17
-_MOST_AHEAD = 128_000_000  # Bytes of new rows that may wait for the table's own to be written.
 
 
 def rebalance_here(table: Table, job: Job) -> pl.DataFrame | pl.LazyFrame:
@@ -77,7 +75,7 @@ def _rows(job: Job, given: Table) -> Batches:
     picks.announce(method.name, census.n_rows)
     originals = table.source.rows.with_columns(**job.added_columns)
     if table.source.is_lazy:
-        new_rows = yield from _interleaved(originals.collect_batches(), iter(new_rows))
+        yield from originals.collect_batches()
     else:
         yield picks.apply(originals.collect(), census)
     n_added = 0
@@ -89,17 +87,6 @@ def _rows(job: Job, given: Table) -> Batches:
     if job.record is not None:
         facts = {"added": n_added, **picks.counts, **given.origin(census.n_rows)}
         write_record(job, table, findings, n_breaking, **facts)
-
-
-def _interleaved(originals: Batches, new_rows: Batches) -> Generator[pl.DataFrame, None, Batches]:
-    """Yields the originals, and makes the first new rows while those are written. Returns all."""
-    early, size = list[pl.DataFrame](), 0.0
-    for batch in originals:
-        yield batch
-        if size < _MOST_AHEAD and (rows := next(new_rows, None)) is not None:
-            early.append(rows)
-            size += rows.estimated_size()
-    return chain(early, new_rows)
 
 
 def _new_rows(
