@@ -8,6 +8,7 @@ import argparse
 import time
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -121,7 +122,9 @@ def timing_table():
         inputs, labels = fitted.encode(train), cases.favorable.astype(int)
         theirs = timed(lambda: mix.fit(inputs, labels, sensitive_features=cases.groups))  # noqa: B023
         for method in ("dbscan", "weights"):
-            ours = timed(lambda: ff.tune(**options, method=method)._fitted())  # noqa: B023
+            # The number of trials varies with the seed.
+            tunings = (partial(ff.tune, **options, method=method, seed=seed) for seed in range(3))
+            ours = np.mean([timed(lambda: tune()._fitted()) for tune in tunings], axis=0)  # noqa: B023
             cells = [f"{wall:.1f} s ({cpu:.1f} s of CPU)" for wall, cpu in (ours, theirs)]
             wall, cpu = theirs / ours
             name = f"{'Blind' if blind else 'Groups in view'}, {method}"
