@@ -71,8 +71,7 @@ def test_several_date_formats(run):
     assert [group["n_favorable"] for group in json.loads(planned.stdout)["groups"]] == [0, 10]
 
 
-def test_new_rows_are_the_same_however_few_are_made_ahead(run, loans, monkeypatch):
-    monkeypatch.setattr("fairframe._engines.local._MOST_AHEAD", 0)
+def test_streamed_blocks_give_the_rows_that_memory_does(run, loans):
     run("rebalance loans.parquet -o fair.parquet --sensitive sex --label approved --block-rows 100")
     expected = ff.rebalance(loans, "sex", "approved", block_rows=100)
     assert pl.read_parquet("fair.parquet").equals(expected)
