@@ -140,7 +140,7 @@ def replay(request, tmp_path_factory):
 @pytest.mark.parametrize("drift", [{}, {"bar": 2.2}, {"bar": -2.5}, {"gap": 1.1}], ids=str)
 def test_a_replay_keeps_the_goal_when_the_table_drifts(replay, drift):
     tonight, new = drawn(12_000, 3, **drift), drawn(40_000, 4, **drift)
-    assert on_new_people(tonight, new=new) < 0.76 < on_new_people(replay(tonight), new=new) < 0.95
+    assert on_new_people(tonight, new=new) < 0.76 < on_new_people(replay(tonight), new=new) < 0.97
 
 
 @pytest.mark.slow

@@ -267,7 +267,7 @@ def test_the_review_holds_every_trial_and_keeps_text_as_text(tmp_path):
     tuning = ff.tune(with_proxy(1_500, groups=("<script>a", "b")), *KEYS, blind=True)
     tuning.to_html(tmp_path / "review.html")
     page = (tmp_path / "review.html").read_text()
-    assert page.count(" the goal</t") == tuning.frontier.height
+    assert page.count("meets the goal</t") + page.count("to meet it</t") == tuning.frontier.height
     assert "The accuracy gets worse" in page
     assert "<script>" not in page
     assert "&lt;script&gt;a<" in page
