@@ -15,6 +15,8 @@ one_thread = partial(ThreadpoolController().limit, limits=1)
 
 
 def at_once(work: Callable[[Given], Result], items: Iterable[Given]) -> list[Result]:
+    """Unlike `in_parallel`, it waits even after an error, or a late job would leave its limit."""
+
     def alone(item: Given) -> Result:
         with one_thread():  # OpenMP's limit belongs to a thread, and BLAS's to the process.
             return work(item)

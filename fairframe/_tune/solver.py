@@ -175,9 +175,11 @@ class Steering:
 
     def changed(self, rule: Rule) -> float:
         """For each real row, how many the rule adds or relabels."""
+        if self.study.by_weights:
+            return 0
         draws = rule.draws(self.guesses)
         changes = draws if self.study.way == ROWS else new_labels(draws, self.cases.subgroups)
-        return 0 if self.study.by_weights else float(np.abs(changes).mean())
+        return float(np.abs(changes).mean())
 
     def errors(self, rates: Floats) -> Floats:
         """The standard errors of rates that have each come to the level of their band."""

@@ -189,19 +189,20 @@ def test_the_page_escapes_text_and_names_no_rare_value(tmp_path):
     assert len(pickle.dumps(check)) < 20_000
 
 
-def test_near_copies_agree_with_a_count_over_all_pairs():
-    random = np.random.default_rng(0)
-    values = random.integers(4, size=(600, 20))
-    made = values[:200] + 10 * (random.random((200, 20)) < 0.12)
+def check_of_codes(values, made):
     real, new = (
         pl.DataFrame(v).cast(pl.String).with_columns(sex=pl.lit("F"), hired=True)
         for v in (values, made)
     )
-    found = figures(
-        ff.check_rows(
-            joined(new, pl.concat([real, real.head(9).with_columns(hired=False)])), **GROUPS
-        )
-    )
+    real = pl.concat([real, real.head(9).with_columns(hired=False)])
+    return ff.check_rows(joined(new, real), **GROUPS)
+
+
+def test_near_copies_agree_with_a_count_over_all_pairs():
+    random = np.random.default_rng(0)
+    values = random.integers(4, size=(600, 20))
+    made = values[:200] + 10 * (random.random((200, 20)) < 0.12)
+    found = figures(check_of_codes(values, made))
     n_equal = (made[:, None] == values).sum(axis=2).max(axis=1)
     assert found["near_copies"] == pytest.approx((n_equal >= 18).mean())
     assert found["copies"] == (n_equal == 20).mean() < found["near_copies"] < 1
@@ -212,12 +213,7 @@ def test_parents_and_near_copies_are_found_in_a_wide_table():
     random = np.random.default_rng(0)
     values = random.integers(4, size=(400, 200))
     made = values[:150] + 10 * (random.random((150, 200)) < 0.1)
-    real, new = (
-        pl.DataFrame(v).cast(pl.String).with_columns(sex=pl.lit("F"), hired=True)
-        for v in (values, made)
-    )
-    real = pl.concat([real, real.head(9).with_columns(hired=False)])
-    check = ff.check_rows(joined(new, real), **GROUPS)
+    check = check_of_codes(values, made)
     is_near = (made == values[:150]).sum(axis=1) >= 180
     assert figures(check)["near_copies"] == pytest.approx(is_near.mean())
     assert (figures(check)["n_parents"], figures(check)["most_per_parent"]) == (150, 1)
